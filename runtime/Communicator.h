@@ -1,0 +1,38 @@
+//===- Communicator.h - How ranks exchange tensors --------------*- C++ -*-===//
+
+#ifndef OSLO_RUNTIME_COMMUNICATOR_H
+#define OSLO_RUNTIME_COMMUNICATOR_H
+
+#include "runtime/program/Program.h"
+
+#include <span>
+
+namespace oslo::runtime {
+
+struct PeerBuffer {
+  int rank = 0;
+  void *data = nullptr;
+  uint64_t bytes = 0;
+};
+
+/// Works on arena addresses, in the queue of the rank's `Device`: an operation
+/// follows all earlier work and precedes all later work. Every group of the
+/// program is connected on construction. Failures throw `Error`.
+class Communicator {
+public:
+  virtual ~Communicator() = default;
+
+  virtual void collective(const program::Collective &collective,
+                          const void *source, void *destination) = 0;
+
+  /// A send may hold the queue until its receive is posted.
+  virtual void transfer(std::span<const PeerBuffer> sends,
+                        std::span<const PeerBuffer> receives) = 0;
+
+  /// Blocks until every rank has called it.
+  virtual void barrier() = 0;
+};
+
+} // namespace oslo::runtime
+
+#endif // OSLO_RUNTIME_COMMUNICATOR_H

@@ -1,0 +1,53 @@
+//===- Device.h - Where one rank computes -----------------------*- C++ -*-===//
+
+#ifndef OSLO_RUNTIME_DEVICE_H
+#define OSLO_RUNTIME_DEVICE_H
+
+#include "runtime/program/Program.h"
+
+#include <cstddef>
+#include <span>
+
+namespace oslo::runtime {
+
+/// Owns a stage's arena and host pool, and one queue of work. Unless it says
+/// that it blocks, a method may return before its work has run; work runs in
+/// the order of the calls. Handles, plans and workspaces for every instruction
+/// of the stage are made on construction. Failures throw `Error`.
+class Device {
+public:
+  virtual ~Device() = default;
+
+  /// Zero at first. Only this device may dereference it.
+  virtual std::byte *arena() = 0;
+  virtual std::byte *hostPool() = 0;
+
+  /// The most device memory that this rank has held, as measured.
+  virtual uint64_t peakBytes() = 0;
+
+  virtual void launch(uint32_t kernel, std::span<void *const> buffers,
+                      const program::Settings &settings) = 0;
+  virtual void matmul(const program::MatmulShape &shape, const void *a,
+                      const void *b, void *c) = 0;
+  virtual void attention(const program::AttentionShape &shape,
+                         std::span<void *const> buffers) = 0;
+  virtual void zero(void *buffer, uint64_t bytes) = 0;
+
+  /// Copies between the arena and the host pool, after all earlier work and
+  /// beside later work. Both buffers are in use until `await(event)`.
+  virtual void startCopy(void *destination, const void *source, uint64_t bytes,
+                         bool toHost, uint32_t event) = 0;
+  /// Makes later work wait for the copy.
+  virtual void await(uint32_t event) = 0;
+
+  /// From ordinary memory, which is free for reuse on return.
+  virtual void upload(void *destination, const void *source,
+                      uint64_t bytes) = 0;
+  /// To ordinary memory. Blocks until all earlier work and the copy have ended.
+  virtual void download(void *destination, const void *source,
+                        uint64_t bytes) = 0;
+};
+
+} // namespace oslo::runtime
+
+#endif // OSLO_RUNTIME_DEVICE_H

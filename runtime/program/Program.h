@@ -1,0 +1,339 @@
+//===- Program.h - What the compiler hands to the runtime -------*- C++ -*-===//
+//
+// Plain data that mirrors the `exec` dialect op for op. Every decision is
+// already made: sizes, offsets and the order of work. All tensors are dense and
+// row-major, and every buffer starts at a multiple of `kAlignment`.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef OSLO_RUNTIME_PROGRAM_PROGRAM_H
+#define OSLO_RUNTIME_PROGRAM_PROGRAM_H
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace oslo::program {
+
+inline constexpr uint32_t kFormatVersion = 1;
+inline constexpr uint64_t kAlignment = 256;
+
+enum class Target : uint8_t { Cpu, Cuda };
+enum class Optimizer : uint8_t { Sgd, AdamW };
+
+/// `Bool` takes one byte, 0 or 1.
+enum class DType : uint8_t { F32, BF16, F16, I32, Bool };
+
+constexpr uint64_t byteWidth(DType type) {
+  if (type == DType::Bool)
+    return 1;
+  return type == DType::BF16 || type == DType::F16 ? 2 : 4;
+}
+
+//===----------------------------------------------------------------------===//
+// Mesh
+//===----------------------------------------------------------------------===//
+
+/// Major to minor. `Microbatch` is an axis in time: one rank visits all of its
+/// coordinates, so it takes no part in rank numbers.
+enum class Axis : uint8_t { Pipeline, Data, Microbatch, Tensor };
+inline constexpr unsigned kNumAxes = 4;
+
+/// Bit `i` stands for `Axis(i)`.
+using AxisSet = uint32_t;
+
+/// The size of each axis; rank = (pipeline * dp + data) * tp + tensor.
+using Mesh = std::array<int64_t, kNumAxes>;
+
+/// The ranks that differ from this one only along `axes`, in rank order. If
+/// `stages` is not empty, only those pipeline coordinates take part.
+struct Group {
+  AxisSet axes = 0;
+  std::vector<int64_t> stages;
+
+  bool operator==(const Group &) const = default;
+};
+
+/// How a tensor is cut. Along dimension `d` a rank holds `localShape[d]`
+/// elements from `shard * localShape[d]` on, where `shard` is its row-major
+/// index over the axes in `splits[d]`. What lies past `shape[d]` is padding.
+struct Sharding {
+  std::vector<int64_t> shape;
+  std::vector<int64_t> localShape;
+  std::vector<AxisSet> splits;
+};
+
+//===----------------------------------------------------------------------===//
+// Kernels
+//===----------------------------------------------------------------------===//
+
+/// The 32-bit values that kernels read at run time, so that changing one needs
+/// no rebuild.
+enum class Setting : uint8_t {
+  // i32: this rank's coordinates, in the order of `Axis`.
+  Pipeline,
+  Data,
+  Microbatch,
+  Tensor,
+  RandomKey, ///< i32: a hash of the seed and the step.
+  SiteBase,  ///< i32: the first random call site of the running segment.
+  Samples,   ///< i32: how many rows of this step's batch count.
+  // f32 from here on.
+  LearningRate,
+  WeightDecay,
+  ClipNorm, ///< Infinity when clipping is off.
+  Beta1,
+  Beta2,
+  Epsilon,
+  BiasCorrection1, ///< 1 - beta1^step
+  BiasCorrection2, ///< 1 - beta2^step
+};
+inline constexpr unsigned kNumSettings = 15;
+using Settings = std::array<uint32_t, kNumSettings>;
+
+/// Runs tasks [begin, end) of a CPU kernel. Tasks are independent, and results
+/// do not depend on how they are shared among threads.
+using CpuKernelFn = void (*)(void *const *buffers, const uint32_t *settings,
+                             int64_t begin, int64_t end);
+
+/// A CUDA kernel's parameters are its buffers, then each of the
+/// `kNumSettings` words.
+struct Kernel {
+  std::string name;
+  uint64_t entryOffset = 0; ///< CPU: where it starts in `Code::cpuImage`.
+  int64_t tasks = 1;        ///< CPU
+  uint32_t module = 0;      ///< CUDA: index into `Code::cudaModules`.
+  std::array<uint32_t, 3> grid{1, 1, 1};
+  std::array<uint32_t, 3> block{1, 1, 1};
+  uint32_t dynamicSharedBytes = 0;
+};
+
+struct CudaModule {
+  std::string ptx;
+  /// Machine code by compute capability, such as 90.
+  std::map<uint32_t, std::vector<uint8_t>> cubins;
+};
+
+struct Code {
+  /// Position-independent code and constants that call nothing outside
+  /// themselves. It runs from any page-aligned address.
+  std::vector<uint8_t> cpuImage;
+  /// What `cpuImage` needs of the processor, by LLVM's names, such as "avx2".
+  std::vector<std::string> cpuFeatures;
+  std::vector<CudaModule> cudaModules;
+  std::vector<Kernel> kernels;
+};
+
+//===----------------------------------------------------------------------===//
+// Instructions
+//===----------------------------------------------------------------------===//
+
+/// An address. A stage's frame is the whole arena.
+struct Ref {
+  enum class Base : uint8_t { Frame, HostPool, Argument };
+  Base base = Base::Frame;
+  uint32_t argument = 0;
+  uint64_t offset = 0;
+};
+
+/// `buffers` holds the kernel's operands, then its results.
+struct Launch {
+  uint32_t kernel = 0;
+  std::vector<Ref> buffers;
+};
+
+/// C[batch, m, n] (+)= A[batch, m, k] * B[batch, k, n], summed in f32. A
+/// transposed operand is stored with its last two dimensions swapped.
+struct MatmulShape {
+  int64_t batch = 1, m = 0, n = 0, k = 0;
+  bool transposeA = false, transposeB = false, accumulate = false;
+  DType operandType = DType::F32, resultType = DType::F32;
+
+  auto operator<=>(const MatmulShape &) const = default;
+};
+
+struct Matmul {
+  MatmulShape shape;
+  Ref a, b, c;
+};
+
+/// Query, output and their gradients: [batch, queries, heads, group, depth].
+/// Key, value and their gradients:    [batch, keys, heads, depth].
+/// Log-sum-exp and scratch (f32), row keys (i32): [batch, queries, heads, group].
+/// Key mask (i32, 0 hides a key):     [batch, keys].
+///
+/// Under `causal`, query i sees keys 0..i. A query that sees no key yields
+/// zeros, and a log-sum-exp of 0. With `dropout` above 0, the probability of
+/// key j is kept where `keepsElement(rowKey, j, threshold)` of Random.h says so,
+/// and divided by 1 - dropout.
+struct AttentionShape {
+  int64_t batch = 0, queries = 0, keys = 0, heads = 0, group = 1, depth = 0;
+  float scale = 1, dropout = 0;
+  bool causal = false, masked = false, backward = false;
+  DType type = DType::F32;
+
+  auto operator<=>(const AttentionShape &) const = default;
+};
+
+/// The order of an attention's buffers. The forward pass has those up to
+/// `LogSumExp`. An unused `KeyMask` or `RowKeys` repeats `Query`.
+enum class AttentionBuffer : uint8_t {
+  Query,
+  Key,
+  Value,
+  KeyMask,
+  RowKeys,
+  Output,
+  LogSumExp,
+  OutputGrad,
+  QueryGrad,
+  KeyGrad,
+  ValueGrad,
+  Scratch,
+};
+
+/// CPU only: on CUDA, attention is a few launches with these same buffers.
+struct Attention {
+  AttentionShape shape;
+  std::vector<Ref> buffers;
+};
+
+enum class CollectiveKind : uint8_t { AllReduce, AllGather, ReduceScatter };
+enum class Reduction : uint8_t { Sum, Max };
+
+/// The small side is [blocks, count] and the large side [blocks, ranks, count];
+/// both sides of an all-reduce are small, and may be the same buffer.
+struct Collective {
+  CollectiveKind kind = CollectiveKind::AllReduce;
+  Reduction reduction = Reduction::Sum;
+  uint32_t group = 0; ///< Index into `Program::groups`.
+  DType type = DType::F32;
+  int64_t blocks = 1, count = 0;
+  Ref source, destination;
+};
+
+/// To or from the rank of `stage` that has this rank's other coordinates.
+struct Message {
+  int64_t stage = 0;
+  Ref buffer;
+  uint64_t bytes = 0;
+};
+
+/// All messages are posted together, and the transfer ends when all have.
+/// Messages between two ranks match in order.
+struct Transfer {
+  std::vector<Message> sends, receives;
+};
+
+/// Starts once all earlier work has ended, and runs beside later work until
+/// the `Await` of its `event`, which is in the same routine.
+struct Copy {
+  Ref source, destination;
+  uint64_t bytes = 0;
+  bool toHost = false;
+  uint32_t event = 0; ///< Below `Program::numEvents`.
+};
+
+struct Await {
+  uint32_t event = 0;
+};
+
+struct Zero {
+  Ref buffer;
+  uint64_t bytes = 0;
+};
+
+/// `microbatch` and `siteBase` set those settings for the length of the call.
+struct Call {
+  uint32_t routine = 0;
+  std::vector<Ref> arguments;
+  uint64_t frameOffset = 0; ///< Of the callee's frame within the caller's.
+  std::optional<int32_t> microbatch, siteBase;
+};
+
+using Instruction = std::variant<Launch, Matmul, Attention, Collective,
+                                 Transfer, Copy, Await, Zero, Call>;
+
+struct Routine {
+  std::string name;
+  std::vector<Instruction> body;
+};
+
+//===----------------------------------------------------------------------===//
+// Stages
+//===----------------------------------------------------------------------===//
+
+/// With no weights to load, an element starts as `mean` plus `deviation` times
+/// a normal number drawn from the seed, the name and its global index.
+struct Parameter {
+  std::string name;
+  /// Other names that a weights file may use.
+  std::vector<std::string> aliases;
+  /// The shape in files: `sharding.shape` reshaped.
+  std::vector<int64_t> storedShape;
+  Sharding sharding;
+  DType computeType = DType::F32;
+  float mean = 0, deviation = 0;
+};
+
+/// Arena offsets of a stage's shard of a parameter. The padding of all of them
+/// is zero. A tied parameter has equal copies on several stages.
+struct ParameterSlot {
+  uint32_t parameter = 0;
+  uint64_t master = 0;  ///< f32
+  uint64_t compute = 0; ///< Equals `master` if the compute type is f32.
+  std::vector<uint64_t> optimizerState; ///< f32; AdamW's two moments.
+};
+
+/// Samples lie along dimension 0, which alone is split. Rows that pad a batch
+/// repeat one of its real rows.
+struct Input {
+  std::string name;
+  Sharding sharding;
+  DType type = DType::I32;
+  /// If set, values must lie in [0, limit) or equal `ignored`.
+  std::optional<int64_t> limit, ignored;
+};
+
+/// Micro-batch `i` of the input is at arena offset `offset + i * stride`.
+struct InputSlot {
+  uint32_t input = 0;
+  uint64_t offset = 0, stride = 0;
+};
+
+/// What every rank of one pipeline coordinate runs. The arena starts as zeros.
+struct Stage {
+  uint64_t arenaBytes = 0, hostPoolBytes = 0;
+  std::vector<ParameterSlot> parameters;
+  std::vector<InputSlot> inputs;
+  /// Arena offsets of two f32 values that are whole on every rank after a step.
+  uint64_t loss = 0, squaredGradNorm = 0;
+  Routine step;
+};
+
+struct Program {
+  std::string model;
+  Target target = Target::Cpu;
+  Optimizer optimizer = Optimizer::AdamW;
+  Mesh mesh{1, 1, 1, 1};
+  uint32_t numEvents = 0;
+  std::vector<Group> groups;
+  std::vector<Parameter> parameters;
+  std::vector<Input> inputs;
+  Code code;
+  std::vector<Routine> routines;
+  std::vector<Stage> stages;
+  /// Written beside the trained weights: config.json and plan.json.
+  std::map<std::string, std::string> files;
+};
+
+/// Device memory that a CUDA rank takes for cuBLASLt, outside the arena.
+inline constexpr uint64_t kCudaWorkspaceBytes = uint64_t{32} << 20;
+
+} // namespace oslo::program
+
+#endif // OSLO_RUNTIME_PROGRAM_PROGRAM_H
