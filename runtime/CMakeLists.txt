@@ -1,6 +1,7 @@
 # The runtime configures alone too: cmake -S runtime -B build-runtime
 cmake_minimum_required(VERSION 3.25)
 project(OsloRuntime LANGUAGES CXX)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
 
 # What every part of the runtime builds with.
 add_library(OsloRuntimeOptions INTERFACE)
@@ -8,4 +9,16 @@ cmake_path(GET CMAKE_CURRENT_SOURCE_DIR PARENT_PATH root)
 target_include_directories(OsloRuntimeOptions INTERFACE ${root})
 target_compile_features(OsloRuntimeOptions INTERFACE cxx_std_20)
 add_compile_options($<$<CONFIG:>:-O2>)
+
+# oslo_runtime_library(<name> <sources>... [LINKS <libraries>...])
+function(oslo_runtime_library name)
+  cmake_parse_arguments(ARG "" "" "LINKS" ${ARGN})
+  add_library(${name} STATIC ${ARG_UNPARSED_ARGUMENTS})
+  target_link_libraries(${name} PUBLIC OsloRuntimeOptions ${ARG_LINKS})
+endfunction()
+
+add_subdirectory(support)
+add_subdirectory(program)
+add_subdirectory(data)
+add_subdirectory(train)
 add_subdirectory(cpu)

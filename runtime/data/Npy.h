@@ -1,0 +1,18 @@
+//===- Npy.h - NumPy's array files ------------------------------*- C++ -*-===//
+
+#ifndef OSLO_RUNTIME_DATA_NPY_H
+#define OSLO_RUNTIME_DATA_NPY_H
+
+#include "runtime/data/StoredTensor.h"
+
+#include <filesystem>
+
+namespace oslo::runtime {
+
+/// Maps a file of format version 1, 2 or 3 that holds booleans, integers or
+/// floats, in either byte order and either element order. Throws `Error`.
+StoredTensor openNpy(const std::filesystem::path &path);
+
+} // namespace oslo::runtime
+
+#endif // OSLO_RUNTIME_DATA_NPY_H

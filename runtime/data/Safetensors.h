@@ -1,0 +1,54 @@
+//===- Safetensors.h - Reading and laying out safetensors -------*- C++ -*-===//
+//
+// Failures throw an `Error` that names the file.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef OSLO_RUNTIME_DATA_SAFETENSORS_H
+#define OSLO_RUNTIME_DATA_SAFETENSORS_H
+
+#include "runtime/data/StoredTensor.h"
+
+#include <filesystem>
+
+namespace oslo::runtime {
+
+using Metadata = std::map<std::string, std::string>;
+
+struct Safetensors {
+  TensorMap tensors;
+  Metadata metadata;
+};
+
+inline constexpr const char *kWeightsFile = "model.safetensors";
+inline constexpr const char *kWeightsIndexFile = "model.safetensors.index.json";
+
+/// Maps one file, and checks that its tensors exactly tile its data.
+Safetensors openSafetensors(const std::filesystem::path &path);
+
+/// `path` is a safetensors file, an index of shards, or a folder that holds
+/// `kWeightsFile` or `kWeightsIndexFile`.
+TensorMap openWeights(const std::filesystem::path &path);
+
+struct NamedShape {
+  std::string name;
+  std::vector<int64_t> shape;
+};
+
+/// A file of f32 tensors that is yet to be written.
+struct SafetensorsLayout {
+  std::string header;            ///< The file's first bytes.
+  std::vector<uint64_t> offsets; ///< Of each tensor, from the file's start.
+};
+
+SafetensorsLayout layOutSafetensors(std::span<const NamedShape> tensors,
+                                    const Metadata &metadata);
+
+/// The contents of `kWeightsIndexFile`.
+std::string
+formatWeightsIndex(const std::map<std::string, std::string> &fileByTensor,
+                   uint64_t totalBytes);
+
+} // namespace oslo::runtime
+
+#endif // OSLO_RUNTIME_DATA_SAFETENSORS_H

@@ -1,0 +1,2 @@
+oslo_runtime_library(OsloProgram Mesh.cpp PlannedBinary.cpp Serialization.cpp
+  LINKS OsloSupport)

@@ -1,0 +1,1 @@
+oslo_runtime_library(OsloSupport File.cpp Text.cpp)

@@ -1,0 +1,103 @@
+//===- File.cpp - Reading and writing files -------------------------------===//
+
+#include "runtime/support/File.h"
+
+#include "runtime/support/Text.h"
+
+#include <cerrno>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+namespace oslo::runtime {
+
+namespace fs = std::filesystem;
+
+[[noreturn]] static void failOn(const char *action, const fs::path &path) {
+  std::string reason = describeErrno(errno);
+  fail("cannot ", action, " ", path, ": ", reason);
+}
+
+// Without O_NONBLOCK, opening a named pipe would wait for its other end.
+File::File(fs::path path, int flags, unsigned mode)
+    : path(std::move(path)),
+      fd(::open(this->path.c_str(), flags | O_CLOEXEC | O_NONBLOCK, mode)) {
+  if (fd < 0)
+    failOn((flags & O_ACCMODE) == O_RDONLY ? "read" : "write", this->path);
+}
+
+File::~File() { ::close(fd); }
+
+uint64_t File::size() const {
+  struct stat status{};
+  if (::fstat(fd, &status) != 0)
+    failOn("read", path);
+  if (!S_ISREG(status.st_mode))
+    fail("cannot read ", path, ": it is not a regular file");
+  return status.st_size;
+}
+
+void File::writeAt(uint64_t offset, std::string_view bytes) {
+  while (!bytes.empty()) {
+    ssize_t written =
+        ::pwrite(fd, bytes.data(), bytes.size(), static_cast<off_t>(offset));
+    if (written < 0 && errno == EINTR)
+      continue;
+    if (written < 0)
+      failOn("write", path);
+    bytes.remove_prefix(written);
+    offset += written;
+  }
+}
+
+void File::sync() {
+  if (::fdatasync(fd) != 0)
+    failOn("write", path);
+}
+
+MappedFile::MappedFile(const fs::path &path) {
+  File file(path, O_RDONLY);
+  uint64_t size = file.size();
+  if (size == 0)
+    return;
+  void *start =
+      ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor(), 0);
+  if (start == MAP_FAILED)
+    failOn("map", path);
+  mapping = {static_cast<const char *>(start), size};
+}
+
+MappedFile::~MappedFile() {
+  if (!mapping.empty())
+    ::munmap(const_cast<char *>(mapping.data()), mapping.size());
+}
+
+void MappedFile::dropPages() const {
+  ::madvise(const_cast<char *>(mapping.data()), mapping.size(), MADV_DONTNEED);
+}
+
+void renameFile(const fs::path &from, const fs::path &to) {
+  if (::rename(from.c_str(), to.c_str()) != 0)
+    failOn("write", to);
+}
+
+void writeFileAtomically(const fs::path &path, std::string_view bytes,
+                         unsigned mode) {
+  std::error_code ignored;
+  // Renaming would replace a device or a pipe rather than write to it.
+  if (fs::exists(path, ignored) && !fs::is_regular_file(path, ignored))
+    fail("cannot write ", path, ": it is not a regular file");
+  if (path.has_parent_path() && !fs::exists(path.parent_path(), ignored))
+    fail("cannot write ", path, ": its folder does not exist");
+  fs::path partial = concat(path.string(), ".", ::getpid(), ".partial");
+  try {
+    File(partial, O_WRONLY | O_CREAT | O_TRUNC, mode).writeAt(0, bytes);
+    renameFile(partial, path);
+  } catch (const Error &) {
+    fs::remove(partial, ignored);
+    throw;
+  }
+}
+
+} // namespace oslo::runtime

@@ -1,0 +1,59 @@
+//===- File.h - Reading and writing files -----------------------*- C++ -*-===//
+
+#ifndef OSLO_RUNTIME_SUPPORT_FILE_H
+#define OSLO_RUNTIME_SUPPORT_FILE_H
+
+#include <cstdint>
+#include <filesystem>
+#include <string_view>
+
+namespace oslo::runtime {
+
+/// An open file. Failures throw an `Error` that names it.
+class File {
+public:
+  /// `flags` and `mode` are those of open(2).
+  File(std::filesystem::path path, int flags, unsigned mode = 0666);
+  File(const File &) = delete;
+  File &operator=(const File &) = delete;
+  ~File();
+
+  int descriptor() const { return fd; }
+  /// Fails unless this is a regular file.
+  uint64_t size() const;
+  void writeAt(uint64_t offset, std::string_view bytes);
+  /// Blocks until what was written would survive a power cut.
+  void sync();
+
+private:
+  std::filesystem::path path;
+  int fd;
+};
+
+/// A whole file, mapped read-only.
+class MappedFile {
+public:
+  explicit MappedFile(const std::filesystem::path &path);
+  MappedFile(const MappedFile &) = delete;
+  MappedFile &operator=(const MappedFile &) = delete;
+  ~MappedFile();
+
+  std::string_view bytes() const { return mapping; }
+  /// Stops the pages read so far from counting as this process's memory. They
+  /// stay readable.
+  void dropPages() const;
+
+private:
+  std::string_view mapping;
+};
+
+void renameFile(const std::filesystem::path &from,
+                const std::filesystem::path &to);
+
+/// Readers see the old file or the new one, never a part of it.
+void writeFileAtomically(const std::filesystem::path &path,
+                         std::string_view bytes, unsigned mode = 0666);
+
+} // namespace oslo::runtime
+
+#endif // OSLO_RUNTIME_SUPPORT_FILE_H

@@ -1,0 +1,147 @@
+//===- FitOptions.cpp - The flags of the fit command ----------------------===//
+
+#include "runtime/train/FitOptions.h"
+
+#include "runtime/support/Text.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <iomanip>
+#include <limits>
+
+namespace oslo::runtime {
+namespace {
+
+/// A flag's value, as typed.
+struct Value {
+  std::string_view flag, text;
+
+  [[noreturn]] void reject(std::string_view wanted) const {
+    throw UsageError(concat(flag, " needs ", wanted, ", but got '", text, "'"));
+  }
+
+  template <typename T> std::optional<T> parse() const {
+    T number{};
+    const char *end = text.data() + text.size();
+    auto [stop, error] = std::from_chars(text.data(), end, number);
+    return error == std::errc() && stop == end ? std::optional(number)
+                                               : std::nullopt;
+  }
+
+  int64_t integer(int64_t least) const {
+    auto number = parse<int64_t>();
+    if (!number || *number < least)
+      reject(concat("a whole number of ", least, " or more"));
+    return *number;
+  }
+
+  double real() const {
+    auto number = parse<double>();
+    if (!number ||
+        !(*number >= 0 && *number <= std::numeric_limits<float>::max()))
+      reject("a finite number of 0 or more");
+    return *number;
+  }
+
+  std::filesystem::path path() const {
+    if (text.empty())
+      reject("a path");
+    return text;
+  }
+
+  RateSchedule schedule() const {
+    if (text == "constant")
+      return RateSchedule::Constant;
+    if (text == "linear")
+      return RateSchedule::Linear;
+    if (text == "cosine")
+      return RateSchedule::Cosine;
+    reject("constant, linear or cosine");
+  }
+};
+
+struct Flag {
+  std::string_view name, valueName, help;
+  void (*apply)(FitOptions &, Value);
+};
+
+constexpr std::array kFlags{
+    Flag{"--data", "FILE", "training rows, as .npy or .safetensors (required)",
+         [](FitOptions &o, Value v) { o.data = v.path(); }},
+    Flag{"--weights", "PATH",
+         "safetensors folder or file (default: from the seed)",
+         [](FitOptions &o, Value v) { o.weights = v.path(); }},
+    Flag{"--out", "DIR", "where the weights and the log go (default: run)",
+         [](FitOptions &o, Value v) { o.out = v.path(); }},
+    Flag{"--steps", "N", "steps in the whole run (default: one epoch)",
+         [](FitOptions &o, Value v) { o.steps = v.integer(1); }},
+    Flag{"--lr", "X", "peak learning rate (default: 1e-4)",
+         [](FitOptions &o, Value v) { o.learningRate = v.real(); }},
+    Flag{"--lr-schedule", "KIND",
+         "constant, linear or cosine (default: constant)",
+         [](FitOptions &o, Value v) { o.schedule = v.schedule(); }},
+    Flag{"--warmup", "N", "steps over which the rate rises (default: 0)",
+         [](FitOptions &o, Value v) { o.warmupSteps = v.integer(0); }},
+    Flag{"--weight-decay", "X", "(default: 0.01 for AdamW, 0 for SGD)",
+         [](FitOptions &o, Value v) { o.weightDecay = v.real(); }},
+    Flag{"--clip", "X", "largest gradient norm; 0 is off (default: 1)",
+         [](FitOptions &o, Value v) { o.clipNorm = v.real(); }},
+    Flag{"--seed", "N",
+         "for shuffling, dropout and initial weights (default: 0)",
+         [](FitOptions &o, Value v) { o.seed = v.integer(0); }},
+    Flag{"--no-shuffle", "", "take the rows in the file's order",
+         [](FitOptions &o, Value) { o.shuffle = false; }},
+    Flag{"--save-every", "N", "write a checkpoint every N steps and at the end",
+         [](FitOptions &o, Value v) { o.saveEvery = v.integer(0); }},
+    Flag{"--resume", "", "go on from the checkpoint in --out, if there is one",
+         [](FitOptions &o, Value) { o.resume = true; }},
+};
+
+const Flag *findFlag(std::string_view name) {
+  const auto *flag = std::ranges::find(kFlags, name, &Flag::name);
+  return flag == kFlags.end() ? nullptr : flag;
+}
+
+} // namespace
+
+FitOptions parseFitOptions(std::span<const std::string> words) {
+  FitOptions options;
+  for (size_t i = 0; i < words.size(); ++i) {
+    std::string_view word = words[i];
+    size_t equals = word.find('=');
+    const Flag *flag = findFlag(word.substr(0, equals));
+    if (!flag)
+      throw UsageError(concat("'", word, "' is not a fit flag; see --help"));
+    Value value{flag->name, {}};
+    if (equals != std::string_view::npos) {
+      value.text = word.substr(equals + 1);
+      if (flag->valueName.empty())
+        value.reject("no value");
+    } else if (!flag->valueName.empty()) {
+      if (++i == words.size() || words[i].starts_with("--"))
+        throw UsageError(concat(flag->name, " needs a value: ", flag->name, " ",
+                                flag->valueName));
+      value.text = words[i];
+    }
+    flag->apply(options, value);
+  }
+  if (options.data.empty())
+    throw UsageError("no training data was given; add --data FILE");
+  return options;
+}
+
+std::optional<bool> fitFlagTakesValue(std::string_view name) {
+  const Flag *flag = findFlag(name);
+  return flag ? std::optional(!flag->valueName.empty()) : std::nullopt;
+}
+
+std::string fitFlagsHelp() {
+  std::string help;
+  for (const Flag &flag : kFlags)
+    help += concat("  ", std::left, std::setw(21),
+                   concat(flag.name, " ", flag.valueName), flag.help, "\n");
+  return help;
+}
+
+} // namespace oslo::runtime

@@ -1,0 +1,54 @@
+//===- FitOptions.h - The flags of the fit command --------------*- C++ -*-===//
+
+#ifndef OSLO_RUNTIME_TRAIN_FITOPTIONS_H
+#define OSLO_RUNTIME_TRAIN_FITOPTIONS_H
+
+#include "runtime/Error.h"
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace oslo::runtime {
+
+/// A wrong command line, which ends with exit status 2.
+class UsageError : public Error {
+public:
+  using Error::Error;
+};
+
+enum class RateSchedule : uint8_t { Constant, Linear, Cosine };
+
+struct FitOptions {
+  std::filesystem::path data;
+  std::filesystem::path weights; ///< Empty: initialise from the seed.
+  std::filesystem::path out = "run";
+  std::optional<int64_t> steps; ///< One epoch if absent.
+  double learningRate = 1e-4;
+  std::optional<double> weightDecay; ///< The optimizer's default if absent.
+  double clipNorm = 1;               ///< 0 turns clipping off.
+  RateSchedule schedule = RateSchedule::Constant;
+  int64_t warmupSteps = 0;
+  uint64_t seed = 0;
+  bool shuffle = true;
+  int64_t saveEvery = 0; ///< 0: no checkpoints.
+  bool resume = false;
+};
+
+/// Takes `--flag value` and `--flag=value`; a repeated flag's last value holds.
+/// Touches no file. Throws `UsageError`, also if `--data` is missing.
+FitOptions parseFitOptions(std::span<const std::string> words);
+
+/// For a command that forwards fit flags: whether a flag such as "--lr" takes a
+/// value, or nothing if it is no fit flag.
+std::optional<bool> fitFlagTakesValue(std::string_view flag);
+
+/// One indented line for each flag.
+std::string fitFlagsHelp();
+
+} // namespace oslo::runtime
+
+#endif // OSLO_RUNTIME_TRAIN_FITOPTIONS_H

@@ -1,0 +1,16 @@
+//===- Main.h - The command line of a planned binary ------------*- C++ -*-===//
+
+#ifndef OSLO_RUNTIME_TRAIN_MAIN_H
+#define OSLO_RUNTIME_TRAIN_MAIN_H
+
+#include "runtime/Backend.h"
+
+namespace oslo::runtime {
+
+/// Runs the program that is appended to this executable. Returns the exit
+/// status: 0 done, 1 bad input or failure, 2 wrong usage.
+int trainerMain(int argc, char **argv, Backend &backend);
+
+} // namespace oslo::runtime
+
+#endif // OSLO_RUNTIME_TRAIN_MAIN_H
