@@ -61,5 +61,8 @@ function(oslo_library name)
   target_link_libraries(${name} PUBLIC OsloCompiler ${ARG_LINKS})
 endfunction()
 
+add_subdirectory(dialects)
+add_subdirectory(passes)
+
 enable_testing()
 add_subdirectory(test)

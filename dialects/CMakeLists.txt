@@ -1,0 +1,2 @@
+add_subdirectory(oslo)
+add_subdirectory(exec)

@@ -1,0 +1,6 @@
+oslo_tablegen(ExecOpsGen ExecOps.td
+  ExecDialect.h.inc   "-gen-dialect-decls -dialect=exec"
+  ExecDialect.cpp.inc "-gen-dialect-defs -dialect=exec"
+  ExecTypes.h.inc     "-gen-typedef-decls -typedefs-dialect=exec"
+  ExecTypes.cpp.inc   "-gen-typedef-defs -typedefs-dialect=exec"
+  ExecOps.h.inc -gen-op-decls   ExecOps.cpp.inc -gen-op-defs)

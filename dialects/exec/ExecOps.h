@@ -1,0 +1,33 @@
+//===- ExecOps.h - The ops of the exec dialect ------------------*- C++ -*-===//
+
+#ifndef OSLO_DIALECTS_EXEC_EXECOPS_H
+#define OSLO_DIALECTS_EXEC_EXECOPS_H
+
+#include "dialects/oslo/OsloAttrs.h"
+
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/IR/SymbolTable.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+#include "dialects/exec/ExecDialect.h.inc"
+#define GET_TYPEDEF_CLASSES
+#include "dialects/exec/ExecTypes.h.inc"
+#define GET_OP_CLASSES
+#include "dialects/exec/ExecOps.h.inc"
+
+namespace oslo::exec {
+
+/// Every buffer starts at a multiple of this.
+inline constexpr int64_t kAlignment = 256;
+
+inline int64_t alignBytes(int64_t bytes) {
+  return llvm::divideCeilSigned(bytes, kAlignment) * kAlignment;
+}
+
+inline int64_t getBufferBytes(mlir::Value buffer) {
+  return mlir::cast<BufferType>(buffer.getType()).getBytes();
+}
+
+} // namespace oslo::exec
+
+#endif // OSLO_DIALECTS_EXEC_EXECOPS_H

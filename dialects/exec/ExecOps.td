@@ -1,0 +1,282 @@
+//===- ExecOps.td - The ops of the exec dialect ------------*- tablegen -*-===//
+
+include "dialects/oslo/OsloAttrs.td"
+include "mlir/IR/SymbolInterfaces.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Exec_Dialect : Dialect {
+  let name = "exec";
+  let cppNamespace = "::oslo::exec";
+  let summary = "Programs of launches, collectives and copies on buffers";
+  let description = [{
+    The last form before the planned binary, nearly op for op what the runtime
+    executes. Tensors, layouts and gradients are gone; buffers and an order of
+    work are left. Ops run in the order written, but for `exec.copy`.
+  }];
+  let dependentDialects = ["::oslo::OsloDialect"];
+  let useDefaultTypePrinterParser = 1;
+}
+
+def Exec_Buffer : TypeDef<Exec_Dialect, "Buffer"> {
+  let mnemonic = "buffer";
+  let summary = "bytes in the arena or in the host pool";
+  let parameters = (ins "int64_t":$bytes,
+                        DefaultValuedParameter<"bool", "false">:$host);
+  let assemblyFormat = "`<` $bytes (`,` `host` `=` $host^)? `>`";
+}
+
+def Exec_Event : TypeDef<Exec_Dialect, "Event"> {
+  let mnemonic = "event";
+  let summary = "the end of a copy";
+}
+
+class Exec_Op<string mnemonic, list<Trait> traits = []>
+    : Op<Exec_Dialect, mnemonic, traits> {
+  let hasVerifier = 1;
+  string operandTypes = "attr-dict `:` type(operands)";
+}
+
+class Exec_Scope<string mnemonic, list<Trait> traits>
+    : Exec_Op<mnemonic, traits # [IsolatedFromAbove, SingleBlock]> {
+  let regions = (region SizedRegion<1>:$region);
+}
+
+class Exec_Step<string mnemonic, list<Trait> traits = []>
+    : Exec_Op<mnemonic, traits # [ParentOneOf<["RoutineOp", "StageOp"]>]>;
+
+class Exec_Binding<string mnemonic, list<Trait> traits = []>
+    : Exec_Op<mnemonic, traits # [HasParent<"StageOp">]>;
+
+//===----------------------------------------------------------------------===//
+// Scopes
+//===----------------------------------------------------------------------===//
+
+def Exec_ProgramOp
+    : Exec_Scope<"program", [Symbol, SymbolTable, NoTerminator]> {
+  let summary = "Kernels, routines, and one stage for each pipeline coordinate";
+  let description = [{ A routine comes after those that it calls. }];
+  let arguments = (ins SymbolNameAttr:$sym_name, Oslo_Target:$target,
+                       Oslo_MeshAttr:$mesh, Oslo_Optimizer:$optimizer);
+  let assemblyFormat = [{
+    $sym_name `for` $target `mesh` $mesh `optimizer` $optimizer
+    attr-dict-with-keyword $region
+  }];
+}
+
+def Exec_KernelOp : Exec_Scope<"kernel", [Symbol, HasParent<"ProgramOp">]> {
+  let summary = "The body of an `oslo.fusion`, outlined";
+  let description = [{
+    With `in_place`, some launch gives one buffer as an operand and as a result.
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name, UnitAttr:$in_place);
+  let assemblyFormat =
+      "$sym_name (`in_place` $in_place^)? attr-dict-with-keyword $region";
+}
+
+def Exec_RoutineOp
+    : Exec_Scope<"routine", [Symbol, NoTerminator, HasParent<"ProgramOp">]> {
+  let summary = "Work on its arguments and on a frame of its own";
+  let arguments = (ins SymbolNameAttr:$sym_name,
+                       OptionalAttr<I64Attr>:$frame_bytes);
+  let assemblyFormat =
+      "$sym_name (`frame` $frame_bytes^)? attr-dict-with-keyword $region";
+}
+
+def Exec_StageOp : Exec_Scope<"stage", [NoTerminator, HasParent<"ProgramOp">]> {
+  let summary = "One training step of the ranks at a pipeline coordinate";
+  let description = [{ Its frame is the whole arena. }];
+  let arguments = (ins I64Attr:$index, OptionalAttr<I64Attr>:$arena_bytes,
+                       OptionalAttr<I64Attr>:$host_bytes);
+  let assemblyFormat = [{
+    $index (`arena` $arena_bytes^)? (`host` $host_bytes^)?
+    attr-dict-with-keyword $region
+  }];
+}
+
+//===----------------------------------------------------------------------===//
+// Buffers
+//===----------------------------------------------------------------------===//
+
+def Exec_AllocOp : Exec_Step<"alloc"> {
+  let summary = "A buffer that lives from its first use to its last";
+  let description = [{
+    Only a stage has host buffers, and `persistent` ones, which start as zeros
+    and outlive the step. `--exec-allocate` sets `offset`. `purpose` is for
+    people and reports.
+  }];
+  let arguments = (ins UnitAttr:$persistent, OptionalAttr<StrAttr>:$purpose,
+                       OptionalAttr<I64Attr>:$offset);
+  let results = (outs Exec_Buffer:$result);
+  let assemblyFormat = [{
+    (`persistent` $persistent^)? ($purpose^)? (`at` $offset^)? attr-dict `:`
+    type($result)
+  }];
+}
+
+def Exec_ViewOp : Exec_Step<"view", [Pure]> {
+  let summary = "A part of a buffer";
+  let arguments = (ins Exec_Buffer:$source, I64Attr:$offset);
+  let results = (outs Exec_Buffer:$result);
+  let assemblyFormat = [{
+    $source `[` $offset `]` attr-dict `:` type($source) `to` type($result)
+  }];
+}
+
+def Exec_ParameterOp : Exec_Binding<"parameter"> {
+  let summary = "Tells the trainer where this stage keeps a parameter";
+  let description = [{ `type` is the global tensor, in the compute type. }];
+  let arguments = (ins StrAttr:$name, TypeAttrOf<AnyRankedTensor>:$type,
+                       Oslo_LayoutAttr:$layout, F32Attr:$mean,
+                       F32Attr:$deviation,
+                       OptionalAttr<DenseI64ArrayAttr>:$stored,
+                       OptionalAttr<StrArrayAttr>:$aliases, Exec_Buffer:$master,
+                       Exec_Buffer:$compute, Variadic<Exec_Buffer>:$state);
+  let assemblyFormat = [{
+    $name $type $layout `master` $master `compute` $compute (`state` $state^)?
+  }] # operandTypes;
+}
+
+def Exec_InputOp : Exec_Binding<"input"> {
+  let summary = "Tells the trainer where to put an input before each step";
+  let description = [{ Micro-batches lie `stride` bytes apart. }];
+  let arguments = (ins StrAttr:$name, TypeAttrOf<AnyRankedTensor>:$type,
+                       Oslo_LayoutAttr:$layout, OptionalAttr<I64Attr>:$limit,
+                       OptionalAttr<I64Attr>:$ignored, I64Attr:$stride,
+                       Exec_Buffer:$buffer);
+  let assemblyFormat =
+      "$name $type $layout `in` $buffer `stride` $stride " # operandTypes;
+}
+
+def Exec_MetricsOp : Exec_Binding<"metrics"> {
+  let summary = "Tells the trainer where to read two f32s after each step";
+  let arguments = (ins Exec_Buffer:$loss, Exec_Buffer:$squared_grad_norm);
+  let assemblyFormat = "$loss `,` $squared_grad_norm " # operandTypes;
+}
+
+//===----------------------------------------------------------------------===//
+// Work
+//===----------------------------------------------------------------------===//
+
+def Exec_LaunchOp : Exec_Step<"launch", [AttrSizedOperandSegments,
+    DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "Runs a generated kernel";
+  let arguments = (ins FlatSymbolRefAttr:$kernel,
+                       Arg<Variadic<Exec_Buffer>, "", [MemRead]>:$inputs,
+                       Arg<Variadic<Exec_Buffer>, "", [MemWrite]>:$outputs);
+  let assemblyFormat =
+      "$kernel `(` $inputs `)` `->` `(` $outputs `)` " # operandTypes;
+  let hasVerifier = 0;
+}
+
+def Exec_MatmulOp : Exec_Step<"matmul"> {
+  let summary = "A batched matrix product by the back end's library";
+  let description = [{ `shape` is [batch, m, n, k]. }];
+  let arguments = (ins Arg<Exec_Buffer, "", [MemRead]>:$a,
+                       Arg<Exec_Buffer, "", [MemRead]>:$b,
+                       Arg<Exec_Buffer, "", [MemWrite]>:$c,
+                       DenseI64ArrayAttr:$shape, UnitAttr:$transpose_a,
+                       UnitAttr:$transpose_b, UnitAttr:$accumulate,
+                       TypeAttr:$operand_type, TypeAttr:$result_type);
+  let assemblyFormat = [{
+    $shape $a (`transposed` $transpose_a^)? `,` $b (`transposed` $transpose_b^)?
+    `of` $operand_type `to` (`accumulate` $accumulate^)? $c `of` $result_type
+  }] # operandTypes;
+}
+
+def Exec_AttentionOp : Exec_Step<"attention", [AttrSizedOperandSegments]> {
+  let summary = "Tiled attention, forward or backward";
+  let description = [{
+    `shape` is [batch, queries, keys, heads, group, depth]. The inputs are query,
+    key, value, key mask and row keys, where the query stands in for one that is
+    unused, and in `backward` also output, log-sum-exp and output gradient. The
+    outputs are output and log-sum-exp, or three gradients and a scratch buffer
+    of the log-sum-exp's size.
+  }];
+  let arguments = (ins Arg<Variadic<Exec_Buffer>, "", [MemRead]>:$inputs,
+                       Arg<Variadic<Exec_Buffer>, "", [MemWrite]>:$outputs,
+                       DenseI64ArrayAttr:$shape, TypeAttr:$type, F32Attr:$scale,
+                       F32Attr:$dropout, UnitAttr:$causal, UnitAttr:$masked,
+                       UnitAttr:$backward);
+  let assemblyFormat = [{
+    (`backward` $backward^)? $shape `of` $type `(` $inputs `)` `->`
+    `(` $outputs `)`
+  }] # operandTypes;
+}
+
+def Exec_CollectiveOp : Exec_Step<"collective"> {
+  let summary = "A collective among the ranks along `axes`";
+  let description = [{
+    The small side is [blocks, count] and the large one [blocks, ranks, count].
+    An all-reduce may be in place. With `stages`, only those coordinates of `pp`
+    take part.
+  }];
+  let arguments = (ins Oslo_Collective:$kind, Oslo_Reduction:$reduction,
+                       Oslo_AxesAttr:$axes,
+                       OptionalAttr<DenseI64ArrayAttr>:$stages, TypeAttr:$type,
+                       I64Attr:$blocks, I64Attr:$count,
+                       Arg<Exec_Buffer, "", [MemRead]>:$source,
+                       Arg<Exec_Buffer, "", [MemWrite]>:$destination);
+  let assemblyFormat = [{
+    $kind $reduction `over` $axes (`stages` $stages^)? $blocks `by` $count
+    `of` $type $source `to` $destination
+  }] # operandTypes;
+}
+
+def Exec_TransferOp : Exec_Binding<"transfer", [AttrSizedOperandSegments]> {
+  let summary = "Sends to and receives from other stages, all at once";
+  let description = [{
+    It ends when every message has. A send waits for its receive, and messages
+    between two stages match in order.
+  }];
+  let arguments = (ins Arg<Variadic<Exec_Buffer>, "", [MemRead]>:$sends,
+                       DenseI64ArrayAttr:$send_stages,
+                       Arg<Variadic<Exec_Buffer>, "", [MemWrite]>:$receives,
+                       DenseI64ArrayAttr:$receive_stages);
+  let assemblyFormat = [{
+    `send` `(` $sends `)` `to` $send_stages
+    `receive` `(` $receives `)` `from` $receive_stages
+  }] # operandTypes;
+}
+
+def Exec_CopyOp : Exec_Step<"copy"> {
+  let summary = "Starts a copy to or from the host, beside later work";
+  let description = [{
+    Both buffers are in use until the event's one `exec.await`.
+  }];
+  let arguments = (ins Arg<Exec_Buffer, "", [MemRead]>:$source,
+                       Arg<Exec_Buffer, "", [MemWrite]>:$destination);
+  let results = (outs Exec_Event:$event);
+  let assemblyFormat = "$source `to` $destination " # operandTypes;
+}
+
+def Exec_AwaitOp : Exec_Step<"await"> {
+  let summary = "Makes later work wait for a copy";
+  let arguments = (ins Exec_Event:$event);
+  let assemblyFormat = "$event attr-dict";
+  let hasVerifier = 0;
+}
+
+def Exec_ZeroOp : Exec_Step<"zero"> {
+  let summary = "Fills a buffer with zeros";
+  let arguments = (ins Arg<Exec_Buffer, "", [MemWrite]>:$buffer);
+  let assemblyFormat = "$buffer " # operandTypes;
+  let hasVerifier = 0;
+}
+
+def Exec_CallOp
+    : Exec_Step<"call", [DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "Runs a routine";
+  let description = [{
+    `microbatch` and `site` hold for the length of the call. `--exec-allocate`
+    sets `frame`, where the callee's frame lies in the caller's.
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$callee,
+                       Variadic<Exec_Buffer>:$buffers,
+                       OptionalAttr<I64Attr>:$microbatch,
+                       OptionalAttr<I64Attr>:$site, OptionalAttr<I64Attr>:$frame);
+  let assemblyFormat = [{
+    $callee `(` $buffers `)` (`microbatch` $microbatch^)? (`site` $site^)?
+    (`frame` $frame^)? attr-dict (`:` type($buffers)^)?
+  }];
+  let hasVerifier = 0;
+}

@@ -1,0 +1,28 @@
+oslo_tablegen(OsloAttrsGen OsloAttrs.td
+  OsloDialect.h.inc -gen-dialect-decls   OsloDialect.cpp.inc -gen-dialect-defs
+  OsloEnums.h.inc   -gen-enum-decls      OsloEnums.cpp.inc   -gen-enum-defs
+  OsloAttrs.h.inc   -gen-attrdef-decls   OsloAttrs.cpp.inc   -gen-attrdef-defs)
+oslo_tablegen(OsloInterfacesGen OsloInterfaces.td
+  OsloInterfaces.h.inc -gen-op-interface-decls
+  OsloInterfaces.cpp.inc -gen-op-interface-defs)
+oslo_tablegen(OsloOpsGen OsloOps.td
+  OsloOps.h.inc -gen-op-decls   OsloOps.cpp.inc -gen-op-defs)
+
+oslo_library(OsloDialect
+  AttentionOps.cpp
+  CompositeOps.cpp
+  Indices.cpp
+  IndexingOps.cpp
+  MapOp.cpp
+  OsloAttrs.cpp
+  OsloDialect.cpp
+  RandomOps.cpp
+  ReducingOps.cpp
+  Scalar.cpp
+  ScalarCalculus.cpp
+  Segment.cpp
+  ShapeOps.cpp
+  ShardedOps.cpp
+  ShardingRule.cpp
+  StructureOps.cpp
+  TensorBuilder.cpp)

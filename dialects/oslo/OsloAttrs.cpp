@@ -1,0 +1,167 @@
+//===- OsloAttrs.cpp - Meshes, layouts and other attributes ---------------===//
+
+#include "dialects/oslo/OsloAttrs.h"
+
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/DialectImplementation.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace oslo;
+
+#include "dialects/oslo/OsloEnums.cpp.inc"
+#define GET_ATTRDEF_CLASSES
+#include "dialects/oslo/OsloAttrs.cpp.inc"
+
+void OsloDialect::registerAttributes() {
+  addAttributes<
+#define GET_ATTRDEF_LIST
+#include "dialects/oslo/OsloAttrs.cpp.inc"
+      >();
+}
+
+//===----------------------------------------------------------------------===//
+// Axes
+//===----------------------------------------------------------------------===//
+
+SmallVector<Axis> oslo::listAxes(AxisSet axes) {
+  SmallVector<Axis> list;
+  for (unsigned i = 0; i <= getMaxEnumValForAxis(); ++i)
+    if (axes & axisBit(Axis(i)))
+      list.push_back(Axis(i));
+  return list;
+}
+
+static ParseResult parseAxes(AsmParser &parser, AxisSet &axes) {
+  axes = 0;
+  return parser.parseCommaSeparatedList(AsmParser::Delimiter::Braces, [&] {
+    FailureOr<Axis> axis = FieldParser<Axis>::parse(parser);
+    if (succeeded(axis))
+      axes |= axisBit(*axis);
+    return ParseResult(success(succeeded(axis)));
+  });
+}
+
+static void printAxes(AsmPrinter &printer, AxisSet axes) {
+  printer << '{';
+  llvm::interleaveComma(listAxes(axes), printer.getStream());
+  printer << '}';
+}
+
+Attribute AxesAttr::parse(AsmParser &parser, Type) {
+  AxisSet axes = 0;
+  if (parser.parseLess() || parseAxes(parser, axes) || parser.parseGreater())
+    return {};
+  return get(parser.getContext(), axes);
+}
+
+void AxesAttr::print(AsmPrinter &printer) const {
+  printer << '<';
+  printAxes(printer, getValue());
+  printer << '>';
+}
+
+//===----------------------------------------------------------------------===//
+// MeshAttr
+//===----------------------------------------------------------------------===//
+
+LogicalResult MeshAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                               int64_t pp, int64_t dp, int64_t mb, int64_t tp,
+                               int64_t microbatch) {
+  if (int64_t least = std::min({pp, dp, mb, tp, microbatch}); least < 1)
+    return emitError() << "mesh has a size of " << least
+                       << ", wanted 1 or more";
+  return success();
+}
+
+int64_t MeshAttr::getSize(Axis axis) const {
+  const std::array sizes{getPp(), getDp(), getMb(), getTp()};
+  return sizes[static_cast<unsigned>(axis)];
+}
+
+int64_t MeshAttr::getSize(AxisSet axes) const {
+  int64_t size = 1;
+  for (Axis axis : listAxes(axes))
+    size *= getSize(axis);
+  return size;
+}
+
+AxisSet MeshAttr::getActive(AxisSet axes) const {
+  for (Axis axis : listAxes(axes))
+    if (getSize(axis) == 1)
+      axes &= ~axisBit(axis);
+  return axes;
+}
+
+int64_t MeshAttr::getShardExtent(int64_t extent, AxisSet axes) const {
+  int64_t granule = axes & axisBit(Axis::Microbatch) ? getMicrobatch() : 1;
+  return llvm::divideCeilSigned(extent, getSize(axes) * granule) * granule;
+}
+
+//===----------------------------------------------------------------------===//
+// LayoutAttr
+//===----------------------------------------------------------------------===//
+
+Attribute LayoutAttr::parse(AsmParser &parser, Type) {
+  SMLoc loc = parser.getCurrentLocation();
+  SmallVector<AxisSet> splits;
+  AxisSet sum = 0;
+  AxisSet max = 0;
+  auto parsePartial = [&](StringRef keyword, AxisSet &axes) -> ParseResult {
+    if (parser.parseOptionalKeyword(keyword))
+      return success();
+    return parseAxes(parser, axes);
+  };
+  if (parser.parseLess() ||
+      parser.parseCommaSeparatedList(
+          AsmParser::Delimiter::Square,
+          [&] { return parseAxes(parser, splits.emplace_back()); }) ||
+      parsePartial("sum", sum) || parsePartial("max", max) ||
+      parser.parseGreater())
+    return {};
+  return parser.getChecked<LayoutAttr>(loc, parser.getContext(), splits, sum,
+                                       max);
+}
+
+void LayoutAttr::print(AsmPrinter &printer) const {
+  printer << "<[";
+  llvm::interleaveComma(getSplits(), printer,
+                        [&](AxisSet axes) { printAxes(printer, axes); });
+  printer << ']';
+  if (getPartialSum())
+    printAxes(printer << " sum ", getPartialSum());
+  if (getPartialMax())
+    printAxes(printer << " max ", getPartialMax());
+  printer << '>';
+}
+
+LogicalResult LayoutAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                                 ArrayRef<AxisSet> splits, AxisSet partialSum,
+                                 AxisSet partialMax) {
+  SmallVector<AxisSet> uses(splits);
+  uses.append({partialSum, partialMax});
+  AxisSet seen = 0;
+  for (AxisSet axes : uses) {
+    if (seen & axes)
+      return emitError() << "layout uses axis "
+                         << stringifyAxis(listAxes(seen & axes).front())
+                         << " twice";
+    seen |= axes;
+  }
+  return success();
+}
+
+AxisSet LayoutAttr::getSplitAxes() const {
+  AxisSet all = 0;
+  for (AxisSet axes : getSplits())
+    all |= axes;
+  return all;
+}
+
+RankedTensorType LayoutAttr::getLocalType(Type global, MeshAttr mesh) const {
+  auto type = cast<RankedTensorType>(global);
+  SmallVector<int64_t> shape;
+  for (auto [extent, axes] : llvm::zip_equal(type.getShape(), getSplits()))
+    shape.push_back(mesh.getShardExtent(extent, axes));
+  return type.clone(shape);
+}

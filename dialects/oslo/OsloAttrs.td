@@ -1,0 +1,163 @@
+//===- OsloAttrs.td - The dialect and its attributes -------*- tablegen -*-===//
+
+#ifndef OSLO_DIALECTS_OSLO_OSLOATTRS_TD
+#define OSLO_DIALECTS_OSLO_OSLOATTRS_TD
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/EnumAttr.td"
+include "mlir/IR/OpBase.td"
+
+def Oslo_Dialect : Dialect {
+  let name = "oslo";
+  let cppNamespace = "::oslo";
+  let summary = "Training steps as graphs of statically shaped tensors";
+  let description = [{
+    Holds a model from import until it is cut into per-rank functions. Nothing
+    here has an address or an order in time; `exec` adds both.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::func::FuncDialect",
+                           "::mlir::math::MathDialect"];
+  let useDefaultAttributePrinterParser = 1;
+  let extraClassDeclaration = "void registerAttributes();";
+}
+
+//===----------------------------------------------------------------------===//
+// Enums
+//===----------------------------------------------------------------------===//
+
+// Cases are {C++ name, spelling}, numbered in order.
+class Oslo_Enum<string name, string summary, list<list<string>> cases>
+    : I32EnumAttr<name, summary,
+                  !foreach(i, !range(cases),
+                           I32EnumAttrCase<cases[i][0], i, cases[i][1]>)> {
+  let cppNamespace = "::oslo";
+}
+
+def Oslo_Axis : Oslo_Enum<"Axis", "mesh axis", [
+  ["Pipeline", "pp"], ["Data", "dp"], ["Microbatch", "mb"], ["Tensor", "tp"]]>;
+
+def Oslo_Setting : Oslo_Enum<"Setting", "run-time value", [
+  ["Pipeline", "pp"], ["Data", "dp"], ["Microbatch", "mb"], ["Tensor", "tp"],
+  ["RandomKey", "random_key"], ["SiteBase", "site_base"],
+  ["Samples", "samples"], ["LearningRate", "learning_rate"],
+  ["WeightDecay", "weight_decay"], ["ClipNorm", "clip_norm"],
+  ["Beta1", "beta1"], ["Beta2", "beta2"], ["Epsilon", "epsilon"],
+  ["BiasCorrection1", "bias_correction1"],
+  ["BiasCorrection2", "bias_correction2"]]>;
+
+def Oslo_Reduction : Oslo_Enum<"Reduction", "reduction", [
+  ["Sum", "sum"], ["Max", "max"]]>;
+
+def Oslo_NormKind : Oslo_Enum<"NormKind", "kind of norm", [
+  ["Layer", "layer"], ["Rms", "rms"]]>;
+
+def Oslo_Collective : Oslo_Enum<"Collective", "kind of collective", [
+  ["AllReduce", "all_reduce"], ["AllGather", "all_gather"],
+  ["ReduceScatter", "reduce_scatter"]]>;
+
+def Oslo_Target : Oslo_Enum<"Target", "back end", [
+  ["Cpu", "cpu"], ["Cuda", "cuda"]]>;
+
+def Oslo_Optimizer : Oslo_Enum<"Optimizer", "optimizer", [
+  ["Sgd", "sgd"], ["AdamW", "adamw"]]>;
+
+def Oslo_Schedule : Oslo_Enum<"Schedule", "pipeline schedule", [
+  ["GPipe", "gpipe"], ["OneFOneB", "1f1b"]]>;
+
+def Oslo_Remat : Oslo_Enum<"Remat", "what may be recomputed", [
+  ["None", "none"], ["Selective", "selective"], ["Full", "full"],
+  ["Priced", "priced"]]>;
+
+def Oslo_PortKind : Oslo_Enum<"PortKind", "kind of port", [
+  ["Operand", "operand"], ["Result", "result"],
+  ["OperandGrad", "operand_grad"], ["ResultGrad", "result_grad"],
+  ["ParameterGrad", "parameter_grad"], ["Saved", "saved"],
+  ["Deferred", "deferred"], ["Loss", "loss"], ["Count", "count"]]>;
+
+//===----------------------------------------------------------------------===//
+// Attributes
+//===----------------------------------------------------------------------===//
+
+class Oslo_Attr<string name, string spelling> : AttrDef<Oslo_Dialect, name> {
+  let mnemonic = spelling;
+}
+
+def Oslo_MeshAttr : Oslo_Attr<"Mesh", "mesh"> {
+  let summary = "The size of each axis";
+  let description = [{
+    `mb` is an axis in time: a rank visits its coordinates one after another,
+    `microbatch` samples each. A weight gradient is thus a partial sum over `mb`
+    just as it is over `dp`.
+  }];
+  let parameters = (ins "int64_t":$pp, "int64_t":$dp, "int64_t":$mb,
+                        "int64_t":$tp, "int64_t":$microbatch);
+  let assemblyFormat = "`<` struct(params) `>`";
+  let genVerifyDecl = 1;
+  let extraClassDeclaration = [{
+    int64_t getSize(Axis axis) const;
+    int64_t getSize(AxisSet axes) const;
+    /// Those of `axes` whose size is above one.
+    AxisSet getActive(AxisSet axes) const;
+    /// What one rank holds, padding included, of `extent` split over `axes`.
+    int64_t getShardExtent(int64_t extent, AxisSet axes) const;
+  }];
+}
+
+def Oslo_AxesAttr : Oslo_Attr<"Axes", "axes"> {
+  let summary = "A set of mesh axes";
+  let parameters = (ins "::oslo::AxisSet":$value);
+  let hasCustomAssemblyFormat = 1;
+}
+
+def Oslo_LayoutAttr : Oslo_Attr<"Layout", "layout"> {
+  let summary = "How a tensor lies on the mesh";
+  let description = [{
+    `#oslo.layout<[{dp, mb}, {} ] sum {tp}>` splits dimension 0 over `dp` and
+    `mb`, and says that the tensor is the sum of what the ranks of `tp` hold.
+    Along an axis that is not named, it is replicated.
+  }];
+  let parameters = (ins ArrayRefParameter<"::oslo::AxisSet">:$splits,
+                        "::oslo::AxisSet":$partialSum,
+                        "::oslo::AxisSet":$partialMax);
+  let hasCustomAssemblyFormat = 1;
+  let genVerifyDecl = 1;
+  let extraClassDeclaration = [{
+    AxisSet getSplitAxes() const;
+    ::mlir::RankedTensorType getLocalType(::mlir::Type global,
+                                          MeshAttr mesh) const;
+  }];
+}
+
+def Oslo_PortAttr : Oslo_Attr<"Port", "port"> {
+  let summary = "What an argument or result of a segment's function is";
+  let description = [{
+    `operand`, `result` and their gradients refer to the segment's call.
+    `saved` values go from its forward to its backward functions, and `deferred`
+    ones from the input-gradient to the weight-gradient function. A port that is
+    both an argument and a result of one function is updated in place.
+  }];
+  let parameters = (ins EnumParameter<Oslo_PortKind>:$kind, "unsigned":$index);
+  let assemblyFormat = "`<` $kind $index `>`";
+}
+
+def Oslo_PlacementAttr : Oslo_Attr<"Placement", "placement"> {
+  let summary = "Where one call of a segment runs, and what it keeps";
+  let description = [{
+    Under `priced`, keeping one byte for the backward pass is worth `price`
+    bytes of memory traffic in recomputation. With `swap`, what is kept waits in
+    host memory.
+  }];
+  let parameters = (ins "int64_t":$stage, EnumParameter<Oslo_Remat>:$remat,
+                        DefaultValuedParameter<"int64_t", "0">:$price,
+                        DefaultValuedParameter<"bool", "false">:$swap);
+  let assemblyFormat = "`<` struct(params) `>`";
+}
+
+def Oslo_ParameterDimAttr : Oslo_Attr<"ParameterDim", "dim"> {
+  let summary = "A dimension of a parameter, and all that must be split with it";
+  let parameters = (ins StringRefParameter<>:$parameter, "unsigned":$dim);
+  let assemblyFormat = "`<` $parameter `,` $dim `>`";
+}
+
+#endif // OSLO_DIALECTS_OSLO_OSLOATTRS_TD

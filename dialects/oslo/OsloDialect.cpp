@@ -1,0 +1,71 @@
+//===- OsloDialect.cpp - Registration and tensor types --------------------===//
+
+#include "dialects/oslo/OsloOps.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+
+using namespace mlir;
+using namespace oslo;
+
+#include "dialects/oslo/OsloDialect.cpp.inc"
+#include "dialects/oslo/OsloInterfaces.cpp.inc"
+#define GET_OP_CLASSES
+#include "dialects/oslo/OsloOps.cpp.inc"
+
+void OsloDialect::initialize() {
+  registerAttributes();
+  addOperations<
+#define GET_OP_LIST
+#include "dialects/oslo/OsloOps.cpp.inc"
+      >();
+}
+
+bool oslo::hasValidShape(Type type) {
+  constexpr int64_t kMaxRank = 12;
+  constexpr double kMaxElements = 0x1p56;
+  auto tensor = cast<RankedTensorType>(type);
+  double elements = 1;
+  for (int64_t extent : tensor.getShape()) {
+    if (extent < 1)
+      return false;
+    elements *= static_cast<double>(extent);
+  }
+  return tensor.getRank() <= kMaxRank && elements <= kMaxElements;
+}
+
+int64_t oslo::getByteSize(Type tensor) {
+  auto type = cast<RankedTensorType>(tensor);
+  return type.getNumElements() *
+         llvm::divideCeil(type.getElementTypeBitWidth(), 8U);
+}
+
+double oslo::getTouchedBytes(Operation *op) {
+  int64_t bytes = 0;
+  for (Type type : op->getOperandTypes())
+    bytes += getByteSize(type);
+  for (Type type : op->getResultTypes())
+    bytes += getByteSize(type);
+  return static_cast<double>(bytes);
+}
+
+Type oslo::getScalarType(Type tensor) {
+  Type element = cast<ShapedType>(tensor).getElementType();
+  return isa<FloatType>(element) ? Float32Type::get(tensor.getContext())
+                                 : element;
+}
+
+OpOperand *oslo::getTiedOperand(OpResult result) {
+  Operation *op = result.getOwner();
+  if (isa<ContractOp, ScatterAddOp>(op))
+    return op->getNumOperands() == 3 ? &op->getOpOperand(2) : nullptr;
+  auto fusion = dyn_cast<FusionOp>(op);
+  if (!fusion)
+    return nullptr;
+  Value yielded = fusion.getBody()->back().getOperand(result.getResultNumber());
+  auto inner = dyn_cast<OpResult>(yielded);
+  OpOperand *tied = inner ? getTiedOperand(inner) : nullptr;
+  auto argument = tied ? dyn_cast<BlockArgument>(tied->get()) : nullptr;
+  return argument ? &op->getOpOperand(argument.getArgNumber()) : nullptr;
+}

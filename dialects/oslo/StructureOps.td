@@ -1,0 +1,131 @@
+//===- StructureOps.td - Models, segments and plans --------*- tablegen -*-===//
+
+def Oslo_ModelOp : Oslo_Op<"model", [Symbol, IsolatedFromAbove, SingleBlock,
+                                     HasParent<"::mlir::ModuleOp">]> {
+  let summary = "A forward graph and its loss, written for one device";
+  let description = [{
+    `version` is that of the model format. After `--oslo-segment`, the body holds
+    only inputs, parameters, calls and the loss.
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name, I64Attr:$version);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat =
+      "$sym_name `version` $version attr-dict-with-keyword $region";
+  let hasVerifier = 0;
+  let hasRegionVerifier = 1;
+  let extraClassDeclaration = [{
+    static constexpr int64_t kVersion = 1;
+    /// The samples of one step: dimension 0 of every input.
+    int64_t getBatchSize();
+  }];
+}
+
+def Oslo_InputOp : Oslo_Op<"input", [HasParent<"ModelOp">]> {
+  let summary = "A named tensor of the training data, samples first";
+  let description = [{
+    With `below`, the trainer refuses a value outside [0, `limit`) unless it
+    equals `ignored`.
+  }];
+  let arguments = (ins StrAttr:$name, OptionalAttr<I64Attr>:$limit,
+                       OptionalAttr<I64Attr>:$ignored,
+                       OptionalAttr<Oslo_LayoutAttr>:$layout);
+  let results = (outs Oslo_Tensor:$result);
+  let assemblyFormat = [{
+    $name (`below` $limit^)? (`or` $ignored^)? (`layout` $layout^)? attr-dict
+    `:` type($result)
+  }];
+}
+
+def Oslo_ParameterOp : Oslo_Op<"parameter", [HasParent<"ModelOp">]> {
+  let summary = "A trained tensor";
+  let description = [{
+    The result has the type to compute in; the master copy and the gradient are
+    f32. Files hold it under `name` or one of `aliases`, reshaped to `stored`, so
+    a fused QKV weight can show its heads here. With no file, it starts from a
+    normal distribution.
+  }];
+  let arguments = (ins StrAttr:$name, F32Attr:$mean, F32Attr:$deviation,
+                       OptionalAttr<DenseI64ArrayAttr>:$stored,
+                       OptionalAttr<StrArrayAttr>:$aliases,
+                       OptionalAttr<Oslo_LayoutAttr>:$layout);
+  let results = (outs Oslo_FloatTensor:$result);
+  let assemblyFormat = [{
+    $name `normal` `(` $mean `,` $deviation `)` (`stored` $stored^)?
+    (`aliases` $aliases^)? (`layout` $layout^)? attr-dict `:` type($result)
+  }];
+}
+
+def Oslo_LossOp : Oslo_Op<"loss", [Terminator, HasParent<"ModelOp">]> {
+  let summary = "The weighted mean of `terms` over the whole batch";
+  let description = [{
+    Both tensors have the samples first. `weights`, all ones if absent, depend on
+    inputs alone, so their sum is known before any micro-batch runs.
+  }];
+  let arguments = (ins Oslo_FloatTensor:$terms,
+                       Optional<Oslo_FloatTensor>:$weights);
+  let assemblyFormat =
+      "$terms (`weights` $weights^)? attr-dict `:` type(operands)";
+}
+
+def Oslo_SegmentOp : Oslo_Op<"segment", [Symbol, SymbolTable, IsolatedFromAbove,
+    SingleBlock, NoTerminator, HasParent<"::mlir::ModuleOp">]> {
+  let summary = "A piece of the model that calls of equal structure share";
+  let description = [{
+    At first it holds one function, `@graph`. `--oslo-autodiff` adds the gradients
+    to that, and `--oslo-split` replaces it by `@count`, `@forward`,
+    `@input_grads` and `@weight_grads`, leaving out those with no work. Every
+    argument and result has an `oslo.port`, and once sharded an `oslo.layout`.
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$sym_name attr-dict-with-keyword $region";
+  let hasVerifier = 0;
+  let hasRegionVerifier = 1;
+}
+
+def Oslo_CallOp : Oslo_Op<"call", [HasParent<"ModelOp">,
+    DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "Runs a segment";
+  let description = [{
+    Types stay global in every form. Each result has exactly one use, so an edge
+    has one buffer and one gradient. `site` is added to the segment's random
+    sites.
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$callee, Variadic<Oslo_Tensor>:$inputs,
+                       DefaultValuedAttr<Oslo_Natural, "0">:$site,
+                       OptionalAttr<Oslo_PlacementAttr>:$placement);
+  let results = (outs Variadic<Oslo_Tensor>:$results);
+  let assemblyFormat = [{
+    $callee `(` $inputs `)` (`site` $site^)? (`on` $placement^)?
+  }] # signature;
+}
+
+def Oslo_PlanOp : Oslo_Op<"plan", [HasParent<"::mlir::ModuleOp">]> {
+  let summary = "The planner's choices, beside the placement of each call";
+  let description = [{
+    Along `tp`, each op and tensor is split on the first of `splits` that it has,
+    and with `sequence_parallel` what lies between them on the sequence.
+    `flops_per_byte` and `link_cost` turn products and collectives into bytes of
+    memory traffic, the unit in which recomputation is priced.
+  }];
+  let arguments = (ins Oslo_Target:$target, Oslo_MeshAttr:$mesh,
+                       TypedArrayAttrBase<Oslo_ParameterDimAttr, "dims">:$splits,
+                       UnitAttr:$sequence_parallel, UnitAttr:$unfused_attention,
+                       Oslo_Schedule:$schedule, Oslo_Optimizer:$optimizer,
+                       F64Attr:$flops_per_byte, F64Attr:$link_cost);
+  let assemblyFormat = [{
+    $target `mesh` $mesh `splits` $splits
+    (`sequence_parallel` $sequence_parallel^)?
+    (`unfused_attention` $unfused_attention^)?
+    `schedule` $schedule `optimizer` $optimizer
+    `flops_per_byte` $flops_per_byte `link_cost` $link_cost attr-dict
+  }];
+  let hasVerifier = 0;
+}
+
+def Oslo_YieldOp : Oslo_Op<"yield", [Pure, Terminator]> {
+  let summary = "Ends the body of a map, a fusion or a kernel";
+  let arguments = (ins Variadic<AnyType>:$values);
+  let assemblyFormat = "$values attr-dict `:` type($values)";
+  let hasVerifier = 0;
+}

@@ -1,0 +1,258 @@
+//===- TensorOps.td - Ops that compute ---------------------*- tablegen -*-===//
+
+class Oslo_Primitive<string mnemonic, list<Trait> traits = []>
+    : Oslo_Op<mnemonic, traits # [Pure,
+        DeclareOpInterfaceMethods<ShardableOp>,
+        DeclareOpInterfaceMethods<DifferentiableOp>,
+        DeclareOpInterfaceMethods<CostedOp>]> {
+  let results = (outs Oslo_Tensor:$result);
+}
+
+class Oslo_Composite<string mnemonic>
+    : Oslo_Op<mnemonic, [Pure, DeclareOpInterfaceMethods<DifferentiableOp>,
+                         DeclareOpInterfaceMethods<ExpandableOp>]> {
+  let results = (outs Oslo_FloatTensor:$result);
+}
+
+//===----------------------------------------------------------------------===//
+// Primitives
+//===----------------------------------------------------------------------===//
+
+def Oslo_MapOp : Oslo_Primitive<"map", [IsolatedFromAbove, SingleBlock]> {
+  let summary = "Elementwise function, with broadcasts and transposes";
+  let description = [{
+    `indices` names each operand's and the result's dimensions, as in
+    `"bsd,d->bsd"`; the result has every index. The body holds `arith`, `math`
+    and `oslo.setting` ops on f32, i32 and i1: narrower floats are widened as
+    they are read, and the result is rounded to its element type. A body of one
+    op may be given by its name: `oslo.map "bd,d->bd" arith.addf(%x, %bias)`.
+  }];
+  let arguments = (ins StrAttr:$indices, Variadic<Oslo_Tensor>:$inputs);
+  let regions = (region SizedRegion<1>:$region);
+  let hasCustomAssemblyFormat = 1;
+  let hasVerifier = 0;
+  let hasRegionVerifier = 1;
+  let extraClassDeclaration = [{
+    Indices getParsedIndices() { return Indices(getIndices()); }
+    ::mlir::Value getYielded() { return getBody()->back().getOperand(0); }
+  }];
+}
+
+def Oslo_ContractOp : Oslo_Primitive<"contract"> {
+  let summary = "Sum of products over named indices";
+  let description = [{
+    `"bsd,df->bsf"` sums over `d`, in f32. Each index is in at least two of the
+    three tensors. With `into`, the sum is added to that tensor, in its buffer.
+  }];
+  let arguments = (ins StrAttr:$indices, Oslo_FloatTensor:$lhs,
+                       Oslo_FloatTensor:$rhs, Optional<Oslo_FloatTensor>:$into);
+  let assemblyFormat = "$indices $lhs `,` $rhs (`into` $into^)? " # signature;
+  let extraClassDeclaration = [{
+    Indices getParsedIndices() { return Indices(getIndices()); }
+  }];
+}
+
+def Oslo_ReduceOp : Oslo_Primitive<"reduce"> {
+  let summary = "Sum or maximum, in f32, over the indices that the result lacks";
+  let description = [{ The remaining indices keep their order. }];
+  let arguments = (ins Oslo_Reduction:$kind, StrAttr:$indices,
+                       Oslo_FloatTensor:$input);
+  let assemblyFormat = "$kind $indices $input " # signature;
+  let extraClassDeclaration = [{
+    Indices getParsedIndices() { return Indices(getIndices()); }
+  }];
+}
+
+def Oslo_ReshapeOp : Oslo_Primitive<"reshape"> {
+  let summary = "The same row-major elements in another shape";
+  let arguments = (ins Oslo_Tensor:$input);
+  let assemblyFormat = "$input " # signature;
+  let hasFolder = 1;
+}
+
+def Oslo_SliceOp : Oslo_Primitive<"slice"> {
+  let summary = "The elements from `start` on, along one dimension";
+  let arguments = (ins Oslo_Tensor:$input, Oslo_Natural:$dim,
+                       Oslo_Natural:$start);
+  let assemblyFormat = "$input `dim` $dim `from` $start " # signature;
+}
+
+def Oslo_PadOp : Oslo_Primitive<"pad"> {
+  let summary = "Places a tensor at `start` of one dimension, among `fill`s";
+  let arguments = (ins Oslo_Tensor:$input, Oslo_Natural:$dim,
+                       Oslo_Natural:$start,
+                       DefaultValuedAttr<I64Attr, "0">:$fill);
+  let assemblyFormat =
+      "$input `dim` $dim `at` $start (`fill` $fill^)? " # signature;
+}
+
+def Oslo_ConcatOp : Oslo_Primitive<"concat"> {
+  let summary = "Joins tensors along one dimension";
+  let arguments = (ins Variadic<Oslo_Tensor>:$inputs, Oslo_Natural:$dim);
+  let assemblyFormat = "$inputs `dim` $dim " # signature;
+}
+
+def Oslo_IotaOp : Oslo_Primitive<"iota"> {
+  let summary = "The i32 vector 0, 1, 2, ...";
+  let assemblyFormat = "attr-dict `:` type($result)";
+}
+
+def Oslo_GatherOp : Oslo_Primitive<"gather"> {
+  let summary = "Looks up positions along one dimension";
+  let description = [{
+    The result has the shape of `positions` in place of dimension `dim`. A
+    position out of range gives zeros. Position `frozen` gets no gradient.
+  }];
+  let arguments = (ins Oslo_Tensor:$table, Oslo_IndexTensor:$positions,
+                       Oslo_Natural:$dim, OptionalAttr<I64Attr>:$frozen);
+  let assemblyFormat =
+      "$table `[` $positions `]` `dim` $dim (`frozen` $frozen^)? " # signature;
+}
+
+def Oslo_ScatterAddOp : Oslo_Primitive<"scatter_add"> {
+  let summary = "Adds updates at positions along one dimension";
+  let description = [{
+    The transpose of `gather`. It adds, in a fixed order, to zeros, or to `into`
+    in that tensor's buffer. Updates at a position out of range are dropped.
+  }];
+  let arguments = (ins Oslo_FloatTensor:$updates, Oslo_IndexTensor:$positions,
+                       Optional<Oslo_FloatTensor>:$into, Oslo_Natural:$dim);
+  let assemblyFormat =
+      "$updates `at` $positions `dim` $dim (`into` $into^)? " # signature;
+}
+
+//===----------------------------------------------------------------------===//
+// Scalars
+//===----------------------------------------------------------------------===//
+
+def Oslo_SettingOp : Oslo_Op<"setting", [Pure]> {
+  let summary = "A scalar that the runtime supplies, for the body of a map";
+  let arguments = (ins Oslo_Setting:$kind);
+  let results = (outs AnyTypeOf<[I32, F32]>:$result);
+  let assemblyFormat = "$kind attr-dict `:` type($result)";
+}
+
+//===----------------------------------------------------------------------===//
+// Composites
+//===----------------------------------------------------------------------===//
+
+def Oslo_NormOp : Oslo_Composite<"norm"> {
+  let summary = "Layer or RMS norm over the last dimension";
+  let arguments = (ins Oslo_NormKind:$kind, Oslo_FloatTensor:$input,
+                       Oslo_FloatTensor:$scale, Optional<Oslo_FloatTensor>:$bias,
+                       F32Attr:$epsilon);
+  let assemblyFormat = [{
+    $kind $input `scale` $scale (`bias` $bias^)? `epsilon` $epsilon
+  }] # signature;
+}
+
+def Oslo_SoftmaxOp : Oslo_Composite<"softmax"> {
+  let summary = "Softmax over the last dimension";
+  let arguments = (ins Oslo_FloatTensor:$input);
+  let assemblyFormat = "$input " # signature;
+}
+
+def Oslo_CrossEntropyOp : Oslo_Composite<"cross_entropy"> {
+  let summary = "The f32 loss of each row of logits; 0 for a negative label";
+  let arguments = (ins Oslo_FloatTensor:$logits, Oslo_IndexTensor:$labels);
+  let assemblyFormat = "$logits `,` $labels " # signature;
+}
+
+def Oslo_DropoutOp : Oslo_Composite<"dropout"> {
+  let summary = "Zeroes elements at `rate`, and scales up the others";
+  let description = [{
+    The mask is a function of the seed, the step, `site` and the element's
+    global index. Give each random op of a model its own site.
+  }];
+  let arguments = (ins Oslo_FloatTensor:$input, F32Attr:$rate,
+                       Oslo_Natural:$site);
+  let assemblyFormat = "$input `rate` $rate `site` $site " # signature;
+}
+
+def Oslo_RandomKeysOp
+    : Oslo_Op<"random_keys", [Pure, DeclareOpInterfaceMethods<ExpandableOp>]> {
+  let summary = "A hash of the seed, the step, `site` and each global index";
+  let arguments = (ins Oslo_Natural:$site);
+  let results = (outs Oslo_IndexTensor:$result);
+  let assemblyFormat = "`site` $site attr-dict `:` type($result)";
+  let hasVerifier = 0;
+}
+
+class Oslo_AttentionBase<string mnemonic, list<Trait> traits = []>
+    : Oslo_Op<mnemonic, traits # [Pure, AttrSizedOperandSegments,
+        DeclareOpInterfaceMethods<ShardableOp>,
+        DeclareOpInterfaceMethods<ExpandableOp>,
+        DeclareOpInterfaceMethods<CostedOp>]> {
+  dag common = (ins Oslo_FloatTensor:$query, Oslo_FloatTensor:$key,
+                    Oslo_FloatTensor:$value, Optional<Oslo_IndexTensor>:$mask,
+                    Optional<Oslo_IndexTensor>:$row_keys, F32Attr:$scale,
+                    UnitAttr:$causal, DefaultValuedAttr<F32Attr, "0">:$dropout);
+  string commonFormat = [{
+    (`causal` $causal^)? $query `,` $key `,` $value (`mask` $mask^)?
+    `scale` $scale (`dropout` $dropout `keys` $row_keys^)?
+  }];
+}
+
+def Oslo_AttentionOp : Oslo_AttentionBase<"attention",
+    [DeclareOpInterfaceMethods<DifferentiableOp>]> {
+  let summary = "Scaled dot-product attention, and its log-sum-exp";
+  let description = [{
+    `key` and `value` are [batch, keys, heads, depth]. `query` and `output` are
+    [batch, queries, heads, depth], or [batch, queries, heads, group, depth] when
+    a group of query heads shares each key head. `mask` is [batch, keys], with 0
+    for a hidden key; a query that sees no key yields zeros. `row_keys`, from
+    `oslo.random_keys`, and the f32 `log_sum_exp` have one element per query.
+  }];
+  let arguments = common;
+  let results = (outs Oslo_FloatTensor:$output, Oslo_FloatTensor:$log_sum_exp);
+  let assemblyFormat = commonFormat # signature;
+}
+
+def Oslo_AttentionGradOp : Oslo_AttentionBase<"attention_grad"> {
+  let summary = "The gradients of attention's query, key and value";
+  let arguments = !con(common, (ins Oslo_FloatTensor:$output,
+                                    Oslo_FloatTensor:$log_sum_exp,
+                                    Oslo_FloatTensor:$output_grad));
+  let results = (outs Oslo_FloatTensor:$query_grad, Oslo_FloatTensor:$key_grad,
+                      Oslo_FloatTensor:$value_grad);
+  let assemblyFormat = commonFormat # [{
+    `gave` $output `,` $log_sum_exp `grad` $output_grad
+  }] # signature;
+}
+
+//===----------------------------------------------------------------------===//
+// The sharded form
+//===----------------------------------------------------------------------===//
+
+def Oslo_CollectiveOp
+    : Oslo_Op<"collective", [Pure, DeclareOpInterfaceMethods<CostedOp>]> {
+  let summary = "Combines the tensors of the ranks along `axes`";
+  let description = [{
+    `all_gather` joins them along `dim`, and `reduce_scatter` splits the
+    reduction along `dim`.
+  }];
+  let arguments = (ins Oslo_Collective:$kind, Oslo_Tensor:$input,
+                       Oslo_AxesAttr:$axes,
+                       DefaultValuedAttr<Oslo_Reduction,
+                                         "Reduction::Sum">:$reduction,
+                       DefaultValuedAttr<Oslo_Natural, "0">:$dim);
+  let results = (outs Oslo_Tensor:$result);
+  let assemblyFormat = [{
+    $kind $input `over` $axes (`by` $reduction^)? (`dim` $dim^)?
+  }] # signature;
+}
+
+def Oslo_FusionOp : Oslo_Op<"fusion", [Pure, IsolatedFromAbove, SingleBlock,
+                                       DeclareOpInterfaceMethods<CostedOp>]> {
+  let summary = "Primitives that run as one generated kernel";
+  let description = [{
+    Only its operands and results are in memory. Values inside are still rounded
+    to their declared types, so fusing changes no result.
+  }];
+  let arguments = (ins Variadic<Oslo_Tensor>:$inputs);
+  let results = (outs Variadic<Oslo_Tensor>:$results);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "`(` $inputs `)` " # signature # " $region";
+  let hasVerifier = 0;
+  let hasRegionVerifier = 1;
+}

@@ -1,0 +1,100 @@
+//===- Passes.td - The passes, in the order that they run --*- tablegen -*-===//
+
+include "mlir/Pass/PassBase.td"
+
+class Oslo_Pass<string name> : Pass<name, "::mlir::ModuleOp">;
+
+def SegmentPass : Oslo_Pass<"oslo-segment"> {
+  let summary = "Cut the model into segments, and share those that are equal";
+  let description = [{
+    Cuts where little crosses, and leaves the model as a list of calls.
+    Example: test/passes/segment/segment.mlir.
+  }];
+}
+
+def AutodiffPass : Oslo_Pass<"oslo-autodiff"> {
+  let summary = "Add the gradients to each segment's graph";
+  let description = [{
+    Runs after `--oslo-segment`. Afterwards attention is the only composite op.
+    Example: test/passes/autodiff/autodiff.mlir.
+  }];
+}
+
+def PrintRulesPass : Oslo_Pass<"oslo-print-rules"> {
+  let summary = "Attach each op's sharding rule and cost, for reading";
+  let description = [{ Example: test/dialects/oslo/rules.mlir. }];
+}
+
+def PlanPass : Oslo_Pass<"oslo-plan"> {
+  let summary = "Search for the fastest plan that fits";
+  let description = [{
+    Runs after `--oslo-autodiff`. It adds an `oslo.plan`, a placement on each
+    call, and the plan's JSON, and changes nothing else. If nothing fits, it adds
+    the plan that comes nearest. Example: test/passes/plan/plan.mlir.
+  }];
+  let options = [
+    Option<"cluster", "cluster", "std::string", [{"local"}],
+           "local, local:N, PRESET:N or a JSON file">,
+    Option<"memory", "memory", "std::string", "",
+           "the budget of each device, such as 70GiB">,
+    Option<"pins", "pin", "std::string", "", "fixed choices, such as tp=2,pp=4">,
+    Option<"optimizer", "optimizer", "std::string", [{"adamw"}], "adamw or sgd">,
+    Option<"planFile", "plan", "std::string", "",
+           "take this plan JSON in place of a search">
+  ];
+}
+
+def PartitionPass : Oslo_Pass<"oslo-partition"> {
+  let summary = "Give each segment local shapes and explicit collectives";
+  let description = [{
+    Applies the plan's mesh and splits through the ops' sharding rules.
+    Example: test/passes/partition/megatron.mlir.
+  }];
+}
+
+def SplitPass : Oslo_Pass<"oslo-split"> {
+  let summary = "Choose what to keep, and split each graph into its passes";
+  let description = [{
+    Runs after `--oslo-partition`. What is not kept is recomputed inside the
+    backward functions. A segment is cloned for each distinct choice.
+    Example: test/passes/memory/split.mlir.
+  }];
+}
+
+def FusePass : Oslo_Pass<"oslo-fuse"> {
+  let summary = "Group primitives into kernels";
+  let description = [{
+    Runs last on tensors. Afterwards a function holds only fusions, library ops,
+    collectives and reshapes. Example: test/passes/codegen/fuse.mlir.
+  }];
+}
+
+def SchedulePass : Oslo_Pass<"oslo-schedule"> {
+  let summary = "Turn the sharded model into one program for each stage";
+  let description = [{
+    Runs after `--oslo-fuse`. It lays out the pipeline's table of calls and
+    transfers, the swaps and the optimizer's update, and replaces the model by an
+    `exec.program`. Example: test/passes/schedule/pipeline.mlir.
+  }];
+}
+
+def AllocatePass : Oslo_Pass<"exec-allocate"> {
+  let summary = "Give every buffer and frame its offset";
+  let description = [{ Example: test/passes/memory/allocate.mlir. }];
+}
+
+def CheckPass : Oslo_Pass<"exec-check"> {
+  let summary = "Prove the program free of deadlock and of overlapping buffers";
+  let description = [{
+    Runs after `--exec-allocate`, and changes nothing.
+    Example: test/passes/check/refused.mlir.
+  }];
+}
+
+def EmitPass : Oslo_Pass<"exec-emit"> {
+  let summary = "Compile the kernels and write the planned binary";
+  let description = [{ Runs after `--exec-check`. }];
+  let options = [
+    Option<"output", "output", "std::string", "", "the binary to write">
+  ];
+}
