@@ -3,6 +3,7 @@
 #ifndef OSLO_RUNTIME_CPU_ATTENTION_H
 #define OSLO_RUNTIME_CPU_ATTENTION_H
 
+#include "runtime/cpu/Isa.h"
 #include "runtime/cpu/ThreadPool.h"
 #include "runtime/program/Program.h"
 
@@ -18,7 +19,7 @@ using AttentionFn = std::function<void(std::span<void *const> buffers)>;
 /// Makes every choice for `shape`, and reserves its scratch in `pool`, which
 /// must outlive the result. Throws `Error` if the shape is not supported.
 AttentionFn prepareAttention(const program::AttentionShape &shape,
-                             ThreadPool &pool);
+                             ThreadPool &pool, Isa isa = hostIsa());
 
 } // namespace oslo::runtime::cpu
 

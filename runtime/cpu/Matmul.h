@@ -3,6 +3,7 @@
 #ifndef OSLO_RUNTIME_CPU_MATMUL_H
 #define OSLO_RUNTIME_CPU_MATMUL_H
 
+#include "runtime/cpu/Isa.h"
 #include "runtime/cpu/ThreadPool.h"
 #include "runtime/program/Program.h"
 
@@ -15,7 +16,8 @@ using MatmulFn = std::function<void(const void *a, const void *b, void *c)>;
 
 /// Makes every choice for `shape`, and reserves its scratch in `pool`, which
 /// must outlive the result. Throws `Error` if the shape is not supported.
-MatmulFn prepareMatmul(const program::MatmulShape &shape, ThreadPool &pool);
+MatmulFn prepareMatmul(const program::MatmulShape &shape, ThreadPool &pool,
+                       Isa isa = hostIsa());
 
 } // namespace oslo::runtime::cpu
 

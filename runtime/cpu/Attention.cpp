@@ -1,0 +1,98 @@
+//===- Attention.cpp - Tiled attention on the CPU -------------------------===//
+
+#include "runtime/cpu/Attention.h"
+
+#include "runtime/Error.h"
+#include "runtime/cpu/AttentionKernel.h"
+
+#include <algorithm>
+
+namespace oslo::runtime::cpu {
+namespace {
+
+using program::AttentionShape;
+
+/// How every head is cut. Under `causal`, late rows and early keys are the most
+/// work, and their tasks come first so that threads finish together.
+std::vector<AttentionTask> cutHead(const AttentionShape &shape, bool whole) {
+  constexpr int64_t kTaskKeys = 4 * kAttentionBlockKeys;
+  int64_t rows = shape.queries * shape.group;
+  AttentionTask all{.sample = 0,
+                    .head = 0,
+                    .rowBegin = 0,
+                    .rowEnd = rows,
+                    .keyBegin = 0,
+                    .keyEnd = shape.keys,
+                    .queryGrads = whole,
+                    .keyGrads = whole};
+  if (whole)
+    return {all};
+  std::vector<AttentionTask> tasks;
+  for (int64_t key = 0; shape.backward && key < shape.keys; key += kTaskKeys) {
+    AttentionTask &task = tasks.emplace_back(all);
+    task.keyBegin = key;
+    task.keyEnd = std::min(key + kTaskKeys, shape.keys);
+    task.keyGrads = true;
+    if (shape.causal)
+      task.rowBegin =
+          key * shape.group / kAttentionBlockRows * kAttentionBlockRows;
+  }
+  for (int64_t block = ceilDiv(rows, kAttentionBlockRows); block-- > 0;) {
+    AttentionTask &task = tasks.emplace_back(all);
+    task.rowBegin = block * kAttentionBlockRows;
+    task.rowEnd = std::min(task.rowBegin + kAttentionBlockRows, rows);
+    task.queryGrads = shape.backward;
+  }
+  return tasks;
+}
+
+/// The backward pass of a whole head takes five products. Cut into tasks that
+/// share no sums it takes seven, but any number of threads can help.
+bool prefersWholeHeads(const AttentionShape &shape, int64_t threads) {
+  constexpr int64_t kMostKeyElements = 1 << 20; // Bounds the scratch.
+  int64_t heads = shape.batch * shape.heads;
+  return shape.backward && shape.keys * shape.depth <= kMostKeyElements &&
+         5 * roundUp(heads, threads) <= 7 * heads;
+}
+
+void checkShape(const AttentionShape &shape) {
+  if (shape.type != program::DType::F32 && shape.type != program::DType::BF16)
+    throw Error("attention on the CPU must be in f32 or bf16; build with "
+                "--dtype f32 or --dtype bf16");
+  if (int64_t size = std::min({shape.batch, shape.queries, shape.keys,
+                               shape.heads, shape.group, shape.depth});
+      size < 0)
+    throw Error("attention has a dimension of " + std::to_string(size) +
+                ", but none may be negative; build the program again");
+  if (!(shape.dropout >= 0 && shape.dropout < 1))
+    throw Error("attention has a dropout of " + std::to_string(shape.dropout) +
+                ", but it must be at least 0 and below 1");
+}
+
+} // namespace
+
+AttentionFn prepareAttention(const AttentionShape &shape, ThreadPool &pool,
+                             Isa isa) {
+  checkShape(shape);
+  AttentionKernel kernel =
+      withIsaTag(isa, [](auto tag) { return attentionKernel(tag); });
+  std::vector<AttentionTask> parts =
+      cutHead(shape, prefersWholeHeads(shape, pool.size()));
+  for (const AttentionTask &part : parts)
+    pool.reserveScratch(kernel.scratchBytes(shape, part.gradKeys()));
+
+  auto perHead = static_cast<int64_t>(parts.size());
+  return [=, &pool](std::span<void *const> buffers) {
+    auto runRange = [&](int64_t begin, int64_t end, unsigned thread) {
+      for (int64_t index = begin; index < end; ++index) {
+        AttentionTask task = parts[index % perHead];
+        task.sample = index / perHead / shape.heads;
+        task.head = index / perHead % shape.heads;
+        kernel.run(shape, buffers.data(), task, pool.scratch(thread));
+      }
+    };
+    pool.parallelFor(shape.batch * shape.heads * perHead, runRange);
+  };
+}
+
+} // namespace oslo::runtime::cpu

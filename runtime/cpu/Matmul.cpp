@@ -1,0 +1,110 @@
+//===- Matmul.cpp - Matrix products on the CPU ----------------------------===//
+
+#include "runtime/cpu/Matmul.h"
+
+#include "runtime/Error.h"
+#include "runtime/cpu/MatmulKernel.h"
+
+#include <algorithm>
+#include <cstring>
+#include <limits>
+
+namespace oslo::runtime::cpu {
+namespace {
+
+using program::DType;
+using program::MatmulShape;
+
+/// The size of a task, apart from those at the result's edges.
+struct Tiling {
+  int64_t rows, columns;
+};
+
+/// Picks the tiling whose last task ends first. Every task packs its own
+/// operands, so large square ones waste the least.
+Tiling chooseTiling(const MatmulShape &shape, int64_t threads) {
+  // Whole register tiles of every `Isa`.
+  constexpr int64_t kRowUnit = 12, kColumnUnit = 32;
+  // Bounds the scratch.
+  constexpr int64_t kLongestSide = 768;
+  // In multiply-adds: packing one element, and handing out one task.
+  constexpr double kPackCost = 12, kTaskCost = 20'000;
+
+  Tiling best{};
+  double bestCost = std::numeric_limits<double>::infinity();
+  for (int64_t i = kRowUnit; i <= kLongestSide; i += kRowUnit) {
+    for (int64_t j = kColumnUnit; j <= kLongestSide; j += kColumnUnit) {
+      int64_t rows = std::min(i, shape.m), columns = std::min(j, shape.n);
+      int64_t tasks =
+          shape.batch * ceilDiv(shape.m, rows) * ceilDiv(shape.n, columns);
+      double work = double(rows * columns) + kPackCost * double(rows + columns);
+      double cost = double(ceilDiv(tasks, threads)) * work * double(shape.k) +
+                    double(tasks) * kTaskCost;
+      if (cost < bestCost) {
+        best = {rows, columns};
+        bestCost = cost;
+      }
+    }
+  }
+  return best;
+}
+
+MatmulTask taskAt(const MatmulShape &shape, Tiling tiling, int64_t index,
+                  const void *a, const void *b, void *c) {
+  int64_t down = ceilDiv(shape.m, tiling.rows);
+  int64_t across = ceilDiv(shape.n, tiling.columns);
+  int64_t matrix = index / across / down;
+  int64_t row = index / across % down * tiling.rows;
+  int64_t column = index % across * tiling.columns;
+  int64_t aOffset =
+      matrix * shape.m * shape.k + row * (shape.transposeA ? 1 : shape.k);
+  int64_t bOffset =
+      matrix * shape.k * shape.n + column * (shape.transposeB ? shape.k : 1);
+  int64_t cOffset = (matrix * shape.m + row) * shape.n + column;
+  uint64_t operandWidth = byteWidth(shape.operandType);
+  return {static_cast<const std::byte *>(a) + aOffset * operandWidth,
+          static_cast<const std::byte *>(b) + bOffset * operandWidth,
+          static_cast<std::byte *>(c) + cOffset * byteWidth(shape.resultType),
+          std::min(tiling.rows, shape.m - row),
+          std::min(tiling.columns, shape.n - column)};
+}
+
+void checkShape(const MatmulShape &shape) {
+  for (DType type : {shape.operandType, shape.resultType})
+    if (type != DType::F32 && type != DType::BF16)
+      throw Error("a matrix product on the CPU must be in f32 or bf16; build "
+                  "with --dtype f32 or --dtype bf16");
+  if (int64_t size = std::min({shape.batch, shape.m, shape.n, shape.k});
+      size < 0)
+    throw Error("a matrix product has a dimension of " + std::to_string(size) +
+                ", but none may be negative; build the program again");
+}
+
+} // namespace
+
+MatmulFn prepareMatmul(const MatmulShape &shape, ThreadPool &pool, Isa isa) {
+  checkShape(shape);
+  if (int64_t results = shape.batch * shape.m * shape.n;
+      results == 0 || shape.k == 0) {
+    size_t bytes = shape.accumulate ? 0 : results * byteWidth(shape.resultType);
+    return [bytes](const void *, const void *, void *c) {
+      std::fill_n(static_cast<std::byte *>(c), bytes, std::byte{0});
+    };
+  }
+
+  Tiling tiling = chooseTiling(shape, pool.size());
+  MatmulKernel kernel = withIsaTag(isa, [&](auto tag) {
+    return packedKernel(tag, shape, tiling.rows, tiling.columns);
+  });
+  pool.reserveScratch(kernel.scratchBytes);
+  int64_t tasks = shape.batch * ceilDiv(shape.m, tiling.rows) *
+                  ceilDiv(shape.n, tiling.columns);
+  return [=, &pool](const void *a, const void *b, void *c) {
+    pool.parallelFor(tasks, [&](int64_t begin, int64_t end, unsigned thread) {
+      for (int64_t index = begin; index < end; ++index)
+        kernel.run(taskAt(shape, tiling, index, a, b, c), pool.scratch(thread));
+    });
+  };
+}
+
+} // namespace oslo::runtime::cpu

@@ -1,0 +1,7 @@
+oslo_unit_test(CpuLibraryTest
+  AttentionTest.cpp
+  MatmulTest.cpp
+  ThreadPoolTest.cpp
+  LINKS OsloCpuLibrary)
+# The references are plain loops, and slow without it.
+target_compile_options(CpuLibraryTest PRIVATE -O1)

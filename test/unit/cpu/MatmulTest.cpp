@@ -1,0 +1,128 @@
+//===- MatmulTest.cpp - CPU matrix products against plain loops -----------===//
+
+#include "runtime/cpu/Matmul.h"
+
+#include "runtime/Error.h"
+#include "test/unit/cpu/Tensor.h"
+
+namespace oslo::runtime::cpu {
+namespace {
+
+using program::DType;
+using program::MatmulShape;
+
+struct Operands {
+  explicit Operands(const MatmulShape &shape,
+                    std::mt19937 random = std::mt19937(1))
+      : a(shape.operandType, shape.batch * shape.m * shape.k, random),
+        b(shape.operandType, shape.batch * shape.k * shape.n, random),
+        c(shape.resultType, shape.batch * shape.m * shape.n, random) {}
+
+  void multiply(const MatmulShape &shape, unsigned threads, Isa isa) {
+    ThreadPool pool(threads);
+    prepareMatmul(shape, pool, isa)(a.data(), b.data(), c.data());
+  }
+
+  Tensor a, b, c;
+};
+
+std::vector<double> reference(const MatmulShape &shape, const Operands &x) {
+  int64_t m = shape.m, n = shape.n, depth = shape.k;
+  std::vector<double> result(x.c.size());
+  for (int64_t at = 0; at < x.c.size(); ++at) {
+    int64_t matrix = at / n / m, i = at / n % m, j = at % n;
+    result[at] = shape.accumulate ? x.c[at] : 0;
+    for (int64_t k = 0; k < depth; ++k)
+      result[at] += x.a[matrix * m * depth +
+                        (shape.transposeA ? k * m + i : i * depth + k)] *
+                    x.b[matrix * n * depth +
+                        (shape.transposeB ? j * depth + k : k * n + j)];
+  }
+  return result;
+}
+
+class Matmul : public IsaTest {
+protected:
+  /// Tries every transposition, with and without accumulation.
+  static void check(MatmulShape shape) {
+    for (int flags = 0; flags < 8; ++flags) {
+      shape.transposeA = flags & 1;
+      shape.transposeB = flags & 2;
+      shape.accumulate = flags & 4;
+      Operands x(shape);
+      std::vector<double> expected = reference(shape, x);
+      for (int64_t at = 0; !shape.accumulate && at < x.c.size(); ++at)
+        x.c.set(at, NAN);
+      x.multiply(shape, /*threads=*/1 + flags % 3, GetParam());
+      EXPECT_TRUE(x.c.isNear(expected, 1e-7 * double(shape.k + 1)))
+          << shape.batch << " x " << shape.m << " x " << shape.n << " x "
+          << shape.k << ", flags " << flags;
+    }
+  }
+
+  static void checkSizes(DType operandType, DType resultType) {
+    for (auto [batch, m, n, k] : {std::array<int64_t, 4>{1, 1, 1, 1},
+                                  {3, 7, 5, 3},
+                                  {1, 24, 64, 32},
+                                  {2, 20, 33, 601},
+                                  {1, 131, 229, 19},
+                                  {1, 1, 1601, 9},
+                                  {1, 1601, 2, 9},
+                                  {2, 3, 4, 0},
+                                  {1, 0, 4, 4}})
+      check({.batch = batch,
+             .m = m,
+             .n = n,
+             .k = k,
+             .operandType = operandType,
+             .resultType = resultType});
+  }
+};
+
+TEST_P(Matmul, F32) { checkSizes(DType::F32, DType::F32); }
+TEST_P(Matmul, Bf16) { checkSizes(DType::BF16, DType::BF16); }
+TEST_P(Matmul, Bf16IntoF32) { checkSizes(DType::BF16, DType::F32); }
+TEST_P(Matmul, F32IntoBf16) { checkSizes(DType::F32, DType::BF16); }
+
+TEST_P(Matmul, GivesTheSameBitsOnAnyNumberOfThreads) {
+  MatmulShape shape{.m = 203, .n = 177, .k = 700, .accumulate = true};
+  Operands one(shape), many(shape);
+  one.multiply(shape, /*threads=*/1, GetParam());
+  many.multiply(shape, /*threads=*/7, GetParam());
+  EXPECT_TRUE(one.c == many.c);
+}
+
+TEST_P(Matmul, KeepsNaNInItsRow) {
+  MatmulShape shape{.m = 2,
+                    .n = 1,
+                    .k = 3,
+                    .operandType = DType::BF16,
+                    .resultType = DType::BF16};
+  Operands x(shape);
+  x.a.set(3, NAN);
+  x.multiply(shape, /*threads=*/1, GetParam());
+  EXPECT_FALSE(std::isnan(x.c[0]));
+  EXPECT_TRUE(std::isnan(x.c[1]));
+}
+
+INSTANTIATE_TEST_SUITE_P(Cpu, Matmul, IsaTest::all(), IsaTest::name);
+
+TEST(MatmulShape, HasBoundedScratch) {
+  ThreadPool pool(1);
+  prepareMatmul({.m = 65536,
+                 .n = 131072,
+                 .k = 8192,
+                 .operandType = DType::BF16,
+                 .resultType = DType::BF16},
+                pool);
+  EXPECT_LE(pool.scratchBytes(), 8U << 20);
+}
+
+TEST(MatmulShape, IsChecked) {
+  ThreadPool pool(1);
+  EXPECT_THROW(prepareMatmul({.operandType = DType::I32}, pool), Error);
+  EXPECT_THROW(prepareMatmul({.m = -1}, pool), Error);
+}
+
+} // namespace
+} // namespace oslo::runtime::cpu
