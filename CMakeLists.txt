@@ -63,6 +63,7 @@ endfunction()
 
 add_subdirectory(dialects)
 add_subdirectory(passes)
+add_subdirectory(tools)
 
 enable_testing()
 add_subdirectory(test)

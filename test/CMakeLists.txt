@@ -1,1 +1,6 @@
 add_subdirectory(unit)
+
+find_program(OSLO_LIT lit HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
+configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
+add_test(NAME lit COMMAND ${OSLO_LIT} -sv --no-progress-bar --show-unsupported
+                          ${CMAKE_CURRENT_BINARY_DIR})

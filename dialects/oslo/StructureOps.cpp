@@ -1,0 +1,186 @@
+//===- StructureOps.cpp - Verifiers of models, segments and calls ---------===//
+
+#include "dialects/oslo/Segment.h"
+
+#include "llvm/ADT/StringSet.h"
+
+using namespace mlir;
+using namespace oslo;
+
+static LogicalResult verifyLayout(Operation *op, LayoutAttr layout, Type type) {
+  if (layout &&
+      std::ssize(layout.getSplits()) != cast<ShapedType>(type).getRank())
+    return op->emitOpError() << "has a layout of " << layout.getSplits().size()
+                             << " dimensions for " << type;
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// ModelOp
+//===----------------------------------------------------------------------===//
+
+int64_t ModelOp::getBatchSize() {
+  return getTensorType(getBody()->back().getOperand(0)).getDimSize(0);
+}
+
+static LogicalResult verifyMember(Operation &op, Form form) {
+  if (isa<InputOp, ParameterOp>(op))
+    return success();
+  if (form == Form::Model) {
+    if (!isa<DifferentiableOp, RandomKeysOp>(op) ||
+        getTiedOperand(op.getOpResult(0)))
+      return op.emitOpError("is not for a model, which holds primitives and "
+                            "composite ops, with no 'into'");
+    return success();
+  }
+  auto call = dyn_cast<CallOp>(op);
+  if (!call)
+    return op.emitOpError("is in a segmented model, outside its segments");
+  if (form < Form::Planned)
+    return success();
+  PlanOp plan = getPlan(op.getParentOfType<ModuleOp>());
+  PlacementAttr placement = call.getPlacementAttr();
+  if (!plan || !placement)
+    return op.emitOpError(
+        "is in a planned model, but has no plan or placement");
+  if (placement.getStage() < 0 ||
+      placement.getStage() >= plan.getMesh().getPp())
+    return op.emitOpError() << "is on stage " << placement.getStage() << " of "
+                            << plan.getMesh().getPp();
+  return success();
+}
+
+LogicalResult ModelOp::verifyRegions() {
+  if (getVersion() != kVersion)
+    return emitOpError() << "has version " << getVersion()
+                         << ", but this release reads version " << kVersion;
+  if (getBody()->getNumArguments() != 0 || !isa<LossOp>(getBody()->back()))
+    return emitOpError("must have no arguments, and end in an oslo.loss");
+
+  llvm::StringSet<> names;
+  for (Operation &op : getBody()->without_terminator()) {
+    if (failed(verifyMember(op, getForm(*this))))
+      return failure();
+    if (isa<InputOp, ParameterOp>(op)) {
+      auto name = op.getAttrOfType<StringAttr>("name");
+      if (!names.insert(name).second)
+        return op.emitOpError() << "repeats the name " << name;
+    }
+    if (auto input = dyn_cast<InputOp>(op);
+        input && input.getType().getDimSize(0) != getBatchSize())
+      return op.emitOpError()
+             << "has " << input.getType().getDimSize(0)
+             << " samples, but the loss has " << getBatchSize();
+  }
+  if (getOps<InputOp>().empty() || getOps<ParameterOp>().empty())
+    return emitOpError("needs at least one input and one parameter");
+  return success();
+}
+
+LogicalResult InputOp::verify() {
+  if (getType().getRank() == 0)
+    return emitOpError("is a scalar, wanted the samples along dimension 0");
+  if (getLimit() && isFloatTensor(getResult()))
+    return emitOpError("has a limit, which only integers can have");
+  return verifyLayout(*this, getLayoutAttr(), getType());
+}
+
+LogicalResult ParameterOp::verify() {
+  if (std::optional<ArrayRef<int64_t>> stored = getStored()) {
+    double elements = 1;
+    for (int64_t extent : *stored)
+      elements *= static_cast<double>(std::max<int64_t>(extent, 0));
+    if (elements != static_cast<double>(getType().getNumElements()))
+      return emitOpError() << "is stored as [" << *stored << "], but has "
+                           << getType().getNumElements() << " elements";
+  }
+  return verifyLayout(*this, getLayoutAttr(), getType());
+}
+
+LogicalResult LossOp::verify() {
+  ArrayRef<int64_t> shape = getTerms().getType().getShape();
+  if (shape.empty())
+    return emitOpError("has a scalar, wanted terms with the samples first");
+  if (getWeights() && getWeights().getType().getShape() != shape)
+    return emitOpError() << "has weights of " << getWeights().getType()
+                         << " for terms of " << getTerms().getType();
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// SegmentOp and CallOp
+//===----------------------------------------------------------------------===//
+
+LogicalResult SegmentOp::verifyRegions() {
+  for (Operation &op : *getBody()) {
+    auto function = dyn_cast<func::FuncOp>(op);
+    if (!function || !function.getBody().hasOneBlock())
+      return op.emitOpError(
+          "is in a segment, which holds only functions of one block");
+    if (getArguments(function).size() != function.getNumArguments() ||
+        getResults(function).size() != function.getNumResults())
+      return op.emitOpError("has an argument or result with no oslo.port");
+    for (Operation &inner : function.front().without_terminator())
+      if (!isa<CostedOp, ExpandableOp>(inner))
+        return inner.emitOpError(
+            "is in a segment, which holds only tensor ops");
+  }
+  return success();
+}
+
+LogicalResult CallOp::verify() {
+  for (OpResult result : getResults())
+    if (!result.hasOneUse())
+      return emitOpError() << "has " << result.getNumUses()
+                           << " uses of result " << result.getResultNumber()
+                           << ", wanted 1";
+  return success();
+}
+
+static LogicalResult verifyPort(CallOp call, const Port &port, PlanOp plan) {
+  bool isOperand = llvm::is_contained(
+      {PortKind::Operand, PortKind::OperandGrad, PortKind::ParameterGrad},
+      port.kind);
+  if (!isOperand && port.kind != PortKind::Result &&
+      port.kind != PortKind::ResultGrad)
+    return success();
+  ValueRange values =
+      isOperand ? ValueRange(call.getInputs()) : ValueRange(call.getResults());
+  auto describe = [&] {
+    return call.emitOpError() << "meets port " << stringifyPortKind(port.kind)
+                              << " " << port.index << " of its segment";
+  };
+  if (port.index >= values.size())
+    return describe() << ", but has only " << values.size();
+
+  RankedTensorType wanted = getTensorType(values[port.index]);
+  if (failed(verifyLayout(call, port.layout, wanted)))
+    return failure();
+  if (port.layout && plan)
+    wanted = port.layout.getLocalType(wanted, plan.getMesh());
+  if (port.kind == PortKind::ParameterGrad)
+    wanted = wanted.clone(Float32Type::get(call.getContext()));
+  if (port.value.getType() != wanted)
+    return describe() << ", which is " << port.value.getType() << ", wanted "
+                      << wanted;
+  return success();
+}
+
+LogicalResult CallOp::verifySymbolUses(SymbolTableCollection &tables) {
+  auto module = (*this)->getParentOfType<ModuleOp>();
+  auto segment = tables.lookupSymbolIn<SegmentOp>(module, getCalleeAttr());
+  if (!segment)
+    return emitOpError() << "calls " << getCalleeAttr()
+                         << ", which is no segment";
+  bool isSplit = getForm(getParentOp()) == Form::Split;
+  if (!isSplit && !getFunction(segment, Phase::Graph))
+    return emitOpError() << "calls " << getCalleeAttr()
+                         << ", which has no @graph";
+  PlanOp plan = getPlan(module);
+  for (func::FuncOp function : segment.getOps<func::FuncOp>())
+    for (const Port &port :
+         llvm::concat<Port>(getArguments(function), oslo::getResults(function)))
+      if (failed(verifyPort(*this, port, plan)))
+        return failure();
+  return success();
+}

@@ -1,0 +1,4 @@
+add_executable(oslo-opt oslo-opt.cpp)
+target_link_libraries(oslo-opt PRIVATE
+  OsloDialect
+)

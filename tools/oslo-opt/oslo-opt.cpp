@@ -1,0 +1,14 @@
+//===- oslo-opt.cpp - Runs Oslo's passes on a file of IR ------------------===//
+
+#include "dialects/oslo/OsloAttrs.h"
+#include "passes/Passes.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Tools/mlir-opt/MlirOptMain.h"
+
+int main(int argc, char **argv) {
+  mlir::DialectRegistry registry;
+  registry.insert<oslo::OsloDialect, mlir::func::FuncDialect>();
+  return mlir::asMainReturnCode(
+      mlir::MlirOptMain(argc, argv, "Oslo's pass driver\n", registry));
+}
