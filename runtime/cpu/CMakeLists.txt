@@ -19,3 +19,17 @@ endfunction()
 oslo_cpu_kernels(Baseline)
 oslo_cpu_kernels(Avx2 -mavx2 -mfma)
 oslo_cpu_kernels(Avx512 -mavx512f -mfma)
+
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI REQUIRED COMPONENTS CXX)
+
+oslo_runtime_library(OsloCpuBackend
+  CpuBackend.cpp CpuDevice.cpp MpiCommunicator.cpp MpiLink.cpp Pages.cpp
+  Reduce.cpp
+  LINKS OsloCpuLibrary OsloProgram)
+target_link_libraries(OsloCpuBackend PRIVATE MPI::MPI_CXX)
+target_compile_definitions(OsloCpuBackend PRIVATE
+  OSLO_MPIRUN="${MPIEXEC_EXECUTABLE}")
+
+add_executable(oslo-runtime-cpu Main.cpp)
+target_link_libraries(oslo-runtime-cpu PRIVATE OsloCpuBackend OsloTrainer)

@@ -25,10 +25,10 @@ inline constexpr const char *kSizeVariable = "OSLO_SIZE";
 inline constexpr const char *kRendezvousVariable = "OSLO_RENDEZVOUS";
 
 /// Recognises ranks started by `launchLocalRanks`, mpirun, torchrun and srun.
-/// Those of an outside launcher meet in a new folder under `sharedFolder`,
-/// which the caller makes. Nothing if this process is no rank.
-std::optional<Placement>
-placementFromEnvironment(const std::filesystem::path &sharedFolder);
+/// Under an outside launcher `rendezvous` is only a name, for the caller to
+/// make in a shared folder. Nothing unless this process is one of several
+/// ranks.
+std::optional<Placement> placementFromEnvironment();
 
 } // namespace oslo::runtime
 

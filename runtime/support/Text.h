@@ -5,7 +5,9 @@
 
 #include "runtime/Error.h"
 
+#include <charconv>
 #include <cstdint>
+#include <optional>
 #include <sstream>
 #include <string>
 #include <vector>
@@ -21,6 +23,15 @@ template <typename... Parts> std::string concat(const Parts &...parts) {
 
 template <typename... Parts> [[noreturn]] void fail(const Parts &...parts) {
   throw Error(concat(parts...));
+}
+
+/// Nothing unless all of `text` is one number that `T` can hold.
+template <typename T> std::optional<T> parseNumber(std::string_view text) {
+  T number{};
+  const char *end = text.data() + text.size();
+  auto [stop, error] = std::from_chars(text.data(), end, number);
+  return error == std::errc() && stop == end ? std::optional(number)
+                                             : std::nullopt;
 }
 
 /// The lower-case description of an `errno` value.

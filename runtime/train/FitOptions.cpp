@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <iomanip>
 #include <limits>
 
@@ -21,23 +20,15 @@ struct Value {
     throw UsageError(concat(flag, " needs ", wanted, ", but got '", text, "'"));
   }
 
-  template <typename T> std::optional<T> parse() const {
-    T number{};
-    const char *end = text.data() + text.size();
-    auto [stop, error] = std::from_chars(text.data(), end, number);
-    return error == std::errc() && stop == end ? std::optional(number)
-                                               : std::nullopt;
-  }
-
   int64_t integer(int64_t least) const {
-    auto number = parse<int64_t>();
+    auto number = parseNumber<int64_t>(text);
     if (!number || *number < least)
       reject(concat("a whole number of ", least, " or more"));
     return *number;
   }
 
   double real() const {
-    auto number = parse<double>();
+    auto number = parseNumber<double>(text);
     if (!number ||
         !(*number >= 0 && *number <= std::numeric_limits<float>::max()))
       reject("a finite number of 0 or more");

@@ -1,0 +1,24 @@
+//===- CpuBackend.h - Ranks on CPUs, joined by MPI --------------*- C++ -*-===//
+
+#ifndef OSLO_RUNTIME_CPU_CPUBACKEND_H
+#define OSLO_RUNTIME_CPU_CPUBACKEND_H
+
+#include "runtime/Backend.h"
+
+namespace oslo::runtime::cpu {
+
+class CpuBackend final : public Backend {
+public:
+  void checkMachine(const program::Program &program, int localRanks) override;
+  std::vector<std::string>
+  launchPrefix(int ranks, const std::filesystem::path &scratch) override;
+  std::unique_ptr<Device> makeDevice(const program::Program &program,
+                                     const Placement &placement) override;
+  std::unique_ptr<Communicator>
+  makeCommunicator(const program::Program &program, const Placement &placement,
+                   Device &device) override;
+};
+
+} // namespace oslo::runtime::cpu
+
+#endif // OSLO_RUNTIME_CPU_CPUBACKEND_H

@@ -1,0 +1,116 @@
+//===- CpuDevice.cpp - A rank that computes on the CPU --------------------===//
+
+#include "runtime/cpu/CpuDevice.h"
+
+#include "runtime/cpu/Attention.h"
+#include "runtime/cpu/Matmul.h"
+#include "runtime/cpu/Pages.h"
+#include "runtime/program/Walk.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace oslo::runtime::cpu {
+namespace {
+
+using namespace program;
+
+class CpuDevice final : public Device {
+public:
+  CpuDevice(const Program &program, const Stage &stage, unsigned threads)
+      : code(program.code), pool(threads),
+        arenaPages(stage.arenaBytes, "the arena"),
+        hostPages(stage.hostPoolBytes, "swapped tensors"),
+        image(code.cpuImage.size(), "the kernels") {
+    std::ranges::copy(std::as_bytes(std::span(code.cpuImage)), image.data());
+    image.makeExecutable();
+    forEachInstruction<Matmul>(program, stage, [&](const Matmul &op) {
+      if (!matmuls.contains(op.shape))
+        matmuls[op.shape] = prepareMatmul(op.shape, pool);
+    });
+    forEachInstruction<Attention>(program, stage, [&](const Attention &op) {
+      if (!attentions.contains(op.shape))
+        attentions[op.shape] = prepareAttention(op.shape, pool);
+    });
+  }
+
+  std::byte *arena() override { return arenaPages.data(); }
+  std::byte *hostPool() override { return hostPages.data(); }
+  uint64_t peakBytes() override {
+    return peak = std::max(peak, arenaPages.residentBytes());
+  }
+
+  void launch(uint32_t index, std::span<void *const> buffers,
+              const Settings &settings) override {
+    const Kernel &kernel = code.kernels[index];
+    auto function =
+        reinterpret_cast<CpuKernelFn>(image.data() + kernel.entryOffset);
+    pool.parallelFor(kernel.tasks, [&](int64_t begin, int64_t end, unsigned) {
+      function(buffers.data(), settings.data(), begin, end);
+    });
+  }
+
+  void matmul(const MatmulShape &shape, const void *a, const void *b,
+              void *c) override {
+    matmuls.at(shape)(a, b, c);
+  }
+
+  void attention(const AttentionShape &shape,
+                 std::span<void *const> buffers) override {
+    attentions.at(shape)(buffers);
+  }
+
+  void zero(void *buffer, uint64_t bytes) override {
+    inParallel(bytes, [&](uint64_t offset, uint64_t length) {
+      std::memset(static_cast<std::byte *>(buffer) + offset, 0, length);
+    });
+  }
+
+  void startCopy(void *destination, const void *source, uint64_t bytes,
+                 bool toHost, uint32_t event) override {
+    copy(destination, source, bytes);
+  }
+  void await(uint32_t event) override {}
+  void upload(void *destination, const void *source, uint64_t bytes) override {
+    copy(destination, source, bytes);
+  }
+  void download(void *destination, const void *source,
+                uint64_t bytes) override {
+    copy(destination, source, bytes);
+  }
+
+private:
+  /// Calls `body(offset, length)` on ranges that cover `bytes`.
+  template <typename Body> void inParallel(uint64_t bytes, const Body &body) {
+    constexpr uint64_t kTaskBytes = uint64_t{256} << 10;
+    pool.parallelFor(
+        static_cast<int64_t>((bytes + kTaskBytes - 1) / kTaskBytes),
+        [&](int64_t begin, int64_t end, unsigned) {
+          body(begin * kTaskBytes,
+               std::min(bytes, end * kTaskBytes) - begin * kTaskBytes);
+        });
+  }
+
+  void copy(void *destination, const void *source, uint64_t bytes) {
+    inParallel(bytes, [&](uint64_t offset, uint64_t length) {
+      std::memcpy(static_cast<std::byte *>(destination) + offset,
+                  static_cast<const std::byte *>(source) + offset, length);
+    });
+  }
+
+  const Code &code;
+  ThreadPool pool;
+  Pages arenaPages, hostPages, image;
+  std::map<MatmulShape, MatmulFn> matmuls;
+  std::map<AttentionShape, AttentionFn> attentions;
+  uint64_t peak = 0;
+};
+
+} // namespace
+
+std::unique_ptr<Device> makeCpuDevice(const Program &program,
+                                      const Stage &stage, unsigned threads) {
+  return std::make_unique<CpuDevice>(program, stage, threads);
+}
+
+} // namespace oslo::runtime::cpu

@@ -1,0 +1,9 @@
+//===- Main.cpp - The runtime executable for CPU ranks --------------------===//
+
+#include "runtime/train/Main.h"
+#include "runtime/cpu/CpuBackend.h"
+
+int main(int argc, char **argv) {
+  oslo::runtime::cpu::CpuBackend backend;
+  return oslo::runtime::trainerMain(argc, argv, backend);
+}

@@ -1,0 +1,39 @@
+//===- MpiLink.h - Messages between CPU ranks -------------------*- C++ -*-===//
+
+#ifndef OSLO_RUNTIME_CPU_MPILINK_H
+#define OSLO_RUNTIME_CPU_MPILINK_H
+
+#include "runtime/launch/Placement.h"
+
+#include <cstddef>
+#include <memory>
+#include <span>
+
+namespace oslo::runtime::cpu {
+
+/// All that the runtime uses of MPI. It starts MPI on construction and ends it
+/// on destruction, which waits for every rank; a process can do so only once.
+/// Messages between two ranks match in order, and may have any size.
+class MpiLink {
+public:
+  /// With `sharesCores`, a rank that has waited long sleeps between polls.
+  MpiLink(const Placement &placement, bool sharesCores);
+  ~MpiLink();
+
+  /// These return at once; the buffer is in use until `finish` returns.
+  void send(int rank, std::span<const std::byte> bytes);
+  void receive(int rank, std::span<std::byte> bytes);
+  void joinBarrier();
+
+  /// Blocks until everything that was posted has ended.
+  void finish();
+
+private:
+  struct Requests;
+  std::unique_ptr<Requests> requests;
+  bool sharesCores;
+};
+
+} // namespace oslo::runtime::cpu
+
+#endif // OSLO_RUNTIME_CPU_MPILINK_H

@@ -1,0 +1,3 @@
+oslo_runtime_library(OsloLaunch
+  Launcher.cpp Placement.cpp Processes.cpp Terminal.cpp
+  LINKS OsloSupport)

@@ -1,0 +1,32 @@
+//===- Walk.h - Visiting the instructions of a stage ------------*- C++ -*-===//
+
+#ifndef OSLO_RUNTIME_PROGRAM_WALK_H
+#define OSLO_RUNTIME_PROGRAM_WALK_H
+
+#include "runtime/program/Program.h"
+
+namespace oslo::program {
+
+/// Calls `visit` once on each instruction of kind `T` that `stage` can reach,
+/// however often its routine is called.
+template <typename T, typename Visit>
+void forEachInstruction(const Program &program, const Stage &stage,
+                        Visit visit) {
+  std::vector<bool> reached(program.routines.size());
+  std::vector<const Routine *> routines{&stage.step};
+  for (size_t next = 0; next < routines.size(); ++next) {
+    for (const Instruction &instruction : routines[next]->body) {
+      if (const auto *match = std::get_if<T>(&instruction))
+        visit(*match);
+      const auto *call = std::get_if<Call>(&instruction);
+      if (call && !reached.at(call->routine)) {
+        reached[call->routine] = true;
+        routines.push_back(&program.routines[call->routine]);
+      }
+    }
+  }
+}
+
+} // namespace oslo::program
+
+#endif // OSLO_RUNTIME_PROGRAM_WALK_H

@@ -1,0 +1,26 @@
+//===- TemporaryFolder.h - A private folder with a scope --------*- C++ -*-===//
+
+#ifndef OSLO_RUNTIME_SUPPORT_TEMPORARYFOLDER_H
+#define OSLO_RUNTIME_SUPPORT_TEMPORARYFOLDER_H
+
+#include <filesystem>
+
+namespace oslo::runtime {
+
+/// Made under $TMPDIR for this user alone, and removed with all it holds.
+class TemporaryFolder {
+public:
+  TemporaryFolder();
+  TemporaryFolder(const TemporaryFolder &) = delete;
+  TemporaryFolder &operator=(const TemporaryFolder &) = delete;
+  ~TemporaryFolder();
+
+  const std::filesystem::path &path() const { return folder; }
+
+private:
+  std::filesystem::path folder;
+};
+
+} // namespace oslo::runtime
+
+#endif // OSLO_RUNTIME_SUPPORT_TEMPORARYFOLDER_H

@@ -1,0 +1,59 @@
+//===- Checkpoint.cpp - Stopping and resuming a run -----------------------===//
+
+#include "runtime/train/Checkpoint.h"
+
+#include "runtime/support/Text.h"
+
+namespace oslo::runtime {
+
+static constexpr const char *kVersionKey = "oslo_checkpoint";
+static constexpr const char *kVersion = "1";
+static constexpr const char *kStepKey = "step";
+
+static std::vector<SavedTensor>
+optimizerTensors(const program::Program &program) {
+  std::vector<SavedTensor> tensors;
+  for (uint32_t parameter = 0; parameter < program.parameters.size();
+       ++parameter) {
+    const program::ParameterSlot *slot = firstSlot(program, parameter);
+    for (size_t i = 0; slot && i < slot->optimizerState.size(); ++i)
+      tensors.push_back(
+          {concat("optimizer/", i, "/", program.parameters[parameter].name),
+           parameter, i});
+  }
+  return tensors;
+}
+
+void saveCheckpoint(const Rank &rank, std::span<const SavedTensor> weights,
+                    int64_t stepsDone, const Metadata &identity,
+                    const std::filesystem::path &path) {
+  std::vector<SavedTensor> tensors = optimizerTensors(rank.program);
+  tensors.insert(tensors.begin(), weights.begin(), weights.end());
+  Metadata metadata = identity;
+  metadata[kVersionKey] = kVersion;
+  metadata[kStepKey] = std::to_string(stepsDone);
+  saveTensors(rank, tensors, metadata, path);
+}
+
+StartingState openCheckpoint(const program::Program &program,
+                             const Metadata &identity,
+                             const std::filesystem::path &path) {
+  Safetensors file = openSafetensors(path);
+  std::optional<int64_t> step = parseNumber<int64_t>(file.metadata[kStepKey]);
+  if (file.metadata[kVersionKey] != kVersion || !step || *step < 0)
+    fail(path, " is not a checkpoint of version ", kVersion);
+  for (const auto &[key, value] : identity)
+    if (file.metadata[key] != value)
+      fail("cannot resume: ", path, " was saved with ", key, " ",
+           file.metadata[key], ", but this run has ", key, " ", value,
+           "; to start a new run from its weights, pass it as --weights");
+
+  StartingState state = stateFromWeights(program, file.tensors, path);
+  state.stepsDone = *step;
+  for (const SavedTensor &moment : optimizerTensors(program))
+    state.parameters[moment.parameter].optimizerState.push_back(findTensor(
+        file.tensors, moment.name, program.parameters[moment.parameter], path));
+  return state;
+}
+
+} // namespace oslo::runtime

@@ -1,0 +1,119 @@
+//===- Executor.cpp - Runs a stage's step ---------------------------------===//
+
+#include "runtime/train/Executor.h"
+
+#include "runtime/program/Walk.h"
+
+#include <algorithm>
+
+namespace oslo::runtime {
+
+using namespace program;
+
+Executor::Executor(const Rank &rank)
+    : rank(rank), hostPool(rank.device.hostPool()),
+      arguments(rank.program.routines.size()) {
+  auto reserveBuffers = [&](const auto &op) {
+    buffers.reserve(op.buffers.size());
+  };
+  forEachInstruction<Launch>(rank.program, rank.stage(), reserveBuffers);
+  forEachInstruction<Attention>(rank.program, rank.stage(), reserveBuffers);
+  forEachInstruction<Transfer>(rank.program, rank.stage(),
+                               [&](const Transfer &transfer) {
+                                 sends.reserve(transfer.sends.size());
+                                 receives.reserve(transfer.receives.size());
+                               });
+  forEachInstruction<Call>(rank.program, rank.stage(), [&](const Call &call) {
+    arguments.at(call.routine).reserve(call.arguments.size());
+  });
+}
+
+void Executor::runStep(const Settings &stepSettings) {
+  settings = stepSettings;
+  std::ranges::copy(rank.coordinates(), settings.begin());
+  run(rank.stage().step, {rank.device.arena(), {}});
+}
+
+void Executor::run(const Routine &routine, const Frame &frame) {
+  for (const Instruction &instruction : routine.body)
+    std::visit([&](const auto &op) { run(op, frame); }, instruction);
+}
+
+void Executor::run(const Launch &launch, const Frame &frame) {
+  rank.device.launch(launch.kernel, resolve(launch.buffers, frame, buffers),
+                     settings);
+}
+
+void Executor::run(const Matmul &matmul, const Frame &frame) {
+  rank.device.matmul(matmul.shape, resolve(matmul.a, frame),
+                     resolve(matmul.b, frame), resolve(matmul.c, frame));
+}
+
+void Executor::run(const Attention &attention, const Frame &frame) {
+  rank.device.attention(attention.shape,
+                        resolve(attention.buffers, frame, buffers));
+}
+
+void Executor::run(const Collective &collective, const Frame &frame) {
+  rank.communicator.collective(collective, resolve(collective.source, frame),
+                               resolve(collective.destination, frame));
+}
+
+void Executor::run(const Transfer &transfer, const Frame &frame) {
+  rank.communicator.transfer(resolve(transfer.sends, frame, sends),
+                             resolve(transfer.receives, frame, receives));
+}
+
+void Executor::run(const Copy &copy, const Frame &frame) {
+  rank.device.startCopy(resolve(copy.destination, frame),
+                        resolve(copy.source, frame), copy.bytes, copy.toHost,
+                        copy.event);
+}
+
+void Executor::run(const Await &await, const Frame &frame) {
+  rank.device.await(await.event);
+}
+
+void Executor::run(const Zero &zero, const Frame &frame) {
+  rank.device.zero(resolve(zero.buffer, frame), zero.bytes);
+}
+
+void Executor::run(const Call &call, const Frame &frame) {
+  Settings callerSettings = settings;
+  if (call.microbatch)
+    settings[static_cast<size_t>(Setting::Microbatch)] = *call.microbatch;
+  if (call.siteBase)
+    settings[static_cast<size_t>(Setting::SiteBase)] = *call.siteBase;
+  run(rank.program.routines[call.routine],
+      {frame.base + call.frameOffset,
+       resolve(call.arguments, frame, arguments[call.routine])});
+  settings = callerSettings;
+}
+
+void *Executor::resolve(const Ref &ref, const Frame &frame) const {
+  if (ref.base == Ref::Base::Argument)
+    return static_cast<std::byte *>(frame.arguments[ref.argument]) + ref.offset;
+  return (ref.base == Ref::Base::Frame ? frame.base : hostPool) + ref.offset;
+}
+
+std::span<void *const> Executor::resolve(const std::vector<Ref> &refs,
+                                         const Frame &frame,
+                                         std::vector<void *> &storage) const {
+  storage.clear();
+  for (const Ref &ref : refs)
+    storage.push_back(resolve(ref, frame));
+  return storage;
+}
+
+std::span<const PeerBuffer>
+Executor::resolve(const std::vector<Message> &messages, const Frame &frame,
+                  std::vector<PeerBuffer> &storage) const {
+  storage.clear();
+  for (const Message &message : messages)
+    storage.push_back(
+        {peerInStage(rank.program.mesh, rank.index, message.stage),
+         resolve(message.buffer, frame), message.bytes});
+  return storage;
+}
+
+} // namespace oslo::runtime

@@ -1,0 +1,55 @@
+//===- Executor.h - Runs a stage's step -------------------------*- C++ -*-===//
+
+#ifndef OSLO_RUNTIME_TRAIN_EXECUTOR_H
+#define OSLO_RUNTIME_TRAIN_EXECUTOR_H
+
+#include "runtime/train/Rank.h"
+
+namespace oslo::runtime {
+
+/// Turns instructions into calls on a rank's device and communicator.
+class Executor {
+public:
+  explicit Executor(const Rank &rank);
+
+  /// Queues one step, and allocates nothing. The rank's coordinates in
+  /// `stepSettings` are filled in here.
+  void runStep(const program::Settings &stepSettings);
+
+private:
+  struct Frame {
+    std::byte *base;
+    std::span<void *const> arguments;
+  };
+
+  void run(const program::Routine &routine, const Frame &frame);
+  void run(const program::Launch &launch, const Frame &frame);
+  void run(const program::Matmul &matmul, const Frame &frame);
+  void run(const program::Attention &attention, const Frame &frame);
+  void run(const program::Collective &collective, const Frame &frame);
+  void run(const program::Transfer &transfer, const Frame &frame);
+  void run(const program::Copy &copy, const Frame &frame);
+  void run(const program::Await &await, const Frame &frame);
+  void run(const program::Zero &zero, const Frame &frame);
+  void run(const program::Call &call, const Frame &frame);
+
+  void *resolve(const program::Ref &ref, const Frame &frame) const;
+  std::span<void *const> resolve(const std::vector<program::Ref> &refs,
+                                 const Frame &frame,
+                                 std::vector<void *> &storage) const;
+  std::span<const PeerBuffer>
+  resolve(const std::vector<program::Message> &messages, const Frame &frame,
+          std::vector<PeerBuffer> &storage) const;
+
+  Rank rank;
+  std::byte *hostPool;
+  program::Settings settings{};
+  std::vector<void *> buffers;
+  std::vector<PeerBuffer> sends, receives;
+  /// By routine; none is running twice at once.
+  std::vector<std::vector<void *>> arguments;
+};
+
+} // namespace oslo::runtime
+
+#endif // OSLO_RUNTIME_TRAIN_EXECUTOR_H

@@ -1,0 +1,73 @@
+//===- Job.cpp - Everything a run reads, opened and checked ---------------===//
+
+#include "runtime/train/Job.h"
+
+#include "runtime/support/Text.h"
+#include "runtime/train/Checkpoint.h"
+
+#include <cerrno>
+#include <unistd.h>
+
+namespace oslo::runtime {
+namespace {
+
+namespace fs = std::filesystem;
+
+StartingState resume(const program::Program &program, const Job &job,
+                     const fs::path &checkpoint) {
+  if (!job.options.resume)
+    fail(checkpoint, " belongs to an earlier run; add --resume to go on with "
+                     "it, or choose another --out");
+  StartingState state = openCheckpoint(program, job.identity, checkpoint);
+  if (state.stepsDone > job.totalSteps)
+    fail(checkpoint, " is at step ", state.stepsDone,
+         ", past this run's total of ", job.totalSteps, "; raise --steps");
+  return state;
+}
+
+StartingState findStart(const program::Program &program, const Job &job,
+                        Job::Checks checks) {
+  std::error_code ignored;
+  if (fs::path checkpoint = job.options.out / kCheckpointFile;
+      fs::exists(checkpoint, ignored))
+    return resume(program, job, checkpoint);
+  const fs::path &path = job.options.weights;
+  if (path.empty())
+    return stateFromSeed(program);
+  TensorMap tensors = openWeights(path);
+  StartingState state = stateFromWeights(program, tensors, path);
+  if (checks == Job::Checks::Contents)
+    checkTiedWeights(state, tensors, path);
+  return state;
+}
+
+void makeOutputFolder(const fs::path &folder) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error || ::access(folder.c_str(), W_OK) != 0)
+    fail("cannot write to the folder ", folder, ": ",
+         describeErrno(error ? error.value() : errno));
+}
+
+} // namespace
+
+Job::Job(const program::Program &program, const FitOptions &options,
+         Checks checks)
+    : options(options), dataset(program.inputs, options.data),
+      order{dataset.rows(), program.inputs[0].sharding.shape[0],
+            options.shuffle ? std::optional(options.seed) : std::nullopt},
+      totalSteps(options.steps.value_or(order.stepsPerEpoch())),
+      identity{{"optimizer", program.optimizer == program::Optimizer::AdamW
+                                 ? "adamw"
+                                 : "sgd"},
+               {"batch", std::to_string(order.batchSize)},
+               {"rows", std::to_string(order.rows)},
+               {"seed", std::to_string(options.seed)},
+               {"shuffle", options.shuffle ? "on" : "off"}} {
+  start = findStart(program, *this, checks);
+  if (checks == Checks::Contents)
+    dataset.checkLeadingRows();
+  makeOutputFolder(options.out);
+}
+
+} // namespace oslo::runtime

@@ -1,0 +1,37 @@
+//===- Job.h - Everything a run reads, opened and checked -------*- C++ -*-===//
+
+#ifndef OSLO_RUNTIME_TRAIN_JOB_H
+#define OSLO_RUNTIME_TRAIN_JOB_H
+
+#include "runtime/data/Safetensors.h"
+#include "runtime/train/BatchOrder.h"
+#include "runtime/train/Dataset.h"
+#include "runtime/train/FitOptions.h"
+#include "runtime/train/State.h"
+
+namespace oslo::runtime {
+
+/// Needs no device, so bad input is found before any rank starts.
+struct Job {
+  enum class Checks : uint8_t {
+    Headers,
+    /// Reads values too; once for a run is enough.
+    Contents,
+  };
+
+  /// Makes the output folder, but changes nothing in it.
+  Job(const program::Program &program, const FitOptions &options,
+      Checks checks);
+
+  FitOptions options;
+  Dataset dataset;
+  BatchOrder order;
+  int64_t totalSteps;
+  /// What must not change when the run is resumed.
+  Metadata identity;
+  StartingState start;
+};
+
+} // namespace oslo::runtime
+
+#endif // OSLO_RUNTIME_TRAIN_JOB_H

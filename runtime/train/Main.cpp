@@ -1,0 +1,142 @@
+//===- Main.cpp - The command line of a planned binary --------------------===//
+
+#include "runtime/train/Main.h"
+
+#include "runtime/launch/Launcher.h"
+#include "runtime/launch/Terminal.h"
+#include "runtime/program/PlannedBinary.h"
+#include "runtime/support/Text.h"
+#include "runtime/train/Trainer.h"
+
+#include <algorithm>
+#include <iostream>
+
+namespace oslo::runtime {
+namespace {
+
+namespace fs = std::filesystem;
+using program::Program;
+
+constexpr int kFailure = 1, kWrongUsage = 2;
+
+class Command {
+public:
+  Command(int argc, char **argv, Backend &backend)
+      : name(fs::path(argv[0]).filename()), words(argv + 1, argv + argc),
+        backend(backend) {}
+
+  void run() {
+    std::optional<Program> appended = program::readPlannedBinary();
+    if (!appended)
+      fail(name, " holds no program; make a planned binary with `oslo build "
+                 "MODEL -o trainer`");
+    program = std::move(*appended);
+    if (std::ranges::any_of(words, [](const std::string &word) {
+          return word == "--help" || word == "-h";
+        }))
+      return printHelp();
+    if (words.empty() || words[0] != "fit")
+      throw UsageError(concat(words.empty()
+                                  ? "no command was given"
+                                  : "'" + words[0] + "' is not a command",
+                              "; try `", name, " fit --data FILE`, or --help"));
+    runFit(std::span(words).subspan(1));
+  }
+
+  /// Other ranks may be gone, so this does not run destructors that wait for
+  /// them.
+  [[noreturn]] void exitWith(int status, const std::string &message) const {
+    if (placement.supervised)
+      reportToLauncher(placement, message);
+    else
+      printError(placement.size > 1
+                     ? concat("rank ", placement.rank, ": ", message)
+                     : message);
+    std::_Exit(status);
+  }
+
+private:
+  void printHelp() const {
+    std::cout << "Usage: " << name << " fit --data FILE [flags]\n\nTrains "
+              << program.model
+              << ".\n  ranks: " << program::numRanks(program.mesh)
+              << (program.target == program::Target::Cpu ? " (CPU)\n"
+                                                         : " (GPU)\n");
+    for (const program::Input &input : program.inputs)
+      std::cout << "  input: " << input.name << " "
+                << formatShape(input.sharding.shape) << "\n";
+    std::cout << "\nFlags:\n" << fitFlagsHelp();
+  }
+
+  void runFit(std::span<const std::string> flags) {
+    // The wrong machine is worth saying first, even with no flags at all.
+    int ranks = program::numRanks(program.mesh);
+    std::optional<Placement> assigned = placementFromEnvironment();
+    placement = assigned.value_or(Placement{});
+    if (assigned && placement.size != ranks)
+      fail(placement.size,
+           " ranks were started, but this program was planned for ", ranks);
+    if (placement.supervised)
+      dieWithParent();
+    else
+      backend.checkMachine(program, assigned ? placement.localSize : ranks);
+
+    bool checksContents = placement.rank == 0 && !placement.supervised;
+    Job job(program, parseFitOptions(flags),
+            checksContents ? Job::Checks::Contents : Job::Checks::Headers);
+    if (assigned || ranks == 1)
+      return runRank(job);
+    job.start = {};
+    launchRanks(ranks);
+  }
+
+  void launchRanks(int ranks) {
+    std::vector<std::string> command = words;
+    command.insert(command.begin(), fs::read_symlink("/proc/self/exe"));
+    launchLocalRanks(command, ranks, [&](const fs::path &scratch) {
+      return backend.launchPrefix(ranks, scratch);
+    });
+  }
+
+  void runRank(Job &job) {
+    // Ranks of an outside launcher share no folder but the output.
+    bool meetsInOutput = placement.size > 1 && !placement.supervised;
+    if (meetsInOutput) {
+      placement.rendezvous = job.options.out / placement.rendezvous;
+      fs::create_directories(placement.rendezvous);
+    }
+    device = backend.makeDevice(program, placement);
+    communicator = backend.makeCommunicator(program, placement, *device);
+    communicator->barrier();
+    if (meetsInOutput && placement.rank == 0)
+      fs::remove_all(placement.rendezvous);
+    fit({program, placement.rank, *device, *communicator}, job,
+        terminalColumns());
+  }
+
+  std::string name;
+  std::vector<std::string> words;
+  Backend &backend;
+  Program program;
+  Placement placement;
+  std::unique_ptr<Device> device;
+  std::unique_ptr<Communicator> communicator;
+};
+
+} // namespace
+
+int trainerMain(int argc, char **argv, Backend &backend) {
+  Command command(argc, argv, backend);
+  try {
+    command.run();
+  } catch (const UsageError &error) {
+    command.exitWith(kWrongUsage, error.what());
+  } catch (const std::bad_alloc &) {
+    command.exitWith(kFailure, "out of memory");
+  } catch (const std::exception &error) {
+    command.exitWith(kFailure, error.what());
+  }
+  return 0;
+}
+
+} // namespace oslo::runtime

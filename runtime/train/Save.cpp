@@ -1,0 +1,170 @@
+//===- Save.cpp - Merging shards into files -------------------------------===//
+
+#include "runtime/train/Save.h"
+
+#include "runtime/support/File.h"
+#include "runtime/support/Text.h"
+#include "runtime/train/Shard.h"
+
+#include <algorithm>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <iomanip>
+
+namespace oslo::runtime {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace program;
+
+const ParameterSlot *findSlot(const Stage &stage, uint32_t parameter) {
+  auto slot =
+      std::ranges::find(stage.parameters, parameter, &ParameterSlot::parameter);
+  return slot == stage.parameters.end() ? nullptr : &*slot;
+}
+
+/// Of the ranks that hold equal copies of a shard, the first one writes it.
+const ParameterSlot *ownedSlot(const Rank &rank, uint32_t parameter) {
+  AxisSet distinct = bitOf(Axis::Pipeline);
+  for (AxisSet axes : rank.program.parameters[parameter].sharding.splits)
+    distinct |= axes;
+  for (unsigned axis = 0; axis < kNumAxes; ++axis)
+    if (!(distinct & bitOf(Axis(axis))) && rank.coordinates()[axis] != 0)
+      return nullptr;
+  const ParameterSlot *slot = findSlot(rank.stage(), parameter);
+  return slot == firstSlot(rank.program, parameter) ? slot : nullptr;
+}
+
+void writeShard(const Rank &rank, const SavedTensor &tensor, File &file,
+                uint64_t fileOffset) {
+  const ParameterSlot *slot = ownedSlot(rank, tensor.parameter);
+  if (!slot)
+    return;
+  const std::byte *source =
+      rank.device.arena() +
+      (tensor.moment ? slot->optimizerState.at(*tensor.moment) : slot->master);
+  Shard shard(rank.program.mesh,
+              rank.program.parameters[tensor.parameter].sharding,
+              rank.coordinates());
+  std::vector<float> values(std::min(shard.size(), kStagingElements));
+  for (int64_t begin = 0; begin < shard.size(); begin += kStagingElements) {
+    int64_t end = std::min(shard.size(), begin + kStagingElements);
+    rank.device.download(values.data(), source + begin * sizeof(float),
+                         (end - begin) * sizeof(float));
+    shard.forEachRun(begin, end, [&](Shard::Run run) {
+      file.writeAt(fileOffset + run.global * sizeof(float),
+                   {reinterpret_cast<const char *>(&values[run.local - begin]),
+                    run.length * sizeof(float)});
+    });
+  }
+}
+
+/// Hidden, and the same in every run, so that the next run reuses what an
+/// interrupted one left.
+fs::path partialPath(const fs::path &path) {
+  return path.parent_path() / ("." + path.filename().string() + ".partial");
+}
+
+/// Returns once all ranks have written `partialPath(path)`.
+void writePartial(const Rank &rank, std::span<const SavedTensor> tensors,
+                  const Metadata &metadata, const fs::path &path) {
+  std::vector<NamedShape> shapes;
+  for (const SavedTensor &tensor : tensors)
+    shapes.push_back(
+        {tensor.name, rank.program.parameters[tensor.parameter].storedShape});
+  SafetensorsLayout layout = layOutSafetensors(shapes, metadata);
+  if (rank.isLeader())
+    File(partialPath(path), O_WRONLY | O_CREAT | O_TRUNC)
+        .writeAt(0, layout.header);
+  rank.communicator.barrier();
+  File file(partialPath(path), O_WRONLY);
+  for (size_t i = 0; i < tensors.size(); ++i)
+    writeShard(rank, tensors[i], file, layout.offsets[i]);
+  file.sync();
+  rank.communicator.barrier();
+}
+
+struct WeightsFile {
+  std::string name = kWeightsFile;
+  std::vector<SavedTensor> tensors;
+  uint64_t bytes = 0;
+};
+
+std::vector<WeightsFile> splitIntoFiles(const Program &program,
+                                        std::span<const SavedTensor> weights,
+                                        uint64_t maxFileBytes) {
+  std::vector<WeightsFile> files(1);
+  for (const SavedTensor &tensor : weights) {
+    uint64_t bytes =
+        numElements(program.parameters[tensor.parameter].storedShape) *
+        sizeof(float);
+    if (files.back().bytes > 0 && files.back().bytes + bytes > maxFileBytes)
+      files.emplace_back();
+    files.back().tensors.push_back(tensor);
+    files.back().bytes += bytes;
+  }
+  if (files.size() > 1)
+    for (size_t i = 0; i < files.size(); ++i)
+      files[i].name =
+          concat(std::setfill('0'), "model-", std::setw(5), i + 1, "-of-",
+                 std::setw(5), files.size(), ".safetensors");
+  return files;
+}
+
+void writeIndex(const std::vector<WeightsFile> &files, const fs::path &folder) {
+  std::map<std::string, std::string> fileByTensor;
+  uint64_t totalBytes = 0;
+  for (const WeightsFile &file : files) {
+    totalBytes += file.bytes;
+    for (const SavedTensor &tensor : file.tensors)
+      fileByTensor[tensor.name] = file.name;
+  }
+  writeFileAtomically(folder / kWeightsIndexFile,
+                      formatWeightsIndex(fileByTensor, totalBytes));
+}
+
+/// The index goes first, so that it never names a shard of another run.
+void removeShardedWeights(const fs::path &folder) {
+  fs::remove(folder / kWeightsIndexFile);
+  for (const fs::directory_entry &entry : fs::directory_iterator(folder))
+    if (::fnmatch("model-[0-9]*-of-[0-9]*.safetensors",
+                  entry.path().filename().c_str(), 0) == 0)
+      fs::remove(entry);
+}
+
+} // namespace
+
+const ParameterSlot *firstSlot(const Program &program, uint32_t parameter) {
+  for (const Stage &stage : program.stages)
+    if (const ParameterSlot *slot = findSlot(stage, parameter))
+      return slot;
+  return nullptr;
+}
+
+void saveTensors(const Rank &rank, std::span<const SavedTensor> tensors,
+                 const Metadata &metadata, const fs::path &path) {
+  writePartial(rank, tensors, metadata, path);
+  if (rank.isLeader())
+    renameFile(partialPath(path), path);
+}
+
+void saveModel(const Rank &rank, std::span<const SavedTensor> weights,
+               const fs::path &folder, uint64_t maxFileBytes) {
+  std::vector<WeightsFile> files =
+      splitIntoFiles(rank.program, weights, maxFileBytes);
+  for (const WeightsFile &file : files)
+    writePartial(rank, file.tensors, {{"format", "pt"}}, folder / file.name);
+  if (!rank.isLeader())
+    return;
+  removeShardedWeights(folder);
+  for (const WeightsFile &file : files)
+    renameFile(partialPath(folder / file.name), folder / file.name);
+  if (files.size() > 1) {
+    writeIndex(files, folder);
+    fs::remove(folder / kWeightsFile);
+  }
+  for (const auto &[name, contents] : rank.program.files)
+    writeFileAtomically(folder / name, contents);
+}
+
+} // namespace oslo::runtime

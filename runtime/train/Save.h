@@ -1,0 +1,40 @@
+//===- Save.h - Merging shards into files -----------------------*- C++ -*-===//
+//
+// Every rank calls these together. Each writes its own part of a file, so no
+// process holds more than a staging buffer, and all must see the same folder.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef OSLO_RUNTIME_TRAIN_SAVE_H
+#define OSLO_RUNTIME_TRAIN_SAVE_H
+
+#include "runtime/data/Safetensors.h"
+#include "runtime/train/Rank.h"
+
+namespace oslo::runtime {
+
+struct SavedTensor {
+  std::string name;
+  uint32_t parameter = 0;
+  /// An index into `ParameterSlot::optimizerState`; the weights if absent.
+  std::optional<size_t> moment;
+};
+
+/// The slot of the first stage that holds a parameter, or null.
+const program::ParameterSlot *firstSlot(const program::Program &program,
+                                        uint32_t parameter);
+
+/// Replaces `path` atomically with a safetensors file of whole f32 tensors.
+void saveTensors(const Rank &rank, std::span<const SavedTensor> tensors,
+                 const Metadata &metadata, const std::filesystem::path &path);
+
+/// Replaces the weights in `folder`, as transformers lays them out, and adds
+/// `Program::files`. Weights beyond `maxFileBytes` are sharded with an index. A
+/// reader never sees a mix of old and new weights.
+void saveModel(const Rank &rank, std::span<const SavedTensor> weights,
+               const std::filesystem::path &folder,
+               uint64_t maxFileBytes = 5'000'000'000);
+
+} // namespace oslo::runtime
+
+#endif // OSLO_RUNTIME_TRAIN_SAVE_H

@@ -1,0 +1,52 @@
+//===- Shard.cpp - Where a shard lies in its tensor -----------------------===//
+
+#include "runtime/train/Shard.h"
+
+#include <algorithm>
+
+namespace oslo::runtime {
+
+Shard::Shard(const program::Mesh &mesh, const program::Sharding &sharding,
+             const program::Coordinates &coordinates) {
+  std::vector<int64_t> starts =
+      program::shardOffsets(mesh, sharding, coordinates);
+  for (size_t dim = 0; dim < starts.size(); ++dim) {
+    int64_t size = sharding.shape[dim];
+    if (starts[dim] == 0 && sharding.localShape[dim] == size) {
+      shape.back() *= size;
+      localShape.back() *= size;
+      offsets.back() *= size;
+    } else {
+      shape.push_back(size);
+      localShape.push_back(sharding.localShape[dim]);
+      offsets.push_back(starts[dim]);
+    }
+  }
+}
+
+std::optional<int64_t> Shard::globalIndex(int64_t local) const {
+  int64_t global = 0, stride = 1;
+  for (size_t dim = shape.size(); dim-- > 0;) {
+    int64_t position = offsets[dim] + local % localShape[dim];
+    if (position >= shape[dim])
+      return std::nullopt;
+    global += position * stride;
+    stride *= shape[dim];
+    local /= localShape[dim];
+  }
+  return global;
+}
+
+void Shard::forEachRun(int64_t begin, int64_t end,
+                       const std::function<void(Run)> &visit) const {
+  int64_t rowLength = localShape.back();
+  int64_t validLength = std::min(rowLength, shape.back() - offsets.back());
+  for (int64_t local = begin; local < end;) {
+    int64_t rowStart = local - local % rowLength;
+    if (std::optional<int64_t> global = globalIndex(local))
+      visit({local, *global, std::min(end, rowStart + validLength) - local});
+    local = rowStart + rowLength;
+  }
+}
+
+} // namespace oslo::runtime

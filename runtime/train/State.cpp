@@ -1,0 +1,163 @@
+//===- State.cpp - The weights and moments a run starts from --------------===//
+
+#include "runtime/train/State.h"
+
+#include "runtime/support/File.h"
+#include "runtime/support/Text.h"
+#include "runtime/train/Initializer.h"
+#include "runtime/train/Narrow.h"
+#include "runtime/train/Shard.h"
+
+#include <algorithm>
+
+namespace oslo::runtime {
+namespace {
+
+using program::DType;
+
+/// Writes consecutive elements of a whole tensor, from a global index on.
+using ElementReader = std::function<void(int64_t, std::span<float>)>;
+
+struct Destination {
+  uint64_t offset;
+  DType type;
+};
+
+class ShardLoader {
+public:
+  explicit ShardLoader(Device &device) : device(device) {}
+
+  void load(const Shard &shard, const StoredTensor &tensor,
+            std::span<const Destination> destinations) {
+    auto read = [&](int64_t first, std::span<float> run) {
+      tensor.read(first, run);
+    };
+    load(shard, read, destinations, tensor.file.get());
+  }
+
+  void load(const Shard &shard, const ElementReader &read,
+            std::span<const Destination> destinations,
+            const MappedFile *file = nullptr) {
+    for (int64_t begin = 0; begin < shard.size(); begin += kStagingElements) {
+      int64_t end = std::min(shard.size(), begin + kStagingElements);
+      values.assign(end - begin, 0);
+      shard.forEachRun(begin, end, [&](Shard::Run run) {
+        read(run.global,
+             std::span(values).subspan(run.local - begin, run.length));
+      });
+      for (const Destination &destination : destinations)
+        upload(destination, begin);
+      if (file)
+        file->dropPages();
+    }
+  }
+
+private:
+  void upload(const Destination &destination, int64_t first) {
+    uint64_t width = program::byteWidth(destination.type);
+    converted.resize(values.size() * width);
+    storeFloats(values, destination.type, converted.data());
+    device.upload(device.arena() + destination.offset + first * width,
+                  converted.data(), converted.size());
+  }
+
+  Device &device;
+  std::vector<float> values;
+  std::vector<std::byte> converted;
+};
+
+bool haveEqualValues(const StoredTensor &left, const StoredTensor &right) {
+  std::vector<float> leftValues, rightValues;
+  int64_t size = program::numElements(left.shape);
+  for (int64_t first = 0; first < size && leftValues == rightValues;
+       first += kStagingElements) {
+    leftValues.resize(std::min(kStagingElements, size - first));
+    rightValues.resize(leftValues.size());
+    left.read(first, leftValues);
+    right.read(first, rightValues);
+    left.file->dropPages();
+    right.file->dropPages();
+  }
+  return leftValues == rightValues;
+}
+
+} // namespace
+
+StartingState stateFromSeed(const program::Program &program) {
+  StartingState state;
+  for (const program::Parameter &parameter : program.parameters)
+    state.parameters.emplace_back().names = {parameter.name};
+  return state;
+}
+
+const StoredTensor &findTensor(const TensorMap &tensors,
+                               const std::string &name,
+                               const program::Parameter &parameter,
+                               const std::filesystem::path &path) {
+  auto found = tensors.find(name);
+  if (found == tensors.end())
+    fail(path, " has no tensor '", name,
+         "'; give the weights of the model that this program was built for");
+  const StoredTensor &tensor = found->second;
+  if (tensor.shape != parameter.storedShape)
+    fail("tensor '", name, "' in ", path, " has shape ",
+         formatShape(tensor.shape), ", but the model needs ",
+         formatShape(parameter.storedShape));
+  if (!isFloat(tensor.type))
+    fail("tensor '", name, "' in ", path,
+         " is not f16, bf16, f32 or f64; quantised weights cannot be trained");
+  return tensor;
+}
+
+StartingState stateFromWeights(const program::Program &program,
+                               const TensorMap &tensors,
+                               const std::filesystem::path &path) {
+  StartingState state;
+  for (const program::Parameter &parameter : program.parameters) {
+    ParameterSource &source = state.parameters.emplace_back();
+    for (const std::string &alias : parameter.aliases)
+      if (tensors.contains(alias) && alias != parameter.name)
+        source.names.push_back(alias);
+    if (source.names.empty() || tensors.contains(parameter.name))
+      source.names.push_back(parameter.name);
+    for (const std::string &name : source.names)
+      source.weights = findTensor(tensors, name, parameter, path);
+  }
+  return state;
+}
+
+void checkTiedWeights(const StartingState &state, const TensorMap &tensors,
+                      const std::filesystem::path &path) {
+  for (const ParameterSource &source : state.parameters)
+    for (size_t i = 1; i < source.names.size(); ++i)
+      if (!haveEqualValues(tensors.at(source.names[0]),
+                           tensors.at(source.names[i])))
+        fail("the model ties '", source.names[0], "' to '", source.names[i],
+             "', but they differ in ", path,
+             "; build it untied, or remove one of them");
+}
+
+void loadState(const Rank &rank, const StartingState &state, uint64_t seed) {
+  ShardLoader loader(rank.device);
+  for (const program::ParameterSlot &slot : rank.stage().parameters) {
+    const program::Parameter &parameter =
+        rank.program.parameters.at(slot.parameter);
+    const ParameterSource &source = state.parameters.at(slot.parameter);
+    Shard shard(rank.program.mesh, parameter.sharding, rank.coordinates());
+
+    std::vector<Destination> copies{{slot.master, DType::F32}};
+    if (slot.compute != slot.master)
+      copies.push_back({slot.compute, parameter.computeType});
+    if (source.weights)
+      loader.load(shard, *source.weights, copies);
+    else
+      loader.load(shard, Initializer(parameter, seed), copies);
+
+    for (size_t i = 0; i < source.optimizerState.size(); ++i) {
+      Destination moment{slot.optimizerState.at(i), DType::F32};
+      loader.load(shard, source.optimizerState[i], {&moment, 1});
+    }
+  }
+}
+
+} // namespace oslo::runtime

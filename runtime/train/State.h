@@ -1,0 +1,51 @@
+//===- State.h - The weights and moments a run starts from ------*- C++ -*-===//
+
+#ifndef OSLO_RUNTIME_TRAIN_STATE_H
+#define OSLO_RUNTIME_TRAIN_STATE_H
+
+#include "runtime/data/StoredTensor.h"
+#include "runtime/train/Rank.h"
+
+#include <filesystem>
+
+namespace oslo::runtime {
+
+struct ParameterSource {
+  /// What the source calls it; a tied weight may be stored under several names.
+  std::vector<std::string> names;
+  /// Drawn from the seed if absent.
+  std::optional<StoredTensor> weights;
+  /// Zero if empty.
+  std::vector<StoredTensor> optimizerState;
+};
+
+struct StartingState {
+  int64_t stepsDone = 0;
+  /// In the order of `Program::parameters`.
+  std::vector<ParameterSource> parameters;
+};
+
+StartingState stateFromSeed(const program::Program &program);
+
+/// Finds every parameter among `tensors`, which came from `path`, and checks
+/// its shape and type. Other tensors are ignored.
+StartingState stateFromWeights(const program::Program &program,
+                               const TensorMap &tensors,
+                               const std::filesystem::path &path);
+
+/// The tensor `name`, checked to be a possible value of `parameter`.
+const StoredTensor &findTensor(const TensorMap &tensors,
+                               const std::string &name,
+                               const program::Parameter &parameter,
+                               const std::filesystem::path &path);
+
+/// Fails if the names of one parameter hold different values.
+void checkTiedWeights(const StartingState &state, const TensorMap &tensors,
+                      const std::filesystem::path &path);
+
+/// Fills the rank's shards of weights and optimizer state, and reads no others.
+void loadState(const Rank &rank, const StartingState &state, uint64_t seed);
+
+} // namespace oslo::runtime
+
+#endif // OSLO_RUNTIME_TRAIN_STATE_H

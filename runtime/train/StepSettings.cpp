@@ -1,0 +1,65 @@
+//===- StepSettings.cpp - The run-time values of one step -----------------===//
+
+#include "runtime/train/StepSettings.h"
+
+#include "runtime/support/Hash.h"
+
+#include <bit>
+#include <cmath>
+#include <limits>
+#include <numbers>
+
+namespace oslo::runtime {
+
+// The defaults of torch.optim.AdamW.
+static constexpr double kBeta1 = 0.9, kBeta2 = 0.999, kEpsilon = 1e-8,
+                        kAdamWeightDecay = 0.01;
+
+double learningRate(const FitOptions &options, int64_t step,
+                    int64_t totalSteps) {
+  auto ratio = [](int64_t part, int64_t whole) {
+    return static_cast<double>(part) / static_cast<double>(whole);
+  };
+  if (step < options.warmupSteps)
+    return options.learningRate * ratio(step, options.warmupSteps);
+  double progress =
+      ratio(step - options.warmupSteps, totalSteps - options.warmupSteps);
+  if (options.schedule == RateSchedule::Linear)
+    return options.learningRate * (1 - progress);
+  if (options.schedule == RateSchedule::Cosine)
+    return options.learningRate * (1 + std::cos(std::numbers::pi * progress)) /
+           2;
+  return options.learningRate;
+}
+
+program::Settings stepSettings(const FitOptions &options,
+                               program::Optimizer optimizer, int64_t step,
+                               int64_t totalSteps, int64_t samples) {
+  using program::Setting;
+  program::Settings settings{};
+  auto setInteger = [&](Setting setting, uint64_t value) {
+    settings[static_cast<size_t>(setting)] = static_cast<uint32_t>(value);
+  };
+  auto setReal = [&](Setting setting, double value) {
+    setInteger(setting, std::bit_cast<uint32_t>(static_cast<float>(value)));
+  };
+
+  setInteger(Setting::RandomKey,
+             hashIndex(streamKey(options.seed, "dropout"), step));
+  setInteger(Setting::Samples, samples);
+  setReal(Setting::LearningRate, learningRate(options, step, totalSteps));
+  setReal(Setting::WeightDecay,
+          options.weightDecay.value_or(
+              optimizer == program::Optimizer::AdamW ? kAdamWeightDecay : 0));
+  setReal(Setting::ClipNorm, options.clipNorm > 0
+                                 ? options.clipNorm
+                                 : std::numeric_limits<double>::infinity());
+  setReal(Setting::Beta1, kBeta1);
+  setReal(Setting::Beta2, kBeta2);
+  setReal(Setting::Epsilon, kEpsilon);
+  setReal(Setting::BiasCorrection1, 1 - std::pow(kBeta1, step + 1));
+  setReal(Setting::BiasCorrection2, 1 - std::pow(kBeta2, step + 1));
+  return settings;
+}
+
+} // namespace oslo::runtime

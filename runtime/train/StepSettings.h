@@ -1,0 +1,22 @@
+//===- StepSettings.h - The run-time values of one step ---------*- C++ -*-===//
+
+#ifndef OSLO_RUNTIME_TRAIN_STEPSETTINGS_H
+#define OSLO_RUNTIME_TRAIN_STEPSETTINGS_H
+
+#include "runtime/program/Program.h"
+#include "runtime/train/FitOptions.h"
+
+namespace oslo::runtime {
+
+/// Follows the schedulers of transformers. `step` counts from 0.
+double learningRate(const FitOptions &options, int64_t step,
+                    int64_t totalSteps);
+
+/// All settings but the coordinates. `step` counts from 0.
+program::Settings stepSettings(const FitOptions &options,
+                               program::Optimizer optimizer, int64_t step,
+                               int64_t totalSteps, int64_t samples);
+
+} // namespace oslo::runtime
+
+#endif // OSLO_RUNTIME_TRAIN_STEPSETTINGS_H

@@ -1,0 +1,173 @@
+//===- Trainer.cpp - The training loop of one rank ------------------------===//
+
+#include "runtime/train/Trainer.h"
+
+#include "runtime/support/Text.h"
+#include "runtime/train/Checkpoint.h"
+#include "runtime/train/Executor.h"
+#include "runtime/train/Progress.h"
+#include "runtime/train/StepSettings.h"
+
+#include <algorithm>
+#include <cmath>
+#include <iostream>
+
+namespace oslo::runtime {
+namespace {
+
+using namespace program;
+
+/// Runs steps, from upload to metrics, without allocating.
+class Stepper {
+public:
+  Stepper(const Rank &rank, Job &job) : rank(rank), job(job), executor(rank) {
+    for (const InputSlot &slot : rank.stage().inputs)
+      addMicrobatches(slot);
+  }
+
+  /// `step` counts from 0.
+  StepRecord run(int64_t step) {
+    auto start = std::chrono::steady_clock::now();
+    for (const Microbatch &microbatch : microbatches)
+      upload(microbatch, step);
+    executor.runStep(stepSettings(job.options, rank.program.optimizer, step,
+                                  job.totalSteps, job.order.samples(step)));
+    StepRecord record;
+    record.step = step + 1;
+    record.loss = download(rank.stage().loss);
+    record.gradNorm = std::sqrt(download(rank.stage().squaredGradNorm));
+    record.seconds =
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - start)
+            .count();
+    record.learningRate = learningRate(job.options, step, job.totalSteps);
+    record.peakBytes = rank.device.peakBytes();
+    return record;
+  }
+
+private:
+  /// Consecutive positions of the batch, for one input.
+  struct Microbatch {
+    uint32_t input;
+    int64_t firstPosition, rows;
+    uint64_t offset;
+  };
+
+  void addMicrobatches(const InputSlot &slot) {
+    const Mesh &mesh = rank.program.mesh;
+    const Sharding &sharding = rank.program.inputs.at(slot.input).sharding;
+    int64_t rows = sharding.localShape[0];
+    Coordinates coordinates = rank.coordinates();
+    for (int64_t i = 0; i < mesh[indexOf(Axis::Microbatch)]; ++i) {
+      coordinates[indexOf(Axis::Microbatch)] = i;
+      microbatches.push_back({slot.input,
+                              shardOffsets(mesh, sharding, coordinates)[0],
+                              rows, slot.offset + i * slot.stride});
+    }
+    staging.resize(
+        std::max(staging.size(), rows * job.dataset.rowBytes(slot.input)));
+  }
+
+  void upload(const Microbatch &microbatch, int64_t step) {
+    uint64_t rowBytes = job.dataset.rowBytes(microbatch.input);
+    for (int64_t i = 0; i < microbatch.rows; ++i)
+      job.dataset.readRow(microbatch.input,
+                          job.order.row(step, microbatch.firstPosition + i),
+                          staging.data() + i * rowBytes);
+    rank.device.upload(rank.device.arena() + microbatch.offset, staging.data(),
+                       microbatch.rows * rowBytes);
+  }
+
+  double download(uint64_t offset) {
+    float value = 0;
+    rank.device.download(&value, rank.device.arena() + offset, sizeof(value));
+    return value;
+  }
+
+  const Rank &rank;
+  Job &job;
+  Executor executor;
+  std::vector<Microbatch> microbatches;
+  std::vector<std::byte> staging;
+};
+
+std::vector<SavedTensor> weightsToSave(const Program &program,
+                                       const StartingState &start) {
+  std::vector<SavedTensor> weights;
+  for (uint32_t parameter = 0; parameter < program.parameters.size();
+       ++parameter)
+    if (firstSlot(program, parameter))
+      for (const std::string &name : start.parameters[parameter].names)
+        weights.push_back({name, parameter, std::nullopt});
+  return weights;
+}
+
+void checkFinite(const StepRecord &record) {
+  if (std::isfinite(record.loss) && std::isfinite(record.gradNorm))
+    return;
+  bool lossIsFinite = std::isfinite(record.loss);
+  fail("the ", lossIsFinite ? "gradient norm" : "loss", " of step ",
+       record.step, " is ",
+       std::isnan(lossIsFinite ? record.gradNorm : record.loss) ? "not a number"
+                                                                : "infinite",
+       ", so training stopped without saving; ",
+       record.step == 1
+           ? "check the weights, and that the batch has labels that count"
+           : "try a lower --lr, or a --warmup");
+}
+
+std::string describeStart(const Job &job) {
+  if (job.start.stepsDone > 0)
+    return concat("the checkpoint of step ", job.start.stepsDone);
+  if (job.options.weights.empty())
+    return concat("random weights (seed ", job.options.seed, ")");
+  return job.options.weights.string();
+}
+
+void announce(const Program &program, const Job &job) {
+  int ranks = numRanks(program.mesh);
+  std::cout << "training " << program.model << " on " << ranks
+            << (program.target == Target::Cpu ? " CPU rank" : " GPU")
+            << (ranks == 1 ? "" : "s") << " from " << describeStart(job)
+            << std::endl;
+}
+
+bool wantsCheckpoint(const Job &job, int64_t stepsDone) {
+  int64_t every = job.options.saveEvery;
+  return every > 0 && (stepsDone % every == 0 || stepsDone == job.totalSteps);
+}
+
+} // namespace
+
+void fit(const Rank &rank, Job &job, int terminalColumns) {
+  const std::filesystem::path &out = job.options.out;
+  std::optional<StepLog> log;
+  if (rank.isLeader()) {
+    log.emplace(out / "log.jsonl", job.start.stepsDone);
+    announce(rank.program, job);
+  }
+  loadState(rank, job.start, job.options.seed);
+  std::vector<SavedTensor> weights = weightsToSave(rank.program, job.start);
+  // Unmapping lets the disk take back a checkpoint once it is replaced.
+  job.start.parameters.clear();
+
+  Stepper stepper(rank, job);
+  Progress progress(stdout, terminalColumns, job.totalSteps);
+  // Otherwise the first step's time would include the slowest rank's loading.
+  rank.communicator.barrier();
+  for (int64_t step = job.start.stepsDone; step < job.totalSteps; ++step) {
+    StepRecord record = stepper.run(step);
+    checkFinite(record);
+    if (log) {
+      log->append(record);
+      progress.show(record);
+    }
+    if (wantsCheckpoint(job, record.step))
+      saveCheckpoint(rank, weights, record.step, job.identity,
+                     out / kCheckpointFile);
+  }
+  saveModel(rank, weights, out);
+  if (rank.isLeader())
+    std::cout << "saved the model in " << out.string() << std::endl;
+}
+
+} // namespace oslo::runtime

@@ -1,0 +1,17 @@
+//===- Trainer.h - The training loop of one rank ----------------*- C++ -*-===//
+
+#ifndef OSLO_RUNTIME_TRAIN_TRAINER_H
+#define OSLO_RUNTIME_TRAIN_TRAINER_H
+
+#include "runtime/train/Job.h"
+#include "runtime/train/Rank.h"
+
+namespace oslo::runtime {
+
+/// Loads the rank's shards, runs the job's remaining steps and saves the model.
+/// Every rank calls it. `terminalColumns` is 0 if standard output is a pipe.
+void fit(const Rank &rank, Job &job, int terminalColumns);
+
+} // namespace oslo::runtime
+
+#endif // OSLO_RUNTIME_TRAIN_TRAINER_H
