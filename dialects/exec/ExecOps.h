@@ -28,6 +28,22 @@ inline int64_t getBufferBytes(mlir::Value buffer) {
   return mlir::cast<BufferType>(buffer.getType()).getBytes();
 }
 
+inline bool isOnHost(mlir::Value buffer) {
+  return mlir::cast<BufferType>(buffer.getType()).getHost();
+}
+
+/// Where a buffer lies in an `exec.alloc` or a routine's argument.
+struct Origin {
+  mlir::Value root;
+  int64_t offset = 0;
+};
+
+/// Looks through views.
+Origin getOrigin(mlir::Value buffer);
+
+/// Whether `buffer` is, or is a view of, a persistent `exec.alloc`.
+bool isPersistent(mlir::Value buffer);
+
 } // namespace oslo::exec
 
 #endif // OSLO_DIALECTS_EXEC_EXECOPS_H

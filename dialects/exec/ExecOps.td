@@ -30,6 +30,13 @@ def Exec_Event : TypeDef<Exec_Dialect, "Event"> {
   let summary = "the end of a copy";
 }
 
+// Bounded, so that a few of them add up without overflow.
+def Exec_Natural
+    : ConfinedAttr<I64Attr, [IntNonNegative, IntMaxValue<!shl(1, 60)>]> {
+  let returnType = "int64_t";
+  let convertFromStorage = "$_self.getInt()";
+}
+
 class Exec_Op<string mnemonic, list<Trait> traits = []>
     : Op<Exec_Dialect, mnemonic, traits> {
   let hasVerifier = 1;
@@ -61,6 +68,8 @@ def Exec_ProgramOp
     $sym_name `for` $target `mesh` $mesh `optimizer` $optimizer
     attr-dict-with-keyword $region
   }];
+  let hasVerifier = 0;
+  let hasRegionVerifier = 1;
 }
 
 def Exec_KernelOp : Exec_Scope<"kernel", [Symbol, HasParent<"ProgramOp">]> {
@@ -77,7 +86,7 @@ def Exec_RoutineOp
     : Exec_Scope<"routine", [Symbol, NoTerminator, HasParent<"ProgramOp">]> {
   let summary = "Work on its arguments and on a frame of its own";
   let arguments = (ins SymbolNameAttr:$sym_name,
-                       OptionalAttr<I64Attr>:$frame_bytes);
+                       OptionalAttr<Exec_Natural>:$frame_bytes);
   let assemblyFormat =
       "$sym_name (`frame` $frame_bytes^)? attr-dict-with-keyword $region";
 }
@@ -85,8 +94,9 @@ def Exec_RoutineOp
 def Exec_StageOp : Exec_Scope<"stage", [NoTerminator, HasParent<"ProgramOp">]> {
   let summary = "One training step of the ranks at a pipeline coordinate";
   let description = [{ Its frame is the whole arena. }];
-  let arguments = (ins I64Attr:$index, OptionalAttr<I64Attr>:$arena_bytes,
-                       OptionalAttr<I64Attr>:$host_bytes);
+  let arguments = (ins Exec_Natural:$index,
+                       OptionalAttr<Exec_Natural>:$arena_bytes,
+                       OptionalAttr<Exec_Natural>:$host_bytes);
   let assemblyFormat = [{
     $index (`arena` $arena_bytes^)? (`host` $host_bytes^)?
     attr-dict-with-keyword $region
@@ -105,7 +115,7 @@ def Exec_AllocOp : Exec_Step<"alloc"> {
     people and reports.
   }];
   let arguments = (ins UnitAttr:$persistent, OptionalAttr<StrAttr>:$purpose,
-                       OptionalAttr<I64Attr>:$offset);
+                       OptionalAttr<Exec_Natural>:$offset);
   let results = (outs Exec_Buffer:$result);
   let assemblyFormat = [{
     (`persistent` $persistent^)? ($purpose^)? (`at` $offset^)? attr-dict `:`
@@ -115,7 +125,7 @@ def Exec_AllocOp : Exec_Step<"alloc"> {
 
 def Exec_ViewOp : Exec_Step<"view", [Pure]> {
   let summary = "A part of a buffer";
-  let arguments = (ins Exec_Buffer:$source, I64Attr:$offset);
+  let arguments = (ins Exec_Buffer:$source, Exec_Natural:$offset);
   let results = (outs Exec_Buffer:$result);
   let assemblyFormat = [{
     $source `[` $offset `]` attr-dict `:` type($source) `to` type($result)
@@ -141,7 +151,7 @@ def Exec_InputOp : Exec_Binding<"input"> {
   let description = [{ Micro-batches lie `stride` bytes apart. }];
   let arguments = (ins StrAttr:$name, TypeAttrOf<AnyRankedTensor>:$type,
                        Oslo_LayoutAttr:$layout, OptionalAttr<I64Attr>:$limit,
-                       OptionalAttr<I64Attr>:$ignored, I64Attr:$stride,
+                       OptionalAttr<I64Attr>:$ignored, Exec_Natural:$stride,
                        Exec_Buffer:$buffer);
   let assemblyFormat =
       "$name $type $layout `in` $buffer `stride` $stride " # operandTypes;
@@ -213,7 +223,7 @@ def Exec_CollectiveOp : Exec_Step<"collective"> {
   let arguments = (ins Oslo_Collective:$kind, Oslo_Reduction:$reduction,
                        Oslo_AxesAttr:$axes,
                        OptionalAttr<DenseI64ArrayAttr>:$stages, TypeAttr:$type,
-                       I64Attr:$blocks, I64Attr:$count,
+                       Exec_Natural:$blocks, Exec_Natural:$count,
                        Arg<Exec_Buffer, "", [MemRead]>:$source,
                        Arg<Exec_Buffer, "", [MemWrite]>:$destination);
   let assemblyFormat = [{
@@ -272,8 +282,9 @@ def Exec_CallOp
   }];
   let arguments = (ins FlatSymbolRefAttr:$callee,
                        Variadic<Exec_Buffer>:$buffers,
-                       OptionalAttr<I64Attr>:$microbatch,
-                       OptionalAttr<I64Attr>:$site, OptionalAttr<I64Attr>:$frame);
+                       OptionalAttr<Exec_Natural>:$microbatch,
+                       OptionalAttr<Exec_Natural>:$site,
+                       OptionalAttr<Exec_Natural>:$frame);
   let assemblyFormat = [{
     $callee `(` $buffers `)` (`microbatch` $microbatch^)? (`site` $site^)?
     (`frame` $frame^)? attr-dict (`:` type($buffers)^)?

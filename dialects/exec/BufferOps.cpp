@@ -1,0 +1,126 @@
+//===- BufferOps.cpp - Buffers, views and the trainer's bindings ----------===//
+
+#include "dialects/exec/Verification.h"
+#include "dialects/oslo/OsloOps.h"
+
+using namespace mlir;
+
+namespace oslo::exec {
+
+Origin getOrigin(Value buffer) {
+  Origin origin{buffer};
+  while (auto view = origin.root.getDefiningOp<ViewOp>())
+    origin = {view.getSource(), origin.offset + view.getOffset()};
+  return origin;
+}
+
+bool isPersistent(Value buffer) {
+  auto alloc = getOrigin(buffer).root.getDefiningOp<AllocOp>();
+  return alloc && alloc.getPersistent();
+}
+
+LogicalResult AllocOp::verify() {
+  if ((getPersistent() || isOnHost(getResult())) &&
+      !isa<StageOp>((*this)->getParentOp()))
+    return emitOpError() << "is in a routine, but only a stage has "
+                         << (getPersistent() ? "persistent" : "host")
+                         << " buffers";
+  return success(succeeded(verifySize(*this, getType())) &&
+                 succeeded(verifyAligned(*this, "offset", getOffset())));
+}
+
+LogicalResult ViewOp::verify() {
+  if (failed(verifySize(*this, getType())))
+    return failure();
+  if (isOnHost(getSource()) != isOnHost(getResult()))
+    return emitOpError() << "cannot move a buffer between host and device";
+  int64_t end = getOffset() + getBufferBytes(getResult());
+  if (end > getBufferBytes(getSource()))
+    return emitOpError() << "ends at byte " << end << ", but its source has "
+                         << getBufferBytes(getSource());
+  return verifyAligned(*this, "offset", getOffset());
+}
+
+/// The trainer reaches bound buffers between steps, by arena offset.
+static LogicalResult verifyBinding(Operation *op) {
+  for (auto [index, buffer] : llvm::enumerate(op->getOperands()))
+    if (!isPersistent(buffer))
+      return op->emitOpError() << "has operand " << index
+                               << " in a buffer that is not persistent";
+  return verifyOnDevice(op);
+}
+
+static FailureOr<RankedTensorType>
+verifyShard(Operation *op, RankedTensorType global, LayoutAttr layout) {
+  if (failed(verifyBinding(op)) ||
+      failed(verifyTensor(op, global.getShape(), global.getElementType())))
+    return failure();
+  if (std::ssize(layout.getSplits()) != global.getRank())
+    return op->emitOpError() << "has a layout of " << layout.getSplits().size()
+                             << " dimensions, wanted " << global.getRank();
+  return layout.getLocalType(global, getMesh(op));
+}
+
+LogicalResult ParameterOp::verify() {
+  auto global = cast<RankedTensorType>(getType());
+  FailureOr<RankedTensorType> local = verifyShard(*this, global, getLayout());
+  if (failed(local))
+    return failure();
+  Type f32 = Float32Type::get(getContext());
+  Type element = global.getElementType();
+  if (std::optional<ArrayRef<int64_t>> stored = getStored()) {
+    if (failed(verifyTensor(*this, *stored, element)))
+      return failure();
+    if (ShapedType::getNumElements(*stored) != global.getNumElements())
+      return emitOpError() << "is stored as "
+                           << ShapedType::getNumElements(*stored)
+                           << " elements, wanted " << global.getNumElements();
+  }
+  if ((element == f32) != (getMaster() == getCompute()))
+    return emitOpError() << "computes in " << element << ", so wanted "
+                         << (element == f32 ? "one buffer" : "two buffers")
+                         << " for the master and compute copies";
+  Optimizer optimizer = (*this)->getParentOfType<ProgramOp>().getOptimizer();
+  size_t states = optimizer == Optimizer::AdamW ? 2 : 0;
+  if (getState().size() != states)
+    return emitOpError() << "has " << getState().size()
+                         << " state buffers, wanted " << states << " for "
+                         << stringifyOptimizer(optimizer);
+  auto holds = [&](StringRef what, Value buffer, Type type) {
+    return succeeded(verifyHolds(*this, what, buffer, local->getShape(), type));
+  };
+  return success(holds("the master copy", getMaster(), f32) &&
+                 holds("the compute copy", getCompute(), element) &&
+                 llvm::all_of(getState(), [&](Value state) {
+                   return holds("the optimizer's state", state, f32);
+                 }));
+}
+
+LogicalResult InputOp::verify() {
+  FailureOr<RankedTensorType> local =
+      verifyShard(*this, cast<RankedTensorType>(getType()), getLayout());
+  if (failed(local) || failed(verifyAligned(*this, "stride", getStride())))
+    return failure();
+  int64_t bytes = getByteSize(*local);
+  int64_t count = getMesh(*this).getMb();
+  if (count > 1 && getStride() < bytes)
+    return emitOpError() << "has stride " << getStride()
+                         << ", but a micro-batch has " << bytes << " bytes";
+  uint64_t wanted =
+      llvm::SaturatingMultiplyAdd<uint64_t>(count - 1, getStride(), bytes);
+  if (std::cmp_less(getBufferBytes(getBuffer()), wanted))
+    return emitOpError() << "has " << getBufferBytes(getBuffer())
+                         << " bytes for " << count << " micro-batches, wanted "
+                         << wanted;
+  return success();
+}
+
+LogicalResult MetricsOp::verify() {
+  Type f32 = Float32Type::get(getContext());
+  return success(
+      succeeded(verifyBinding(*this)) &&
+      succeeded(verifyHolds(*this, "the loss", getLoss(), {}, f32)) &&
+      succeeded(verifyHolds(*this, "the norm", getSquaredGradNorm(), {}, f32)));
+}
+
+} // namespace oslo::exec

@@ -1,0 +1,167 @@
+//===- WorkOps.cpp - Launches, library calls, messages and copies ---------===//
+
+#include "dialects/exec/Verification.h"
+
+using namespace mlir;
+
+namespace oslo::exec {
+
+/// Checks buffers, one for one, against the tensors that they hold.
+static LogicalResult verifyBuffers(Operation *op, StringRef role,
+                                   ValueRange buffers, TypeRange tensors) {
+  if (buffers.size() != tensors.size())
+    return op->emitOpError() << "has " << buffers.size() << " " << role
+                             << "s, wanted " << tensors.size();
+  for (auto [index, buffer, type] : llvm::enumerate(buffers, tensors)) {
+    auto tensor = cast<RankedTensorType>(type);
+    if (failed(verifyHolds(op, role + " " + Twine(index), buffer,
+                           tensor.getShape(), tensor.getElementType())))
+      return failure();
+  }
+  return success();
+}
+
+static LogicalResult verifyShape(Operation *op, ArrayRef<int64_t> shape,
+                                 size_t rank) {
+  if (shape.size() != rank ||
+      llvm::any_of(shape, [](int64_t extent) { return extent < 1; }))
+    return op->emitOpError() << "has the shape [" << shape << "], wanted "
+                             << rank << " positive extents";
+  return verifyOnDevice(op);
+}
+
+static LogicalResult verifyFloat(Operation *op, Type type) {
+  if (!isa<Float32Type, BFloat16Type, Float16Type>(type))
+    return op->emitOpError()
+           << "works on " << type << ", wanted f32, bf16 or f16";
+  return success();
+}
+
+LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  auto kernel =
+      symbols.lookupNearestSymbolFrom<KernelOp>(*this, getKernelAttr());
+  if (!kernel)
+    return emitOpError() << "launches " << getKernelAttr()
+                         << ", which is not a kernel";
+  Block &body = *kernel.getBody();
+  return success(succeeded(verifyOnDevice(*this)) &&
+                 succeeded(verifyBuffers(*this, "input", getInputs(),
+                                         TypeRange(body.getArguments()))) &&
+                 succeeded(verifyBuffers(*this, "output", getOutputs(),
+                                         body.back().getOperandTypes())));
+}
+
+LogicalResult MatmulOp::verify() {
+  ArrayRef<int64_t> shape = getShape();
+  if (failed(verifyShape(*this, shape, 4)) ||
+      failed(verifyFloat(*this, getOperandType())) ||
+      failed(verifyFloat(*this, getResultType())))
+    return failure();
+  auto [batch, m, n, k] = std::tie(shape[0], shape[1], shape[2], shape[3]);
+  return success(succeeded(verifyHolds(*this, "A", getA(), {batch, m, k},
+                                       getOperandType())) &&
+                 succeeded(verifyHolds(*this, "B", getB(), {batch, k, n},
+                                       getOperandType())) &&
+                 succeeded(verifyHolds(*this, "C", getC(), {batch, m, n},
+                                       getResultType())));
+}
+
+LogicalResult AttentionOp::verify() {
+  ArrayRef<int64_t> shape = getShape();
+  if (failed(verifyShape(*this, shape, 6)) ||
+      failed(verifyFloat(*this, getType())))
+    return failure();
+  float dropout = getDropout().convertToFloat();
+  if (!(dropout >= 0 && dropout < 1))
+    return emitOpError() << "has dropout " << dropout
+                         << ", wanted 0 or more and below 1";
+
+  auto [batch, queries, keys, heads, group, depth] =
+      std::tie(shape[0], shape[1], shape[2], shape[3], shape[4], shape[5]);
+  Type i32 = IntegerType::get(getContext(), 32);
+  auto query =
+      RankedTensorType::get({batch, queries, heads, group, depth}, getType());
+  auto rows = RankedTensorType::get({batch, queries, heads, group},
+                                    Float32Type::get(getContext()));
+  Type key = query.clone({batch, keys, heads, depth});
+  SmallVector<Type> inputs{query, key, key,
+                           getMasked() ? rows.clone({batch, keys}, i32) : query,
+                           dropout > 0 ? rows.clone(i32) : query};
+  SmallVector<Type> outputs{query, rows};
+  if (getBackward()) {
+    inputs.append({query, rows, query});
+    outputs = {query, key, key, rows};
+  }
+  return success(
+      succeeded(verifyBuffers(*this, "input", getInputs(), inputs)) &&
+      succeeded(verifyBuffers(*this, "output", getOutputs(), outputs)));
+}
+
+LogicalResult CollectiveOp::verify() {
+  AxisSet axes = getAxes().getValue();
+  if (axes & axisBit(Axis::Microbatch))
+    return emitOpError() << "is over mb, which has no ranks";
+  MeshAttr mesh = getMesh(*this);
+  int64_t ranks = mesh.getSize(axes);
+  if (std::optional<ArrayRef<int64_t>> stages = getStages()) {
+    if (!(axes & axisBit(Axis::Pipeline)))
+      return emitOpError() << "names stages, but is not over pp";
+    if (stages->empty() ||
+        llvm::adjacent_find(*stages, std::greater_equal()) != stages->end())
+      return emitOpError() << "has stages [" << *stages
+                           << "], wanted one or more in rising order";
+    if (failed(verifyStages(*this, *stages)))
+      return failure();
+    ranks = ranks / mesh.getPp() * std::ssize(*stages);
+  }
+  auto holds = [&](StringRef what, Value buffer, Collective largeIn) {
+    return succeeded(
+        verifyHolds(*this, what, buffer,
+                    {getBlocks(), getKind() == largeIn ? ranks : 1, getCount()},
+                    getType()));
+  };
+  return success(
+      succeeded(verifyOnDevice(*this)) &&
+      holds("the source", getSource(), Collective::ReduceScatter) &&
+      holds("the destination", getDestination(), Collective::AllGather));
+}
+
+static LogicalResult verifyMessages(TransferOp op, StringRef role,
+                                    ValueRange buffers,
+                                    ArrayRef<int64_t> stages) {
+  if (buffers.size() != stages.size())
+    return op.emitOpError()
+           << role << " " << buffers.size() << " buffers, but names "
+           << stages.size() << " stages";
+  int64_t own = op->getParentOfType<StageOp>().getIndex();
+  if (llvm::is_contained(stages, own))
+    return op.emitOpError() << "names stage " << own << ", which is its own";
+  return verifyStages(op, stages);
+}
+
+LogicalResult TransferOp::verify() {
+  if (getNumOperands() == 0)
+    return emitOpError() << "has 0 messages, wanted 1 or more";
+  return success(
+      succeeded(verifyOnDevice(*this)) &&
+      succeeded(verifyMessages(*this, "sends", getSends(), getSendStages())) &&
+      succeeded(verifyMessages(*this, "receives", getReceives(),
+                               getReceiveStages())));
+}
+
+LogicalResult CopyOp::verify() {
+  if (isOnHost(getSource()) == isOnHost(getDestination()))
+    return emitOpError() << "has both buffers on the "
+                         << (isOnHost(getSource()) ? "host" : "device")
+                         << ", wanted one on each side";
+  if (getBufferBytes(getSource()) != getBufferBytes(getDestination()))
+    return emitOpError() << "copies " << getBufferBytes(getSource())
+                         << " bytes into a buffer of "
+                         << getBufferBytes(getDestination());
+  if (!getEvent().hasOneUse())
+    return emitOpError() << "has " << getEvent().getNumUses()
+                         << " awaits, wanted 1";
+  return success();
+}
+
+} // namespace oslo::exec
