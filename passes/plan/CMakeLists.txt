@@ -1,0 +1,6 @@
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS presets.json)
+file(READ presets.json presets)
+file(CONFIGURE OUTPUT presets.json.inc CONTENT "R\"json(@presets@)json\"" @ONLY)
+
+oslo_library(OsloPlanInputs Bytes.cpp Cluster.cpp LocalCluster.cpp Pins.cpp
+  LINKS OsloDialect)

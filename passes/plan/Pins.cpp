@@ -1,0 +1,116 @@
+//===- Pins.cpp - The choices that a user fixes ---------------------------===//
+
+#include "passes/plan/Pins.h"
+
+#include "passes/plan/Spelling.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringMap.h"
+
+using namespace llvm;
+using namespace oslo;
+
+static constexpr int64_t kMaxSize = int64_t{1} << 30;
+
+namespace {
+struct Key {
+  StringRef name;
+  /// The values that plans may have, between bars. Empty for any size.
+  StringRef supported;
+  /// Values that are well formed but refused; "N" stands for any size.
+  StringRef unsupported = "";
+};
+} // namespace
+
+static constexpr Key kKeys[] = {
+    {"dp", ""},
+    {"tp", ""},
+    {"pp", ""},
+    {"microbatch", ""},
+    {"sp", "0|1"},
+    {"schedule", "gpipe|1f1b", "interleaved|zero-bubble|v"},
+    {"remat", "none|selective|full|auto"},
+    {"swap", "none|auto|all"},
+    {"attention", "fused|unfused"},
+    {"cp", "1", "N"},
+    {"ep", "1", "N"},
+    {"d", "1", "N"},
+    {"h", "1", "N"},
+    {"w", "1", "N"},
+    {"zero", "0", "1|2|3"},
+    {"tp_mode", "1d", "2d|2.5d|3d"},
+    {"tp_depth", "1", "N"},
+    {"chunks", "1", "N"},
+};
+
+static std::optional<int64_t> parseSize(StringRef text) {
+  int64_t size = 0;
+  if (text.getAsInteger(10, size) || size < 1 || size > kMaxSize)
+    return std::nullopt;
+  return size;
+}
+
+static bool isAmong(StringRef value, StringRef choices) {
+  if (choices.empty() || choices == "N")
+    return parseSize(value).has_value();
+  return is_contained(split(choices, '|'), value);
+}
+
+static Error checkPin(StringRef name, StringRef value) {
+  const Key *key =
+      find_if(kKeys, [&](const Key &key) { return key.name == name; });
+  if (key == std::end(kKeys)) {
+    SmallVector<StringRef> names;
+    for (const Key &known : kKeys)
+      names.push_back(known.name);
+    return createStringError("unknown pin '" + name + "'; did you mean '" +
+                             findNearest(name, names) + "'?");
+  }
+  if (isAmong(value, key->supported))
+    return Error::success();
+  std::string pin = ("pin " + name + "=" + value).str();
+  if (key->supported.empty())
+    return createStringError(
+        pin + " is not a size, wanted a whole number from 1 to " +
+        Twine(kMaxSize));
+  bool wellFormed =
+      !key->unsupported.empty() && isAmong(value, key->unsupported);
+  return createStringError(
+      pin + (wellFormed ? " is not supported yet" : " has an unknown value") +
+      "; use " + name + "=" + key->supported);
+}
+
+Expected<Pins> oslo::parsePins(StringRef text) {
+  StringMap<StringRef> values;
+  for (StringRef item : split(text, ',')) {
+    if (item.trim().empty())
+      continue;
+    if (!item.contains('='))
+      return createStringError("pin '" + item.trim() +
+                               "' has no value; write it as in tp=2");
+    StringRef name = item.split('=').first.trim();
+    StringRef value = item.split('=').second.trim();
+    if (Error error = checkPin(name, value))
+      return error;
+    StringRef earlier = values.try_emplace(name, value).first->second;
+    if (earlier != value)
+      return createStringError("pins " + name + "=" + earlier + " and " + name +
+                               "=" + value + " contradict each other");
+  }
+
+  auto flag = [&](StringRef name, StringRef on) -> std::optional<bool> {
+    StringRef value = values.lookup(name);
+    if (value.empty() || value == "auto")
+      return std::nullopt;
+    return value == on;
+  };
+  return Pins{.dp = parseSize(values.lookup("dp")),
+              .tp = parseSize(values.lookup("tp")),
+              .pp = parseSize(values.lookup("pp")),
+              .microbatch = parseSize(values.lookup("microbatch")),
+              .sp = flag("sp", "1"),
+              .schedule = symbolizeSchedule(values.lookup("schedule")),
+              .remat = symbolizeRemat(values.lookup("remat")),
+              .swap = flag("swap", "all"),
+              .unfusedAttention = flag("attention", "unfused")};
+}
