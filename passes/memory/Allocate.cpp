@@ -1,0 +1,110 @@
+//===- Allocate.cpp - Offsets of buffers and frames -----------------------===//
+
+#include "passes/memory/Allocate.h"
+
+#include "passes/Passes.h"
+#include "passes/memory/Packing.h"
+
+#include "llvm/ADT/MapVector.h"
+
+namespace oslo {
+#define GEN_PASS_DEF_ALLOCATEPASS
+#include "passes/Passes.h.inc"
+} // namespace oslo
+
+using namespace mlir;
+using namespace oslo;
+
+/// By the alloc or the call that needs the memory, in order of first use.
+using LiveRanges = llvm::MapVector<Operation *, LiveBlock>;
+
+static int64_t getBytes(exec::AllocOp alloc) {
+  return exec::alignBytes(exec::getBufferBytes(alloc));
+}
+
+static int64_t getFrameBytes(exec::CallOp call,
+                             SymbolTableCollection &symbols) {
+  auto callee = symbols.lookupNearestSymbolFrom<exec::RoutineOp>(
+      call, call.getCalleeAttr());
+  return callee.getFrameBytes().value();
+}
+
+/// Of the transient buffers and the frames in one of the two memories.
+static LiveRanges findLiveRanges(Block &body, bool host,
+                                 SymbolTableCollection &symbols) {
+  LiveRanges ranges;
+  int64_t step = 0;
+  for (Operation &op : body) {
+    if (isa<exec::AllocOp, exec::ViewOp>(op))
+      continue;
+    ++step;
+    auto await = dyn_cast<exec::AwaitOp>(op);
+    Operation *user = await ? await.getEvent().getDefiningOp() : &op;
+    for (Value buffer : user->getOperands()) {
+      auto alloc = exec::getOrigin(buffer).root.getDefiningOp<exec::AllocOp>();
+      if (!alloc || alloc.getPersistent() || exec::isOnHost(alloc) != host)
+        continue;
+      auto [range, _] = ranges.insert({alloc, {getBytes(alloc), step, step}});
+      range->second.last = step;
+    }
+    if (auto call = dyn_cast<exec::CallOp>(op); call && !host)
+      ranges[call] = {getFrameBytes(call, symbols), step, step};
+  }
+  return ranges;
+}
+
+/// Persistent buffers go at the bottom, and the rest is packed above them.
+/// Returns the size of it all.
+static int64_t allocate(Block &body, bool host,
+                        SymbolTableCollection &symbols) {
+  LiveRanges ranges = findLiveRanges(body, host, symbols);
+  int64_t base = 0;
+  for (auto alloc : body.getOps<exec::AllocOp>()) {
+    if (exec::isOnHost(alloc) != host || ranges.contains(alloc))
+      continue;
+    alloc.setOffset(base);
+    // A transient buffer that nothing uses takes no room.
+    if (alloc.getPersistent())
+      base += getBytes(alloc);
+  }
+
+  Packing packing = packBlocks(llvm::to_vector(ranges.values()));
+  for (auto [op, offset] : llvm::zip_equal(ranges.keys(), packing.offsets)) {
+    if (auto call = dyn_cast<exec::CallOp>(op))
+      call.setFrame(base + offset);
+    else
+      cast<exec::AllocOp>(op).setOffset(base + offset);
+  }
+  return base + packing.bytes;
+}
+
+static int64_t allocateFrame(exec::RoutineOp routine,
+                             SymbolTableCollection &symbols) {
+  int64_t bytes = allocate(*routine.getBody(), /*host=*/false, symbols);
+  routine.setFrameBytes(bytes);
+  return bytes;
+}
+
+int64_t oslo::allocateRoutine(exec::RoutineOp routine) {
+  SymbolTableCollection symbols;
+  return allocateFrame(routine, symbols);
+}
+
+void oslo::allocateProgram(exec::ProgramOp program) {
+  SymbolTableCollection symbols;
+  for (auto routine : program.getOps<exec::RoutineOp>())
+    allocateFrame(routine, symbols);
+  for (auto stage : program.getOps<exec::StageOp>()) {
+    stage.setArenaBytes(allocate(*stage.getBody(), /*host=*/false, symbols));
+    stage.setHostBytes(allocate(*stage.getBody(), /*host=*/true, symbols));
+  }
+}
+
+namespace {
+struct AllocatePass : oslo::impl::AllocatePassBase<AllocatePass> {
+  void runOnOperation() override {
+    for (auto program : getOperation().getOps<exec::ProgramOp>())
+      allocateProgram(program);
+  }
+};
+} // namespace

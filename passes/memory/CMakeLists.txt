@@ -1,0 +1,1 @@
+oslo_library(OsloAllocate Allocate.cpp Packing.cpp LINKS OsloExecDialect)
