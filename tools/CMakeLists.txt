@@ -1,1 +1,3 @@
+add_subdirectory(import)
+add_subdirectory(oslo)
 add_subdirectory(oslo-opt)

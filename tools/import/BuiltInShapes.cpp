@@ -1,0 +1,45 @@
+//===- BuiltInShapes.cpp - Configs that need no file ----------------------===//
+
+#include "tools/import/BuiltInShapes.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+using namespace oslo;
+
+// The Llama shapes are those of release 3.1, with its long context.
+static constexpr BuiltInShape kShapes[] = {
+    {"gpt2", R"({
+      "model_type": "gpt2", "architectures": ["GPT2LMHeadModel"],
+      "vocab_size": 50257, "n_positions": 1024,
+      "n_embd": 768, "n_layer": 12, "n_head": 12,
+      "bos_token_id": 50256, "eos_token_id": 50256})"},
+    {"llama3-8b", R"({
+      "model_type": "llama", "architectures": ["LlamaForCausalLM"],
+      "vocab_size": 128256, "max_position_embeddings": 131072,
+      "hidden_size": 4096, "intermediate_size": 14336, "num_hidden_layers": 32,
+      "num_attention_heads": 32, "num_key_value_heads": 8,
+      "rms_norm_eps": 1e-5, "rope_theta": 500000.0,
+      "rope_scaling": {"rope_type": "llama3", "factor": 8.0,
+                       "low_freq_factor": 1.0, "high_freq_factor": 4.0,
+                       "original_max_position_embeddings": 8192},
+      "bos_token_id": 128000, "eos_token_id": 128001})"},
+    {"llama3-70b", R"({
+      "model_type": "llama", "architectures": ["LlamaForCausalLM"],
+      "vocab_size": 128256, "max_position_embeddings": 131072,
+      "hidden_size": 8192, "intermediate_size": 28672, "num_hidden_layers": 80,
+      "num_attention_heads": 64, "num_key_value_heads": 8,
+      "rms_norm_eps": 1e-5, "rope_theta": 500000.0,
+      "rope_scaling": {"rope_type": "llama3", "factor": 8.0,
+                       "low_freq_factor": 1.0, "high_freq_factor": 4.0,
+                       "original_max_position_embeddings": 8192},
+      "bos_token_id": 128000, "eos_token_id": 128001})"},
+};
+
+llvm::ArrayRef<BuiltInShape> oslo::getBuiltInShapes() { return kShapes; }
+
+std::string oslo::listBuiltInShapes() {
+  return llvm::join(
+      llvm::map_range(kShapes,
+                      [](const BuiltInShape &shape) { return shape.name; }),
+      ", ");
+}

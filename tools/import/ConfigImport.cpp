@@ -1,0 +1,130 @@
+//===- ConfigImport.cpp - Models described by a config.json ---------------===//
+
+#include "dialects/oslo/Files.h"
+#include "runtime/data/DataFile.h"
+#include "runtime/support/Text.h"
+#include "tools/import/Import.h"
+#include "tools/import/LanguageModel.h"
+#include "tools/import/Messages.h"
+
+#include "mlir/IR/Verifier.h"
+#include "llvm/ADT/StringExtras.h"
+
+using namespace mlir;
+using namespace oslo;
+using llvm::Error;
+using llvm::Expected;
+
+namespace {
+
+struct Family {
+  StringLiteral modelType, architecture;
+  Error (*import)(Config &, const StepShape &, ModelOp);
+};
+
+constexpr Family kFamilies[] = {
+    {"gpt2", "GPT2LMHeadModel", importGpt2},
+    {"llama", "LlamaForCausalLM", importLlama},
+};
+
+/// Keys that any family may have, and that change the maths if they are set.
+constexpr std::pair<StringLiteral, StringLiteral> kRefusedKeys[] = {
+    {"add_cross_attention", "cross-attention is not supported"},
+    {"auto_map", "a model's own code is never run; if it computes what its "
+                 "family does, add --set auto_map=null"},
+    {"is_encoder_decoder", "only decoders are supported"},
+    {"per_layer_config", "all layers must be alike"},
+    {"pruned_heads", "all layers must keep all their heads"},
+    {"quantization_config", "quantized weights cannot be trained"},
+};
+
+} // namespace
+
+/// Null only after a complaint.
+static const Family *readFamily(Config &config) {
+  std::string type = config.getString("model_type", "");
+  for (const Family &family : kFamilies)
+    if (family.modelType == type)
+      return &family;
+  auto types = llvm::map_range(
+      kFamilies, [](const Family &family) { return family.modelType; });
+  config.refuse("model_type",
+                "the supported families are " + llvm::join(types, ", "));
+  return nullptr;
+}
+
+static void requireCausalLanguageModel(Config &config, const Family &family) {
+  for (StringRef architecture : config.getStrings("architectures"))
+    if (!architecture.equals_insensitive(family.architecture))
+      config.refuse("architectures", "only the causal language model " +
+                                         family.architecture + " is supported");
+  for (auto [key, reason] : kRefusedKeys)
+    if (config.isTruthy(key))
+      config.refuse(key, reason);
+  if (!config.getFlag("is_causal", /*ifAbsent=*/true))
+    config.refuse("is_causal", "only causal attention is supported");
+  if (config.getString("loss_type", "ForCausalLM") != "ForCausalLM")
+    config.refuse("loss_type", "only ForCausalLM is supported");
+}
+
+/// Fills in what the data tells of the step.
+static Error readData(const std::filesystem::path &path, StepShape &shape) {
+  runtime::TensorMap tensors;
+  if (Error error =
+          catchRuntimeError([&] { tensors = runtime::openDataFile(path); }))
+    return error;
+  auto tokens = tensors.find(tensors.contains("") ? "" : kTokensInput.str());
+  if (tokens == tensors.end())
+    return makeError("\"{0}\" holds no {1}", path.string(), kTokensInput);
+  const std::vector<int64_t> &extents = tokens->second.shape;
+  if (extents.size() != 2 || extents[1] < 2)
+    return makeError("\"{0}\" has the shape {1}, wanted rows of 2 or more "
+                     "tokens",
+                     path.string(), runtime::formatShape(extents));
+  shape.sequence = shape.sequence.value_or(extents[1]);
+  shape.hasMask = tensors.contains(kMaskInput.str());
+  shape.hasLabels = tensors.contains(kLabelsInput.str());
+  return Error::success();
+}
+
+static Expected<StepShape> getStepShape(const ImportOptions &options) {
+  if (options.sequence == 1)
+    return makeError("--seq is 1, but predicting a next token takes 2 or more");
+  StepShape shape{options.batch.value_or(ImportOptions::kDefaultBatch),
+                  options.sequence,
+                  options.element ? options.element : options.defaultElement};
+  if (!options.data.empty())
+    if (Error error = readData(options.data, shape))
+      return error;
+  return shape;
+}
+
+Expected<OwningOpRef<ModuleOp>> oslo::importConfig(const ModelSource &source,
+                                                   const ImportOptions &options,
+                                                   MLIRContext &context) {
+  Expected<Config> config = Config::parse(source.getText(), source.getName());
+  if (!config)
+    return config.takeError();
+  for (const std::string &assignment : options.overrides)
+    if (Error error = config->set(assignment))
+      return error;
+  const Family *family = readFamily(*config);
+  if (!family)
+    return config->check();
+  requireCausalLanguageModel(*config, *family);
+  Expected<StepShape> shape = getStepShape(options);
+  if (!shape)
+    return shape.takeError();
+
+  context.loadDialect<OsloDialect>();
+  ImplicitLocOpBuilder b(UnknownLoc::get(&context), &context);
+  OwningOpRef<ModuleOp> module = ModuleOp::create(b.getLoc());
+  b.setInsertionPointToEnd(module->getBody());
+  auto model = ModelOp::create(b, family->modelType, ModelOp::kVersion);
+  if (Error error = family->import(*config, *shape, model))
+    return error;
+  setFile(*module, kConfigFile, config->printForSavedWeights());
+  if (Error error = catchDiagnostic(context, [&] { return verify(*module); }))
+    return error;
+  return module;
+}

@@ -1,0 +1,37 @@
+//===- Import.h - From a model's source to model IR -------------*- C++ -*-===//
+
+#ifndef OSLO_TOOLS_IMPORT_IMPORT_H
+#define OSLO_TOOLS_IMPORT_IMPORT_H
+
+#include "tools/import/ModelSource.h"
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/OwningOpRef.h"
+
+namespace oslo {
+
+/// The shape flags. Model IR has its own shapes, and must agree with those that
+/// are given.
+struct ImportOptions {
+  static constexpr int64_t kDefaultBatch = 8;
+
+  std::optional<int64_t> batch, sequence;
+  /// The type to compute in; `defaultElement` holds if it is null.
+  mlir::Type element, defaultElement;
+  /// Each is "key=value".
+  std::vector<std::string> overrides;
+  /// Tells which inputs exist, and how long a sequence is. May be empty.
+  std::filesystem::path data;
+};
+
+/// Each gives a verified module with one `oslo.model`.
+llvm::Expected<mlir::OwningOpRef<mlir::ModuleOp>>
+importConfig(const ModelSource &source, const ImportOptions &options,
+             mlir::MLIRContext &context);
+llvm::Expected<mlir::OwningOpRef<mlir::ModuleOp>>
+importIr(const ModelSource &source, const ImportOptions &options,
+         mlir::MLIRContext &context);
+
+} // namespace oslo
+
+#endif // OSLO_TOOLS_IMPORT_IMPORT_H

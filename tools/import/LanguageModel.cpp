@@ -1,0 +1,181 @@
+//===- LanguageModel.cpp - What causal language models share --------------===//
+
+#include "tools/import/LanguageModel.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace oslo;
+
+constexpr int64_t kIgnoredLabel = -100;
+constexpr StringLiteral kHeadWeight = "lm_head.weight";
+
+void oslo::checkSequence(Config &config, StringRef key, int64_t maxPositions,
+                         int64_t sequence) {
+  if (sequence > maxPositions)
+    config.refuse(key, llvm::formatv("a sequence of {0} tokens is longer than "
+                                     "the {1} that it allows; lower --seq",
+                                     sequence, maxPositions));
+  if (sequence < 2)
+    config.refuse(key, "predicting a next token takes a sequence of 2 or more");
+}
+
+int64_t oslo::readLayerCount(Config &config, StringRef key, int64_t fallback) {
+  constexpr int64_t kMaxLayers = 10000;
+  return config.getInteger(key, 1, kMaxLayers).value_or(fallback);
+}
+
+LanguageModelBuilder::LanguageModelBuilder(ModelOp model,
+                                           const StepShape &shape,
+                                           int64_t sequence, int64_t vocabulary,
+                                           StringRef basePrefix)
+    : TensorBuilder(model.getLoc(), model.getContext()), element(shape.element),
+      sequence(sequence), vocabulary(vocabulary), basePrefix(basePrefix) {
+  createBlock(&model.getRegion());
+  tokens = input(kTokensInput, {shape.batch, sequence}, vocabulary);
+  if (shape.hasMask)
+    mask = input(kMaskInput, {shape.batch, sequence}, /*limit=*/2);
+  if (shape.hasLabels)
+    labels =
+        input(kLabelsInput, {shape.batch, sequence}, vocabulary, kIgnoredLabel);
+}
+
+void LanguageModelBuilder::enter(const Twine &path) {
+  setLoc(NameLoc::get(getStringAttr(path)));
+}
+
+Value LanguageModelBuilder::input(StringRef name, ArrayRef<int64_t> shape,
+                                  int64_t limit,
+                                  std::optional<int64_t> ignored) {
+  enter(name);
+  return InputOp::create(*this, RankedTensorType::get(shape, getI32Type()),
+                         name, getI64IntegerAttr(limit),
+                         ignored ? getI64IntegerAttr(*ignored) : nullptr,
+                         /*layout=*/nullptr);
+}
+
+Value LanguageModelBuilder::parameter(const Twine &name,
+                                      ArrayRef<ArrayRef<int64_t>> factors,
+                                      double mean, double deviation,
+                                      StringRef alias) {
+  SmallVector<int64_t> shape, stored;
+  for (ArrayRef<int64_t> group : factors) {
+    llvm::append_range(shape, group);
+    stored.push_back(llvm::product_of(group));
+  }
+  StringAttr fullName = getStringAttr(name);
+  SmallVector<StringRef> aliases;
+  if (StringRef bare = fullName; bare.consume_front(basePrefix))
+    aliases.push_back(bare);
+  if (!alias.empty())
+    aliases.push_back(alias);
+  return ParameterOp::create(
+      *this, RankedTensorType::get(shape, element), fullName,
+      getF32FloatAttr(static_cast<float>(mean)),
+      getF32FloatAttr(static_cast<float>(deviation)),
+      stored == shape ? nullptr : getDenseI64ArrayAttr(stored),
+      aliases.empty() ? nullptr : getStrArrayAttr(aliases), /*layout=*/nullptr);
+}
+
+Value LanguageModelBuilder::embedTokens(const Twine &path, int64_t width,
+                                        double deviation, bool tied,
+                                        std::optional<int64_t> padding) {
+  enter(path);
+  Value table = parameter(path + ".weight", {{vocabulary}, {width}}, /*mean=*/0,
+                          deviation, tied ? StringRef(kHeadWeight) : "");
+  if (tied)
+    tiedTable = table;
+  return gather(table, tokens, /*dim=*/0, padding);
+}
+
+Value LanguageModelBuilder::addPositions(const Twine &path, Value hidden,
+                                         int64_t maxPositions,
+                                         double deviation) {
+  enter(path);
+  int64_t width = getTensorType(hidden).getShape().back();
+  Value table = parameter(path + ".weight", {{maxPositions}, {width}},
+                          /*mean=*/0, deviation);
+  return map("bsd,sd->bsd", {hidden, gather(table, iota(sequence))},
+             [](ScalarBuilder &s) { return s[0] + s[1]; });
+}
+
+Value LanguageModelBuilder::normalize(const Twine &path, NormKind kind,
+                                      Value input, double epsilon) {
+  enter(path);
+  ArrayRef<int64_t> width = getTensorType(input).getShape().take_back();
+  Value scale = parameter(path + ".weight", width, /*mean=*/1, /*deviation=*/0);
+  Value bias;
+  if (kind == NormKind::Layer)
+    bias = parameter(path + ".bias", width, /*mean=*/0, /*deviation=*/0);
+  return NormOp::create(*this, input.getType(), kind, input, scale, bias,
+                        APFloat(static_cast<float>(epsilon)));
+}
+
+Value LanguageModelBuilder::project(const Twine &path, Value input,
+                                    const Projection &projection) {
+  enter(path);
+  Value weight = parameter(path + ".weight", projection.factors, /*mean=*/0,
+                           projection.deviation);
+  Value product = contract(projection.indices, input, weight);
+  if (!projection.hasBias)
+    return product;
+
+  constexpr size_t kTokenDims = 2;
+  ArrayRef<int64_t> features =
+      getTensorType(product).getShape().drop_front(kTokenDims);
+  Value bias = parameter(path + ".bias", features, /*mean=*/0, /*deviation=*/0);
+  StringRef term = Indices(projection.indices).result;
+  return map(Indices::join({term, term.drop_front(kTokenDims)}, term),
+             {product, bias}, [](ScalarBuilder &s) { return s[0] + s[1]; });
+}
+
+Value LanguageModelBuilder::attend(Value query, Value key, Value value,
+                                   double scale, double dropoutRate) {
+  ArrayRef<int64_t> rows = getTensorType(query).getShape().drop_back();
+  Value rowKeys;
+  if (dropoutRate > 0)
+    rowKeys = RandomKeysOp::create(
+        *this, RankedTensorType::get(rows, getI32Type()), nextSite++);
+  return AttentionOp::create(
+             *this, query.getType(), RankedTensorType::get(rows, getF32Type()),
+             query, key, value, mask, rowKeys,
+             APFloat(static_cast<float>(scale)),
+             /*causal=*/true, APFloat(static_cast<float>(dropoutRate)))
+      .getOutput();
+}
+
+Value LanguageModelBuilder::dropout(Value input, double rate) {
+  if (rate == 0)
+    return input;
+  return DropoutOp::create(*this, input.getType(), input,
+                           APFloat(static_cast<float>(rate)), nextSite++);
+}
+
+/// The label of each position's successor.
+Value LanguageModelBuilder::getTargets() {
+  Value unshifted = labels ? labels : tokens;
+  if (mask && !labels)
+    unshifted = map({tokens, mask}, [](ScalarBuilder &s) {
+      Scalar isHidden = s[1].equals(s.i32(0));
+      return isHidden.select(s.i32(kIgnoredLabel), s[0]);
+    });
+  return pad(slice(unshifted, /*dim=*/1, /*start=*/1, sequence - 1), /*dim=*/1,
+             /*start=*/0, sequence, kIgnoredLabel);
+}
+
+void LanguageModelBuilder::predictNextTokens(Value hidden, double deviation) {
+  enter("lm_head");
+  int64_t width = getTensorType(hidden).getShape().back();
+  Value table = tiedTable ? tiedTable
+                          : parameter(kHeadWeight, {{vocabulary}, {width}},
+                                      /*mean=*/0, deviation);
+  Value logits = contract("bsd,vd->bsv", hidden, table);
+
+  enter("loss");
+  Value targets = getTargets();
+  Value terms = CrossEntropyOp::create(
+      *this, getTensorType(targets).clone(getF32Type()), logits, targets);
+  Value weights = map(
+      targets, [](ScalarBuilder &s) { return (s.i32(0) <= s[0]).toFloat(); });
+  LossOp::create(*this, terms, weights);
+}

@@ -1,0 +1,141 @@
+//===- Llama.cpp - The Llama family ---------------------------------------===//
+
+#include "tools/import/Activation.h"
+#include "tools/import/LanguageModel.h"
+#include "tools/import/Rotary.h"
+
+#include <cmath>
+
+using namespace mlir;
+using namespace oslo;
+
+namespace {
+
+/// The keys and defaults are those of transformers' LlamaConfig. Weights are
+/// stored as [out, in].
+class Llama {
+public:
+  Llama(Config &config, const StepShape &shape);
+  void build(ModelOp model) const;
+
+private:
+  void readHeads(Config &config);
+  Value buildAttention(LanguageModelBuilder &b, const std::string &path,
+                       Value input, const RotaryTables &tables) const;
+  Value buildMlp(LanguageModelBuilder &b, const std::string &path,
+                 Value input) const;
+
+  StepShape shape;
+  int64_t vocabulary, sequence, width, layers, inner;
+  /// Each of `keyHeads` serves `group` query heads.
+  int64_t keyHeads, group, depth;
+  std::optional<int64_t> padding;
+  Activation activation;
+  RotaryConfig rotary;
+  double attentionDropout, epsilon, deviation;
+  bool attentionBias, mlpBias, tied;
+};
+
+} // namespace
+
+void Llama::readHeads(Config &config) {
+  int64_t heads = config.getSize("num_attention_heads", 32);
+  keyHeads = config.getSize("num_key_value_heads", heads);
+  group = heads / keyHeads;
+  depth = config.getSize("head_dim", width / heads);
+  if (width % heads != 0)
+    config.refuse("num_attention_heads",
+                  "must divide hidden_size, which is " + Twine(width));
+  if (heads % keyHeads != 0)
+    config.refuse("num_key_value_heads",
+                  "must divide num_attention_heads, which is " + Twine(heads));
+  if (depth % 2 != 0)
+    config.refuse("head_dim", "rotary embeddings need an even head size, not " +
+                                  Twine(depth));
+}
+
+Llama::Llama(Config &config, const StepShape &shape) : shape(shape) {
+  vocabulary = config.getSize("vocab_size", 32000);
+  width = config.getSize("hidden_size", 4096);
+  layers = readLayerCount(config, "num_hidden_layers", 32);
+  inner = config.getSize("intermediate_size", 11008);
+  readHeads(config);
+  activation = readActivation(config, "hidden_act", "silu");
+  attentionDropout = config.getFraction("attention_dropout", 0);
+  epsilon = config.getPositive("rms_norm_eps", 1e-6);
+  deviation = config.getPositive("initializer_range", 0.02);
+  attentionBias = config.getFlag("attention_bias", false);
+  mlpBias = config.getFlag("mlp_bias", false);
+  tied = config.getFlag("tie_word_embeddings", false);
+
+  // A negative one counts from the end, as in torch.nn.Embedding.
+  padding = config.getInteger("pad_token_id", -vocabulary, vocabulary - 1);
+  if (padding && *padding < 0)
+    *padding += vocabulary;
+
+  int64_t maxPositions = config.getSize("max_position_embeddings", 2048);
+  sequence = shape.getSequence(maxPositions);
+  rotary = RotaryConfig::read(config, depth, maxPositions, sequence);
+  checkSequence(config, "max_position_embeddings",
+                rotary.stretches ? sequence : maxPositions, sequence);
+}
+
+Value Llama::buildAttention(LanguageModelBuilder &b, const std::string &path,
+                            Value input, const RotaryTables &tables) const {
+  auto project = [&](StringRef name, Value from, StringRef indices,
+                     ArrayRef<ArrayRef<int64_t>> factors) {
+    return b.project(path + name, from,
+                     {indices, factors, deviation, attentionBias});
+  };
+  Value query = tables.rotate(b, project(".q_proj", input, "bsd,hged->bshge",
+                                         {{keyHeads, group, depth}, {width}}));
+  Value key = tables.rotate(b, project(".k_proj", input, "bsd,hed->bshe",
+                                       {{keyHeads, depth}, {width}}));
+  Value value =
+      project(".v_proj", input, "bsd,hed->bshe", {{keyHeads, depth}, {width}});
+  Value context =
+      b.attend(query, key, value, 1 / std::sqrt(depth), attentionDropout);
+  return project(".o_proj", context, "bshge,dhge->bsd",
+                 {{width}, {keyHeads, group, depth}});
+}
+
+Value Llama::buildMlp(LanguageModelBuilder &b, const std::string &path,
+                      Value input) const {
+  auto widen = [&](StringRef name) {
+    return b.project(path + name, input,
+                     {"bsd,fd->bsf", {{inner}, {width}}, deviation, mlpBias});
+  };
+  Value gated =
+      b.map({widen(".gate_proj"), widen(".up_proj")},
+            [&](ScalarBuilder &s) { return activation(s[0]) * s[1]; });
+  return b.project(path + ".down_proj", gated,
+                   {"bsf,df->bsd", {{width}, {inner}}, deviation, mlpBias});
+}
+
+void Llama::build(ModelOp model) const {
+  LanguageModelBuilder b(model, shape, sequence, vocabulary, "model.");
+  RotaryTables tables(b, rotary, sequence);
+  Value hidden =
+      b.embedTokens("model.embed_tokens", width, deviation, tied, padding);
+  auto normalize = [&](const Twine &path) {
+    return b.normalize(path, NormKind::Rms, hidden, epsilon);
+  };
+  for (int64_t layer = 0; layer < layers; ++layer) {
+    std::string path = "model.layers." + std::to_string(layer);
+    Value normal = normalize(path + ".input_layernorm");
+    hidden =
+        b.add(hidden, buildAttention(b, path + ".self_attn", normal, tables));
+    normal = normalize(path + ".post_attention_layernorm");
+    hidden = b.add(hidden, buildMlp(b, path + ".mlp", normal));
+  }
+  b.predictNextTokens(normalize("model.norm"), deviation);
+}
+
+llvm::Error oslo::importLlama(Config &config, const StepShape &shape,
+                              ModelOp model) {
+  Llama family(config, shape);
+  if (llvm::Error error = config.checkAllRead())
+    return error;
+  family.build(model);
+  return llvm::Error::success();
+}

@@ -1,0 +1,64 @@
+//===- Messages.cpp - Failures that a user reads --------------------------===//
+
+#include "tools/import/Messages.h"
+
+#include "mlir/IR/BuiltinAttributes.h"
+#include "mlir/IR/Diagnostics.h"
+
+#include <stdexcept>
+
+using namespace mlir;
+using namespace oslo;
+
+std::string oslo::suggestName(StringRef typed, ArrayRef<StringRef> names) {
+  std::string suggestion;
+  size_t best = typed.size() / 3 + 2;
+  for (StringRef name : names) {
+    bool abbreviates = typed.size() > 3 &&
+                       (name.starts_with(typed) || typed.starts_with(name));
+    size_t distance = typed.edit_distance_insensitive(name);
+    if (abbreviates)
+      distance = std::min<size_t>(distance, 2);
+    if (distance < best && distance < name.size() - name.count('-') &&
+        name != typed) {
+      best = distance;
+      suggestion = llvm::formatv("; did you mean '{0}'?", name);
+    }
+  }
+  return suggestion;
+}
+
+llvm::Error oslo::catchRuntimeError(function_ref<void()> action) {
+  try {
+    action();
+  } catch (const std::runtime_error &error) {
+    return llvm::createStringError(llvm::Twine(error.what()));
+  }
+  return llvm::Error::success();
+}
+
+static std::string getPrefix(Location loc) {
+  auto place = loc->findInstanceOf<FileLineColLoc>();
+  if (place && place.getLine())
+    return llvm::formatv("{0}:{1}:{2}: ", place.getFilename().getValue(),
+                         place.getLine(), place.getColumn());
+  if (auto name = loc->findInstanceOf<NameLoc>())
+    return name.getName().str() + ": ";
+  return "";
+}
+
+llvm::Error oslo::catchDiagnostic(MLIRContext &context,
+                                  function_ref<LogicalResult()> action) {
+  std::string first;
+  context.printOpOnDiagnostic(false);
+  ScopedDiagnosticHandler handler(&context, [&](Diagnostic &diagnostic) {
+    std::string text = getPrefix(diagnostic.getLocation()) + diagnostic.str();
+    if (diagnostic.getSeverity() == DiagnosticSeverity::Warning)
+      llvm::errs() << "oslo: warning: " << text << "\n";
+    if (diagnostic.getSeverity() == DiagnosticSeverity::Error && first.empty())
+      first = text;
+  });
+  if (succeeded(action()))
+    return llvm::Error::success();
+  return llvm::createStringError(first);
+}

@@ -1,0 +1,94 @@
+//===- ModelSource.cpp - What MODEL on a command line names ---------------===//
+
+#include "tools/import/ModelSource.h"
+
+#include "dialects/oslo/Files.h"
+#include "runtime/data/Safetensors.h"
+#include "tools/import/BuiltInShapes.h"
+#include "tools/import/Messages.h"
+#include "tools/import/System.h"
+#include "llvm/Support/FileSystem.h"
+
+using namespace llvm;
+using namespace oslo;
+namespace fs = std::filesystem;
+
+static bool hasModelExtension(const fs::path &path) {
+  return path.extension() == ".json" || path.extension() == ".mlir";
+}
+
+Expected<ModelSource> ModelSource::open(StringRef model) {
+  if (pathExists(model.str()) || hasModelExtension(model.str()))
+    return openLocal(model.str());
+  for (const BuiltInShape &shape : getBuiltInShapes())
+    if (shape.name == model)
+      return ModelSource(shape.name, shape.config);
+  return openOnHub(model);
+}
+
+Expected<ModelSource> ModelSource::openFile(const fs::path &path) {
+  Expected<std::string> text = readFile(path);
+  if (!text)
+    return text.takeError();
+  return ModelSource(path.string(), *text);
+}
+
+Expected<ModelSource> ModelSource::openLocal(const fs::path &path) {
+  if (sys::fs::is_directory(path.string())) {
+    Expected<ModelSource> source = openFile(path / kConfigFile.str());
+    if (source)
+      source->folder = path;
+    return source;
+  }
+  if (!hasModelExtension(path))
+    return makeError("\"{0}\" is no model that can be read; give a Hugging "
+                     "Face folder, a config.json or a .mlir",
+                     path.string());
+  return openFile(path);
+}
+
+Expected<ModelSource> ModelSource::openOnHub(StringRef model) {
+  std::optional<HubRepository> repository = HubRepository::fromName(model);
+  if (!repository)
+    return makeError("cannot open \"{0}\": no such file or directory", model);
+  Expected<fs::path> config = repository->fetchConfig();
+  if (!config)
+    return makeError("'{0}' is no file, folder or built-in shape ({1}), and as "
+                     "a hub name: {2}",
+                     model, listBuiltInShapes(), toString(config.takeError()));
+  Expected<ModelSource> source = openFile(*config);
+  if (source) {
+    source->name = formatv("{0} of {1}", kConfigFile, model);
+    source->repository = std::move(repository);
+  }
+  return source;
+}
+
+/// Starting from the seed beside such a file would surprise.
+static Error refuseOtherWeights(const fs::path &folder) {
+  std::error_code code;
+  for (fs::directory_iterator entry(folder, code), end; entry != end;
+       entry.increment(code)) {
+    std::string file = entry->path().filename();
+    if (file.ends_with(".safetensors") || file.starts_with("pytorch_model") ||
+        file.starts_with("tf_model") || file.starts_with("flax_model") ||
+        file.ends_with(".pth") || file.ends_with(".gguf"))
+      return makeError("\"{0}\" has {1}, but no {2} or {3}; save the weights "
+                       "as safetensors, or give its config.json as the model "
+                       "to start from the seed",
+                       folder.string(), file, runtime::kWeightsFile,
+                       runtime::kWeightsIndexFile);
+  }
+  return Error::success();
+}
+
+Expected<fs::path> ModelSource::fetchWeights() {
+  if (repository)
+    return repository->fetchWeights();
+  if (folder.empty() || pathExists(folder / runtime::kWeightsFile) ||
+      pathExists(folder / runtime::kWeightsIndexFile))
+    return folder;
+  if (Error error = refuseOtherWeights(folder))
+    return error;
+  return fs::path();
+}

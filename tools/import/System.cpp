@@ -1,0 +1,96 @@
+//===- System.cpp - Files and the environment -----------------------------===//
+
+#include "tools/import/System.h"
+
+#include "runtime/support/File.h"
+#include "runtime/support/Text.h"
+#include "tools/import/Messages.h"
+#include "llvm/ADT/SmallString.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Path.h"
+
+#include <cstdlib>
+
+using namespace llvm;
+using namespace oslo;
+namespace fs = std::filesystem;
+
+static Error cannotWrite(const fs::path &path, std::error_code code) {
+  return makeError("cannot write \"{0}\": {1}", path.string(),
+                   runtime::describeErrno(code.value()));
+}
+
+Expected<std::string> oslo::readFile(const fs::path &path) {
+  std::string text;
+  if (Error error =
+          catchRuntimeError([&] { text = runtime::MappedFile(path).bytes(); }))
+    return error;
+  return text;
+}
+
+Error oslo::createParentFolders(const fs::path &path) {
+  std::error_code code;
+  if (path.has_parent_path())
+    fs::create_directories(path.parent_path(), code);
+  return code ? cannotWrite(path, code) : Error::success();
+}
+
+static Error fillStream(raw_fd_ostream &stream,
+                        function_ref<Error(raw_ostream &)> fill) {
+  Error error = fill(stream);
+  stream.flush();
+  std::error_code code = stream.error();
+  stream.clear_error();
+  return error ? std::move(error) : errorCodeToError(code);
+}
+
+static Error replaceFile(const fs::path &path,
+                         function_ref<Error(raw_ostream &)> fill) {
+  // Renaming would replace a device, such as /dev/stdout, instead of using it.
+  std::error_code code;
+  if (path == "-" || fs::is_other(path, code)) {
+    raw_fd_ostream stream(path.string(), code);
+    return code ? errorCodeToError(code) : fillStream(stream, fill);
+  }
+  auto partial = sys::fs::TempFile::create(path.string() + ".%%%%%%.partial");
+  if (!partial)
+    return partial.takeError();
+  raw_fd_ostream stream(partial->FD, /*shouldClose=*/false);
+  if (Error error = fillStream(stream, fill)) {
+    consumeError(partial->discard());
+    return error;
+  }
+  return partial->keep(path.string());
+}
+
+Error oslo::writeFile(const fs::path &path,
+                      function_ref<Error(raw_ostream &)> fill) {
+  if (Error error = createParentFolders(path))
+    return error;
+  return handleErrors(replaceFile(path, fill), [&](const ECError &error) {
+    return cannotWrite(path, error.convertToErrorCode());
+  });
+}
+
+Error oslo::writeFile(const fs::path &path, StringRef text) {
+  return writeFile(path, [&](raw_ostream &stream) -> Error {
+    stream << text;
+    return Error::success();
+  });
+}
+
+bool oslo::pathExists(const fs::path &path) {
+  std::error_code ignored;
+  return fs::exists(path, ignored);
+}
+
+std::string oslo::getEnvironment(const char *variable, StringRef fallback) {
+  const char *value = std::getenv(variable);
+  return value && *value ? value : fallback.str();
+}
+
+fs::path oslo::getCacheHome() {
+  SmallString<64> home(".");
+  sys::path::home_directory(home);
+  return getEnvironment("XDG_CACHE_HOME", (home + "/.cache").str());
+}

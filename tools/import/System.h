@@ -1,0 +1,34 @@
+//===- System.h - Files and the environment ---------------------*- C++ -*-===//
+
+#ifndef OSLO_TOOLS_IMPORT_SYSTEM_H
+#define OSLO_TOOLS_IMPORT_SYSTEM_H
+
+#include "llvm/Support/Error.h"
+
+#include <filesystem>
+
+namespace oslo {
+
+llvm::Expected<std::string> readFile(const std::filesystem::path &path);
+
+/// Creates the folders on the way. The file appears whole or not at all; "-" is
+/// the standard output.
+llvm::Error
+writeFile(const std::filesystem::path &path,
+          llvm::function_ref<llvm::Error(llvm::raw_ostream &)> fill);
+llvm::Error writeFile(const std::filesystem::path &path, llvm::StringRef text);
+
+llvm::Error createParentFolders(const std::filesystem::path &path);
+
+/// Follows links, and never throws.
+bool pathExists(const std::filesystem::path &path);
+
+/// `fallback` if the variable is unset or empty.
+std::string getEnvironment(const char *variable, llvm::StringRef fallback = "");
+
+/// $XDG_CACHE_HOME, else ~/.cache.
+std::filesystem::path getCacheHome();
+
+} // namespace oslo
+
+#endif // OSLO_TOOLS_IMPORT_SYSTEM_H
