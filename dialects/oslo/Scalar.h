@@ -61,7 +61,9 @@ private:
 class ScalarBuilder : public mlir::ImplicitLocOpBuilder {
 public:
   ScalarBuilder(mlir::Location loc, mlir::Block &body)
-      : ImplicitLocOpBuilder(loc, &body, body.end()) {}
+      : ImplicitLocOpBuilder(loc, loc.getContext()) {
+    setInsertionPointToEnd(&body);
+  }
 
   Scalar operator[](unsigned operand) {
     return wrap(getInsertionBlock()->getArgument(operand));
