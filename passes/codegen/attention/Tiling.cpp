@@ -1,0 +1,86 @@
+//===- Tiling.cpp - How an attention kernel cuts its work -----------------===//
+
+#include "passes/codegen/attention/Tiling.h"
+
+#include <algorithm>
+
+namespace oslo::attention {
+namespace {
+
+/// What a block can have on every GPU from sm_80 on; sm_86 has least.
+constexpr uint32_t kMaxSharedBytes = 99 << 10;
+/// The part of the L2 cache that streamed tensors can count on.
+constexpr uint64_t kCacheBytes = 16 << 20;
+
+struct TunedTilings {
+  uint32_t maxDepth;
+  /// By `Role`.
+  std::array<Tiling, 3> tilings;
+};
+
+// Each is {warps, bandsPerWarp, columns, blocksPerSm, inRegisters}.
+constexpr TunedTilings kTensorCoreTilings[] = {
+    {64, {{{4, 2, 64, 2, 0}, {4, 1, 64, 2, 1}, {4, 1, 32, 2, 1}}}},
+    {128, {{{4, 1, 64, 2, 1}, {4, 1, 32, 2, 1}, {4, 1, 32, 2, 0}}}},
+    {kMaxDepth, {{{4, 1, 32, 2, 0}, {4, 1, 16, 2, 0}, {4, 1, 16, 2, 0}}}},
+};
+constexpr Tiling kF32Tiling{4, 1, 32, 2, 0};
+
+Tiling preferredTiling(const Specialization &spec) {
+  if (spec.element == Element::F32)
+    return kF32Tiling;
+  const auto *tuned = std::ranges::lower_bound(kTensorCoreTilings, spec.depth,
+                                               {}, &TunedTilings::maxDepth);
+  return tuned->tilings[static_cast<size_t>(spec.role)];
+}
+
+void fitSharedMemory(Specialization &spec) {
+  while (spec.sharedBytes() > kMaxSharedBytes) {
+    if (spec.tiling.columns > kMmaSide)
+      spec.tiling.columns /= 2;
+    else
+      spec.tiling.warps /= 2;
+  }
+}
+
+/// More heads side by side balance the load, until they fall out of the cache.
+uint32_t chooseHeadsPerWave(const Specialization &spec) {
+  uint64_t streamedRows =
+      spec.role == Role::KeyValueGrad ? spec.queryRows() : spec.keys;
+  uint32_t heads = spec.batch * spec.heads;
+  uint32_t count = std::clamp<uint64_t>(
+      kCacheBytes / (2 * streamedRows * spec.depthBytes()), 1, heads);
+  while (heads % count != 0)
+    --count;
+  return count;
+}
+
+Element elementFor(program::DType type) {
+  if (type == program::DType::F32)
+    return Element::F32;
+  return type == program::DType::BF16 ? Element::BF16 : Element::F16;
+}
+
+} // namespace
+
+Specialization specialize(const program::AttentionShape &shape, Role role) {
+  Specialization spec;
+  spec.role = role;
+  spec.element = elementFor(shape.type);
+  spec.batch = shape.batch;
+  spec.queries = shape.queries;
+  spec.keys = shape.keys;
+  spec.heads = shape.heads;
+  spec.group = shape.group;
+  spec.depth = shape.depth;
+  spec.causal = shape.causal;
+  spec.masked = shape.masked;
+  spec.scale = shape.scale;
+  spec.dropout = shape.dropout;
+  spec.tiling = preferredTiling(spec);
+  fitSharedMemory(spec);
+  spec.headsPerWave = chooseHeadsPerWave(spec);
+  return spec;
+}
+
+} // namespace oslo::attention

@@ -1,0 +1,16 @@
+//===- Tiling.h - How an attention kernel cuts its work ---------*- C++ -*-===//
+
+#ifndef OSLO_PASSES_CODEGEN_ATTENTION_TILING_H
+#define OSLO_PASSES_CODEGEN_ATTENTION_TILING_H
+
+#include "passes/codegen/attention/device/Specialization.h"
+#include "runtime/program/Program.h"
+
+namespace oslo::attention {
+
+/// `shape` must have passed `checkCudaAttention`.
+Specialization specialize(const program::AttentionShape &shape, Role role);
+
+} // namespace oslo::attention
+
+#endif // OSLO_PASSES_CODEGEN_ATTENTION_TILING_H
