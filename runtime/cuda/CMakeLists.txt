@@ -1,0 +1,26 @@
+option(OSLO_CUDA "Build the runtime for NVIDIA GPUs, if the toolkit is found" ON)
+if(NOT OSLO_CUDA)
+  return()
+endif()
+
+# Only headers are needed: the libraries are opened at run time.
+set(includes)
+foreach(header cuda cublasLt nccl)
+  find_path(OSLO_${header}_INCLUDE_DIR ${header}.h
+            HINTS ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda
+            PATH_SUFFIXES include)
+  if(NOT OSLO_${header}_INCLUDE_DIR)
+    message(STATUS "No ${header}.h: leaving out the CUDA runtime")
+    return()
+  endif()
+  list(APPEND includes ${OSLO_${header}_INCLUDE_DIR})
+endforeach()
+
+oslo_runtime_library(OsloCudaBackend
+  CudaBackend.cpp CudaDevice.cpp Driver.cpp Kernels.cpp Matmuls.cpp Nccl.cpp
+  NcclCommunicator.cpp Profiler.cpp Queue.cpp SharedLibrary.cpp Staging.cpp
+  LINKS OsloProgram ${CMAKE_DL_LIBS})
+target_include_directories(OsloCudaBackend SYSTEM PRIVATE ${includes})
+
+add_executable(oslo-runtime-cuda Main.cpp)
+target_link_libraries(oslo-runtime-cuda PRIVATE OsloCudaBackend OsloTrainer)

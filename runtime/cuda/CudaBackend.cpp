@@ -1,0 +1,86 @@
+//===- CudaBackend.cpp - One rank per NVIDIA GPU --------------------------===//
+
+#include "runtime/cuda/CudaBackend.h"
+
+#include "runtime/cuda/Nccl.h"
+#include "runtime/cuda/NcclCommunicator.h"
+#include "runtime/program/Mesh.h"
+#include "runtime/support/Text.h"
+
+#include <cstdlib>
+
+namespace oslo::runtime::cuda {
+namespace {
+
+constexpr uint32_t kMinComputeCapability = 80;
+
+bool isOn(const char *variable) {
+  const char *value = std::getenv(variable);
+  return value && std::string_view(value) == "1";
+}
+
+bool sharesGpu() { return isOn("OSLO_SHARE_GPU"); }
+
+int ordinalOf(int localRank) { return sharesGpu() ? 0 : localRank; }
+
+std::chrono::duration<double> readTimeout() {
+  const char *text = std::getenv(kTimeoutVariable);
+  if (!text)
+    return std::chrono::minutes(10);
+  char *end = nullptr;
+  double seconds = std::strtod(text, &end);
+  if (*end != '\0' || !(seconds > 0))
+    fail(kTimeoutVariable, " is '", text,
+         "', but must be a positive number of seconds");
+  return std::chrono::duration<double>(seconds);
+}
+
+void configureNccl(int rank) {
+  // Connect at load, so that no step stalls or grows in memory.
+  setenv("NCCL_RUNTIME_CONNECT", "0", /*overwrite=*/0);
+  if (!sharesGpu())
+    return;
+  // NCCL refuses two ranks on one GPU, unless they seem to be on two hosts.
+  setenv("NCCL_HOSTID", concat("oslo-rank-", rank).c_str(), /*overwrite=*/1);
+  for (auto [name, value] : {std::pair{"NCCL_SOCKET_IFNAME", "lo"},
+                             {"NCCL_NET", "Socket"},
+                             {"NCCL_NET_PLUGIN", "none"},
+                             {"NCCL_RAS_ENABLE", "0"}})
+    setenv(name, value, /*overwrite=*/1);
+}
+
+} // namespace
+
+void CudaBackend::checkMachine(const program::Program &program,
+                               int localRanks) {
+  readTimeout();
+  int found = countGpus(), needed = ordinalOf(localRanks - 1) + 1;
+  if (found < needed)
+    fail("the plan needs ", needed, " GPUs on this machine, but found ", found,
+         "; build it again with --cluster local, or check "
+         "CUDA_VISIBLE_DEVICES");
+  for (int ordinal = 0; ordinal < needed; ++ordinal)
+    if (computeCapability(ordinal) < kMinComputeCapability)
+      fail("GPU ", ordinal, " is sm_", computeCapability(ordinal),
+           ", but this program needs sm_", kMinComputeCapability, " or later");
+  if (program::numRanks(program.mesh) > 1)
+    nccl();
+}
+
+std::unique_ptr<Device> CudaBackend::makeDevice(const program::Program &program,
+                                                const Placement &placement) {
+  configureNccl(placement.rank);
+  checkMachine(program, placement.localSize);
+  return std::make_unique<CudaDevice>(program, placement.rank,
+                                      ordinalOf(placement.localRank),
+                                      isOn("OSLO_PROFILE"));
+}
+
+std::unique_ptr<Communicator>
+CudaBackend::makeCommunicator(const program::Program &program,
+                              const Placement &placement, Device &device) {
+  return std::make_unique<NcclCommunicator>(
+      program, placement, static_cast<CudaDevice &>(device), readTimeout());
+}
+
+} // namespace oslo::runtime::cuda

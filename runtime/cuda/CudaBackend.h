@@ -1,0 +1,37 @@
+//===- CudaBackend.h - One rank per NVIDIA GPU ------------------*- C++ -*-===//
+//
+// It reads these variables:
+//
+//   OSLO_PROFILE=1       print the time of each kernel at the end
+//   OSLO_NCCL_TIMEOUT=S  give up on other ranks after S seconds (600)
+//   OSLO_SHARE_GPU=1     for tests: run all ranks on the first GPU
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef OSLO_RUNTIME_CUDA_CUDABACKEND_H
+#define OSLO_RUNTIME_CUDA_CUDABACKEND_H
+
+#include "runtime/Backend.h"
+
+namespace oslo::runtime::cuda {
+
+class CudaBackend final : public Backend {
+public:
+  void checkMachine(const program::Program &program, int localRanks) override;
+
+  std::vector<std::string>
+  launchPrefix(int ranks, const std::filesystem::path &scratch) override {
+    return {};
+  }
+
+  std::unique_ptr<Device> makeDevice(const program::Program &program,
+                                     const Placement &placement) override;
+
+  std::unique_ptr<Communicator>
+  makeCommunicator(const program::Program &program, const Placement &placement,
+                   Device &device) override;
+};
+
+} // namespace oslo::runtime::cuda
+
+#endif // OSLO_RUNTIME_CUDA_CUDABACKEND_H

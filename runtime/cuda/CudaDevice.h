@@ -1,0 +1,61 @@
+//===- CudaDevice.h - A rank's GPU ------------------------------*- C++ -*-===//
+
+#ifndef OSLO_RUNTIME_CUDA_CUDADEVICE_H
+#define OSLO_RUNTIME_CUDA_CUDADEVICE_H
+
+#include "runtime/Device.h"
+#include "runtime/cuda/Kernels.h"
+#include "runtime/cuda/Matmuls.h"
+#include "runtime/cuda/Staging.h"
+
+namespace oslo::runtime::cuda {
+
+/// To be used by the thread that made it.
+class CudaDevice final : public Device {
+public:
+  /// With `profile`, the destructor prints the time of each kernel.
+  CudaDevice(const program::Program &program, int rank, int ordinal,
+             bool profile);
+  ~CudaDevice() override;
+
+  Queue &queue() { return computeQueue; }
+  /// Device memory that any one submission to `queue` may overwrite.
+  std::byte *scratch() { return workspace.get(); }
+
+  std::byte *arena() override { return arenaMemory.get(); }
+  std::byte *hostPool() override { return hostMemory.get(); }
+  /// The driver counts the whole GPU: the context, NCCL's buffers, and any
+  /// other process on it.
+  uint64_t peakBytes() override;
+
+  void launch(uint32_t kernel, std::span<void *const> buffers,
+              const program::Settings &settings) override;
+  void matmul(const program::MatmulShape &shape, const void *a, const void *b,
+              void *c) override;
+  void attention(const program::AttentionShape &shape,
+                 std::span<void *const> buffers) override;
+  void zero(void *buffer, uint64_t bytes) override;
+  void startCopy(void *destination, const void *source, uint64_t bytes,
+                 bool toHost, uint32_t event) override;
+  void await(uint32_t event) override;
+  void upload(void *destination, const void *source, uint64_t bytes) override;
+  void download(void *destination, const void *source, uint64_t bytes) override;
+
+private:
+  int rank;
+  Owned<CUcontext> context;
+  Queue computeQueue;
+  Owned<std::byte *> workspace, arenaMemory, hostMemory;
+  Staging staging;
+  Kernels kernels;
+  Matmuls matmuls;
+  /// One per direction, as the bus carries both at once.
+  Owned<CUstream> toHostStream = makeStream(), toDeviceStream = makeStream();
+  Owned<CUevent> copyMayStart = makeEvent();
+  std::vector<Owned<CUevent>> copyEnded;
+  uint64_t peak = 0;
+};
+
+} // namespace oslo::runtime::cuda
+
+#endif // OSLO_RUNTIME_CUDA_CUDADEVICE_H

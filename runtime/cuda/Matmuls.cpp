@@ -1,0 +1,214 @@
+//===- Matmuls.cpp - Matrix products by cuBLASLt --------------------------===//
+//
+// cuBLASLt is column-major, and sees each of our row-major matrices as its
+// transpose. So C = A * B is asked of it as C' = B' * A': our B is its A, our A
+// is its B, and each keeps its own transpose flag.
+//
+//===----------------------------------------------------------------------===//
+
+#include "runtime/cuda/Matmuls.h"
+
+#include "runtime/support/Text.h"
+
+#include <cublasLt.h>
+
+#include <numeric>
+
+namespace oslo::runtime::cuda {
+
+using program::DType;
+using program::MatmulShape;
+
+template <> void check(cublasStatus_t status, const char *call);
+
+namespace {
+
+struct CublasLt {
+  SharedLibrary library{concat("libcublasLt.so.", CUBLAS_VER_MAJOR),
+                        "install the CUDA toolkit, and set CUDA_HOME or "
+                        "LD_LIBRARY_PATH"};
+  OSLO_ENTRY_POINT(cublasLtCreate);
+  OSLO_ENTRY_POINT(cublasLtDestroy);
+  OSLO_ENTRY_POINT(cublasLtGetStatusString);
+  OSLO_ENTRY_POINT(cublasLtMatrixLayoutCreate);
+  OSLO_ENTRY_POINT(cublasLtMatrixLayoutDestroy);
+  OSLO_ENTRY_POINT(cublasLtMatrixLayoutSetAttribute);
+  OSLO_ENTRY_POINT(cublasLtMatmulDescCreate);
+  OSLO_ENTRY_POINT(cublasLtMatmulDescDestroy);
+  OSLO_ENTRY_POINT(cublasLtMatmulDescSetAttribute);
+  OSLO_ENTRY_POINT(cublasLtMatmulPreferenceCreate);
+  OSLO_ENTRY_POINT(cublasLtMatmulPreferenceDestroy);
+  OSLO_ENTRY_POINT(cublasLtMatmulPreferenceSetAttribute);
+  OSLO_ENTRY_POINT(cublasLtMatmulAlgoGetHeuristic);
+  OSLO_ENTRY_POINT(cublasLtMatmul);
+};
+
+const CublasLt &cublas() {
+  static const CublasLt instance;
+  return instance;
+}
+
+/// `Value` must be the very type that cublasLt.h gives for the attribute.
+template <typename Value>
+void setAttribute(const auto &setter, const auto &object, auto attribute,
+                  std::type_identity_t<Value> value) {
+  setter(object.get(), attribute, &value, sizeof(value));
+}
+
+struct FloatType {
+  cudaDataType type;
+  const char *name;
+};
+
+FloatType floatTypeOf(DType type) {
+  switch (type) {
+  case DType::F32:
+    return {CUDA_R_32F, "f32"};
+  case DType::BF16:
+    return {CUDA_R_16BF, "bf16"};
+  case DType::F16:
+    return {CUDA_R_16F, "f16"};
+  default:
+    fail("a matrix product on CUDA needs floats, but found integers");
+  }
+}
+
+/// Such as "matmul 1x768x3072x65536 TN bf16>f32 +=".
+std::string describe(const MatmulShape &shape) {
+  return concat(
+      "matmul ", shape.batch, 'x', shape.m, 'x', shape.n, 'x', shape.k, ' ',
+      shape.transposeA ? 'T' : 'N', shape.transposeB ? 'T' : 'N', ' ',
+      floatTypeOf(shape.operandType).name, '>',
+      floatTypeOf(shape.resultType).name, shape.accumulate ? " +=" : "");
+}
+
+/// A batch of dense row-major matrices.
+struct Operand {
+  Owned<cublasLtMatrixLayout_t> layout;
+  /// Of every matrix in the batch.
+  uint32_t alignment;
+
+  Operand(DType type, int64_t batch, int64_t rows, int64_t columns,
+          bool transposed) {
+    if (transposed)
+      std::swap(rows, columns);
+    cublasLtMatrixLayout_t created = nullptr;
+    cublas().cublasLtMatrixLayoutCreate(&created, floatTypeOf(type).type,
+                                        columns, rows, /*ld=*/columns);
+    layout = {created, cublas().cublasLtMatrixLayoutDestroy.unchecked};
+
+    int64_t stride = batch > 1 ? rows * columns : 0;
+    const auto &set = cublas().cublasLtMatrixLayoutSetAttribute;
+    setAttribute<int32_t>(set, layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT,
+                          batch);
+    setAttribute<int64_t>(set, layout,
+                          CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, stride);
+    alignment = std::gcd(program::kAlignment, stride * byteWidth(type));
+  }
+};
+
+Owned<cublasLtMatmulDesc_t> makeOperation(const MatmulShape &shape) {
+  // Plain 32F never rounds f32 operands to TF32.
+  cublasLtMatmulDesc_t created = nullptr;
+  cublas().cublasLtMatmulDescCreate(&created, CUBLAS_COMPUTE_32F, CUDA_R_32F);
+  Owned<cublasLtMatmulDesc_t> operation(
+      created, cublas().cublasLtMatmulDescDestroy.unchecked);
+
+  const auto &set = cublas().cublasLtMatmulDescSetAttribute;
+  setAttribute<int32_t>(set, operation, CUBLASLT_MATMUL_DESC_TRANSA,
+                        shape.transposeB ? CUBLAS_OP_T : CUBLAS_OP_N);
+  setAttribute<int32_t>(set, operation, CUBLASLT_MATMUL_DESC_TRANSB,
+                        shape.transposeA ? CUBLAS_OP_T : CUBLAS_OP_N);
+  return operation;
+}
+
+/// The ways to split a sum that keep its parts in f32.
+uint32_t exactReductions(const MatmulShape &shape) {
+  return shape.resultType == DType::F32
+             ? CUBLASLT_REDUCTION_SCHEME_MASK
+             : CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
+}
+
+} // namespace
+
+template <> void check(cublasStatus_t status, const char *call) {
+  if (status != CUBLAS_STATUS_SUCCESS)
+    fail(call, " failed in cuBLASLt: ",
+         cublas().cublasLtGetStatusString.unchecked(status));
+}
+
+struct Matmuls::Plan {
+  std::string name;
+  Operand a, b, c;
+  Owned<cublasLtMatmulDesc_t> operation;
+  cublasLtMatmulHeuristicResult_t choice{};
+
+  Plan(const MatmulShape &shape, cublasLtHandle_t handle)
+      : name(describe(shape)),
+        a(shape.operandType, shape.batch, shape.m, shape.k, shape.transposeA),
+        b(shape.operandType, shape.batch, shape.k, shape.n, shape.transposeB),
+        c(shape.resultType, shape.batch, shape.m, shape.n,
+          /*transposed=*/false),
+        operation(makeOperation(shape)) {
+    int found = 0;
+    check(cublas().cublasLtMatmulAlgoGetHeuristic.unchecked(
+              handle, operation.get(), b.layout.get(), a.layout.get(),
+              c.layout.get(), c.layout.get(), makePreference(shape).get(),
+              /*requestedAlgoCount=*/1, &choice, &found),
+          name.c_str());
+    if (found == 0)
+      fail("cuBLASLt has no algorithm for ", name);
+  }
+
+  Owned<cublasLtMatmulPreference_t>
+  makePreference(const MatmulShape &shape) const {
+    cublasLtMatmulPreference_t created = nullptr;
+    cublas().cublasLtMatmulPreferenceCreate(&created);
+    Owned<cublasLtMatmulPreference_t> preference(
+        created, cublas().cublasLtMatmulPreferenceDestroy.unchecked);
+
+    const auto &set = cublas().cublasLtMatmulPreferenceSetAttribute;
+    setAttribute<uint64_t>(set, preference,
+                           CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
+                           program::kCudaWorkspaceBytes);
+    for (auto [attribute, value] :
+         {std::pair{CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+                    exactReductions(shape)},
+          {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, b.alignment},
+          {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, a.alignment},
+          {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, c.alignment},
+          {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, c.alignment}})
+      setAttribute<uint32_t>(set, preference, attribute, value);
+    return preference;
+  }
+};
+
+Matmuls::Matmuls(Queue &queue, std::byte *workspace)
+    : queue(queue), workspace(workspace) {
+  cublasLtHandle_t created = nullptr;
+  cublas().cublasLtCreate(&created);
+  handle = {created, cublas().cublasLtDestroy.unchecked};
+}
+
+Matmuls::~Matmuls() = default;
+
+void Matmuls::prepare(const MatmulShape &shape) {
+  if (!plans.contains(shape))
+    plans.emplace(shape, std::make_unique<Plan>(shape, handle.get()));
+}
+
+void Matmuls::run(const MatmulShape &shape, const void *a, const void *b,
+                  void *c) {
+  const Plan &plan = *plans.at(shape);
+  const float alpha = 1, beta = shape.accumulate ? 1 : 0;
+  queue.submit(plan.name, [&](CUstream stream) {
+    check(cublas().cublasLtMatmul.unchecked(
+              handle.get(), plan.operation.get(), &alpha, b,
+              plan.b.layout.get(), a, plan.a.layout.get(), &beta, c,
+              plan.c.layout.get(), c, plan.c.layout.get(), &plan.choice.algo,
+              workspace, program::kCudaWorkspaceBytes, stream),
+          plan.name.c_str());
+  });
+}
+
+} // namespace oslo::runtime::cuda

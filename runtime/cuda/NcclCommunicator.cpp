@@ -1,0 +1,274 @@
+//===- NcclCommunicator.cpp - Collectives between GPUs --------------------===//
+
+#include "runtime/cuda/NcclCommunicator.h"
+
+#include "runtime/cuda/Nccl.h"
+#include "runtime/program/Mesh.h"
+#include "runtime/program/Walk.h"
+#include "runtime/support/File.h"
+#include "runtime/support/Text.h"
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+namespace oslo::runtime::cuda {
+
+using program::CollectiveKind;
+
+namespace {
+
+ncclDataType_t dataTypeOf(program::DType type) {
+  switch (type) {
+  case program::DType::F32:
+    return ncclFloat32;
+  case program::DType::BF16:
+    return ncclBfloat16;
+  case program::DType::F16:
+    return ncclFloat16;
+  case program::DType::I32:
+    return ncclInt32;
+  case program::DType::Bool:
+    return ncclUint8;
+  }
+  fail("found an unknown element type in a collective");
+}
+
+std::string_view nameOf(CollectiveKind kind) {
+  if (kind == CollectiveKind::AllReduce)
+    return "all-reduce";
+  return kind == CollectiveKind::AllGather ? "all-gather" : "reduce-scatter";
+}
+
+void postCollective(const program::Collective &collective,
+                    const std::byte *source, std::byte *destination,
+                    ncclComm_t comm, int ranks, CUstream stream) {
+  ncclDataType_t type = dataTypeOf(collective.type);
+  ncclRedOp_t reduction =
+      collective.reduction == program::Reduction::Sum ? ncclSum : ncclMax;
+  if (collective.kind == CollectiveKind::AllReduce)
+    return nccl().ncclAllReduce(source, destination,
+                                collective.blocks * collective.count, type,
+                                reduction, comm, stream);
+
+  uint64_t small = collective.count * byteWidth(collective.type);
+  uint64_t large = small * ranks;
+  for (int64_t block = 0; block < collective.blocks; ++block) {
+    if (collective.kind == CollectiveKind::AllGather)
+      nccl().ncclAllGather(source + block * small, destination + block * large,
+                           collective.count, type, comm, stream);
+    else
+      nccl().ncclReduceScatter(source + block * large,
+                               destination + block * small, collective.count,
+                               type, reduction, comm, stream);
+  }
+}
+
+/// The leader writes the id to `file`, and the others wait for it.
+ncclUniqueId shareId(const std::filesystem::path &file, bool leads,
+                     const Queue &queue) {
+  ncclUniqueId id;
+  if (leads) {
+    nccl().ncclGetUniqueId(&id);
+    writeFileAtomically(file, {id.internal, sizeof(id.internal)}, 0600);
+    return id;
+  }
+  queue.waitUntil([&] {
+    std::error_code ignored;
+    return std::filesystem::exists(file, ignored);
+  });
+  MappedFile contents(file);
+  if (contents.bytes().size() != sizeof(id.internal))
+    fail(file, " has ", contents.bytes().size(), " bytes, but an NCCL id has ",
+         sizeof(id.internal));
+  contents.bytes().copy(id.internal, sizeof(id.internal));
+  return id;
+}
+
+/// Throws if NCCL has met a failure.
+bool isIdle(ncclComm_t comm) {
+  ncclResult_t state = ncclSuccess;
+  nccl().ncclCommGetAsyncError(comm, &state);
+  check(state, "communication with another rank");
+  return state == ncclSuccess;
+}
+
+} // namespace
+
+//===----------------------------------------------------------------------===//
+// Waiting
+//===----------------------------------------------------------------------===//
+
+void NcclCommunicator::watch(std::chrono::duration<double> waited) {
+  try {
+    for (const auto &[members, team] : teams)
+      if (team.comm)
+        isIdle(team.comm.get());
+    if (waited > timeout)
+      fail("waited ", timeout.count(),
+           " s for the other ranks; one has died or stalled, or else set ",
+           kTimeoutVariable, " to more seconds");
+  } catch (const Error &) {
+    // Aborting ends NCCL's kernels, which would spin on the GPU for ever.
+    for (auto &[members, team] : teams)
+      team.comm.reset();
+    throw;
+  }
+}
+
+/// Until then, a later launch could get ahead of NCCL's in the stream.
+void NcclCommunicator::awaitEnqueued(const Team &team) {
+  device.queue().waitUntil([&] { return isIdle(team.comm.get()); });
+}
+
+template <typename Post>
+void NcclCommunicator::submit(std::string_view name, const Team &team,
+                              Post post) {
+  device.queue().submit(name, [&](CUstream stream) {
+    nccl().ncclGroupStart();
+    post(stream);
+    nccl().ncclGroupEnd();
+    awaitEnqueued(team);
+  });
+}
+
+void NcclCommunicator::synchronize(const Team &team) {
+  if (team.size > 1)
+    submit("barrier", team, [&](CUstream stream) {
+      nccl().ncclAllReduce(device.scratch(), device.scratch(), /*count=*/1,
+                           ncclUint8, ncclMax, team.comm.get(), stream);
+    });
+  device.queue().drain();
+}
+
+//===----------------------------------------------------------------------===//
+// Connecting
+//===----------------------------------------------------------------------===//
+
+NcclCommunicator::NcclCommunicator(const program::Program &program,
+                                   const Placement &placement,
+                                   CudaDevice &device,
+                                   std::chrono::duration<double> timeout)
+    : placement(placement), device(device), timeout(timeout) {
+  if (placement.size > 1)
+    device.queue().setWatchdog([this](auto waited) { watch(waited); });
+  try {
+    connectAll(program);
+  } catch (...) {
+    device.queue().setWatchdog(nullptr);
+    throw;
+  }
+}
+
+NcclCommunicator::~NcclCommunicator() {
+  try {
+    // Teams are aborted, which could cut off a rank that is still receiving.
+    if (world->comm)
+      barrier();
+  } catch (const Error &) {
+    // This rank's work is done, and the rank that failed reports it.
+  }
+  device.queue().setWatchdog(nullptr);
+}
+
+/// All ranks go through the groups in one order, so no wait is circular.
+void NcclCommunicator::connectAll(const program::Program &program) {
+  std::vector<int> everyone(placement.size);
+  std::iota(everyone.begin(), everyone.end(), 0);
+  world = &connect(everyone, program.groups.size());
+  for (const program::Group &group : program.groups)
+    groups.push_back(
+        &connect(program::groupMembers(program.mesh, group, placement.rank),
+                 groups.size()));
+  warmTransfers(program);
+}
+
+const NcclCommunicator::Team &
+NcclCommunicator::connect(const std::vector<int> &members, size_t index) {
+  auto [entry, isNew] = teams.try_emplace(members);
+  Team &team = entry->second;
+  team.size = static_cast<int>(members.size());
+  if (!isNew || team.size <= 1)
+    return team;
+
+  auto position = std::ranges::find(members, placement.rank) - members.begin();
+  std::filesystem::path file =
+      placement.rendezvous / concat("nccl-", index, '-', members.front());
+  ncclUniqueId id = shareId(file, /*leads=*/position == 0, device.queue());
+
+  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+  config.blocking = 0;
+  ncclComm_t comm = nullptr;
+  nccl().ncclCommInitRankConfig(&comm, team.size, id, position, &config);
+  team.comm = {comm, nccl().ncclCommAbort.unchecked};
+  awaitEnqueued(team);
+  synchronize(team);
+  if (position == 0)
+    std::filesystem::remove(file);
+  return team;
+}
+
+/// NCCL connects two ranks, and allocates for them, at their first message.
+void NcclCommunicator::warmTransfers(const program::Program &program) {
+  const program::Stage &stage =
+      program.stages.at(program::stageOf(program.mesh, placement.rank));
+  std::set<int64_t> destinations, sources;
+  program::forEachInstruction<program::Transfer>(
+      program, stage, [&](const auto &op) {
+        for (const program::Message &message : op.sends)
+          destinations.insert(message.stage);
+        for (const program::Message &message : op.receives)
+          sources.insert(message.stage);
+      });
+
+  std::byte *next = device.scratch();
+  auto oneByteEach = [&](const std::set<int64_t> &stages) {
+    std::vector<PeerBuffer> buffers;
+    for (int64_t peer : stages)
+      buffers.push_back(
+          {program::peerInStage(program.mesh, placement.rank, peer), next++,
+           1});
+    return buffers;
+  };
+  transfer(oneByteEach(destinations), oneByteEach(sources));
+  device.queue().drain();
+}
+
+//===----------------------------------------------------------------------===//
+// Operations
+//===----------------------------------------------------------------------===//
+
+void NcclCommunicator::collective(const program::Collective &collective,
+                                  const void *source, void *destination) {
+  const Team &team = *groups[collective.group];
+  if (team.size == 1)
+    return device.queue().submit("copy", [&](CUstream stream) {
+      enqueueCopy(destination, source,
+                  collective.blocks * collective.count *
+                      byteWidth(collective.type),
+                  stream);
+    });
+  submit(nameOf(collective.kind), team, [&](CUstream stream) {
+    postCollective(collective, static_cast<const std::byte *>(source),
+                   static_cast<std::byte *>(destination), team.comm.get(),
+                   team.size, stream);
+  });
+}
+
+void NcclCommunicator::transfer(std::span<const PeerBuffer> sends,
+                                std::span<const PeerBuffer> receives) {
+  if (sends.empty() && receives.empty())
+    return;
+  submit("transfer", *world, [&](CUstream stream) {
+    for (const PeerBuffer &send : sends)
+      nccl().ncclSend(send.data, send.bytes, ncclUint8, send.rank,
+                      world->comm.get(), stream);
+    for (const PeerBuffer &receive : receives)
+      nccl().ncclRecv(receive.data, receive.bytes, ncclUint8, receive.rank,
+                      world->comm.get(), stream);
+  });
+}
+
+void NcclCommunicator::barrier() { synchronize(*world); }
+
+} // namespace oslo::runtime::cuda

@@ -1,0 +1,61 @@
+//===- NcclCommunicator.h - Collectives between GPUs ------------*- C++ -*-===//
+
+#ifndef OSLO_RUNTIME_CUDA_NCCLCOMMUNICATOR_H
+#define OSLO_RUNTIME_CUDA_NCCLCOMMUNICATOR_H
+
+#include "runtime/Communicator.h"
+#include "runtime/cuda/CudaDevice.h"
+#include "runtime/launch/Placement.h"
+
+struct ncclComm;
+
+namespace oslo::runtime::cuda {
+
+inline constexpr const char *kTimeoutVariable = "OSLO_NCCL_TIMEOUT";
+
+/// NCCL runs in its non-blocking mode, the only one that can be aborted safely.
+/// A lone rank never loads it.
+class NcclCommunicator final : public Communicator {
+public:
+  /// Any wait of the device that outlasts `timeout` aborts NCCL and throws.
+  NcclCommunicator(const program::Program &program, const Placement &placement,
+                   CudaDevice &device, std::chrono::duration<double> timeout);
+  ~NcclCommunicator() override;
+
+  void collective(const program::Collective &collective, const void *source,
+                  void *destination) override;
+  void transfer(std::span<const PeerBuffer> sends,
+                std::span<const PeerBuffer> receives) override;
+  void barrier() override;
+
+private:
+  /// Some ranks, connected. One rank or none need no `comm`.
+  struct Team {
+    Owned<ncclComm *> comm;
+    int size = 0;
+  };
+
+  void connectAll(const program::Program &program);
+  const Team &connect(const std::vector<int> &members, size_t index);
+  void warmTransfers(const program::Program &program);
+  void synchronize(const Team &team);
+
+  /// Runs the NCCL calls that `post(stream)` makes as one operation.
+  template <typename Post>
+  void submit(std::string_view name, const Team &team, Post post);
+  void awaitEnqueued(const Team &team);
+  void watch(std::chrono::duration<double> waited);
+
+  Placement placement;
+  CudaDevice &device;
+  std::chrono::duration<double> timeout;
+  /// By members, so that groups of the same ranks share NCCL's buffers.
+  std::map<std::vector<int>, Team> teams;
+  const Team *world = nullptr;
+  /// By index into `Program::groups`.
+  std::vector<const Team *> groups;
+};
+
+} // namespace oslo::runtime::cuda
+
+#endif // OSLO_RUNTIME_CUDA_NCCLCOMMUNICATOR_H

@@ -1,0 +1,44 @@
+//===- Staging.h - Between ordinary memory and the device -------*- C++ -*-===//
+
+#ifndef OSLO_RUNTIME_CUDA_STAGING_H
+#define OSLO_RUNTIME_CUDA_STAGING_H
+
+#include "runtime/cuda/Queue.h"
+
+#include <span>
+
+namespace oslo::runtime::cuda {
+
+/// Copies by way of a ring of pinned memory. Left to itself, the driver may
+/// wait for the stream before each copy from pageable memory.
+class Staging {
+public:
+  explicit Staging(Queue &queue) : queue(queue) {}
+
+  /// Blocks only when the ring is full.
+  void upload(std::byte *destination, const std::byte *source, uint64_t bytes);
+  /// Blocks until all work in the queue has ended.
+  void download(std::byte *destination, const std::byte *source,
+                uint64_t bytes);
+
+private:
+  static constexpr uint64_t kSectorBytes = uint64_t{8} << 20;
+
+  struct Sector {
+    Owned<std::byte *> memory = allocatePinned(kSectorBytes, "staging");
+    /// Follows the last copy that uses `memory`.
+    Owned<CUevent> released = makeEvent();
+  };
+
+  /// Up to a sector of memory that no copy in flight uses.
+  std::span<std::byte> take(uint64_t bytes);
+
+  Queue &queue;
+  std::array<Sector, 2> sectors;
+  size_t current = 0;
+  uint64_t used = 0;
+};
+
+} // namespace oslo::runtime::cuda
+
+#endif // OSLO_RUNTIME_CUDA_STAGING_H
