@@ -1,0 +1,179 @@
+//===- DataTest.cpp - Data and weight files -------------------------------===//
+
+#include "runtime/data/DataFile.h"
+#include "runtime/data/Npy.h"
+#include "runtime/support/Float16.h"
+#include "runtime/train/Dataset.h"
+#include "test/unit/runtime/Testing.h"
+
+#include <cmath>
+
+namespace oslo::runtime {
+namespace {
+
+using program::DType;
+using testing::ElementsAre;
+
+std::string entry(const char *name, const char *type, const char *shape,
+                  int begin, int end) {
+  return concat('"', name, R"(":{"dtype":")", type, R"(","shape":[)", shape,
+                R"(],"data_offsets":[)", begin, ",", end, "]}");
+}
+
+TEST(Float16, EveryValueSurvivesWidening) {
+  for (uint32_t bits = 0; bits < 0x10000; ++bits) {
+    auto value = static_cast<float>(std::bit_cast<Float16>(uint16_t(bits)));
+    ASSERT_EQ(std::isnan(value), (bits & 0x7FFF) > 0x7C00);
+    ASSERT_TRUE(std::isnan(value) || Float16(value).bits == bits) << bits;
+  }
+}
+
+TEST(Float16, TiesRoundToEven) {
+  EXPECT_EQ(Float16(1 + 0x1p-11F).bits, 0x3C00);
+  EXPECT_EQ(Float16(1 + 0x3p-11F).bits, 0x3C02);
+  EXPECT_EQ(Float16(0x3p-25F).bits, 2);
+  EXPECT_EQ(Float16(65520).bits, 0x7C00);
+  EXPECT_EQ(BFloat16(1 + 0x1p-8F).bits, 0x3F80);
+  EXPECT_EQ(BFloat16(1 + 0x3p-8F).bits, 0x3F82);
+  EXPECT_TRUE(std::isnan(float(BFloat16(std::bit_cast<float>(0x7F800001U)))));
+}
+
+using Npy = FolderTest;
+
+TEST_F(Npy, ReadsAnyOrderAndType) {
+  auto integers = [&](const std::string &bytes) {
+    return valuesOf<int64_t>(openNpy(write("a.npy", bytes)));
+  };
+  EXPECT_THAT(integers(npyBytes("<i8", "2,", bytesOf<int64_t>({-1, 7}))),
+              ElementsAre(-1, 7));
+  EXPECT_THAT(integers(npyBytes(">u2", "1, 2", "\x01\x02\xFF\x01")),
+              ElementsAre(258, 65281));
+  EXPECT_THAT(
+      integers(npyBytes("|i1", "2, 3", "\1\4\2\5\3\6", /*fortran=*/true)),
+      ElementsAre(1, 2, 3, 4, 5, 6));
+  EXPECT_THAT(integers(npyBytes("<u8", "", bytesOf<uint64_t>({UINT64_MAX}))),
+              ElementsAre(INT64_MAX));
+  EXPECT_THAT(valuesOf(openNpy(write(
+                  "a.npy", npyBytes("<f8", "1,", bytesOf<double>({0.5}))))),
+              ElementsAre(0.5));
+}
+
+TEST_F(Npy, RefusesDamage) {
+  std::string bytes = npyBytes("<i2", "2, 2", "12345678");
+  for (size_t size = 6; size < bytes.size(); ++size)
+    EXPECT_ERROR(openNpy(write("a.npy", bytes.substr(0, size))), "cut off");
+  EXPECT_ERROR(openNpy(write("a.npy", "")), "not a .npy");
+  EXPECT_ERROR(openNpy(write("a.npy", bytes + "9")), "too long");
+  EXPECT_ERROR(openNpy(write("a.npy", npyBytes("|O", "1,", ""))), "type 'O'");
+  EXPECT_ERROR(openNpy(write("a.npy", npyBytes("<i4", "x", ""))), "malformed");
+  EXPECT_ERROR(
+      openNpy(write("a.npy", npyBytes("<i4", "4611686018427387904, 4", ""))),
+      "impossible shape");
+  EXPECT_ERROR(openNpy(at("none.npy")), "no such file");
+}
+
+class Tensors : public FolderTest {
+protected:
+  std::filesystem::path make(const std::string &entries,
+                             const std::string &data,
+                             const std::string &name = "a.safetensors") {
+    return write(name, safetensorsBytes("{" + entries + "}", data));
+  }
+};
+
+TEST_F(Tensors, ReadsHalvesAndPassesOverUnknownTypes) {
+  TensorMap tensors = openWeights(make(
+      entry("x", "F8_E4M3", "1", 0, 1) + "," + entry("b", "BF16", "1", 1, 3) +
+          "," + entry("h", "F16", "", 3, 5),
+      "x" + bytesOf<uint16_t>({0xBF80, 0x3800})));
+  EXPECT_THAT(valuesOf(tensors["b"]), ElementsAre(-1));
+  EXPECT_THAT(valuesOf(tensors["h"]), ElementsAre(0.5));
+  EXPECT_EQ(tensors["x"].type, StoredType::Other);
+}
+
+TEST_F(Tensors, RefusesDamage) {
+  std::string a = entry("a", "U8", "2", 0, 2);
+  EXPECT_ERROR(openSafetensors(make(a, "1")), "cut off");
+  EXPECT_ERROR(openSafetensors(make(a, "123")), "too long");
+  EXPECT_ERROR(openSafetensors(make(a + "," + a, "12")), "twice");
+  EXPECT_ERROR(
+      openSafetensors(make(a + "," + entry("b", "U8", "2", 1, 3), "123")),
+      "starts at byte 1");
+  EXPECT_ERROR(openSafetensors(make(entry("a", "F32", "2", 0, 2), "12")),
+               "does not fit");
+  EXPECT_ERROR(openSafetensors(make(entry("a", "U8", "-2", 0, 2), "12")),
+               "needs a dtype");
+  EXPECT_ERROR(openSafetensors(make(R"("a":3)", "")), "needs a dtype");
+  EXPECT_ERROR(openSafetensors(make(R"("__metadata__":{"a":1})", "")),
+               "metadata");
+  EXPECT_ERROR(openSafetensors(make("{", "")), "JSON");
+  EXPECT_ERROR(openSafetensors(write("text", "version https")),
+               "not a safetensors file");
+}
+
+TEST_F(Tensors, FollowsAnIndexInsideItsFolder) {
+  EXPECT_ERROR(openWeights(folder.path()), "holds neither");
+  make(entry("a", "U8", "1", 0, 1), "\7", "one");
+  write(kWeightsIndexFile, formatWeightsIndex({{"a", "one"}}, 1));
+  EXPECT_THAT(valuesOf(openWeights(folder.path()).at("a")), ElementsAre(7));
+  write(kWeightsIndexFile, formatWeightsIndex({{"b", "one"}}, 1));
+  EXPECT_ERROR(openWeights(folder.path()), "lacks tensor 'b'");
+  write(kWeightsIndexFile, formatWeightsIndex({{"a", "../one"}}, 1));
+  EXPECT_ERROR(openWeights(folder.path()), "same folder");
+}
+
+TEST_F(Tensors, DataHasEqualRows) {
+  EXPECT_ERROR(openDataFile(make("", "")), "no tensors");
+  EXPECT_ERROR(openDataFile(make(entry("a", "U8", "0,3", 0, 0), "")),
+               "no rows");
+  EXPECT_ERROR(openDataFile(make(entry("a", "U8", "1", 0, 1) + "," +
+                                     entry("b", "U8", "2", 1, 3),
+                                 "123")),
+               "has 2 rows");
+  EXPECT_ERROR(openDataFile(write("a.txt", "")), "cannot tell the format");
+}
+
+program::Input input(const char *name, DType type = DType::I32) {
+  return {name, {{4, 2}, {4, 2}, {0, 0}}, type, 10, -100};
+}
+
+TEST_F(Tensors, FeedInputsByName) {
+  std::vector inputs{input("labels"), input("x", DType::BF16)};
+  Dataset dataset(inputs, make(entry("x", "F32", "1,2", 0, 8) + "," +
+                                   entry("labels", "I64", "1,2", 8, 24) + "," +
+                                   entry("id", "U8", "1", 24, 25),
+                               bytesOf<float>({1, -2}) +
+                                   bytesOf<int64_t>({9, -100}) + "x"));
+  std::array<int32_t, 2> labels{};
+  std::array<uint16_t, 2> x{};
+  dataset.readRow(0, 0, reinterpret_cast<std::byte *>(labels.data()));
+  dataset.readRow(1, 0, reinterpret_cast<std::byte *>(x.data()));
+  EXPECT_THAT(labels, ElementsAre(9, -100));
+  EXPECT_THAT(x, ElementsAre(0x3F80, 0xC000));
+}
+
+TEST_F(Tensors, MustMatchTheInputs) {
+  std::vector one{input("ids")}, two{input("ids"), input("labels")};
+  auto masked = make(entry("ids", "U8", "1,2", 0, 2) + "," +
+                         entry("attention_mask", "U8", "1,2", 2, 4),
+                     "\1\1\1\1");
+  EXPECT_ERROR(Dataset(one, masked), "holds 'attention_mask'");
+  EXPECT_ERROR(Dataset(two, masked), "has no 'labels'");
+  auto array = [&](auto... parts) {
+    return write("a.npy", npyBytes(parts...));
+  };
+  EXPECT_ERROR(Dataset(two, array("|u1", "1, 2", "12")), "rebuild with --data");
+  EXPECT_ERROR(Dataset(one, array("|u1", "1, 3", "123")),
+               "have shape [3], but this program was built for [2]");
+  EXPECT_ERROR(Dataset(one, array("<f2", "1, 2", "1234")), "holds floats");
+  EXPECT_ERROR(
+      Dataset(one, array("|u1", "2, 2", "\1\2\3\12")).checkLeadingRows(),
+      "row 1 of 'ids'");
+  EXPECT_ERROR(
+      Dataset(one, array("<i8", "1, 2", bytesOf<int64_t>({1, 1LL << 32})))
+          .checkLeadingRows(),
+      "holds 4294967296");
+}
+
+} // namespace
+} // namespace oslo::runtime

@@ -1,0 +1,203 @@
+//===- MpiCommunicatorTest.cpp - Collectives on six ranks -----------------===//
+//
+// Starts itself under mpirun; every rank runs every test.
+//
+//===----------------------------------------------------------------------===//
+
+#include "runtime/cpu/MpiCommunicator.h"
+#include "runtime/cpu/CpuBackend.h"
+#include "runtime/cpu/Pages.h"
+#include "runtime/launch/Launcher.h"
+#include "runtime/program/Mesh.h"
+#include "runtime/support/Float16.h"
+
+#include <algorithm>
+#include <cmath>
+#include <gtest/gtest.h>
+
+namespace oslo::runtime {
+namespace {
+
+using namespace program;
+using enum CollectiveKind;
+
+constexpr Mesh kMesh{3, 1, 1, 2};
+enum GroupIndex : uint32_t { kStages, kPair, kWorld, kEnds, kAlone };
+const std::vector<Group> kGroups{
+    {bitOf(Axis::Pipeline), {}},
+    {bitOf(Axis::Tensor), {}},
+    {bitOf(Axis::Pipeline) | bitOf(Axis::Tensor), {}},
+    {bitOf(Axis::Pipeline), {0, 2}},
+    {bitOf(Axis::Data), {}}};
+
+int self;
+std::unique_ptr<Communicator> communicator;
+
+int32_t element(int rank, int64_t index) {
+  return int32_t(index * 7 + (rank + 1) * (index % 13 + 1));
+}
+
+std::vector<int32_t> elements(int64_t count) {
+  std::vector<int32_t> values(count);
+  for (int64_t i = 0; i < count; ++i)
+    values[i] = element(self, i);
+  return values;
+}
+
+int32_t total(const std::vector<int> &members, int64_t index) {
+  int32_t sum = 0;
+  for (int member : members)
+    sum += element(member, index);
+  return sum;
+}
+
+/// Runs `check(op, members)` on sizes below, at and across chunks and blocks.
+template <typename Check> void forEachCase(CollectiveKind kind, Check check) {
+  for (uint32_t group = 0; group < kGroups.size(); ++group) {
+    std::vector<int> members = groupMembers(kMesh, kGroups[group], self);
+    for (auto [blocks, count] :
+         {std::pair{1, 1}, {1, 65536}, {3, 70001}, {30011, 3}})
+      if (!members.empty())
+        check(
+            Collective{
+                kind, Reduction::Sum, group, DType::I32, blocks, count, {}, {}},
+            members);
+  }
+}
+
+template <typename T>
+T allReduce(T value, DType type, Reduction reduction, uint32_t group) {
+  communicator->collective({AllReduce, reduction, group, type, 1, 1, {}, {}},
+                           &value, &value);
+  return value;
+}
+
+TEST(Mpi, AllReduceInPlaceAndApart) {
+  forEachCase(AllReduce,
+              [](const Collective &op, const std::vector<int> &members) {
+                std::vector<int32_t> values = elements(op.blocks * op.count),
+                                     apart(values.size()), expected;
+                for (int64_t i = 0; i < std::ssize(values); ++i)
+                  expected.push_back(total(members, i));
+                communicator->collective(op, values.data(), apart.data());
+                communicator->collective(op, values.data(), values.data());
+                EXPECT_TRUE(apart == expected && values == expected)
+                    << op.group << " " << op.count;
+              });
+}
+
+TEST(Mpi, AllGatherInterleavesBlocks) {
+  forEachCase(AllGather,
+              [](const Collective &op, const std::vector<int> &members) {
+                std::vector<int32_t> expected;
+                for (int64_t block = 0; block < op.blocks; ++block)
+                  for (int member : members)
+                    for (int64_t i = 0; i < op.count; ++i)
+                      expected.push_back(element(member, block * op.count + i));
+                std::vector<int32_t> result(expected.size());
+                communicator->collective(
+                    op, elements(op.blocks * op.count).data(), result.data());
+                EXPECT_TRUE(result == expected) << op.group << " " << op.count;
+              });
+}
+
+TEST(Mpi, ReduceScatterTakesEachBlocksShare) {
+  forEachCase(ReduceScatter, [](const Collective &op,
+                                const std::vector<int> &members) {
+    int64_t ranks = std::ssize(members),
+            position = std::ranges::find(members, self) - members.begin();
+    std::vector<int32_t> expected;
+    for (int64_t block = 0; block < op.blocks; ++block)
+      for (int64_t i = 0; i < op.count; ++i)
+        expected.push_back(
+            total(members, (block * ranks + position) * op.count + i));
+    std::vector<int32_t> result(expected.size());
+    communicator->collective(op, elements(op.blocks * ranks * op.count).data(),
+                             result.data());
+    EXPECT_TRUE(result == expected) << op.group << " " << op.count;
+  });
+}
+
+TEST(Mpi, HalvesAreRoundedOnce) {
+  // Added one at a time in 16 bits, each small term would vanish.
+  EXPECT_EQ(float(allReduce(BFloat16(self == 0 ? 256 : 1), DType::BF16,
+                            Reduction::Sum, kWorld)),
+            260);
+  EXPECT_EQ(float(allReduce(Float16(self == 0 ? 2048 : 1), DType::F16,
+                            Reduction::Sum, kWorld)),
+            2052);
+}
+
+TEST(Mpi, EveryRankSumsInRankOrder) {
+  EXPECT_EQ(allReduce(std::array{1e8F, 1.F, -1e8F, 1.F, 1.F, 1.F}[self],
+                      DType::F32, Reduction::Sum, kWorld),
+            3);
+}
+
+TEST(Mpi, MaximumKeepsNan) {
+  EXPECT_EQ(allReduce(float(-self), DType::F32, Reduction::Max, kStages),
+            -(self % 2));
+  EXPECT_TRUE(std::isnan(
+      allReduce(self == 2 ? NAN : 1.F, DType::F32, Reduction::Max, kWorld)));
+}
+
+TEST(Mpi, TransfersArePostedTogetherAndMatchInOrder) {
+  std::vector<int32_t> sent = elements(100000), received(sent.size());
+  int next = (self + 1) % 6, previous = (self + 5) % 6;
+  uint64_t rest = (sent.size() - 1) * sizeof(int32_t);
+  communicator->transfer(std::array{PeerBuffer{next, &sent[1], rest},
+                                    PeerBuffer{next, &sent[0], 4}},
+                         std::array{PeerBuffer{previous, &received[1], rest},
+                                    PeerBuffer{previous, &received[0], 4}});
+  EXPECT_EQ(received.front(), element(previous, 0));
+  EXPECT_EQ(received.back(), element(previous, 99999));
+}
+
+// Needs 4 GiB: run it with --gtest_also_run_disabled_tests.
+TEST(Mpi, DISABLED_CountsExceedAnInt) {
+  constexpr int64_t kCount = (int64_t{1} << 31) + 5;
+  if (self > 1)
+    return;
+  cpu::Pages pages(kCount, "the test");
+  auto *flags = reinterpret_cast<bool *>(pages.data());
+  flags[kCount - 1] = self == 0;
+  std::vector<PeerBuffer> none, whole{{1 - self, flags, kCount}};
+  communicator->transfer(self == 0 ? whole : none, self == 0 ? none : whole);
+  flags[kCount - 2] = self == 1;
+  communicator->collective(
+      {AllReduce, Reduction::Max, kPair, DType::Bool, 1, kCount, {}, {}}, flags,
+      flags);
+  EXPECT_TRUE(!flags[kCount - 3] && flags[kCount - 2] && flags[kCount - 1]);
+}
+
+int runRank(const Placement &placement) {
+  dieWithParent();
+  Program program;
+  program.mesh = kMesh;
+  program.groups = kGroups;
+  self = placement.rank;
+  communicator =
+      cpu::makeMpiCommunicator(program, placement, /*sharesCores=*/true);
+  int status = RUN_ALL_TESTS();
+  communicator.reset();
+  return status;
+}
+
+} // namespace
+} // namespace oslo::runtime
+
+int main(int argc, char **argv) try {
+  using namespace oslo::runtime;
+  std::vector<std::string> command(argv, argv + argc);
+  GTEST_FLAG_SET(brief, true);
+  testing::InitGoogleTest(&argc, argv);
+  if (std::optional<Placement> placement = placementFromEnvironment())
+    return runRank(*placement);
+  int ranks = numRanks(kMesh);
+  launchLocalRanks(command, ranks, [&](const std::filesystem::path &scratch) {
+    return cpu::CpuBackend().launchPrefix(ranks, scratch);
+  });
+} catch (const std::exception &error) {
+  std::cerr << error.what() << "\n";
+  return 1;
+}

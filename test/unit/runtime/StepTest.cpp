@@ -1,0 +1,139 @@
+//===- StepTest.cpp - Flags, batches, settings and the log ----------------===//
+
+#include "runtime/train/BatchOrder.h"
+#include "runtime/train/Progress.h"
+#include "runtime/train/StepSettings.h"
+#include "test/unit/runtime/Testing.h"
+
+#include <bit>
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+namespace oslo::runtime {
+namespace {
+
+using program::Optimizer;
+using program::Setting;
+using testing::ElementsAre;
+
+FitOptions parse(std::vector<std::string> words) {
+  return parseFitOptions(words);
+}
+
+TEST(FitOptions, TakesBothSpellings) {
+  FitOptions options = parse({"--data", "a", "--lr=1e-3", "--no-shuffle",
+                              "--steps", "3", "--lr-schedule", "cosine"});
+  EXPECT_EQ(options.learningRate, 1e-3);
+  EXPECT_EQ(options.steps, 3);
+  EXPECT_EQ(options.schedule, RateSchedule::Cosine);
+  EXPECT_FALSE(options.shuffle);
+  EXPECT_EQ(fitFlagTakesValue("--resume"), false);
+  EXPECT_EQ(fitFlagTakesValue("--batch"), std::nullopt);
+}
+
+TEST(FitOptions, NamesWhatIsWrong) {
+  EXPECT_ERROR(parse({}), "add --data");
+  EXPECT_ERROR(parse({"--steps", "0"}), "1 or more, but got '0'");
+  EXPECT_ERROR(parse({"--steps", "2x"}), "whole number");
+  EXPECT_ERROR(parse({"--lr", "nan"}), "finite");
+  EXPECT_ERROR(parse({"--out", "--resume"}), "--out needs a value");
+  EXPECT_ERROR(parse({"--resume=0"}), "no value");
+  EXPECT_ERROR(parse({"--lr-schedule", "step"}), "constant, linear or cosine");
+  EXPECT_THROW(parse({"--batch", "2"}), UsageError);
+}
+
+std::vector<int64_t> epoch(const BatchOrder &order, int64_t index) {
+  std::vector<int64_t> rows;
+  for (int64_t i = 0; i < order.stepsPerEpoch(); ++i) {
+    int64_t step = index * order.stepsPerEpoch() + i;
+    for (int64_t position = 0; position < order.samples(step); ++position)
+      rows.push_back(order.row(step, position));
+  }
+  return rows;
+}
+
+TEST(BatchOrder, AnEpochVisitsEveryRowOnce) {
+  for (int64_t rows : {1, 2, 18, 256, 257, 5000}) {
+    std::vector<int64_t> all(rows), shuffled = epoch({rows, 7, 1}, 2);
+    std::iota(all.begin(), all.end(), 0);
+    EXPECT_EQ(epoch({rows, 7, std::nullopt}, 2), all);
+    std::ranges::sort(shuffled);
+    EXPECT_EQ(shuffled, all);
+  }
+}
+
+TEST(BatchOrder, ShufflesEvenlyBySeedAndEpoch) {
+  EXPECT_NE(epoch({50, 7, 1}, 0), epoch({50, 7, 2}, 0));
+  std::map<std::vector<int64_t>, int> orders;
+  for (int64_t index = 0; index < 2400; ++index)
+    ++orders[epoch({4, 4, 1}, index)];
+  EXPECT_EQ(orders.size(), 24U);
+  for (const auto &[order, count] : orders)
+    EXPECT_NEAR(count, 100, 40); // four deviations
+}
+
+TEST(BatchOrder, AShortBatchRepeatsItsOwnRows) {
+  BatchOrder order{10, 4, std::nullopt};
+  EXPECT_EQ(order.samples(2), 2);
+  EXPECT_THAT((std::array{order.row(2, 1), order.row(2, 2), order.row(2, 5)}),
+              ElementsAre(9, 8, 9));
+}
+
+TEST(StepSettings, RatesWarmUpAndDecay) {
+  FitOptions options = parse({"--data=a", "--lr=8", "--warmup=2"});
+  EXPECT_EQ(learningRate(options, 1, 6), 4);
+  EXPECT_EQ(learningRate(options, 5, 6), 8);
+  options.schedule = RateSchedule::Linear;
+  EXPECT_EQ(learningRate(options, 5, 6), 2);
+  options.schedule = RateSchedule::Cosine;
+  EXPECT_DOUBLE_EQ(learningRate(options, 3, 6), 4 + std::sqrt(8));
+}
+
+TEST(StepSettings, FollowTorch) {
+  FitOptions options = parse({"--data=a", "--clip=0"});
+  auto word = [&](Setting setting, int64_t step,
+                  Optimizer optimizer = Optimizer::AdamW) {
+    return stepSettings(options, optimizer, step, 9, 3)[int(setting)];
+  };
+  auto real = [&](auto... arguments) {
+    return std::bit_cast<float>(word(arguments...));
+  };
+  EXPECT_FLOAT_EQ(real(Setting::BiasCorrection1, 1), 0.19F);
+  EXPECT_EQ(real(Setting::ClipNorm, 0), INFINITY);
+  EXPECT_EQ(real(Setting::WeightDecay, 0), 0.01F);
+  EXPECT_EQ(real(Setting::WeightDecay, 0, Optimizer::Sgd), 0);
+  uint32_t key = word(Setting::RandomKey, 1);
+  EXPECT_NE(word(Setting::RandomKey, 0), key);
+  options.seed = 1;
+  EXPECT_NE(word(Setting::RandomKey, 0), key);
+  EXPECT_NE(word(Setting::RandomKey, 1), key);
+}
+
+using Reporting = FolderTest;
+
+TEST_F(Reporting, TheLogKeepsWholeLinesUpToTheCheckpoint) {
+  StepLog(write("log", "{\"step\": 1}\n{\"step\": 2}\n"), 1)
+      .append({2, 0.5, 3, 0.25, 1, 64});
+  EXPECT_EQ(read("log"),
+            "{\"step\": 1}\n{\"step\": 2, \"loss\": 0.5, \"grad_norm\": 3, "
+            "\"lr\": 0.25, \"step_s\": 1, \"peak_bytes\": 64}\n");
+  StepLog cutOff(write("log", "{\"step\": 1}\n{\"step\": 2"), 5);
+  EXPECT_EQ(read("log"), "{\"step\": 1}\n");
+}
+
+TEST_F(Reporting, ABarIsForTerminalsOnly) {
+  auto shown = [&](int columns) {
+    std::FILE *stream = std::fopen(at("shown").c_str(), "w");
+    Progress(stream, columns, 4).show({1, 0.5, 3, 0, 2, 0});
+    std::fclose(stream);
+    return read("shown");
+  };
+  EXPECT_EQ(shown(0), "step 1/4  loss 0.5000  grad norm 3  2.000 s\n");
+  EXPECT_EQ(shown(50),
+            "\r\x1b[K█░░░ 1/4  loss 0.5000  2.000 s/step  0:00:06 left");
+  EXPECT_EQ(shown(5), "\r\x1b[K 1/4");
+}
+
+} // namespace
+} // namespace oslo::runtime

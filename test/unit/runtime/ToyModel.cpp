@@ -1,0 +1,179 @@
+//===- ToyModel.cpp - A hand-made program to train ------------------------===//
+
+#include "test/unit/runtime/ToyModel.h"
+
+#include "runtime/program/Mesh.h"
+
+#include <bit>
+#include <algorithm>
+#include <cmath>
+
+namespace oslo::runtime::toy {
+namespace {
+
+using namespace program;
+
+enum Offset : uint64_t {
+  kMaster = 0,
+  kMean = 256,
+  kSquare = 512,
+  kGrad = 768,
+  kLoss = 1024,
+  kNorm = 1280,
+  kTokens = 1536
+};
+enum KernelIndex : uint32_t { kAccumulate, kMeasure, kUpdate };
+
+/// What a generated kernel would hold as constants.
+Program running;
+
+int64_t localWidth() { return running.parameters[0].sharding.localShape[1]; }
+float *floats(void *buffer) { return static_cast<float *>(buffer); }
+int64_t integer(const uint32_t *settings, Setting setting) {
+  return settings[int(setting)];
+}
+float real(const uint32_t *settings, Setting setting) {
+  return std::bit_cast<float>(settings[int(setting)]);
+}
+
+/// (tokens, table, gradient, loss)
+void accumulate(void *const *buffers, const uint32_t *settings, int64_t,
+                int64_t) {
+  const Sharding &batch = running.inputs[0].sharding;
+  int64_t shard = integer(settings, Setting::Data) *
+                      running.mesh[indexOf(Axis::Microbatch)] +
+                  integer(settings, Setting::Microbatch);
+  int64_t firstRow = shard * batch.localShape[0];
+  int64_t samples = integer(settings, Setting::Samples);
+  int64_t columns = std::min(
+      localWidth(), kWidth - integer(settings, Setting::Tensor) * localWidth());
+  float target = 1 + float(integer(settings, Setting::RandomKey) % 16) / 16;
+  for (int64_t i = 0;
+       i < std::min(batch.localShape[0], samples - firstRow) * kLength; ++i) {
+    for (int64_t column = 0; column < columns; ++column) {
+      int64_t element =
+          static_cast<int32_t *>(buffers[0])[i] * localWidth() + column;
+      float error = floats(buffers[1])[element] - target;
+      floats(buffers[2])[element] += error / float(samples);
+      *floats(buffers[3]) += error * error / 2 / float(samples);
+    }
+  }
+}
+
+/// (gradient, squared norm)
+void measure(void *const *buffers, const uint32_t *, int64_t, int64_t) {
+  for (int64_t i = 0; i < kVocabulary * localWidth(); ++i)
+    *floats(buffers[1]) += floats(buffers[0])[i] * floats(buffers[0])[i];
+}
+
+/// (table, mean, square, gradient), one task for each row of the table
+void update(void *const *buffers, const uint32_t *settings, int64_t begin,
+            int64_t end) {
+  using enum Setting;
+  for (int64_t i = begin * localWidth(); i < end * localWidth(); ++i) {
+    float &mean = floats(buffers[1])[i], &square = floats(buffers[2])[i],
+          grad = floats(buffers[3])[i];
+    mean = std::lerp(grad, mean, real(settings, Beta1));
+    square = std::lerp(grad * grad, square, real(settings, Beta2));
+    floats(buffers[0])[i] -=
+        real(settings, LearningRate) * mean / real(settings, BiasCorrection1) /
+        (std::sqrt(square / real(settings, BiasCorrection2)) +
+         real(settings, Epsilon));
+  }
+}
+
+Ref frame(uint64_t offset) { return {Ref::Base::Frame, 0, offset}; }
+Ref argument(uint32_t index) { return {Ref::Base::Argument, index, 0}; }
+
+Collective sum(uint32_t group, uint64_t offset, int64_t count) {
+  return {CollectiveKind::AllReduce,
+          Reduction::Sum,
+          group,
+          DType::F32,
+          1,
+          count,
+          frame(offset),
+          frame(offset)};
+}
+
+Stage makeStage(int32_t microbatches, int64_t elements) {
+  Stage stage{kTokens + microbatches * kAlignment,
+              0,
+              {{0, kMaster, kMaster, {kMean, kSquare}}},
+              {{0, kTokens, kAlignment}},
+              kLoss,
+              kNorm,
+              {"step", {}}};
+  std::vector<Instruction> &body = stage.step.body;
+  body.emplace_back(Zero{frame(kGrad), kTokens - kGrad});
+  for (int32_t i = 0; i < microbatches; ++i)
+    body.emplace_back(Call{0,
+                           {frame(kTokens + i * kAlignment), frame(kMaster),
+                            frame(kGrad), frame(kLoss)},
+                           0,
+                           i,
+                           std::nullopt});
+  body.insert(
+      body.end(),
+      {sum(0, kGrad, elements), sum(1, kLoss, 1),
+       Launch{kMeasure, {frame(kGrad), frame(kNorm)}}, sum(2, kNorm, 1),
+       Launch{kUpdate,
+              {frame(kMaster), frame(kMean), frame(kSquare), frame(kGrad)}}});
+  return stage;
+}
+
+} // namespace
+
+Program makeProgram(const Mesh &mesh) {
+  auto [stages, replicas, microbatches, slices] = mesh;
+  int64_t columns = (kWidth + slices - 1) / slices;
+  int64_t rows =
+      (kBatch + replicas * microbatches - 1) / (replicas * microbatches);
+  AxisSet data = bitOf(Axis::Data), tensor = bitOf(Axis::Tensor);
+  Program program;
+  program.model = "toy";
+  program.mesh = mesh;
+  program.groups = {{data, {}}, {data | tensor, {}}, {tensor, {}}};
+  program.parameters = {
+      {"table",
+       {"head"},
+       {kVocabulary, kWidth},
+       {{kVocabulary, kWidth}, {kVocabulary, columns}, {0, tensor}},
+       DType::F32,
+       0,
+       0.5F}};
+  program.inputs = {{"input_ids",
+                     {{kBatch, kLength},
+                      {rows, kLength},
+                      {data | bitOf(Axis::Microbatch), 0}},
+                     DType::I32,
+                     kVocabulary,
+                     std::nullopt}};
+  program.code.kernels = {{.name = "accumulate"},
+                          {.name = "measure"},
+                          {.name = "update", .tasks = kVocabulary}};
+  program.routines = {
+      {"forward",
+       {Launch{kAccumulate,
+               {argument(0), argument(1), argument(2), argument(3)}}}}};
+  program.stages.assign(stages, makeStage(microbatches, kVocabulary * columns));
+  program.files = {{"config.json", "{}"}};
+  return program;
+}
+
+std::unique_ptr<Device> ToyBackend::makeDevice(const Program &program,
+                                               const Placement &placement) {
+  running = program;
+  std::vector<uint8_t> &image = running.code.cpuImage;
+  auto kernel = running.code.kernels.begin();
+  for (CpuKernelFn function : {accumulate, measure, update}) {
+    (kernel++)->entryOffset = image.size();
+    auto address = std::bit_cast<std::array<uint8_t, 8>>(function);
+    image.insert(image.end(), {0x48, 0xB8}); // movabs rax, address
+    image.insert(image.end(), address.begin(), address.end());
+    image.insert(image.end(), {0xFF, 0xE0}); // jmp rax
+  }
+  return cpu.makeDevice(running, placement);
+}
+
+} // namespace oslo::runtime::toy

@@ -1,0 +1,9 @@
+//===- ToyRuntime.cpp - A runtime that runs the toy model -----------------===//
+
+#include "runtime/train/Main.h"
+#include "test/unit/runtime/ToyModel.h"
+
+int main(int argc, char **argv) {
+  oslo::runtime::toy::ToyBackend backend;
+  return oslo::runtime::trainerMain(argc, argv, backend);
+}
