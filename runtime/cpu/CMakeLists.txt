@@ -33,3 +33,5 @@ target_compile_definitions(OsloCpuBackend PRIVATE
 
 add_executable(oslo-runtime-cpu Main.cpp)
 target_link_libraries(oslo-runtime-cpu PRIVATE OsloCpuBackend OsloTrainer)
+# FindMPI adds the old C++ bindings, which a planned binary should not need.
+target_link_options(oslo-runtime-cpu PRIVATE LINKER:--as-needed)
