@@ -27,6 +27,9 @@ compileKernels(llvm::ArrayRef<exec::KernelOp> kernels,
 
 void registerCodegenDialects(mlir::DialectRegistry &registry);
 
+/// Registers `--oslo-print-kernels`.
+void registerPrintKernelsPass();
+
 } // namespace oslo
 
 #endif // OSLO_PASSES_CODEGEN_CODEGEN_H

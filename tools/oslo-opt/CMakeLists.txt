@@ -1,4 +1,5 @@
 add_executable(oslo-opt oslo-opt.cpp)
 target_link_libraries(oslo-opt PRIVATE
+  OsloCodegen
   OsloDialect
 )

@@ -2,11 +2,14 @@
 
 #include "dialects/oslo/OsloAttrs.h"
 #include "passes/Passes.h"
+#include "passes/codegen/Codegen.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 
 int main(int argc, char **argv) {
+  oslo::registerFusePass();
+  oslo::registerPrintKernelsPass();
   mlir::DialectRegistry registry;
   registry.insert<oslo::OsloDialect, mlir::func::FuncDialect>();
   return mlir::asMainReturnCode(

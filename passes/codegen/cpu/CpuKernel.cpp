@@ -1,0 +1,227 @@
+//===- CpuKernel.cpp - Kernels as loops on vectors ------------------------===//
+//
+// A unit of work is a tile of the columns of one group of rows, and a task is a
+// run of units. A row that is reduced is one tile, and its later phases find it
+// in the cache.
+//
+//===----------------------------------------------------------------------===//
+
+#include "passes/codegen/cpu/Cpu.h"
+#include "passes/codegen/kernel/Elements.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+
+using namespace mlir;
+using namespace oslo;
+using namespace oslo::codegen;
+
+/// One AVX-512 register or two of AVX2, so both sum in the same order.
+constexpr int64_t kWidth = 16;
+/// A task of this many elements takes some microseconds.
+constexpr int64_t kTaskElements = 1 << 14;
+constexpr int64_t kMinTileColumns = 256;
+
+namespace {
+
+struct Tiling {
+  Tiling(int64_t groups, int64_t groupRows, int64_t columns, bool wholeRows)
+      : columns(columns), tileColumns(columns) {
+    if (!wholeRows && groupRows * columns >= 2 * kTaskElements)
+      tileColumns = llvm::alignTo(
+          std::max(kTaskElements / groupRows, kMinTileColumns), kWidth);
+    tiles = llvm::divideCeil(columns, tileColumns);
+    units = groups * tiles;
+    taskUnits = std::max<int64_t>(kTaskElements / (groupRows * tileColumns), 1);
+  }
+
+  int64_t getTasks() const { return llvm::divideCeil(units, taskUnits); }
+
+  int64_t columns, tileColumns, tiles, units, taskUnits;
+};
+
+class Emitter {
+public:
+  Emitter(const Kernel &kernel, const Tiling &tiling, Elements &elements)
+      : kernel(kernel), tiling(tiling), elements(elements) {}
+
+  void emitTasks(Scope &entry, Value beginTask, Value endTask) {
+    Value begin = entry.multiply(entry.toIndex(beginTask), tiling.taskUnits);
+    Value end = entry.multiply(entry.toIndex(endTask), tiling.taskUnits);
+    end = entry.apply<arith::MinSIOp>(end, entry.index(tiling.units));
+    entry.loop(
+        begin, end, /*step=*/1, {},
+        [&](Scope &scope, Value unit, const Values &) {
+          auto [group, tile] =
+              Index(scope.variable(unit, tiling.units)).divide(tiling.tiles);
+          if (kernel.scatter)
+            emitScatter(scope, group, tile);
+          else
+            emitGroup(scope, group, tile);
+          return Values();
+        });
+  }
+
+private:
+  /// Visits the whole vectors of a tile, and then what is left under a mask.
+  Values sweep(Scope &scope, const Index &tile, Values carried,
+               function_ref<Values(Scope &, Index, const Values &)> body) {
+    int64_t whole = llvm::alignDown(tiling.columns, kWidth);
+    Value number = tile.collapse(scope).value;
+    if (whole > 0) {
+      Value begin = scope.multiply(number, tiling.tileColumns);
+      Value end = scope.add(begin, scope.index(tiling.tileColumns));
+      end = scope.apply<arith::MinSIOp>(end, scope.index(whole));
+      carried = scope.loop(
+          begin, end, kWidth, carried,
+          [&](Scope &inner, Value first, const Values &sums) {
+            return body(inner, inner.vectorAt(first, tiling.columns), sums);
+          });
+    }
+    if (whole == tiling.columns)
+      return carried;
+    Value isLast =
+        tiling.tiles > 1 ? scope.equals(number, tiling.tiles - 1) : nullptr;
+    return scope.branch(isLast, carried, [&](Scope &last) {
+      Variable tail = last.vectorAt(last.index(whole), tiling.columns);
+      Scope masked(last, last.isBelow(last.spread(tail), tiling.columns));
+      tail.scope = &masked;
+      return body(masked, tail, carried);
+    });
+  }
+
+  void emitGroup(Scope &scope, const Index &group, const Index &tile) {
+    const Space &space = kernel.space;
+    scope.repeat(space.groupRows, {},
+                 [&](Scope &inner, const Index &member, const Values &) {
+                   Index row = group * space.groupRows + member;
+                   for (const Phase &phase : kernel.phases)
+                     emitPhase(inner, phase, {group, member, row}, tile);
+                   emitStores(inner, kernel.rowStores, row);
+                   return Values();
+                 });
+  }
+
+  struct Row {
+    Index group, member, number;
+  };
+
+  void emitPhase(Scope &scope, const Phase &phase, const Row &row,
+                 const Index &tile) {
+    Values sums = llvm::map_to_vector(phase.rowReductions, [&](ReduceOp op) {
+      return getIdentity(scope, op);
+    });
+    sums =
+        sweep(scope, tile, sums, [&](Scope &inner, Index column, Values next) {
+          Index index = row.number * tiling.columns + column;
+          elements.reloadBefore(phase, index);
+          for (auto [op, sum] : llvm::zip_equal(phase.rowReductions, next))
+            sum = accumulate(inner, op, sum, index);
+          for (Output output : phase.columnReductions)
+            accumulateColumns(inner, output, row, column);
+          emitStores(inner, phase.stores, index);
+          return next;
+        });
+    for (auto [op, sum] : llvm::zip_equal(phase.rowReductions, sums))
+      elements.setReduced(op, row.number, combineLanes(scope, op, sum));
+  }
+
+  Value accumulate(Scope &scope, ReduceOp op, Value sum, const Index &index) {
+    Value next = combine(scope, op, sum, elements.get(op.getInput(), index));
+    return scope.getMask() ? scope.select(scope.getMask(), next, sum) : next;
+  }
+
+  /// The running sums of a tile stay in the result, and so in the cache.
+  void accumulateColumns(Scope &scope, Output output, const Row &row,
+                         const Index &column) {
+    auto op = output.tensor.getDefiningOp<ReduceOp>();
+    Buffer sums = elements.getBuffer(output.buffer);
+    Index at = row.group * tiling.columns + column;
+    Value isFirst = scope.equals(row.member.collapse(scope).value, 0);
+    Value identity = getIdentity(scope, op);
+    Value sum = scope.select(isFirst, identity, sums.load(scope, at));
+    sums.store(
+        scope, at,
+        accumulate(scope, op, sum, row.number * tiling.columns + column));
+  }
+
+  /// Everything is read before a result that may share its buffer is written.
+  void emitStores(Scope &scope, ArrayRef<Output> outputs, const Index &index) {
+    Values values = llvm::map_to_vector(outputs, [&](Output output) {
+      return elements.get(output.tensor, index);
+    });
+    for (auto [output, value] : llvm::zip_equal(outputs, values))
+      elements.getBuffer(output.buffer).store(scope, index, value);
+  }
+
+  /// A task adds its columns of every update, in their order.
+  void emitScatter(Scope &scope, const Index &outer, const Index &tile) {
+    ScatterAddOp op = kernel.scatter;
+    int64_t rows = op.getType().getDimSize(op.getDim());
+    auto emitUpdate = [&](Scope &each, const Index &update, const Values &) {
+      Value position = elements.getPosition(op, update);
+      each.when(each.isBelow(position, rows), [&](Scope &valid) {
+        Index row = valid.variable(valid.toIndex(position), rows);
+        sweep(valid, tile, {}, [&](Scope &inner, Index column, const Values &) {
+          elements.addUpdate(inner, outer, update, row, column);
+          return Values();
+        });
+      });
+      return Values();
+    };
+    scope.repeat(getUpdateSections(op).extent, {}, emitUpdate);
+  }
+
+  const Kernel &kernel;
+  const Tiling &tiling;
+  Elements &elements;
+};
+
+} // namespace
+
+static Tiling chooseTiling(const Kernel &kernel) {
+  if (kernel.scatter) {
+    auto [outer, updates, inner] = getUpdateSections(kernel.scatter);
+    return {outer, updates, inner, /*wholeRows=*/false};
+  }
+  const Space &space = kernel.space;
+  return {space.getGroups(), space.groupRows, space.columns, space.reducesRows};
+}
+
+static Values loadArray(ImplicitLocOpBuilder &b, Value array, Type type,
+                        unsigned count) {
+  return llvm::map_to_vector(
+      llvm::seq<int32_t>(count), [&](int32_t i) -> Value {
+        return LLVM::LoadOp::create(
+            b, type,
+            LLVM::GEPOp::create(b, array.getType(), type, array,
+                                ArrayRef<LLVM::GEPArg>(i)));
+      });
+}
+
+FailureOr<program::Kernel> codegen::emitCpuKernel(const Kernel &kernel,
+                                                  ModuleOp module) {
+  auto b =
+      ImplicitLocOpBuilder::atBlockEnd(kernel.op->getLoc(), module.getBody());
+  Type pointer = b.getType<LLVM::LLVMPointerType>();
+  auto function = LLVM::LLVMFuncOp::create(
+      b, kernel.name,
+      LLVM::LLVMFunctionType::get(
+          b.getType<LLVM::LLVMVoidType>(),
+          {pointer, pointer, b.getI64Type(), b.getI64Type()}));
+  function.setNoUnwind(true);
+  Block &body = *function.addEntryBlock(b);
+
+  Scope entry(b.getLoc(), body, kWidth, kernel.indexType);
+  Values pointers = loadArray(entry.getBuilder(), body.getArgument(0), pointer,
+                              kernel.buffers.size());
+  Values settings = loadArray(entry.getBuilder(), body.getArgument(1),
+                              b.getI32Type(), program::kNumSettings);
+  Elements elements(kernel, Target::Cpu, entry, pointers, settings);
+  Tiling tiling = chooseTiling(kernel);
+  Emitter(kernel, tiling, elements)
+      .emitTasks(entry, body.getArgument(2), body.getArgument(3));
+  LLVM::ReturnOp::create(entry.getBuilder(), ValueRange());
+  if (failed(elements.getStatus()))
+    return failure();
+  return program::Kernel{.name = kernel.name, .tasks = tiling.getTasks()};
+}

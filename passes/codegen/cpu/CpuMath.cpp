@@ -1,0 +1,197 @@
+//===- CpuMath.cpp - Elementary functions without libm --------------------===//
+//
+// Most are upstream's. Its sine, cosine and power lose too many digits for the
+// angles of a rotary embedding, so those are computed here, in f64.
+//
+//===----------------------------------------------------------------------===//
+
+#include "passes/codegen/cpu/Cpu.h"
+#include "passes/codegen/kernel/Scope.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Math/Transforms/Passes.h"
+#include "mlir/IR/PatternMatch.h"
+
+#include <numbers>
+
+using namespace mlir;
+using namespace oslo;
+using namespace oslo::codegen;
+
+using Predicate = arith::CmpFPredicate;
+
+namespace {
+
+/// Builds ops on f64 scalars or vectors, in the shape of one op's operand.
+class Formula {
+public:
+  Formula(Operation *op, OpBuilder &builder)
+      : b(op->getLoc(), builder), like(op->getOperand(0)) {}
+
+  template <typename Op, typename... Operands> Value of(Operands... operands) {
+    return Op::create(b, ValueRange{toValue(operands)...});
+  }
+  template <typename Op> Value convert(Value x, Type element) {
+    return Op::create(b, withElement(like, element), x);
+  }
+  Value widen(Value x) { return convert<arith::ExtFOp>(x, b.getF64Type()); }
+  Value narrow(Value x) { return convert<arith::TruncFOp>(x, b.getF32Type()); }
+
+  /// sin(x + turns * pi)
+  Value sin(Value x, double turns) {
+    constexpr double kPiRest = 1.2246467991473532e-16;
+    Value whole =
+        of<math::RoundEvenOp>(of<math::FmaOp>(x, std::numbers::inv_pi, turns));
+    Value offset = of<arith::SubFOp>(turns, whole);
+    Value rest = of<math::FmaOp>(offset, kPiRest,
+                                 of<math::FmaOp>(offset, std::numbers::pi, x));
+    Value sine = of<arith::MulFOp>(
+        rest, series(of<arith::MulFOp>(rest, rest), /*terms=*/8, [](int n) {
+          return (n % 2 ? -1 : 1) / std::tgamma(2 * n + 2);
+        }));
+    return of<arith::SelectOp>(isInteger(of<arith::MulFOp>(whole, 0.5)), sine,
+                               of<arith::NegFOp>(sine));
+  }
+
+  Value pow(Value x, Value y) {
+    Value size = of<math::AbsFOp>(x);
+    Value power = exp2(of<arith::MulFOp>(y, log2(size)));
+    power = of<arith::SelectOp>(
+        of<arith::OrIOp>(compare(Predicate::OEQ, y, 0.0),
+                         compare(Predicate::OEQ, size, 1.0)),
+        1.0, power);
+    Value ofInteger =
+        of<arith::SelectOp>(isInteger(of<arith::MulFOp>(y, 0.5)), power,
+                            of<math::CopySignOp>(power, x));
+    Value isNegative =
+        of<arith::AndIOp>(compare(Predicate::OLT, x, 0.0),
+                          compare(Predicate::OLT, size, kInfinity));
+    return of<arith::SelectOp>(isInteger(y), ofInteger,
+                               of<arith::SelectOp>(isNegative, kNan, power));
+  }
+
+  /// Of a widened f32, which is never subnormal.
+  Value log2(Value x) {
+    // x = 2^exponent * mantissa, with the mantissa within a factor sqrt(2)
+    // of 1.
+    Value biased = of<arith::ShRUIOp>(
+        convert<arith::BitcastOp>(of<arith::MulFOp>(x, std::numbers::sqrt2),
+                                  b.getI64Type()),
+        kMantissaBits);
+    Value exponent = convert<arith::SIToFPOp>(
+        convert<arith::TruncIOp>(of<arith::SubIOp>(biased, kBias),
+                                 b.getI32Type()),
+        b.getF64Type());
+    Value mantissa = of<arith::DivFOp>(x, fromExponent(biased));
+    Value s = of<arith::DivFOp>(of<arith::SubFOp>(mantissa, 1.0),
+                                of<arith::AddFOp>(mantissa, 1.0));
+    Value sum = series(of<arith::MulFOp>(s, s), /*terms=*/8, [](int n) {
+      return 2 * std::numbers::log2e / (2 * n + 1);
+    });
+    Value log = of<math::FmaOp>(s, sum, exponent);
+    log = of<arith::SelectOp>(compare(Predicate::OEQ, x, 0.0), -kInfinity, log);
+    log = of<arith::SelectOp>(compare(Predicate::OLT, x, 0.0), kNan, log);
+    return of<arith::SelectOp>(compare(Predicate::UEQ, x, kInfinity), x, log);
+  }
+
+private:
+  static constexpr int64_t kMantissaBits = 52, kBias = 1023;
+  static constexpr double kInfinity = INFINITY, kNan = NAN;
+
+  /// Exact only as far as an f32 can tell.
+  Value exp2(Value x) {
+    constexpr double kLimit = 200;
+    Value bounded =
+        of<arith::MaxNumFOp>(of<arith::MinNumFOp>(x, kLimit), -kLimit);
+    Value whole = of<math::RoundEvenOp>(bounded);
+    Value fraction =
+        series(of<arith::SubFOp>(bounded, whole), /*terms=*/11, [](int n) {
+          return std::pow(std::numbers::ln2, n) / std::tgamma(n + 1);
+        });
+    Value exponent = convert<arith::ExtSIOp>(
+        convert<arith::FPToSIOp>(whole, b.getI32Type()), b.getI64Type());
+    Value power = of<arith::MulFOp>(
+        fraction, fromExponent(of<arith::AddIOp>(exponent, kBias)));
+    return of<arith::SelectOp>(compare(Predicate::UNO, x, x), x, power);
+  }
+
+  Value fromExponent(Value biased) {
+    return convert<arith::BitcastOp>(of<arith::ShLIOp>(biased, kMantissaBits),
+                                     b.getF64Type());
+  }
+
+  Value series(Value x, int terms, function_ref<double(int)> coefficient) {
+    Value sum = toValue(coefficient(terms - 1));
+    for (int n = terms - 2; n >= 0; --n)
+      sum = of<math::FmaOp>(sum, x, coefficient(n));
+    return sum;
+  }
+
+  Value isInteger(Value x) {
+    return compare(Predicate::OEQ, of<math::FloorOp>(x), x);
+  }
+  template <typename Rhs> Value compare(Predicate predicate, Value x, Rhs y) {
+    return arith::CmpFOp::create(b, predicate, x, toValue(y));
+  }
+
+  Value toValue(Value x) { return x; }
+  Value toValue(double x) { return splat(b.getF64FloatAttr(x)); }
+  Value toValue(int64_t x) { return splat(b.getI64IntegerAttr(x)); }
+  Value splat(TypedAttr value) {
+    if (auto type = dyn_cast<VectorType>(withElement(like, value.getType())))
+      value = DenseElementsAttr::get(type, Attribute(value));
+    return arith::ConstantOp::create(b, value);
+  }
+
+  ImplicitLocOpBuilder b;
+  Value like;
+};
+
+Values expand(Formula &f, math::SinOp, Value x) { return {f.sin(x, 0)}; }
+Values expand(Formula &f, math::CosOp, Value x) { return {f.sin(x, 0.5)}; }
+Values expand(Formula &f, math::SincosOp, Value x) {
+  return {f.sin(x, 0), f.sin(x, 0.5)};
+}
+Values expand(Formula &f, math::TanOp, Value x) {
+  Value sine = f.sin(x, 0);
+  return {f.of<arith::DivFOp>(sine, f.sin(x, 0.5))};
+}
+Values expand(Formula &f, math::Log10Op, Value x) {
+  return {f.of<arith::MulFOp>(f.log2(x), std::log10(2.0))};
+}
+Values expand(Formula &f, math::PowFOp op, Value x) {
+  return {f.pow(x, f.widen(op.getRhs()))};
+}
+Values expand(Formula &f, math::FPowIOp op, Value x) {
+  Type f64 = Float64Type::get(op.getContext());
+  return {f.pow(x, f.convert<arith::SIToFPOp>(op.getRhs(), f64))};
+}
+
+template <typename Op>
+LogicalResult computeInF64(Op op, PatternRewriter &rewriter) {
+  Formula f(op, rewriter);
+  Values results = expand(f, op, f.widen(op->getOperand(0)));
+  for (Value &result : results)
+    result = f.narrow(result);
+  rewriter.replaceOp(op, results);
+  return success();
+}
+
+template <typename... Ops> void addF64Patterns(RewritePatternSet &patterns) {
+  // Below upstream's patterns for small constant exponents.
+  (patterns.add(computeInF64<Ops>, /*benefit=*/0), ...);
+}
+
+} // namespace
+
+void codegen::populateCpuMathPatterns(RewritePatternSet &patterns) {
+  populateMathAlgebraicSimplificationPatterns(patterns);
+  addF64Patterns<math::SinOp, math::CosOp, math::SincosOp, math::TanOp,
+                 math::Log10Op, math::PowFOp, math::FPowIOp>(patterns);
+  populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
+    return name != math::SinOp::getOperationName() &&
+           name != math::CosOp::getOperationName();
+  });
+  math::populateExpansionPatterns(
+      patterns, {"sinh", "cosh", "asinh", "acosh", "atanh", "exp2"});
+}

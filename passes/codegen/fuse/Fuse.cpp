@@ -1,0 +1,130 @@
+//===- Fuse.cpp - Grouping primitives into kernels ------------------------===//
+
+#include "passes/codegen/Fuse.h"
+
+#include "passes/codegen/fuse/Grouping.h"
+#include "passes/codegen/fuse/Legalize.h"
+
+#include "mlir/IR/IRMapping.h"
+#include "llvm/ADT/SetVector.h"
+
+using namespace mlir;
+using namespace oslo;
+using namespace oslo::codegen;
+
+namespace {
+
+/// Rebuilds a block with a fusion for each group of roots.
+class Outliner {
+public:
+  Outliner(Block &body, ArrayRef<Group> groups) : body(body), groups(groups) {
+    for (Operation &op : body) {
+      positions[&op] = original.size();
+      original.push_back(&op);
+    }
+    for (const Group &group : groups)
+      for (const Root *root : group)
+        owners[root->op] = &group;
+    for (const Group &group : groups)
+      for (const Root *root : group)
+        for (Read read : root->reads)
+          if (owners.lookup(read.source.getDefiningOp()) != &group)
+            stored.insert(read.source);
+  }
+
+  void run() {
+    for (const Group &group : groups) {
+      Operation *op = group.front()->op;
+      if (isFusible(op))
+        outline(group);
+      else
+        op->moveBefore(&body, body.end());
+    }
+    for (auto [root, result] : replacements)
+      root.replaceAllUsesWith(result);
+    for (Operation *&op : llvm::reverse(original))
+      if (isFusible(op) && op->use_empty())
+        std::exchange(op, nullptr)->erase();
+    for (Operation *op : original)
+      if (auto view = dyn_cast_if_present<ReshapeOp>(op))
+        moveAfterInput(view);
+  }
+
+private:
+  void moveAfterInput(ReshapeOp view) {
+    if (Operation *input = view.getInput().getDefiningOp())
+      view->moveAfter(input);
+  }
+
+  /// The ops of `group`'s kernel in their order, and what they take from
+  /// memory.
+  SmallVector<Operation *> collect(const Group &group,
+                                   llvm::SmallSetVector<Value, 8> &inputs) {
+    llvm::SmallSetVector<Operation *, 16> members;
+    auto isInput = [&](OpOperand &use) {
+      Operation *op = use.get().getDefiningOp();
+      const Group *owner = owners.lookup(op);
+      return !op || (owner && owner != &group) ||
+             getTiedOperand(use.getOwner()->getResult(0)) == &use;
+    };
+    for (const Root *root : group)
+      members.insert(root->op);
+    for (size_t i = 0; i < members.size(); ++i)
+      for (OpOperand &use : members[i]->getOpOperands())
+        if (!isInput(use))
+          members.insert(use.get().getDefiningOp());
+
+    SmallVector<Operation *> ops(members.begin(), members.end());
+    llvm::sort(ops, [&](Operation *a, Operation *b) {
+      return positions.at(a) < positions.at(b);
+    });
+    for (Operation *op : ops)
+      for (OpOperand &use : op->getOpOperands())
+        if (isInput(use))
+          inputs.insert(use.get());
+    return ops;
+  }
+
+  void outline(const Group &group) {
+    llvm::SmallSetVector<Value, 8> inputs;
+    SmallVector<Operation *> ops = collect(group, inputs);
+    SmallVector<Value> outputs;
+    for (Operation *op : ops)
+      if (stored.contains(op->getResult(0)))
+        outputs.push_back(op->getResult(0));
+
+    Location loc = ops.back()->getLoc();
+    auto b = OpBuilder::atBlockEnd(&body);
+    auto fusion = FusionOp::create(b, loc, ValueRange(outputs).getTypes(),
+                                   inputs.getArrayRef());
+    Block *inside = b.createBlock(&fusion.getRegion());
+    IRMapping mapping;
+    for (Value input : inputs)
+      mapping.map(input, inside->addArgument(input.getType(), input.getLoc()));
+    for (Operation *op : ops)
+      b.clone(*op, mapping);
+    YieldOp::create(b, loc, llvm::map_to_vector(outputs, [&](Value output) {
+                      return mapping.lookup(output);
+                    }));
+    for (auto [output, result] : llvm::zip_equal(outputs, fusion.getResults()))
+      replacements.emplace_back(output, result);
+  }
+
+  Block &body;
+  ArrayRef<Group> groups;
+  std::vector<Operation *> original;
+  DenseMap<Operation *, size_t> positions;
+  DenseMap<Operation *, const Group *> owners;
+  /// What some group reads of another.
+  DenseSet<Value> stored;
+  SmallVector<std::pair<Value, Value>> replacements;
+};
+
+} // namespace
+
+void oslo::fuseFunction(func::FuncOp function, Target target) {
+  Block &body = function.front();
+  legalize(body, target);
+  std::vector<Root> roots = findRoots(body, target);
+  Outliner(body, groupRoots(roots)).run();
+}

@@ -1,0 +1,93 @@
+//===- Legalize.cpp - Rewriting ops into forms that have a kernel ---------===//
+
+#include "passes/codegen/fuse/Legalize.h"
+
+#include "passes/codegen/Space.h"
+
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace oslo;
+using namespace oslo::codegen;
+
+Value codegen::transpose(TensorBuilder &b, Value input, StringRef from,
+                         StringRef to) {
+  return b.map(Indices::join(from, to), input,
+               [](ScalarBuilder &s) { return s[0]; });
+}
+
+std::string codegen::filterIndices(StringRef term,
+                                   function_ref<bool(char)> keep) {
+  std::string kept;
+  llvm::copy_if(term, std::back_inserter(kept), keep);
+  return kept;
+}
+
+/// A scatter works in the buffer of its `into`, which is f32 here so that a
+/// position that comes many times is rounded once.
+static Value legalizeScatter(TensorBuilder &b, ScatterAddOp op) {
+  if (op.getInto())
+    return nullptr;
+  RankedTensorType type = op.getType().clone(b.getF32Type());
+  Value sum = ScatterAddOp::create(b, type, op.getUpdates(), op.getPositions(),
+                                   b.splat(type, 0), op.getDim());
+  return b.convert(sum, op.getType().getElementType());
+}
+
+static Value legalizeOp(Operation *op, Target target) {
+  TensorBuilder b(op);
+  if (auto contraction = dyn_cast<ContractOp>(op))
+    return legalizeContraction(b, contraction);
+  if (auto reduction = dyn_cast<ReduceOp>(op))
+    return legalizeReduction(b, reduction, target);
+  if (auto scatter = dyn_cast<ScatterAddOp>(op))
+    return legalizeScatter(b, scatter);
+  return nullptr;
+}
+
+static void replaceByCopy(OpOperand &use) {
+  Value input = use.get();
+  TensorBuilder b(use.getOwner());
+  std::string term = Indices::ofRank(getTensorType(input).getRank());
+  auto copy = MapOp::create(b, input.getType(),
+                            Indices::join(StringRef(term), term), input);
+  Block *body = b.createBlock(&copy.getRegion(), {},
+                              getScalarType(input.getType()), b.getLoc());
+  YieldOp::create(b, body->getArgument(0));
+  use.set(copy);
+}
+
+static bool isSoleView(Value tensor) {
+  auto reshape = tensor.getDefiningOp<ReshapeOp>();
+  return tensor.hasOneUse() && (!reshape || isSoleView(reshape.getInput()));
+}
+
+static void separateBuffers(Block &body) {
+  for (Operation &op : body)
+    if (isa<ContractOp, ScatterAddOp>(op))
+      if (OpOperand *into = getTiedOperand(op.getResult(0));
+          into && !isSoleView(into->get()))
+        replaceByCopy(*into);
+
+  llvm::SmallDenseSet<Value> returned;
+  for (OpOperand &use : body.back().getOpOperands()) {
+    Value source = skipReshapes(use.get());
+    if (isa<BlockArgument>(source) || !returned.insert(source).second)
+      replaceByCopy(use);
+  }
+}
+
+void codegen::legalize(Block &body, Target target) {
+  for (Operation &op : llvm::make_early_inc_range(body)) {
+    if (Value replacement = legalizeOp(&op, target)) {
+      op.getResult(0).replaceAllUsesWith(replacement);
+      op.erase();
+    }
+  }
+  for (Operation &op :
+       llvm::make_early_inc_range(llvm::reverse(body.without_terminator()))) {
+    if (op.use_empty() && isMemoryEffectFree(&op))
+      op.erase();
+  }
+  separateBuffers(body);
+}

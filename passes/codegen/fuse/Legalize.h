@@ -1,0 +1,28 @@
+//===- Legalize.h - Rewriting ops into forms that have a kernel -*- C++ -*-===//
+
+#ifndef OSLO_PASSES_CODEGEN_FUSE_LEGALIZE_H
+#define OSLO_PASSES_CODEGEN_FUSE_LEGALIZE_H
+
+#include "dialects/oslo/TensorBuilder.h"
+
+namespace oslo::codegen {
+
+/// Drops dead ops, legalizes products and reductions, and inserts copies so
+/// that each returned value, and each that is added into, has its own buffer.
+void legalize(mlir::Block &body, Target target);
+
+/// Each builds the result of `op` anew, or gives null if `op` is legal.
+mlir::Value legalizeContraction(TensorBuilder &b, ContractOp op);
+mlir::Value legalizeReduction(TensorBuilder &b, ReduceOp op, Target target);
+
+/// `input`, whose indices are `from`, with them in the order `to`.
+mlir::Value transpose(TensorBuilder &b, mlir::Value input, llvm::StringRef from,
+                      llvm::StringRef to);
+
+/// The letters of `term` that `keep` accepts.
+std::string filterIndices(llvm::StringRef term,
+                          llvm::function_ref<bool(char)> keep);
+
+} // namespace oslo::codegen
+
+#endif // OSLO_PASSES_CODEGEN_FUSE_LEGALIZE_H

@@ -1,0 +1,49 @@
+//===- Kernel.h - The order of work in a kernel -----------------*- C++ -*-===//
+
+#ifndef OSLO_PASSES_CODEGEN_KERNEL_KERNEL_H
+#define OSLO_PASSES_CODEGEN_KERNEL_KERNEL_H
+
+#include "passes/codegen/Space.h"
+
+namespace oslo::codegen {
+
+struct Output {
+  mlir::Value tensor;
+  unsigned buffer = 0;
+};
+
+/// One sweep along a row. It may use the reductions of earlier phases.
+struct Phase {
+  llvm::SmallVector<ReduceOp> rowReductions;
+  llvm::SmallVector<Output> stores, columnReductions;
+};
+
+/// The body of a fusion, analysed. It is either a scatter or a list of phases.
+struct Kernel {
+  /// Emits a diagnostic unless the one region of `op` can run as one kernel.
+  static mlir::FailureOr<Kernel> analyze(mlir::Operation *op,
+                                         llvm::StringRef name, bool inPlace);
+
+  mlir::Block &getBody() const { return op->getRegion(0).front(); }
+
+  mlir::Operation *op = nullptr;
+  std::string name;
+  bool inPlace = false;
+  /// What each buffer holds: the arguments, then the results.
+  llvm::SmallVector<mlir::Value> buffers;
+  /// 32 bits wherever those are enough.
+  mlir::IntegerType indexType;
+
+  ScatterAddOp scatter;
+  Space space;
+  llvm::SmallVector<Phase> phases;
+  /// Results with one element for each row, stored after the last phase.
+  llvm::SmallVector<Output> rowStores;
+};
+
+/// The updates of `op` around the dimensions of its positions.
+Sections getUpdateSections(ScatterAddOp op);
+
+} // namespace oslo::codegen
+
+#endif // OSLO_PASSES_CODEGEN_KERNEL_KERNEL_H
