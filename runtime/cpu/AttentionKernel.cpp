@@ -29,6 +29,9 @@ constexpr int64_t kPanelRows = kTileColumns;
 /// The gradients of keys are summed over this many rows at a time.
 constexpr int64_t kStripRows = 64;
 
+/// In rows or keys.
+constexpr int64_t kPrefetchDistance = 16;
+
 constexpr float kLog2E = std::numbers::log2e_v<float>;
 constexpr float kHidden = -std::numeric_limits<float>::infinity();
 
@@ -173,6 +176,10 @@ private:
         // A masked key may hold NaN, which a weight of zero would not cancel.
         int64_t count = isMasked(key) ? 0 : shape.depth;
         int64_t at = keyIndex(firstKey + key);
+        int64_t soon =
+            keyIndex(std::min(firstKey + key + kPrefetchDistance, end - 1));
+        prefetch(Buffer::Key, soon);
+        prefetch(Buffer::Value, soon);
         loadRow(vectorAt(Buffer::Key, at), count, keys[key], width);
         loadRow(vectorAt(Buffer::Value, at), count, values[key], width);
       }
@@ -201,10 +208,21 @@ private:
     std::fill_n(state.sum, kBlockRows / kLanes, Floats{});
   }
 
+  /// The vectors of one head lie too far apart for the processor to foresee.
+  void prefetch(Buffer which, int64_t index) const {
+    for (int64_t d = 0; d < shape.depth; d += kCacheLine / sizeof(T))
+      __builtin_prefetch(vectorAt(which, index) + d);
+  }
+
+  /// The vector of a row, for loops that visit the rows in order.
+  T *visitRow(Buffer which, int64_t row) const {
+    prefetch(which, state.index[std::min(row + kPrefetchDistance, rows - 1)]);
+    return vectorAt(which, state.index[row]);
+  }
+
   void loadRows(Buffer which, Matrix<float> destination) const {
     for (int64_t row = 0; row < paddedRows; ++row)
-      loadRow(vectorAt(which, state.index[row]), shape.depth, destination[row],
-              width);
+      loadRow(visitRow(which, row), shape.depth, destination[row], width);
   }
 
   /// Calls `fn(row, d, panel)` for each square of `kLanes` rows and depths,
@@ -231,8 +249,7 @@ private:
                                     [=](int64_t i) { return load(square[i]); });
                   });
     for (int64_t row = 0; row < rows; ++row)
-      storeRow(results[row], shape.depth, vectorAt(which, state.index[row]),
-               scaleOf(row));
+      storeRow(results[row], shape.depth, visitRow(which, row), scaleOf(row));
   }
 
   //===--------------------------------------------------------------------===//
@@ -359,7 +376,7 @@ private:
     loadRows(Buffer::OutputGrad, outputGrads);
     toPanels(outputGrads, outputGradPanels, /*scale=*/1);
     for (int64_t row = 0; row < paddedRows; ++row) {
-      const T *output = vectorAt(Buffer::Output, state.index[row]);
+      const T *output = visitRow(Buffer::Output, row);
       Floats products{};
       for (int64_t d = 0; d < shape.depth; d += kLanes)
         products +=

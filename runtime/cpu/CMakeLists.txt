@@ -35,3 +35,16 @@ add_executable(oslo-runtime-cpu Main.cpp)
 target_link_libraries(oslo-runtime-cpu PRIVATE OsloCpuBackend OsloTrainer)
 # FindMPI adds the old C++ bindings, which a planned binary should not need.
 target_link_options(oslo-runtime-cpu PRIVATE LINKER:--as-needed)
+
+# oneDNN's own CMake package is passed over: Debian's wants OpenCL's headers.
+find_library(OSLO_ONEDNN dnnl)
+find_path(OSLO_ONEDNN_INCLUDE dnnl.hpp)
+if(OSLO_ONEDNN AND OSLO_ONEDNN_INCLUDE)
+  target_sources(OsloCpuLibrary PRIVATE MatmulOneDnn.cpp)
+  target_compile_definitions(OsloCpuLibrary PUBLIC OSLO_HAVE_ONEDNN)
+  target_include_directories(OsloCpuLibrary SYSTEM PRIVATE
+    ${OSLO_ONEDNN_INCLUDE})
+  target_link_libraries(OsloCpuLibrary PRIVATE ${OSLO_ONEDNN} ${CMAKE_DL_LIBS})
+else()
+  message(STATUS "oneDNN not found: CPU ranks will not use bf16 instructions")
+endif()

@@ -26,20 +26,24 @@ Tiling chooseTiling(const MatmulShape &shape, int64_t threads) {
   // Whole register tiles of every `Isa`.
   constexpr int64_t kRowUnit = 12, kColumnUnit = 32;
   // Bounds the scratch.
-  constexpr int64_t kLongestSide = 768;
+  constexpr int64_t kLongestSide = 1536, kLargestArea = 1 << 20;
   // In multiply-adds: packing one element, and handing out one task.
   constexpr double kPackCost = 12, kTaskCost = 20'000;
+  // In tasks: how far the slowest thread tends to fall behind.
+  double lag = threads > 1 ? 0.1 : 0;
 
   Tiling best{};
   double bestCost = std::numeric_limits<double>::infinity();
   for (int64_t i = kRowUnit; i <= kLongestSide; i += kRowUnit) {
-    for (int64_t j = kColumnUnit; j <= kLongestSide; j += kColumnUnit) {
+    for (int64_t j = kColumnUnit; j <= std::min(kLongestSide, kLargestArea / i);
+         j += kColumnUnit) {
       int64_t rows = std::min(i, shape.m), columns = std::min(j, shape.n);
       int64_t tasks =
           shape.batch * ceilDiv(shape.m, rows) * ceilDiv(shape.n, columns);
       double work = double(rows * columns) + kPackCost * double(rows + columns);
-      double cost = double(ceilDiv(tasks, threads)) * work * double(shape.k) +
-                    double(tasks) * kTaskCost;
+      double cost =
+          (double(ceilDiv(tasks, threads)) + lag) * work * double(shape.k) +
+          double(tasks) * kTaskCost;
       if (cost < bestCost) {
         best = {rows, columns};
         bestCost = cost;
@@ -47,6 +51,20 @@ Tiling chooseTiling(const MatmulShape &shape, int64_t threads) {
     }
   }
   return best;
+}
+
+/// oneDNN has the code for bf16 instructions, AMX among them. Without those,
+/// ours is no slower, and unlike oneDNN it allocates nothing as it runs.
+MatmulKernel chooseKernel(const MatmulShape &shape, Tiling tiling, Isa isa) {
+#ifdef OSLO_HAVE_ONEDNN
+  if (shape.operandType == DType::BF16 && isa == Isa::Avx512 &&
+      __builtin_cpu_supports("avx512bf16"))
+    if (auto kernel = oneDnnKernel(shape, tiling.rows, tiling.columns))
+      return *kernel;
+#endif
+  return withIsaTag(isa, [&](auto tag) {
+    return packedKernel(tag, shape, tiling.rows, tiling.columns);
+  });
 }
 
 MatmulTask taskAt(const MatmulShape &shape, Tiling tiling, int64_t index,
@@ -93,9 +111,7 @@ MatmulFn prepareMatmul(const MatmulShape &shape, ThreadPool &pool, Isa isa) {
   }
 
   Tiling tiling = chooseTiling(shape, pool.size());
-  MatmulKernel kernel = withIsaTag(isa, [&](auto tag) {
-    return packedKernel(tag, shape, tiling.rows, tiling.columns);
-  });
+  MatmulKernel kernel = chooseKernel(shape, tiling, isa);
   pool.reserveScratch(kernel.scratchBytes);
   int64_t tasks = shape.batch * ceilDiv(shape.m, tiling.rows) *
                   ceilDiv(shape.n, tiling.columns);

@@ -8,6 +8,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <optional>
 
 namespace oslo::runtime::cpu {
 
@@ -34,6 +35,11 @@ MatmulKernel packedKernel(IsaTag<Isa::Avx2>, const program::MatmulShape &shape,
 MatmulKernel packedKernel(IsaTag<Isa::Avx512>,
                           const program::MatmulShape &shape, int64_t rows,
                           int64_t columns);
+
+/// For tasks on a grid of `rows` by `columns`. Gives nothing if oneDNN has no
+/// optimised code for the shape on this processor.
+std::optional<MatmulKernel> oneDnnKernel(const program::MatmulShape &shape,
+                                         int64_t rows, int64_t columns);
 
 } // namespace oslo::runtime::cpu
 

@@ -12,14 +12,8 @@
 namespace oslo::runtime::cpu::OSLO_ISA {
 namespace {
 
-#ifndef KC
-#define KC 256
-#endif
-#ifndef NC
-#define NC 192
-#endif
-constexpr int64_t kBlockDepth = KC;
-constexpr int64_t kBlockColumns = NC;
+constexpr int64_t kBlockDepth = 256;
+constexpr int64_t kBlockColumns = 256;
 
 /// The slack keeps a band's rows in different cache sets, and takes the lanes
 /// that overhang its end when it is packed transposed.
@@ -30,41 +24,105 @@ constexpr int64_t kPanelsSize = kBlockColumns / kTileColumns * kPanelSize;
 
 int64_t bandsSize(int64_t rows) { return ceilDiv(rows, kTileRows) * kBandSize; }
 
-template <typename T>
-void packBands(Matrix<const T> a, int64_t rows, int64_t depth, float *bands) {
-  for (int64_t row = 0; row < rows; ++row)
-    loadRow(a[row], depth, bands + row * kBandStride, roundUp(depth, kLanes));
+int64_t countTiles(int64_t rows, int64_t columns) {
+  return ceilDiv(rows, kTileRows) * ceilDiv(columns, kTileColumns);
 }
 
-template <typename T>
-void packTransposedBands(Matrix<const T> a, int64_t rows, int64_t depth,
-                         float *bands) {
-  for (int64_t k = 0; k < depth; ++k)
-    for (int64_t row = 0; row < rows; row += kTileRows)
-      loadRow(a[k] + row, rows - row, bands + row * kBandStride + k * kTileRows,
-              roundUp(kTileRows, kLanes));
-}
+/// A part of A or B. Its `length` counts rows of A, or columns of B.
+template <typename T> struct Operand {
+  /// Stored as [depth, length] if `depthMajor`, and else as [length, depth].
+  Matrix<const T> matrix;
+  bool depthMajor;
+  int64_t length, depth;
 
-template <typename T>
-void packPanels(Matrix<const T> b, int64_t columns, int64_t depth,
-                float *panels) {
-  for (int64_t k = 0; k < depth; ++k)
-    for (int64_t panel = 0; panel * kTileColumns < columns; ++panel)
-      loadRow(b[k] + panel * kTileColumns, columns - panel * kTileColumns,
-              panels + panel * kPanelSize + k * kTileColumns, kTileColumns);
-}
-
-template <typename T>
-void packTransposedPanels(Matrix<const T> b, int64_t columns, int64_t depth,
-                          float *panels) {
-  for (int64_t n = 0; n < roundUp(columns, kTileColumns); n += kLanes) {
-    Matrix<float> panel{panels + n / kTileColumns * kPanelSize, kTileColumns};
-    for (int64_t k = 0; k < depth; k += kLanes)
-      storeTransposed(panel.from(k, n % kTileColumns), [&](int64_t lane) {
-        // The last column stands in for those past it, whose sums are dropped.
-        return load(b[std::min(n + lane, columns - 1)] + k, depth - k);
-      });
+  /// Is empty if `k` lies past the end.
+  Operand block(int64_t first, int64_t mostLength, int64_t k) const {
+    if (k >= depth)
+      return {matrix, depthMajor, 0, 0};
+    return {depthMajor ? matrix.from(k, first) : matrix.from(first, k),
+            depthMajor, std::min(mostLength, length - first),
+            std::min(kBlockDepth, depth - k)};
   }
+};
+
+/// Bands keep the orientation that A is stored in.
+template <typename T> void packBands(Operand<T> a, float *bands) {
+  if (!a.depthMajor) {
+    for (int64_t row = 0; row < a.length; ++row)
+      loadRow(a.matrix[row], a.depth, bands + row * kBandStride,
+              roundUp(a.depth, kLanes));
+    return;
+  }
+  for (int64_t k = 0; k < a.depth; ++k)
+    for (int64_t row = 0; row < a.length; row += kTileRows)
+      loadRow<roundUp(kTileRows, kLanes)>(a.matrix[k] + row, a.length - row,
+                                          bands + row * kBandStride +
+                                              k * kTileRows);
+}
+
+Matrix<float> panelAt(float *panels, int64_t column) {
+  return {panels + column / kTileColumns * kPanelSize + column % kTileColumns,
+          kTileColumns};
+}
+
+template <typename T> void packPanels(Operand<T> b, float *panels) {
+  if (b.depthMajor) {
+    for (int64_t k = 0; k < b.depth; ++k)
+      for (int64_t n = 0; n < b.length; n += kTileColumns)
+        loadRow<kTileColumns>(b.matrix[k] + n, b.length - n,
+                              panelAt(panels, n)[k]);
+    return;
+  }
+  for (int64_t n = 0; n < roundUp(b.length, kTileColumns); n += kLanes)
+    for (int64_t k = 0; k < b.depth; k += kLanes)
+      storeTransposed(panelAt(panels, n).from(k, 0), [=](int64_t lane) {
+        // The last column stands in for those past it, whose sums are dropped.
+        return load(b.matrix[std::min(n + lane, b.length - 1)] + k,
+                    b.depth - k);
+      });
+}
+
+/// Pulls the block that is packed next into the cache, a few lines at each of
+/// `steps` steps, so that the wait for memory hides behind arithmetic.
+class Prefetcher {
+public:
+  template <typename T>
+  Prefetcher(Operand<T> block, int64_t steps)
+      : row(reinterpret_cast<const char *>(block.matrix.data)),
+        stride(block.matrix.stride * sizeof(T)),
+        rowBytes((block.depthMajor ? block.length : block.depth) * sizeof(T)),
+        rowsLeft(block.depthMajor ? block.depth : block.length),
+        linesPerStep(ceilDiv(rowsLeft * ceilDiv(rowBytes, kCacheLine), steps)) {
+  }
+
+  void step() {
+    for (int64_t line = 0; line < linesPerStep && rowsLeft > 0; ++line) {
+      __builtin_prefetch(row + offset);
+      offset += kCacheLine;
+      if (offset >= rowBytes) {
+        offset = 0;
+        row += stride;
+        --rowsLeft;
+      }
+    }
+  }
+
+private:
+  const char *row;
+  int64_t stride, rowBytes, rowsLeft, linesPerStep, offset = 0;
+};
+
+/// For a tile that hangs over the edge of the result.
+template <bool TransposeA>
+[[gnu::noinline]] void multiplyEdge(TileProduct tile, int64_t rows,
+                                    int64_t columns) {
+  float sums[kTileRows * kTileColumns];
+  Matrix<float> c = std::exchange(tile.c, {sums, kTileColumns});
+  for (int64_t row = 0; tile.accumulate && row < rows; ++row)
+    loadRow<kTileColumns>(c[row], columns, tile.c[row]);
+  multiplyRows<TransposeA>(rows, tile);
+  for (int64_t row = 0; row < rows; ++row)
+    storeRow(tile.c[row], columns, c[row]);
 }
 
 /// The product of packed bands and a packed block of panels.
@@ -75,32 +133,27 @@ struct Block {
   bool accumulate;
 };
 
-template <bool TransposeA> void multiplyBlock(const Block &block) {
-  float edge[kTileRows * kTileColumns];
+template <bool TransposeA>
+void multiplyBlock(Block block, Prefetcher &nextA, Prefetcher &nextB) {
   for (int64_t row = 0; row < block.rows; row += kTileRows) {
     int64_t rows = std::min(kTileRows, block.rows - row);
+    Matrix<float> band{block.bands + row * kBandStride,
+                       TransposeA ? kTileRows : kBandStride};
     for (int64_t n = 0; n < block.columns; n += kTileColumns) {
-      Matrix<float> c = block.c.from(row, n);
-      for (int64_t i = 0; i < rows; ++i) {
-        __builtin_prefetch(c[i]);
-        __builtin_prefetch(c[i] + kTileColumns - 1);
+      nextA.step();
+      nextB.step();
+      int64_t columns = std::min(kTileColumns, block.columns - n);
+      TileProduct tile{band, panelAt(block.panels, n), block.c.from(row, n),
+                       block.depth, block.accumulate};
+      if (rows < kTileRows || columns < kTileColumns) {
+        multiplyEdge<TransposeA>(tile, rows, columns);
+        continue;
       }
-      int64_t columns = block.columns - n;
-      bool narrow = columns < kTileColumns;
-      Matrix<float> sums = narrow ? Matrix<float>{edge, kTileColumns} : c;
-      if (narrow && block.accumulate)
-        for (int64_t i = 0; i < rows; ++i)
-          loadRow(c[i], columns, sums[i], kTileColumns);
-      multiplyRows<TransposeA>(
-          rows, {{block.bands + row * kBandStride,
-                  TransposeA ? kTileRows : kBandStride},
-                 {block.panels + n / kTileColumns * kPanelSize, kTileColumns},
-                 sums,
-                 block.depth,
-                 block.accumulate});
-      if (narrow)
-        for (int64_t i = 0; i < rows; ++i)
-          storeRow(sums[i], columns, c[i]);
+      unroll<kTileRows>([&](int i) {
+        __builtin_prefetch(tile.c[i]);
+        __builtin_prefetch(tile.c[i] + kTileColumns - 1);
+      });
+      multiplyTile<TransposeA, kTileRows>(tile);
     }
   }
 }
@@ -108,33 +161,38 @@ template <bool TransposeA> void multiplyBlock(const Block &block) {
 template <typename T>
 void multiply(const program::MatmulShape &shape, const MatmulTask &task,
               Matrix<float> c, float *scratch) {
-  Matrix<const T> a{static_cast<const T *>(task.a),
-                    shape.transposeA ? shape.m : shape.k};
-  Matrix<const T> b{static_cast<const T *>(task.b),
-                    shape.transposeB ? shape.k : shape.n};
+  Operand<T> a{
+      {static_cast<const T *>(task.a), shape.transposeA ? shape.m : shape.k},
+      shape.transposeA,
+      task.rows,
+      shape.k};
+  Operand<T> b{
+      {static_cast<const T *>(task.b), shape.transposeB ? shape.k : shape.n},
+      !shape.transposeB,
+      task.columns,
+      shape.k};
   float *panels = scratch;
   float *bands = scratch + kPanelsSize;
   for (int64_t k = 0; k < shape.k; k += kBlockDepth) {
-    int64_t depth = std::min(kBlockDepth, shape.k - k);
-    if (shape.transposeA)
-      packTransposedBands(a.from(k, 0), task.rows, depth, bands);
-    else
-      packBands(a.from(0, k), task.rows, depth, bands);
+    packBands(a.block(0, task.rows, k), bands);
+    Prefetcher nextA(a.block(0, task.rows, k + kBlockDepth),
+                     countTiles(task.rows, task.columns));
     for (int64_t n = 0; n < task.columns; n += kBlockColumns) {
-      int64_t columns = std::min(kBlockColumns, task.columns - n);
-      if (shape.transposeB)
-        packTransposedPanels(b.from(n, k), columns, depth, panels);
-      else
-        packPanels(b.from(k, n), columns, depth, panels);
+      Operand<T> part = b.block(n, kBlockColumns, k);
+      packPanels(part, panels);
+      Prefetcher nextB(n + kBlockColumns < task.columns
+                           ? b.block(n + kBlockColumns, kBlockColumns, k)
+                           : b.block(0, kBlockColumns, k + kBlockDepth),
+                       countTiles(task.rows, part.length));
       Block block{bands,
                   panels,
                   c.from(0, n),
                   task.rows,
-                  columns,
-                  depth,
+                  part.length,
+                  part.depth,
                   shape.accumulate || k > 0};
-      shape.transposeA ? multiplyBlock<true>(block)
-                       : multiplyBlock<false>(block);
+      shape.transposeA ? multiplyBlock<true>(block, nextA, nextB)
+                       : multiplyBlock<false>(block, nextA, nextB);
     }
   }
 }

@@ -19,6 +19,7 @@ namespace oslo::runtime::cpu::OSLO_ISA {
 
 inline constexpr Isa kIsa = Isa::OSLO_ISA;
 inline constexpr int64_t kLanes = 4 << static_cast<int>(kIsa);
+inline constexpr int64_t kCacheLine = 64;
 
 using Floats = float __attribute__((vector_size(4 * kLanes)));
 using Ints = int32_t __attribute__((vector_size(4 * kLanes)));
@@ -26,6 +27,16 @@ using Words = uint32_t __attribute__((vector_size(4 * kLanes)));
 using HalfWords = uint16_t __attribute__((vector_size(2 * kLanes)));
 
 enum class BFloat16 : uint16_t {};
+
+/// Calls `fn` with each constant from 0 to `Count - 1`. Arrays that are indexed
+/// only by these stay in registers.
+template <int Count, typename Fn>
+[[gnu::always_inline]] inline void unroll(Fn fn) {
+  [&]<int... Index>(std::integer_sequence<int, Index...>)
+      __attribute__((always_inline, flatten)) {
+        (fn(std::integral_constant<int, Index>{}), ...);
+      }(std::make_integer_sequence<int, Count>{});
+}
 
 inline Floats splat(float value) { return value - Floats{}; }
 
@@ -78,27 +89,26 @@ inline void store(BFloat16 *destination, Floats value) {
   std::memcpy(destination, &upper, sizeof(upper));
 }
 
+/// Kept out of line, as only the ends of rows need it.
+template <typename T>
+[[gnu::noinline]] Floats loadPart(const T *source, int64_t count) {
+  T lanes[kLanes] = {};
+  std::copy_n(source, count, lanes);
+  return load(lanes);
+}
+
+template <typename T>
+[[gnu::noinline]] void storePart(T *destination, Floats value, int64_t count) {
+  T lanes[kLanes];
+  store(lanes, value);
+  std::copy_n(lanes, count, destination);
+}
+
 /// Reads at most `count` elements; the other lanes are zero.
 template <typename T> inline Floats load(const T *source, int64_t count) {
   if (count >= kLanes) [[likely]]
     return load(source);
-  T lanes[kLanes] = {};
-  for (int64_t lane = 0; lane < kLanes; ++lane)
-    if (lane < count)
-      lanes[lane] = source[lane];
-  return load(lanes);
-}
-
-/// Writes at most `count` elements.
-template <typename T>
-inline void store(T *destination, Floats value, int64_t count) {
-  if (count >= kLanes) [[likely]]
-    return store(destination, value);
-  T lanes[kLanes];
-  store(lanes, value);
-  for (int64_t lane = 0; lane < kLanes; ++lane)
-    if (lane < count)
-      destination[lane] = lanes[lane];
+  return count > 0 ? loadPart(source, count) : Floats{};
 }
 
 /// A row-major matrix whose rows lie `stride` elements apart.
@@ -117,25 +127,30 @@ template <typename T> struct Matrix {
 template <typename T>
 inline void loadRow(const T *source, int64_t count, float *row,
                     int64_t padded) {
-  for (int64_t i = 0; i < padded; i += kLanes)
+  int64_t i = 0;
+  for (int64_t whole = std::min(count, padded); i + kLanes <= whole;
+       i += kLanes)
+    store(row + i, load(source + i));
+  for (; i < padded; i += kLanes)
     store(row + i, load(source + i, count - i));
+}
+
+template <int Padded, typename T>
+inline void loadRow(const T *source, int64_t count, float *row) {
+  unroll<Padded / kLanes>([=](int vector) {
+    int64_t i = vector * kLanes;
+    store(row + i, load(source + i, count - i));
+  });
 }
 
 template <typename T>
 inline void storeRow(const float *row, int64_t count, T *destination,
                      float scale = 1) {
-  for (int64_t i = 0; i < count; i += kLanes)
-    store(destination + i, load(row + i) * scale, count - i);
-}
-
-/// Calls `fn` with each constant from 0 to `Count - 1`. Arrays that are indexed
-/// only by these stay in registers.
-template <int Count, typename Fn>
-[[gnu::always_inline]] inline void unroll(Fn fn) {
-  [&]<int... Index>(std::integer_sequence<int, Index...>)
-      __attribute__((always_inline, flatten)) {
-        (fn(std::integral_constant<int, Index>{}), ...);
-      }(std::make_integer_sequence<int, Count>{});
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes)
+    store(destination + i, load(row + i) * scale);
+  if (i < count)
+    storePart(destination + i, load(row + i) * scale, count - i);
 }
 
 /// Swaps bit `Bit` of the lane with the choice between `a` and `b`.

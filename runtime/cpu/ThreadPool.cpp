@@ -91,6 +91,10 @@ void ThreadPool::run(const Job &next) {
   ++epoch;
   while (uint32_t count = busy)
     awaitChange(busy, count);
+  if (failed) {
+    failed = false;
+    std::rethrow_exception(failure);
+  }
 }
 
 // Ranges shrink as the job drains: few claims at first, and an even finish.
@@ -100,7 +104,12 @@ void ThreadPool::takeTasks(unsigned thread) {
     int64_t end = begin + std::max<int64_t>(1, (job.tasks - begin) / shares);
     if (!nextTask.compare_exchange_weak(begin, end))
       continue;
-    job.call(job.closure, begin, end, thread);
+    try {
+      job.call(job.closure, begin, end, thread);
+    } catch (...) {
+      if (!failed.exchange(true))
+        failure = std::current_exception();
+    }
     begin = nextTask;
   }
 }

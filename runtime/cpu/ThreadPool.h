@@ -6,6 +6,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <thread>
 #include <vector>
 
@@ -27,8 +28,9 @@ public:
 
   /// Calls `fn(begin, end, thread)` on ranges that together cover [0, tasks),
   /// lowest first, and blocks until all have ended. Which thread gets which
-  /// range varies. `fn` runs with denormals flushed to zero, and must neither
-  /// throw nor call `parallelFor`. Allocates nothing.
+  /// range varies. `fn` runs with denormals flushed to zero, and must not
+  /// call `parallelFor`. If it throws, one of the exceptions reaches the
+  /// caller. Allocates nothing.
   template <typename Fn> void parallelFor(int64_t tasks, const Fn &fn) {
     run({tasks, &fn,
          [](const void *closure, int64_t begin, int64_t end, unsigned thread) {
@@ -75,6 +77,9 @@ private:
   alignas(kCacheLine) std::atomic<int64_t> nextTask = 0;
   /// The workers that may be reading `job`.
   std::atomic<uint32_t> busy = 0;
+  /// The thread that sets `failed` writes `failure`.
+  std::atomic<bool> failed = false;
+  std::exception_ptr failure;
 };
 
 } // namespace oslo::runtime::cpu

@@ -3,6 +3,7 @@
 #include "runtime/cpu/Matmul.h"
 
 #include "runtime/Error.h"
+#include "runtime/cpu/MatmulKernel.h"
 #include "test/unit/cpu/Tensor.h"
 
 namespace oslo::runtime::cpu {
@@ -41,20 +42,30 @@ std::vector<double> reference(const MatmulShape &shape, const Operands &x) {
   return result;
 }
 
+/// One rounding of f32 for each term.
+double tolerance(const MatmulShape &shape) {
+  return 1e-7 * double(shape.k + 1);
+}
+
+MatmulShape withFlags(MatmulShape shape, int flags) {
+  shape.transposeA = flags & 1;
+  shape.transposeB = flags & 2;
+  shape.accumulate = flags & 4;
+  return shape;
+}
+
 class Matmul : public IsaTest {
 protected:
   /// Tries every transposition, with and without accumulation.
   static void check(MatmulShape shape) {
     for (int flags = 0; flags < 8; ++flags) {
-      shape.transposeA = flags & 1;
-      shape.transposeB = flags & 2;
-      shape.accumulate = flags & 4;
+      shape = withFlags(shape, flags);
       Operands x(shape);
       std::vector<double> expected = reference(shape, x);
       for (int64_t at = 0; !shape.accumulate && at < x.c.size(); ++at)
         x.c.set(at, NAN);
       x.multiply(shape, /*threads=*/1 + flags % 3, GetParam());
-      EXPECT_TRUE(x.c.isNear(expected, 1e-7 * double(shape.k + 1)))
+      EXPECT_TRUE(x.c.isNear(expected, tolerance(shape)))
           << shape.batch << " x " << shape.m << " x " << shape.n << " x "
           << shape.k << ", flags " << flags;
     }
@@ -65,7 +76,7 @@ protected:
                                   {3, 7, 5, 3},
                                   {1, 24, 64, 32},
                                   {2, 20, 33, 601},
-                                  {1, 131, 229, 19},
+                                  {1, 131, 299, 19},
                                   {1, 1, 1601, 9},
                                   {1, 1601, 2, 9},
                                   {2, 3, 4, 0},
@@ -107,6 +118,29 @@ TEST_P(Matmul, KeepsNaNInItsRow) {
 
 INSTANTIATE_TEST_SUITE_P(Cpu, Matmul, IsaTest::all(), IsaTest::name);
 
+#ifdef OSLO_HAVE_ONEDNN
+// In f32, which oneDNN has on every processor.
+TEST(OneDnnKernel, ComputesOnlyItsCornerOfTheResult) {
+  for (int flags = 0; flags < 8; ++flags) {
+    MatmulShape shape = withFlags({.m = 13, .n = 21, .k = 17}, flags);
+    Operands x(shape);
+    std::vector<double> expected = reference(shape, x);
+    for (int64_t at = 0; at < x.c.size(); ++at)
+      if (at / shape.n >= 5 || at % shape.n >= 16)
+        expected[at] = x.c[at];
+    auto kernel = oneDnnKernel(shape, /*rows=*/8, /*columns=*/16);
+    if (!kernel)
+      GTEST_SKIP() << "this oneDNN has no optimised code for strided matrices";
+    ThreadPool pool(1);
+    pool.reserveScratch(kernel->scratchBytes);
+    kernel->run(
+        {x.a.data(), x.b.data(), x.c.data(), /*rows=*/5, /*columns=*/16},
+        pool.scratch(0));
+    EXPECT_TRUE(x.c.isNear(expected, tolerance(shape))) << "flags " << flags;
+  }
+}
+#endif
+
 TEST(MatmulShape, HasBoundedScratch) {
   ThreadPool pool(1);
   prepareMatmul({.m = 65536,
@@ -114,7 +148,7 @@ TEST(MatmulShape, HasBoundedScratch) {
                  .k = 8192,
                  .operandType = DType::BF16,
                  .resultType = DType::BF16},
-                pool);
+                pool, Isa::Baseline);
   EXPECT_LE(pool.scratchBytes(), 8U << 20);
 }
 

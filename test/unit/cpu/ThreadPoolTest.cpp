@@ -48,6 +48,18 @@ TEST(ThreadPool, WakesEveryThreadAndFlushesItsDenormals) {
   }
 }
 
+TEST(ThreadPool, HandsAWorkersExceptionToTheCaller) {
+  ThreadPool pool(2);
+  std::latch bothThreads(2);
+  auto failOnWorker = [&](int64_t, int64_t, unsigned thread) {
+    bothThreads.arrive_and_wait();
+    if (thread == 1)
+      throw std::bad_alloc();
+  };
+  EXPECT_THROW(pool.parallelFor(2, failOnWorker), std::bad_alloc);
+  EXPECT_NO_THROW(pool.parallelFor(2, [](int64_t, int64_t, unsigned) {}));
+}
+
 TEST(ThreadPool, KeepsTheLargestScratchAligned) {
   ThreadPool pool(2);
   pool.reserveScratch(1000);
