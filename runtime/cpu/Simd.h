@@ -218,12 +218,12 @@ template <bool TransposeA, int Rows>
 
 /// Covers `rows` rows with calls of `fn(first, height)`, where `height` is a
 /// constant. Low tiles wait on their own sums, so 6 + 2 rows become 4 + 4.
-template <typename Fn>
+template <int Tallest = kTileRows, typename Fn>
 [[gnu::always_inline]] inline void forEachTile(int64_t rows, Fn fn) {
-  constexpr int kMedium = kTileRows * 2 / 3;
+  constexpr int kMedium = Tallest * 2 / 3;
   int64_t row = 0;
-  for (; rows - row >= kTileRows && rows - row != 2 * kMedium; row += kTileRows)
-    fn(row, std::integral_constant<int, kTileRows>{});
+  for (; rows - row >= Tallest && rows - row != 2 * kMedium; row += Tallest)
+    fn(row, std::integral_constant<int, Tallest>{});
   for (; rows - row >= kMedium; row += kMedium)
     fn(row, std::integral_constant<int, kMedium>{});
   for (; row < rows; ++row)
@@ -234,13 +234,15 @@ template <typename Fn>
 template <bool TransposeA>
 [[gnu::always_inline]] inline void multiplyRows(int64_t rows,
                                                 const TileProduct &product) {
-  forEachTile(rows,
-              [&](int64_t row, auto height) __attribute__((always_inline)) {
-                TileProduct tile = product;
-                tile.a = TransposeA ? tile.a.from(0, row) : tile.a.from(row, 0);
-                tile.c = tile.c.from(row, 0);
-                multiplyTile<TransposeA, height>(tile);
-              });
+  // Unless `a` is transposed, each row's address takes a general register.
+  constexpr int kTallest = TransposeA ? kTileRows : std::min<int>(kTileRows, 8);
+  forEachTile<kTallest>(
+      rows, [&](int64_t row, auto height) __attribute__((always_inline)) {
+        TileProduct tile = product;
+        tile.a = TransposeA ? tile.a.from(0, row) : tile.a.from(row, 0);
+        tile.c = tile.c.from(row, 0);
+        multiplyTile<TransposeA, height>(tile);
+      });
 }
 
 } // namespace oslo::runtime::cpu::OSLO_ISA
