@@ -1,0 +1,98 @@
+//===- AttentionCases.cpp - Compiles attention to run ---------------------===//
+//
+// Writes a program with one routine per case: an `Attention` that gives the
+// shape, then the launches of both passes. It is apart from the test so that
+// the test can run on a GPU machine that has no LLVM.
+//
+//===----------------------------------------------------------------------===//
+
+#include "passes/codegen/Ptx.h"
+#include "passes/codegen/attention/CudaAttention.h"
+#include "runtime/program/Serialization.h"
+
+#include "llvm/IR/LLVMContext.h"
+#include "llvm/Support/raw_ostream.h"
+
+#include <cmath>
+
+using namespace oslo;
+using namespace oslo::program;
+
+namespace {
+
+enum Feature : unsigned { kCausal = 1, kMasked = 2, kDropout = 4, kAll = 7 };
+
+struct Case {
+  DType type;
+  int64_t batch, queries, keys, heads, group, depth;
+  unsigned features;
+};
+
+constexpr Case kCases[] = {
+    {DType::BF16, 2, 256, 256, 2, 1, 64, kCausal},
+    {DType::BF16, 1, 256, 256, 2, 4, 128, kCausal},
+    {DType::BF16, 2, 301, 301, 3, 1, 64, kAll},
+    {DType::BF16, 2, 171, 171, 2, 3, 128, kAll},
+    {DType::BF16, 1, 1, 1, 1, 1, 1, 0},
+    {DType::BF16, 3, 16, 16, 2, 2, 8, kCausal},
+    {DType::BF16, 2, 5, 397, 1, 2, 24, kMasked},
+    {DType::BF16, 1, 70, 333, 2, 1, 16, kCausal},
+    {DType::BF16, 1, 90, 90, 1, 2, 256, kCausal},
+    {DType::F16, 2, 128, 192, 2, 1, 32, 0},
+    {DType::F16, 1, 270, 75, 2, 7, 80, kCausal | kDropout},
+    {DType::F16, 2, 77, 77, 2, 1, 141, kAll},
+    {DType::F32, 2, 128, 128, 2, 1, 64, kCausal},
+    {DType::F32, 2, 101, 101, 2, 3, 41, kAll},
+    {DType::F32, 2, 19, 150, 1, 2, 8, kMasked},
+    {DType::F32, 1, 70, 50, 1, 1, 256, kDropout},
+};
+
+AttentionShape shapeOf(const Case &each) {
+  return {.batch = each.batch,
+          .queries = each.queries,
+          .keys = each.keys,
+          .heads = each.heads,
+          .group = each.group,
+          .depth = each.depth,
+          .scale = 4 / std::sqrt(float(each.depth)),
+          .dropout = each.features & kDropout ? 0.25F : 0,
+          .causal = (each.features & kCausal) != 0,
+          .masked = (each.features & kMasked) != 0,
+          .type = each.type};
+}
+
+const llvm::ExitOnError exitOnError;
+
+void addLaunches(const AttentionShape &shape, Code &code, Routine &routine) {
+  llvm::LLVMContext context;
+  CudaAttention attention =
+      exitOnError(buildCudaAttention(shape, "attention", context));
+  AttentionBuffer last =
+      shape.backward ? AttentionBuffer::Scratch : AttentionBuffer::LogSumExp;
+  for (Kernel &kernel : attention.kernels) {
+    routine.body.push_back(Launch{uint32_t(code.kernels.size()),
+                                  std::vector<Ref>(size_t(last) + 1)});
+    kernel.module = code.cudaModules.size();
+    code.kernels.push_back(kernel);
+  }
+  code.cudaModules.push_back(
+      exitOnError(compileCudaModule(*attention.module, {90})));
+}
+
+} // namespace
+
+int main() {
+  Program program;
+  program.target = Target::Cuda;
+  Routine &step = program.stages.emplace_back().step;
+  for (const Case &each : kCases) {
+    step.body.push_back(Call{uint32_t(program.routines.size()), {}, 0, {}, {}});
+    Routine &routine = program.routines.emplace_back();
+    AttentionShape shape = shapeOf(each);
+    routine.body.push_back(Attention{shape, {}});
+    addLaunches(shape, program.code, routine);
+    shape.backward = true;
+    addLaunches(shape, program.code, routine);
+  }
+  llvm::outs() << serialize(program);
+}

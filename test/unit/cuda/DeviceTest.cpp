@@ -1,0 +1,165 @@
+//===- DeviceTest.cpp - Products, copies and launches on a GPU ------------===//
+
+#include "runtime/Error.h"
+#include "test/unit/cuda/GpuTest.h"
+
+#include <gmock/gmock.h>
+
+#include <numeric>
+
+namespace oslo::runtime::cuda {
+namespace {
+
+using program::DType;
+using program::MatmulShape;
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+std::vector<double> multiply(const MatmulShape &shape,
+                             const std::vector<double> &a,
+                             const std::vector<double> &b,
+                             std::vector<double> c) {
+  int64_t m = shape.m, n = shape.n, depth = shape.k;
+  for (int64_t at = 0; at < std::ssize(c); ++at) {
+    int64_t matrix = at / n / m, i = at / n % m, j = at % n;
+    c[at] = shape.accumulate ? c[at] : 0;
+    for (int64_t k = 0; k < depth; ++k)
+      c[at] += a[matrix * m * depth +
+                 (shape.transposeA ? k * m + i : i * depth + k)] *
+               b[matrix * n * depth +
+                 (shape.transposeB ? j * depth + k : k * n + j)];
+  }
+  return c;
+}
+
+class CudaMatmul : public GpuTest {
+protected:
+  static void check(Device &device, const MatmulShape &shape) {
+    SCOPED_TRACE(testing::PrintToString(
+        std::tuple(shape.batch, shape.m, shape.n, shape.k, shape.transposeA,
+                   shape.transposeB, shape.accumulate)));
+    ArenaImage image;
+    auto a =
+        image.addRandom(shape.operandType, shape.batch * shape.m * shape.k);
+    auto b =
+        image.addRandom(shape.operandType, shape.batch * shape.k * shape.n);
+    int64_t size = shape.batch * shape.m * shape.n;
+    auto c = shape.accumulate ? image.addRandom(shape.resultType, size)
+                              : image.add(shape.resultType, size);
+    std::byte *arena = device.arena();
+    ArenaImage result = image.after(device, [&] {
+      device.matmul(shape, arena + a.offset, arena + b.offset,
+                    arena + c.offset);
+    });
+    EXPECT_TRUE(isNear(
+        result.read(c),
+        multiply(shape, image.read(a), image.read(b), image.read(c)), c.type));
+    EXPECT_TRUE(result.differsOnlyIn({c}, image));
+  }
+
+  static void checkSizes(DType operandType, DType resultType) {
+    std::vector<program::Instruction> body;
+    for (auto [batch, m, n, k] : {std::array<int64_t, 4>{1, 1, 1, 1},
+                                  {3, 7, 5, 3},
+                                  {2, 128, 64, 96},
+                                  {1, 131, 229, 19},
+                                  {1, 16, 24, 2048}})
+      for (int flags = 0; flags < 8; ++flags)
+        body.push_back(program::Matmul{
+            {batch, m, n, k, /*transposeA=*/(flags & 1) != 0,
+             /*transposeB=*/(flags & 2) != 0, /*accumulate=*/(flags & 4) != 0,
+             operandType, resultType},
+            {},
+            {},
+            {}});
+    program::Program program = programOf(1 << 20, body);
+    auto device = load(program);
+    for (const program::Instruction &instruction : body)
+      check(*device, std::get<program::Matmul>(instruction).shape);
+  }
+};
+
+TEST_F(CudaMatmul, F32) { checkSizes(DType::F32, DType::F32); }
+TEST_F(CudaMatmul, Bf16) { checkSizes(DType::BF16, DType::BF16); }
+TEST_F(CudaMatmul, F16) { checkSizes(DType::F16, DType::F16); }
+TEST_F(CudaMatmul, Bf16IntoF32) { checkSizes(DType::BF16, DType::F32); }
+
+using CudaDevice = GpuTest;
+
+/// More than the staging ring holds.
+constexpr uint64_t kWords = 10'000'001, kBytes = kWords * sizeof(uint32_t);
+
+std::vector<uint32_t> counting() {
+  std::vector<uint32_t> words(kWords);
+  std::iota(words.begin(), words.end(), 1);
+  return words;
+}
+
+std::vector<uint32_t> readWords(Device &device, uint64_t count = kWords) {
+  std::vector<uint32_t> words(count, 7);
+  device.download(words.data(), device.arena(), count * sizeof(uint32_t));
+  return words;
+}
+
+TEST_F(CudaDevice, StartsAsZerosAndKeepsUploads) {
+  program::Program program = programOf(kBytes);
+  auto device = load(program);
+  EXPECT_TRUE(readWords(*device) == std::vector<uint32_t>(kWords));
+  device->upload(device->arena(), counting().data(), kBytes);
+  EXPECT_TRUE(readWords(*device) == counting());
+  EXPECT_GT(device->peakBytes(), kBytes + program::kCudaWorkspaceBytes);
+}
+
+TEST_F(CudaDevice, SwapsOutAndBack) {
+  program::Program program = programOf(kBytes);
+  program.stages[0].hostPoolBytes = kBytes;
+  program.numEvents = 1;
+  auto device = load(program);
+  device->upload(device->arena(), counting().data(), kBytes);
+  device->startCopy(device->hostPool(), device->arena(), kBytes,
+                    /*toHost=*/true, /*event=*/0);
+  device->await(0);
+  device->zero(device->arena(), kBytes);
+  device->startCopy(device->arena(), device->hostPool(), kBytes,
+                    /*toHost=*/false, /*event=*/0);
+  device->await(0);
+  EXPECT_TRUE(readWords(*device) == counting());
+}
+
+/// Adds the last setting to the first word of its buffer.
+std::string addSettingPtx() {
+  std::string ptx = ".version 7.0\n.target sm_80\n.address_size 64\n"
+                    ".visible .entry add(.param .u64 buffer";
+  std::string setting;
+  for (unsigned i = 0; i < program::kNumSettings; ++i) {
+    setting = "setting" + std::to_string(i);
+    ptx += ", .param .u32 " + setting;
+  }
+  return ptx + ") {\n.reg .u64 p;\n.reg .u32 x;\nld.param.u64 p, [buffer];\n" +
+         "ld.param.u32 x, [" + setting + "];\nred.add.u32 [p], x;\nret;\n}\n";
+}
+
+TEST_F(CudaDevice, RunsPtxWithTheSettingsOfEachLaunch) {
+  program::Program program = programOf(4, {program::Launch{}});
+  program.code.kernels.emplace_back().name = "add";
+  program.code.cudaModules.emplace_back().ptx = addSettingPtx();
+  auto device = load(program);
+  program::Settings settings{};
+  void *buffers[] = {device->arena()};
+  for (settings.back() = 1; settings.back() <= 3000; ++settings.back())
+    device->launch(0, buffers, settings);
+  EXPECT_EQ(readWords(*device, 1)[0], 3000U * 3001 / 2);
+}
+
+TEST_F(CudaDevice, SaysWhatDoesNotFit) {
+  EXPECT_THAT([] { load(programOf(uint64_t{1} << 42)); },
+              ThrowsMessage<Error>(HasSubstr("the plan's arena needs")));
+}
+
+TEST(CudaBackend, RefusesMoreRanksThanGpus) {
+  EXPECT_THAT([] { CudaBackend().checkMachine(programOf(0), 1000); },
+              ThrowsMessage<Error>(HasSubstr("GPU")));
+}
+
+} // namespace
+} // namespace oslo::runtime::cuda

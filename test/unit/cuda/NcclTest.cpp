@@ -1,0 +1,149 @@
+//===- NcclTest.cpp - Ranks that share one GPU ----------------------------===//
+//
+// A process cannot use CUDA after its parent has, so only children do here.
+//
+//===----------------------------------------------------------------------===//
+
+#include "runtime/Error.h"
+#include "runtime/program/Mesh.h"
+#include "test/unit/cuda/GpuTest.h"
+
+#include <gmock/gmock.h>
+
+#include <sys/wait.h>
+#include <thread>
+#include <unistd.h>
+
+namespace oslo::runtime::cuda {
+namespace {
+
+using program::Axis;
+using program::CollectiveKind;
+using testing::ElementsAre;
+
+constexpr int kRanks = 2, kSkipped = 77;
+constexpr uint32_t kBothRanks = 0, kAlone = 1;
+
+program::Program twoStages() {
+  program::Program result = programOf(4096);
+  result.mesh[indexOf(Axis::Pipeline)] = kRanks;
+  result.groups = {{bitOf(Axis::Pipeline), {}}, {bitOf(Axis::Data), {}}};
+  result.stages.resize(kRanks, result.stages[0]);
+  for (int stage = 0; stage < kRanks; ++stage) {
+    program::Message message{.stage = 1 - stage, .buffer = {}};
+    result.stages[stage].step.body = {program::Transfer{{message}, {message}}};
+  }
+  return result;
+}
+
+struct Rank {
+  explicit Rank(const Placement &placement)
+      : index(placement.rank), device(backend.makeDevice(program, placement)),
+        communicator(backend.makeCommunicator(program, placement, *device)) {}
+
+  /// `source()` holds 1, 2, 3 ... on rank 0 and 10, 20, 30 ... on rank 1.
+  void fillSource() {
+    std::vector<float> values;
+    for (int i = 1; i <= 8; ++i)
+      values.push_back(index == 0 ? i : 10 * i);
+    device->upload(source(), values.data(), values.size() * sizeof(float));
+  }
+
+  std::vector<float> read(size_t count) {
+    std::vector<float> values(count);
+    device->download(values.data(), destination(), count * sizeof(float));
+    return values;
+  }
+
+  /// On two blocks of two.
+  std::vector<float> run(CollectiveKind kind, uint32_t group = kBothRanks,
+                         program::Reduction reduction = {}) {
+    fillSource();
+    communicator->collective(
+        {kind, reduction, group, program::DType::F32, 2, 2, {}, {}}, source(),
+        destination());
+    return read(kind == CollectiveKind::AllGather && group == kBothRanks ? 8
+                                                                         : 4);
+  }
+
+  std::byte *source() { return device->arena(); }
+  std::byte *destination() { return source() + program::kAlignment; }
+
+  int index;
+  program::Program program = twoStages();
+  CudaBackend backend;
+  std::unique_ptr<Device> device;
+  std::unique_ptr<Communicator> communicator;
+};
+
+int runRank(const Placement &placement, void (*body)(const Placement &)) {
+  setenv("OSLO_SHARE_GPU", "1", /*overwrite=*/1);
+  if (!whyNoGpu().empty())
+    return kSkipped;
+  EXPECT_NO_THROW(body(placement));
+  std::fflush(nullptr);
+  return testing::Test::HasFailure();
+}
+
+void runRanks(void (*body)(const Placement &)) {
+  std::string folder = testing::TempDir() + "oslo-nccl-XXXXXX";
+  ASSERT_TRUE(mkdtemp(folder.data()));
+  std::fflush(nullptr);
+  for (int rank = 0; rank < kRanks; ++rank)
+    if (fork() == 0)
+      _exit(runRank({rank, kRanks, rank, kRanks, folder}, body));
+  std::vector<int> statuses;
+  for (int status = 0; wait(&status) > 0;)
+    statuses.push_back(WIFEXITED(status) ? WEXITSTATUS(status) : -1);
+  std::filesystem::remove_all(folder);
+  if (statuses == std::vector(kRanks, kSkipped))
+    GTEST_SKIP() << "this machine has no usable NVIDIA GPU";
+  EXPECT_THAT(statuses, ElementsAre(0, 0));
+}
+
+TEST(Nccl, ExchangesTensors) {
+  runRanks([](const Placement &placement) {
+    Rank rank(placement);
+    using Floats = std::vector<float>;
+    bool first = rank.index == 0;
+    Floats ones{1, 2, 3, 4}, tens{10, 20, 30, 40};
+    EXPECT_THAT(rank.run(CollectiveKind::AllReduce),
+                ElementsAre(11, 22, 33, 44));
+    EXPECT_EQ(rank.run(CollectiveKind::AllReduce, kBothRanks,
+                       program::Reduction::Max),
+              tens);
+    EXPECT_THAT(rank.run(CollectiveKind::AllGather),
+                ElementsAre(1, 2, 10, 20, 3, 4, 30, 40));
+    EXPECT_EQ(rank.run(CollectiveKind::ReduceScatter),
+              (first ? Floats{11, 22, 55, 66} : Floats{33, 44, 77, 88}));
+    EXPECT_EQ(rank.run(CollectiveKind::AllGather, kAlone), first ? ones : tens);
+
+    PeerBuffer send{1 - rank.index, rank.source(), 16};
+    PeerBuffer receive{1 - rank.index, rank.destination(), 16};
+    rank.communicator->transfer({&send, 1}, {&receive, 1});
+    EXPECT_EQ(rank.read(4), first ? tens : ones);
+    rank.communicator->barrier();
+  });
+}
+
+TEST(Nccl, GivesUpOnAStalledRank) {
+  runRanks([](const Placement &placement) {
+    setenv("OSLO_NCCL_TIMEOUT", "5", /*overwrite=*/1);
+    Rank rank(placement);
+    std::filesystem::path gaveUp = placement.rendezvous / "gave-up";
+    if (rank.index == 0) {
+      EXPECT_THAT([&] { rank.run(CollectiveKind::AllReduce); },
+                  testing::ThrowsMessage<Error>(
+                      testing::HasSubstr("waited 5 s for the other ranks")));
+      // The abort has freed the stream.
+      rank.read(1);
+      std::filesystem::create_directory(gaveUp);
+    }
+    for (int tries = 0; tries < 300 && !exists(gaveUp); ++tries)
+      std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    EXPECT_TRUE(exists(gaveUp));
+  });
+}
+
+} // namespace
+} // namespace oslo::runtime::cuda
