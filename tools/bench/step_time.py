@@ -93,7 +93,7 @@ class OsloTrainer:
         self, workload: Workload, config: Any, tokens: Any, folder: Path, args: argparse.Namespace
     ) -> None:
         self.folder = folder
-        self.compiler = args.oslo
+        self.compiler = args.oslo.absolute()
         name = f"{workload.name}-{workload.batch}x{workload.seq}-{args.dtype}-{args.device}"
         self.binary = args.binaries / name if args.binaries else None
         self.plan_flags = [
