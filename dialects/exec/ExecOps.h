@@ -44,6 +44,9 @@ Origin getOrigin(mlir::Value buffer);
 /// Whether `buffer` is, or is a view of, a persistent `exec.alloc`.
 bool isPersistent(mlir::Value buffer);
 
+/// Checks that every offset and frame size is set.
+mlir::LogicalResult verifyAllocated(ProgramOp program);
+
 } // namespace oslo::exec
 
 #endif // OSLO_DIALECTS_EXEC_EXECOPS_H

@@ -94,4 +94,25 @@ LogicalResult CallOp::verifySymbolUses(SymbolTableCollection &symbols) {
   return verifyAligned(*this, "frame offset", getFrame());
 }
 
+static bool isAllocated(Operation *op) {
+  if (auto alloc = dyn_cast<AllocOp>(op))
+    return alloc.getOffset().has_value();
+  if (auto call = dyn_cast<CallOp>(op))
+    return call.getFrame().has_value();
+  if (auto routine = dyn_cast<RoutineOp>(op))
+    return routine.getFrameBytes().has_value();
+  auto stage = dyn_cast<StageOp>(op);
+  return !stage || stage.getArenaBytes();
+}
+
+LogicalResult verifyAllocated(ProgramOp program) {
+  WalkResult walk = program.walk<WalkOrder::PreOrder>([](Operation *op) {
+    if (isAllocated(op))
+      return WalkResult::advance();
+    return WalkResult(op->emitOpError()
+                      << "is not allocated; run --exec-allocate first");
+  });
+  return failure(walk.wasInterrupted());
+}
+
 } // namespace oslo::exec

@@ -1,5 +1,7 @@
 add_executable(oslo-opt oslo-opt.cpp)
 target_link_libraries(oslo-opt PRIVATE
+  OsloAllocate
+  OsloCheck
   OsloCodegen
   OsloDialect
 )

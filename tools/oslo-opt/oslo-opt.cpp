@@ -1,5 +1,6 @@
 //===- oslo-opt.cpp - Runs Oslo's passes on a file of IR ------------------===//
 
+#include "dialects/exec/ExecOps.h"
 #include "dialects/oslo/OsloAttrs.h"
 #include "passes/Passes.h"
 #include "passes/codegen/Codegen.h"
@@ -11,7 +12,10 @@ int main(int argc, char **argv) {
   oslo::registerFusePass();
   oslo::registerPrintKernelsPass();
   mlir::DialectRegistry registry;
-  registry.insert<oslo::OsloDialect, mlir::func::FuncDialect>();
+  registry.insert<oslo::OsloDialect, oslo::exec::ExecDialect,
+                  mlir::func::FuncDialect>();
+  oslo::registerAllocatePass();
+  oslo::registerCheckPass();
   return mlir::asMainReturnCode(
       mlir::MlirOptMain(argc, argv, "Oslo's pass driver\n", registry));
 }

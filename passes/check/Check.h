@@ -1,0 +1,29 @@
+//===- Check.h - The proofs behind --exec-check -----------------*- C++ -*-===//
+//
+// They use nothing of the passes whose work they check. Each visits a routine
+// or stage once, however many calls and ranks run it, and reports its first
+// refusal as a diagnostic.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef OSLO_PASSES_CHECK_CHECK_H
+#define OSLO_PASSES_CHECK_CHECK_H
+
+#include "dialects/exec/ExecOps.h"
+
+namespace oslo {
+
+/// Messages and collectives between stages match, and no wait cycle exists.
+mlir::LogicalResult checkCommunication(exec::ProgramOp program);
+
+/// Buffers and frames lie inside their frame, and apart while they are live.
+/// Ops that pass this share memory only through views and arguments.
+mlir::LogicalResult checkOverlap(exec::ProgramOp program);
+
+/// Every read follows a write, nothing races with a copy, and no op writes what
+/// it also uses through another operand, unless it may work in place.
+mlir::LogicalResult checkAccesses(exec::ProgramOp program);
+
+} // namespace oslo
+
+#endif // OSLO_PASSES_CHECK_CHECK_H
