@@ -1,0 +1,103 @@
+//===- Bindings.cpp - Where the trainer finds things ----------------------===//
+
+#include "passes/emit/Bindings.h"
+
+#include "passes/emit/Conversions.h"
+
+#include "llvm/ADT/MapVector.h"
+
+using namespace mlir;
+
+namespace oslo::emit {
+
+/// The first op that binds each name, in the order of the program's list.
+template <typename Op> using Bindings = llvm::MapVector<StringAttr, Op>;
+
+/// The position of `op`'s name in `bindings`, which gains it if it is new.
+template <typename Op>
+static FailureOr<uint32_t> intern(Op op, Bindings<Op> &bindings) {
+  auto entry = bindings.insert({op.getNameAttr(), op}).first;
+  Op first = entry->second;
+  if (first.getType() == op.getType() && first.getLayout() == op.getLayout())
+    return static_cast<uint32_t>(entry - bindings.begin());
+  InFlightDiagnostic error = op.emitOpError();
+  error << "binds " << op.getNameAttr() << " as " << op.getType() << " with "
+        << op.getLayout();
+  error.attachNote(first.getLoc()) << "but this binds it as " << first.getType()
+                                   << " with " << first.getLayout();
+  return error;
+}
+
+static program::Parameter describe(exec::ParameterOp op, MeshAttr mesh) {
+  auto type = cast<RankedTensorType>(op.getType());
+  std::vector<std::string> aliases;
+  if (ArrayAttr names = op.getAliasesAttr())
+    for (StringRef alias : names.getAsValueRange<StringAttr>())
+      aliases.emplace_back(alias);
+  return {.name = op.getName().str(),
+          .aliases = std::move(aliases),
+          .storedShape = op.getStored().value_or(type.getShape()),
+          .sharding = getSharding(type, op.getLayout(), mesh),
+          .computeType = getDType(type.getElementType()),
+          .mean = op.getMean().convertToFloat(),
+          .deviation = op.getDeviation().convertToFloat()};
+}
+
+static program::Input describe(exec::InputOp op, MeshAttr mesh) {
+  auto type = cast<RankedTensorType>(op.getType());
+  return {.name = op.getName().str(),
+          .sharding = getSharding(type, op.getLayout(), mesh),
+          .type = getDType(type.getElementType()),
+          .limit = op.getLimit(),
+          .ignored = op.getIgnored()};
+}
+
+static uint64_t getOffset(Value buffer) { return getRef(buffer).offset; }
+
+static LogicalResult bindStage(exec::StageOp op,
+                               Bindings<exec::ParameterOp> &parameters,
+                               Bindings<exec::InputOp> &inputs,
+                               program::Stage &stage) {
+  stage.arenaBytes = *op.getArenaBytes();
+  stage.hostPoolBytes = op.getHostBytes().value_or(0);
+  for (auto parameter : op.getOps<exec::ParameterOp>()) {
+    FailureOr<uint32_t> index = intern(parameter, parameters);
+    if (failed(index))
+      return failure();
+    auto state = llvm::map_to_vector(parameter.getState(), getOffset);
+    stage.parameters.push_back({*index,
+                                getOffset(parameter.getMaster()),
+                                getOffset(parameter.getCompute()),
+                                {state.begin(), state.end()}});
+  }
+  for (auto input : op.getOps<exec::InputOp>()) {
+    FailureOr<uint32_t> index = intern(input, inputs);
+    if (failed(index))
+      return failure();
+    stage.inputs.push_back({*index, getOffset(input.getBuffer()),
+                            static_cast<uint64_t>(input.getStride())});
+  }
+  auto metrics = llvm::to_vector(op.getOps<exec::MetricsOp>());
+  if (metrics.size() != 1)
+    return op.emitOpError()
+           << "has " << metrics.size() << " exec.metrics, wanted 1";
+  stage.loss = getOffset(metrics.front().getLoss());
+  stage.squaredGradNorm = getOffset(metrics.front().getSquaredGradNorm());
+  return success();
+}
+
+LogicalResult addStages(exec::ProgramOp op, program::Program &program) {
+  Bindings<exec::ParameterOp> parameters;
+  Bindings<exec::InputOp> inputs;
+  for (auto stage : op.getOps<exec::StageOp>())
+    if (failed(bindStage(stage, parameters, inputs,
+                         program.stages.emplace_back())))
+      return failure();
+  for (exec::ParameterOp parameter : parameters.values())
+    program.parameters.push_back(describe(parameter, op.getMesh()));
+  for (exec::InputOp input : inputs.values())
+    program.inputs.push_back(describe(input, op.getMesh()));
+  return success();
+}
+
+} // namespace oslo::emit

@@ -1,0 +1,2 @@
+oslo_library(OsloEmit Bindings.cpp Conversions.cpp Emit.cpp Instructions.cpp
+  LINKS OsloCodegen OsloCudaAttention OsloExecDialect OsloProgram)

@@ -1,0 +1,109 @@
+//===- Emit.cpp - Writes the planned binary -------------------------------===//
+
+#include "passes/emit/Emit.h"
+
+#include "dialects/oslo/Files.h"
+#include "passes/Passes.h"
+#include "passes/emit/Bindings.h"
+#include "passes/emit/Conversions.h"
+#include "passes/emit/Instructions.h"
+#include "runtime/Error.h"
+#include "runtime/program/PlannedBinary.h"
+
+#include "llvm/Support/FileSystem.h"
+
+namespace oslo {
+#define GEN_PASS_DEF_EMITPASS
+#include "passes/Passes.h.inc"
+} // namespace oslo
+
+using namespace mlir;
+using namespace oslo;
+
+static LogicalResult addFiles(ModuleOp module, program::Program &program) {
+  auto files = module->getAttrOfType<DictionaryAttr>(kFilesAttr);
+  for (NamedAttribute file :
+       files ? files.getValue() : ArrayRef<NamedAttribute>()) {
+    // The trainer joins the name to its output folder.
+    if (file.getName().strref().contains('/'))
+      return emitError(module.getLoc())
+             << kFilesAttr << " names " << file.getName()
+             << ", wanted a file name without a folder";
+    program.files[file.getName().str()] = getFile(module, file.getName());
+  }
+  return success();
+}
+
+FailureOr<program::Program> oslo::buildProgram(exec::ProgramOp op) {
+  auto module = op->getParentOfType<ModuleOp>();
+  CodegenOptions options{.target = op.getTarget()};
+  if (auto only = module->getAttrOfType<IntegerAttr>(kCudaArchitectureAttr))
+    options.cudaArchitectures.assign(1, only.getValue().getLimitedValue());
+
+  program::Program program;
+  program.model = op.getSymName();
+  program.target = emit::convert(op.getTarget());
+  program.optimizer = emit::convert(op.getOptimizer());
+  program.mesh = emit::convert(op.getMesh());
+  if (failed(exec::verifyAllocated(op)) || failed(addFiles(module, program)) ||
+      failed(emit::addStages(op, program)) ||
+      failed(emit::addInstructions(op, options, program)))
+    return failure();
+  return program;
+}
+
+static FailureOr<std::filesystem::path> findRuntime(exec::ProgramOp op) {
+  std::filesystem::path path =
+      llvm::sys::fs::getMainExecutable(/*argv0=*/"", /*MainExecAddr=*/nullptr);
+  path.replace_filename(
+      program::runtimeExecutableName(emit::convert(op.getTarget())));
+  if (llvm::sys::fs::exists(path.string()))
+    return path;
+  return emitError(op.getLoc())
+         << "the runtime '" << path.string() << "' is missing; "
+         << (op.getTarget() == Target::Cuda
+                 ? "this build of Oslo has no CUDA support, so install the "
+                   "CUDA "
+                   "toolkit and build it again, or plan for CPU ranks with "
+                   "--cluster local:N"
+                 : "build it with tools/dev build");
+}
+
+static LogicalResult writeBinary(ModuleOp module, StringRef output) {
+  if (output.empty())
+    return emitError(module.getLoc())
+           << "--exec-emit needs a file to write, as in output=trainer";
+  auto programs = llvm::to_vector(module.getOps<exec::ProgramOp>());
+  if (programs.size() != 1)
+    return emitError(module.getLoc())
+           << "found " << programs.size()
+           << " exec.program ops, wanted the 1 that --oslo-schedule makes";
+  FailureOr<std::filesystem::path> runtime = findRuntime(programs.front());
+  if (failed(runtime))
+    return failure();
+  FailureOr<program::Program> program = buildProgram(programs.front());
+  if (failed(program))
+    return failure();
+  try {
+    program::writePlannedBinary(*runtime, *program, output.str());
+  } catch (const runtime::Error &error) {
+    return emitError(module.getLoc(), error.what());
+  }
+  return success();
+}
+
+namespace {
+struct EmitPass : oslo::impl::EmitPassBase<EmitPass> {
+  using Base::Base;
+
+  void getDependentDialects(DialectRegistry &registry) const override {
+    registerCodegenDialects(registry);
+  }
+
+  void runOnOperation() override {
+    if (failed(writeBinary(getOperation(), output)))
+      signalPassFailure();
+    markAllAnalysesPreserved();
+  }
+};
+} // namespace

@@ -1,0 +1,22 @@
+//===- Emit.h - From an exec.program to the runtime's program ---*- C++ -*-===//
+
+#ifndef OSLO_PASSES_EMIT_EMIT_H
+#define OSLO_PASSES_EMIT_EMIT_H
+
+#include "dialects/exec/ExecOps.h"
+#include "runtime/program/Program.h"
+
+namespace oslo {
+
+/// An optional i32 on the module: the one compute capability, such as 90, to
+/// assemble cubins for. Other GPUs then compile the PTX as they load it.
+inline constexpr llvm::StringLiteral kCudaArchitectureAttr =
+    "oslo.cuda_architecture";
+
+/// Translates an allocated program and compiles its kernels. The context must
+/// have the dialects of `registerCodegenDialects`.
+mlir::FailureOr<program::Program> buildProgram(exec::ProgramOp op);
+
+} // namespace oslo
+
+#endif // OSLO_PASSES_EMIT_EMIT_H

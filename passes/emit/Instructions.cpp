@@ -1,0 +1,233 @@
+//===- Instructions.cpp - Kernels and routines, op for op -----------------===//
+
+#include "passes/emit/Instructions.h"
+
+#include "passes/codegen/Ptx.h"
+#include "passes/codegen/attention/CudaAttention.h"
+#include "passes/emit/Conversions.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+#include "llvm/IR/LLVMContext.h"
+
+using namespace mlir;
+
+namespace oslo::emit {
+namespace {
+
+class Translator {
+public:
+  Translator(const CodegenOptions &options, program::Program &program)
+      : options(options), program(program) {}
+
+  LogicalResult run(exec::ProgramOp op);
+
+private:
+  LogicalResult addBody(Block &body, program::Routine &routine);
+  LogicalResult addOp(Operation *op, program::Routine &routine);
+  LogicalResult addAttention(exec::AttentionOp op, program::Routine &routine);
+  /// Returns the indices of the kernels to launch.
+  llvm::Expected<SmallVector<uint32_t>>
+  compileAttention(const program::AttentionShape &shape);
+
+  program::Launch translate(exec::LaunchOp op);
+  program::Matmul translate(exec::MatmulOp op);
+  program::Collective translate(exec::CollectiveOp op);
+  program::Transfer translate(exec::TransferOp op);
+  program::Copy translate(exec::CopyOp op);
+  program::Await translate(exec::AwaitOp op);
+  program::Zero translate(exec::ZeroOp op);
+  program::Call translate(exec::CallOp op);
+
+  const CodegenOptions &options;
+  program::Program &program;
+  /// Of each kernel and routine, in its own list.
+  DenseMap<StringAttr, uint32_t> indices;
+  DenseMap<Value, uint32_t> events;
+  std::map<program::AttentionShape, SmallVector<uint32_t>> attentionKernels;
+};
+
+} // namespace
+
+static uint64_t getBytes(Value buffer) { return exec::getBufferBytes(buffer); }
+
+program::Launch Translator::translate(exec::LaunchOp op) {
+  return {indices.at(op.getKernelAttr().getAttr()), getRefs(op.getOperands())};
+}
+
+program::Matmul Translator::translate(exec::MatmulOp op) {
+  ArrayRef<int64_t> shape = op.getShape();
+  return {.shape = {.batch = shape[0],
+                    .m = shape[1],
+                    .n = shape[2],
+                    .k = shape[3],
+                    .transposeA = op.getTransposeA(),
+                    .transposeB = op.getTransposeB(),
+                    .accumulate = op.getAccumulate(),
+                    .operandType = getDType(op.getOperandType()),
+                    .resultType = getDType(op.getResultType())},
+          .a = getRef(op.getA()),
+          .b = getRef(op.getB()),
+          .c = getRef(op.getC())};
+}
+
+program::Collective Translator::translate(exec::CollectiveOp op) {
+  program::Group group{op.getAxes().getValue(),
+                       op.getStages().value_or(ArrayRef<int64_t>())};
+  auto index = llvm::find(program.groups, group) - program.groups.begin();
+  if (index == std::ssize(program.groups))
+    program.groups.push_back(std::move(group));
+  return {.kind = convert(op.getKind()),
+          .reduction = convert(op.getReduction()),
+          .group = static_cast<uint32_t>(index),
+          .type = getDType(op.getType()),
+          .blocks = op.getBlocks(),
+          .count = op.getCount(),
+          .source = getRef(op.getSource()),
+          .destination = getRef(op.getDestination())};
+}
+
+program::Transfer Translator::translate(exec::TransferOp op) {
+  auto getMessages = [](ValueRange buffers, ArrayRef<int64_t> stages) {
+    std::vector<program::Message> messages;
+    for (auto [buffer, stage] : llvm::zip_equal(buffers, stages))
+      messages.push_back({stage, getRef(buffer), getBytes(buffer)});
+    return messages;
+  };
+  return {getMessages(op.getSends(), op.getSendStages()),
+          getMessages(op.getReceives(), op.getReceiveStages())};
+}
+
+program::Copy Translator::translate(exec::CopyOp op) {
+  return {.source = getRef(op.getSource()),
+          .destination = getRef(op.getDestination()),
+          .bytes = getBytes(op.getSource()),
+          .toHost = exec::isOnHost(op.getDestination()),
+          .event = events[op.getEvent()] = program.numEvents++};
+}
+
+program::Await Translator::translate(exec::AwaitOp op) {
+  return {events.at(op.getEvent())};
+}
+
+program::Zero Translator::translate(exec::ZeroOp op) {
+  return {getRef(op.getBuffer()), getBytes(op.getBuffer())};
+}
+
+program::Call Translator::translate(exec::CallOp op) {
+  return {.routine = indices.at(op.getCalleeAttr().getAttr()),
+          .arguments = getRefs(op.getBuffers()),
+          .frameOffset = static_cast<uint64_t>(*op.getFrame()),
+          .microbatch = op.getMicrobatch(),
+          .siteBase = op.getSite()};
+}
+
+static program::AttentionShape getAttentionShape(exec::AttentionOp op) {
+  ArrayRef<int64_t> shape = op.getShape();
+  return {.batch = shape[0],
+          .queries = shape[1],
+          .keys = shape[2],
+          .heads = shape[3],
+          .group = shape[4],
+          .depth = shape[5],
+          .scale = op.getScale().convertToFloat(),
+          .dropout = op.getDropout().convertToFloat(),
+          .causal = op.getCausal(),
+          .masked = op.getMasked(),
+          .backward = op.getBackward(),
+          .type = getDType(op.getType())};
+}
+
+llvm::Expected<SmallVector<uint32_t>>
+Translator::compileAttention(const program::AttentionShape &shape) {
+  if (auto known = attentionKernels.find(shape);
+      known != attentionKernels.end())
+    return known->second;
+  llvm::LLVMContext context;
+  llvm::Expected<CudaAttention> attention = buildCudaAttention(
+      shape, "attention" + std::to_string(attentionKernels.size()), context);
+  if (!attention)
+    return attention.takeError();
+  llvm::Expected<program::CudaModule> module =
+      compileCudaModule(*attention->module, options.cudaArchitectures);
+  if (!module)
+    return module.takeError();
+
+  program::Code &code = program.code;
+  SmallVector<uint32_t> &kernels = attentionKernels[shape];
+  for (program::Kernel &kernel : attention->kernels) {
+    kernel.module = code.cudaModules.size();
+    kernels.push_back(code.kernels.size());
+    code.kernels.push_back(std::move(kernel));
+  }
+  code.cudaModules.push_back(std::move(*module));
+  return kernels;
+}
+
+LogicalResult Translator::addAttention(exec::AttentionOp op,
+                                       program::Routine &routine) {
+  program::Attention attention{getAttentionShape(op),
+                               getRefs(op.getOperands())};
+  if (options.target == Target::Cpu) {
+    routine.body.emplace_back(std::move(attention));
+    return success();
+  }
+  llvm::Expected<SmallVector<uint32_t>> kernels =
+      compileAttention(attention.shape);
+  if (!kernels)
+    return emitError(op.getLoc(), llvm::toString(kernels.takeError()));
+  for (uint32_t kernel : *kernels)
+    routine.body.emplace_back(program::Launch{kernel, attention.buffers});
+  return success();
+}
+
+LogicalResult Translator::addOp(Operation *op, program::Routine &routine) {
+  return llvm::TypeSwitch<Operation *, LogicalResult>(op)
+      .Case<exec::LaunchOp, exec::MatmulOp, exec::CollectiveOp,
+            exec::TransferOp, exec::CopyOp, exec::AwaitOp, exec::ZeroOp,
+            exec::CallOp>([&](auto work) {
+        routine.body.emplace_back(translate(work));
+        return success();
+      })
+      .Case([&](exec::AttentionOp work) { return addAttention(work, routine); })
+      .Case<exec::AllocOp, exec::ViewOp, exec::ParameterOp, exec::InputOp,
+            exec::MetricsOp>([](auto) { return success(); })
+      .Default([](Operation *other) -> LogicalResult {
+        return other->emitOpError() << "has no form in the runtime";
+      });
+}
+
+LogicalResult Translator::addBody(Block &body, program::Routine &routine) {
+  return success(llvm::all_of(
+      body, [&](Operation &op) { return succeeded(addOp(&op, routine)); }));
+}
+
+LogicalResult Translator::run(exec::ProgramOp op) {
+  auto kernels = llvm::to_vector(op.getOps<exec::KernelOp>());
+  for (auto [index, kernel] : llvm::enumerate(kernels))
+    indices[kernel.getSymNameAttr()] = index;
+  FailureOr<program::Code> code = compileKernels(kernels, options);
+  if (failed(code))
+    return failure();
+  program.code = std::move(*code);
+
+  for (auto routine : op.getOps<exec::RoutineOp>()) {
+    indices[routine.getSymNameAttr()] = program.routines.size();
+    program.routines.push_back({routine.getSymName().str(), {}});
+    if (failed(addBody(*routine.getBody(), program.routines.back())))
+      return failure();
+  }
+  for (auto stage : op.getOps<exec::StageOp>()) {
+    program::Routine &step = program.stages[stage.getIndex()].step;
+    step.name = "stage" + std::to_string(stage.getIndex());
+    if (failed(addBody(*stage.getBody(), step)))
+      return failure();
+  }
+  return success();
+}
+
+LogicalResult addInstructions(exec::ProgramOp op, const CodegenOptions &options,
+                              program::Program &program) {
+  return Translator(options, program).run(op);
+}
+
+} // namespace oslo::emit
