@@ -1,0 +1,2 @@
+oslo_library(OsloReport Format.cpp PlanReader.cpp TextReport.cpp
+  LINKS OsloPlanInputs)

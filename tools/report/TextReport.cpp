@@ -1,0 +1,304 @@
+//===- TextReport.cpp - A plan on one screen ------------------------------===//
+
+#include "tools/report/TextReport.h"
+
+#include "passes/plan/Bytes.h"
+#include "tools/report/Format.h"
+#include "tools/report/PlanReader.h"
+
+#include "llvm/ADT/SmallVectorExtras.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace llvm;
+using namespace oslo;
+using namespace oslo::report;
+
+static constexpr int64_t kPlanVersion = 1;
+static constexpr int kBarWidth = 28;
+/// Longer lists are cut, to keep to one screen.
+static constexpr size_t kMaxRows = 8;
+static constexpr size_t kMaxRunnersUp = 4;
+
+static std::string drawHeading(StringRef title, const std::string &note = "") {
+  return "\n" + paint(Style::Bold, title) +
+         (note.empty() ? "" : " " + paint(Style::Dim, "(" + note + ")")) + "\n";
+}
+
+static std::string formatSize(const PlanReader &bytes) {
+  return formatBytes(bytes.integer());
+}
+
+//===----------------------------------------------------------------------===//
+// Model and layout
+//===----------------------------------------------------------------------===//
+
+static std::string drawTitle(const PlanReader &plan) {
+  PlanReader model = plan["model"];
+  PlanReader cluster = plan["cluster"];
+  int64_t devices = cluster["devices"].integer();
+  std::string hardware =
+      cluster["target"].text() == "cpu"
+          ? formatCount(devices, "CPU rank")
+          : formatCount(devices, cluster["name"].text() + " GPU");
+  std::string step = formatCount(model["batch"].integer(), "sample");
+  if (model["tokens"].exists())
+    step += " (" + formatCount(model["tokens"].integer(), "token") + ")";
+  return paint(Style::Bold, model["name"].text() + " on " + hardware) + "\n" +
+         drawParagraph(formatv("{0} parameters, {1}, {2}, {3} a step",
+                               formatLarge(model["parameters"].number()),
+                               model["dtype"].text(), plan["optimizer"].text(),
+                               step)
+                           .str());
+}
+
+static std::string describeMesh(const PlanReader &layout) {
+  SmallVector<std::string> parts;
+  if (int64_t dp = layout["dp"].integer(); dp > 1)
+    parts.push_back(formatv("{0}-way data parallel", dp));
+  if (int64_t tp = layout["tp"].integer(); tp > 1)
+    parts.push_back(formatv("{0}-way tensor{1} parallel", tp,
+                            layout["sp"].integer() ? " and sequence" : ""));
+  if (int64_t pp = layout["pp"].integer(); pp > 1)
+    parts.push_back(formatv("{0} stages ({1})", pp, layout["schedule"].text()));
+  return parts.empty() ? "one device" : join(parts, " × ");
+}
+
+static std::string drawLayout(const PlanReader &plan) {
+  PlanReader layout = plan["layout"];
+  std::string batches = formatCount(plan["microbatches"].integer(),
+                                    "micro-batch", "micro-batches") +
+                        " of " +
+                        formatCount(layout["microbatch"].integer(), "sample");
+  if (layout["dp"].integer() > 1)
+    batches += " on each replica";
+  if (layout["attention"].text() == "unfused")
+    batches += "; attention is unfused";
+  return drawHeading(plan["fits"].flag() ? "Layout" : "Nearest layout") +
+         drawParagraph(describeMesh(layout)) + drawParagraph(batches);
+}
+
+//===----------------------------------------------------------------------===//
+// Time
+//===----------------------------------------------------------------------===//
+
+static std::string drawTime(const PlanReader &plan) {
+  static constexpr std::pair<StringRef, StringRef> kCauses[] = {
+      {"compute", "compute"},
+      {"recompute", "recomputation"},
+      {"tensor_parallel", "tensor-parallel traffic"},
+      {"data_parallel", "data-parallel traffic"},
+      {"pipeline", "pipeline bubble, transfers"},
+      {"swap", "waiting for swaps"},
+      {"update", "optimizer update"}};
+  double step = plan["step_seconds"].number();
+  PlanReader model = plan["model"];
+  StringRef unit = model["tokens"].exists() ? "tokens" : "samples";
+  double work = model[unit == "tokens" ? unit : "batch"].number();
+  std::vector<Row> rows;
+  for (auto [key, label] : kCauses) {
+    double seconds = plan["time"][key].number();
+    if (seconds == 0)
+      continue;
+    Style style = key == "compute" ? Style::Green : Style::Yellow;
+    rows.push_back({label.str(),
+                    drawBar({{seconds / step, "█", style}}, kBarWidth),
+                    formatSeconds(seconds), formatShare(seconds / step)});
+  }
+  std::string summary = formatv(
+      "{0} a step, {1} {2}/s, {3} MFU", paint(Style::Bold, formatSeconds(step)),
+      formatLarge(work / step), unit, formatShare(plan["mfu"].number()));
+  return drawHeading("Time", "predicted") + drawParagraph(summary) +
+         drawTable(rows, "llrr");
+}
+
+//===----------------------------------------------------------------------===//
+// Memory
+//===----------------------------------------------------------------------===//
+
+namespace {
+struct MemoryUse {
+  StringRef key, glyph;
+  Style style;
+};
+
+/// Neighbouring stages that would print alike.
+struct StageRun {
+  size_t first, last;
+  int64_t peakBytes;
+  Row cells;
+};
+} // namespace
+
+static constexpr MemoryUse kMemoryUses[] = {{"parameters", "█", Style::Blue},
+                                            {"gradients", "▓", Style::Cyan},
+                                            {"optimizer", "▒", Style::Magenta},
+                                            {"activations", "░", Style::Green},
+                                            {"reserve", "▪", Style::Yellow}};
+
+static std::string describeActivations(const PlanReader &stage) {
+  int64_t recomputed = stage["recomputed"].integer();
+  int64_t swapped = stage["swapped"].integer();
+  SmallVector<std::string> parts;
+  if (recomputed > 0)
+    parts.push_back(formatv("{0} recompute", recomputed));
+  if (swapped > 0)
+    parts.push_back(
+        formatv("{0} swap ({1})", swapped, formatSize(stage["host_bytes"])));
+  return formatCount(stage["calls"].integer(), "call") + ": " +
+         (parts.empty() ? "all kept" : join(parts, ", "));
+}
+
+static std::vector<StageRun> findStageRuns(ArrayRef<PlanReader> stages,
+                                           int64_t budget, double scale) {
+  std::vector<StageRun> runs;
+  for (auto [index, stage] : enumerate(stages)) {
+    SmallVector<BarPart> parts;
+    for (auto [key, glyph, style] : kMemoryUses)
+      parts.push_back({stage["memory"][key].number() / scale, glyph, style});
+    int64_t peak = stage["peak_bytes"].integer();
+    Row cells{drawBar(parts, kBarWidth),
+              peak > budget ? paint(Style::Red, formatBytes(peak) + "!")
+                            : formatBytes(peak),
+              describeActivations(stage)};
+    if (!runs.empty() && runs.back().cells == cells)
+      runs.back().last = index;
+    else
+      runs.push_back({index, index, peak, std::move(cells)});
+  }
+  return runs;
+}
+
+/// Of a long pipeline, it shows both ends and the fullest stage.
+static std::vector<Row> listStages(ArrayRef<StageRun> runs) {
+  const StageRun *fullest = max_element(runs, [](const auto &a, const auto &b) {
+    return a.peakBytes < b.peakBytes;
+  });
+  const Row gap{"…"};
+  std::vector<Row> rows;
+  for (auto [index, run] : enumerate(runs)) {
+    if (runs.size() <= kMaxRows || index < 2 || index + 2 >= runs.size() ||
+        &run == fullest) {
+      std::string label = "stage " + std::to_string(run.first);
+      if (run.first != run.last)
+        label += "–" + std::to_string(run.last);
+      rows.push_back({label});
+      append_range(rows.back(), run.cells);
+    } else if (rows.back() != gap) {
+      rows.push_back(gap);
+    }
+  }
+  return rows;
+}
+
+static std::string drawMemory(const PlanReader &plan) {
+  int64_t budget = plan["budget_bytes"].integer();
+  int64_t scale = std::max(budget, plan["peak_bytes"].integer());
+  std::vector<PlanReader> stages = plan["stages"].items();
+  SmallVector<std::string> legend;
+  for (const MemoryUse &use : kMemoryUses)
+    if (any_of(stages, [&](const PlanReader &stage) {
+          return stage["memory"][use.key].number() > 0;
+        }))
+      legend.push_back(paint(use.style, use.glyph) + " " + use.key.str());
+  return drawHeading("Memory of each device",
+                     "planned; the budget is " + formatBytes(budget)) +
+         drawTable(listStages(findStageRuns(stages, budget,
+                                            static_cast<double>(scale))),
+                   "llrl") +
+         drawTable({Row(legend.begin(), legend.end())},
+                   std::string(legend.size(), 'l'));
+}
+
+//===----------------------------------------------------------------------===//
+// Collectives and alternatives
+//===----------------------------------------------------------------------===//
+
+static std::string drawCollectives(const PlanReader &plan) {
+  std::vector<Row> rows;
+  for (const PlanReader &segment : plan["segments"].items()) {
+    std::string label = formatv("{0} × {1}", segment["calls"].integer(),
+                                segment["name"].text());
+    for (const PlanReader &collective : segment["collectives"].items()) {
+      auto axes =
+          map_to_vector(collective["axes"].items(),
+                        [](const PlanReader &axis) { return axis.text(); });
+      rows.push_back({std::exchange(label, ""),
+                      std::to_string(collective["count"].integer()),
+                      collective["kind"].text(), "over " + join(axes, ", "),
+                      formatSize(collective["bytes"])});
+    }
+  }
+  if (rows.empty())
+    return "";
+  if (size_t count = rows.size(); count > kMaxRows) {
+    rows.resize(kMaxRows - 1);
+    rows.push_back({formatv("… {0} more", count - rows.size())});
+  }
+  return drawHeading("Collectives", "in each call, for each micro-batch") +
+         drawTable(rows, "lrllr");
+}
+
+static std::string drawRunnersUp(const PlanReader &plan) {
+  std::vector<PlanReader> others = plan["runners_up"].items();
+  if (others.empty())
+    return "";
+  std::string text = drawHeading(
+      "Runners-up", "predicted; " +
+                        formatCount(plan["candidates"].integer(), "plan") +
+                        " searched");
+  std::vector<Row> rows;
+  for (const PlanReader &other : ArrayRef(others).take_front(kMaxRunnersUp))
+    rows.push_back({other["pins"].text(),
+                    formatSeconds(other["step_seconds"].number()),
+                    formatSize(other["peak_bytes"])});
+  // Each reason goes under its row, as it can be a line long.
+  std::string table = drawTable(rows, "lrr");
+  SmallVector<StringRef> lines;
+  SplitString(table, lines, "\n");
+  for (auto [line, other] : zip(lines, others))
+    text += line.str() + "\n    " +
+            paint(other["fits"].flag() ? Style::Dim : Style::Red,
+                  other["reason"].text()) +
+            "\n";
+  return text;
+}
+
+static std::string drawVerdict(const PlanReader &plan) {
+  std::string budget = formatSize(plan["budget_bytes"]);
+  std::string verdict;
+  if (plan["fits"].flag()) {
+    verdict = paint(Style::Green, "Fits") + ": the fullest device takes " +
+              formatSize(plan["peak_bytes"]) + " of " + budget;
+  } else {
+    PlanReader least = plan["least_budget_bytes"];
+    verdict = paint(Style::Red, "Nothing fits") + " in " + budget +
+              "; the least budget that would is " +
+              formatSize(least.exists() ? least : plan["peak_bytes"]);
+  }
+  verdict = "\n" + verdict + "\n";
+  for (const PlanReader &advice : plan["advice"].items())
+    verdict += drawParagraph("→ " + advice.text());
+  return verdict;
+}
+
+Expected<std::string> oslo::renderTextReport(StringRef planJson, bool color) {
+  Expected<json::Value> json = json::parse(planJson);
+  if (!json)
+    return createStringError("the plan is not JSON: " +
+                             toString(json.takeError()));
+  std::string problem;
+  PlanReader plan(*json, problem);
+  if (int64_t version = plan["version"].integer();
+      problem.empty() && version != kPlanVersion)
+    problem =
+        formatv("the plan has version {0}, wanted {1}", version, kPlanVersion);
+
+  std::string text;
+  for (auto draw : {drawTitle, drawLayout, drawTime, drawMemory,
+                    drawCollectives, drawRunnersUp, drawVerdict})
+    text += draw(plan);
+  if (!problem.empty())
+    return createStringError(problem);
+  return color ? text : removeStyles(text);
+}

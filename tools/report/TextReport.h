@@ -1,0 +1,17 @@
+//===- TextReport.h - A plan on one screen ----------------------*- C++ -*-===//
+
+#ifndef OSLO_TOOLS_REPORT_TEXTREPORT_H
+#define OSLO_TOOLS_REPORT_TEXTREPORT_H
+
+#include "llvm/Support/Error.h"
+
+namespace oslo {
+
+/// Says what the plan chose, what it is predicted to cost, and why the others
+/// lost. The text is UTF-8, with ANSI escapes if `color` is set.
+llvm::Expected<std::string> renderTextReport(llvm::StringRef planJson,
+                                             bool color);
+
+} // namespace oslo
+
+#endif // OSLO_TOOLS_REPORT_TEXTREPORT_H
