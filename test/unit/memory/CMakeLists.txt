@@ -1,0 +1,1 @@
+oslo_unit_test(PackingTest PackingTest.cpp LINKS OsloAllocate)

@@ -1,0 +1,1 @@
+oslo_unit_test(PlanInputsTest PlanInputsTest.cpp LINKS OsloPlanInputs)

@@ -1,0 +1,130 @@
+//===- PlanInputsTest.cpp - Sizes, clusters and pins ----------------------===//
+
+#include "passes/plan/Cluster.h"
+#include "passes/plan/Pins.h"
+
+#include <fstream>
+#include <gmock/gmock.h>
+
+using namespace oslo;
+using llvm::cantFail;
+using testing::HasSubstr;
+
+namespace {
+
+template <typename T> std::string getError(llvm::Expected<T> result) {
+  return result ? "no error" : llvm::toString(result.takeError());
+}
+
+llvm::Expected<Cluster> parseFile(const std::string &text) {
+  std::string path =
+      testing::TempDir() + "oslo-cluster-" + std::to_string(getpid()) + ".json";
+  std::ofstream(path) << text;
+  llvm::Expected<Cluster> cluster = parseCluster(path);
+  std::remove(path.c_str());
+  return cluster;
+}
+
+TEST(Bytes, Parse) {
+  EXPECT_EQ(cantFail(parseBytes("70GiB")), int64_t{70} << 30);
+  EXPECT_EQ(cantFail(parseBytes("1.5 mb")), 1500000);
+  EXPECT_EQ(cantFail(parseBytes("4096")), 4096);
+  for (const char *bad : {"", "GiB", "-1", "1.2.3MB", "7 apples", "9999999TiB"})
+    EXPECT_THAT(getError(parseBytes(bad)), HasSubstr("is not a size")) << bad;
+}
+
+TEST(Bytes, FormatRoundsUp) {
+  EXPECT_EQ(formatBytes(0), "0 B");
+  EXPECT_EQ(formatBytes(900 << 20), "900 MiB");
+  EXPECT_EQ(formatBytes((900 << 20) + 1), "900.1 MiB");
+  for (int64_t bytes = 1; bytes < int64_t{1} << 45; bytes = bytes * 3 + 1)
+    EXPECT_GE(cantFail(parseBytes(formatBytes(bytes))), bytes);
+}
+
+TEST(Cluster, Presets) {
+  Cluster cluster = cantFail(parseCluster("h100:64"));
+  EXPECT_EQ(cluster.target, Target::Cuda);
+  EXPECT_EQ(cluster.devices, 64);
+  EXPECT_EQ(cluster.devicesPerNode, 8);
+  EXPECT_EQ(cluster.cudaArchitecture, 90);
+  EXPECT_GT(cluster.intraNode.bandwidth, cluster.interNode.bandwidth);
+}
+
+TEST(Cluster, CpuRanksShareTheMachine) {
+  Cluster one = cantFail(parseCluster("local:1"));
+  Cluster four = cantFail(parseCluster("local:4"));
+  EXPECT_EQ(four.target, Target::Cpu);
+  EXPECT_EQ(four.memoryBytes, one.memoryBytes / 4);
+  EXPECT_DOUBLE_EQ(four.productFlopsF32, one.productFlopsF32 / 4);
+  EXPECT_EQ(four.contextBytes + four.communicatorBytes, 0);
+}
+
+TEST(Cluster, JsonRoundTrips) {
+  for (const char *text :
+       {"local:3", "a100-40g:1", "a100-80g:8", "h200:16", "b200:72"}) {
+    llvm::json::Value json = toJSON(cantFail(parseCluster(text)));
+    EXPECT_TRUE(toJSON(cantFail(readCluster(json))) == json) << text;
+  }
+}
+
+TEST(Cluster, FileOverridesAPreset) {
+  Cluster cluster = cantFail(parseFile(
+      R"({"version": 1, "preset": "h100", "devices": 12, "memory_bytes": "60GiB"})"));
+  EXPECT_EQ(cluster.devices, 12);
+  EXPECT_EQ(cluster.memoryBytes, int64_t{60} << 30);
+  EXPECT_EQ(cluster.cudaArchitecture, 90);
+}
+
+TEST(Cluster, Refusals) {
+  for (auto [text, message] :
+       std::vector<std::pair<const char *, const char *>>{
+           {"h1000:8", "unknown preset 'h1000', wanted one of a100-40g, "},
+           {"h100", "as in h100:8"},
+           {"local:0", "wanted 1 to"},
+           {"absent.json", "cannot read it: no such file"}})
+    EXPECT_THAT(getError(parseCluster(text)), HasSubstr(message));
+  for (auto [text, message] :
+       std::vector<std::pair<const char *, const char *>>{
+           {"{", "it is not JSON"},
+           {"[]", "wanted a JSON object"},
+           {R"({"version": 2})", "'version' is 2, wanted 1"},
+           {R"({"version": 1})", "'name' is missing"},
+           {R"({"version": 1, "device": 2})", "did you mean 'devices'"},
+           {R"({"version": 1, "preset": "h100", "devices": 0})", "count of 0"},
+           {R"({"version": 1, "preset": "h100", "scalar_flops": 0})",
+            "'scalar_flops' is 0, wanted a number above 0"},
+           {R"({"version": 1, "preset": "h100", "host_link": 5})",
+            "wanted a bandwidth and a latency"}})
+    EXPECT_THAT(getError(parseFile(text)), HasSubstr(message));
+}
+
+TEST(Pins, Parse) {
+  Pins pins = cantFail(
+      parsePins("tp=2, sp=1,schedule=1f1b,remat=auto,swap=none,tp=2,zero=0,"
+                "attention=unfused"));
+  EXPECT_EQ(pins.tp, 2);
+  EXPECT_EQ(pins.dp, std::nullopt);
+  EXPECT_EQ(pins.sp, true);
+  EXPECT_EQ(pins.schedule, Schedule::OneFOneB);
+  EXPECT_EQ(pins.remat, std::nullopt);
+  EXPECT_EQ(pins.swap, false);
+  EXPECT_EQ(pins.unfusedAttention, true);
+  EXPECT_EQ(cantFail(parsePins("")).swap, std::nullopt);
+}
+
+TEST(Pins, Refusals) {
+  for (auto [text, message] :
+       std::vector<std::pair<const char *, const char *>>{
+           {"tp", "pin 'tp' has no value"},
+           {"tp=0", "pin tp=0 is not a size"},
+           {"tp=2,tp=4", "pins tp=2 and tp=4 contradict each other"},
+           {"microbatches=2", "did you mean 'microbatch'"},
+           {"remat=priced",
+            "unknown value; use remat=none|selective|full|auto"},
+           {"zero=3", "pin zero=3 is not supported yet; use zero=0"},
+           {"cp=2", "not supported yet"},
+           {"schedule=interleaved", "not supported yet"}})
+    EXPECT_THAT(getError(parsePins(text)), HasSubstr(message));
+}
+
+} // namespace

@@ -1,0 +1,1 @@
+oslo_unit_test(TextReportTest TextReportTest.cpp LINKS OsloReport)

@@ -1,0 +1,123 @@
+//===- TextReportTest.cpp - The report of a plan --------------------------===//
+
+#include "tools/report/TextReport.h"
+#include "tools/report/Format.h"
+
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/JSON.h"
+
+#include <gmock/gmock.h>
+
+using namespace oslo;
+using llvm::cantFail;
+using testing::HasSubstr;
+using testing::Not;
+
+namespace {
+
+constexpr const char *kPlan = R"({
+  "version": 1, "fits": true, "step_seconds": 2, "peak_bytes": 800,
+  "budget_bytes": 1000, "advice": [], "mfu": 0.41, "optimizer": "adamw",
+  "model": {"name": "gpt2", "parameters": 124439808, "batch": 8, "tokens": 1024,
+            "dtype": "bf16"},
+  "cluster": {"name": "h100", "target": "cuda", "devices": 4},
+  "layout": {"dp": 1, "tp": 2, "pp": 2, "sp": 1, "microbatch": 2,
+             "schedule": "1f1b", "attention": "fused"},
+  "microbatches": 4,
+  "time": {"compute": 1.5, "recompute": 0, "tensor_parallel": 0.1,
+           "data_parallel": 0, "pipeline": 0.39, "swap": 0, "update": 0.01},
+  "stages": [
+    {"calls": 14, "recomputed": 4, "swapped": 2, "peak_bytes": 800,
+     "host_bytes": 64, "memory": {"parameters": 150, "gradients": 100,
+     "optimizer": 200, "activations": 300, "reserve": 50}},
+    {"calls": 12, "recomputed": 0, "swapped": 0, "peak_bytes": 600,
+     "host_bytes": 0, "memory": {"parameters": 150, "gradients": 100,
+     "optimizer": 200, "activations": 100, "reserve": 50}}],
+  "segments": [{"name": "mlp", "calls": 12, "collectives": [
+    {"kind": "all_gather", "axes": ["tp"], "count": 3, "bytes": 4096}]}],
+  "candidates": 96,
+  "runners_up": [{"pins": "dp=4", "step_seconds": 1.8, "peak_bytes": 2048,
+                  "fits": false, "reason": "over the budget"}]
+})";
+
+std::string renderWith(std::map<std::string, llvm::json::Value> changes) {
+  llvm::json::Value plan = cantFail(llvm::json::parse(kPlan));
+  for (auto &[key, value] : changes)
+    (*plan.getAsObject())[key] = value;
+  llvm::Expected<std::string> text =
+      renderTextReport(llvm::formatv("{0}", plan).str(), /*color=*/false);
+  return text ? *text : llvm::toString(text.takeError());
+}
+
+TEST(TextReport, ShowsAPlan) {
+  EXPECT_EQ("\n" + renderWith({}), R"(
+gpt2 on 4 h100 GPUs
+  124M parameters, bf16, adamw, 8 samples (1,024 tokens) a step
+
+Layout
+  2-way tensor and sequence parallel × 2 stages (1f1b)
+  4 micro-batches of 2 samples
+
+Time (predicted)
+  2.00 s a step, 512 tokens/s, 41% MFU
+  compute                     █████████████████████·······   1.50 s   75%
+  tensor-parallel traffic     █···························   100 ms    5%
+  pipeline bubble, transfers  █████·······················   390 ms   20%
+  optimizer update            ····························  10.0 ms  0.5%
+
+Memory of each device (planned; the budget is 1000 B)
+  stage 0  ████▓▓▓▒▒▒▒▒▒░░░░░░░░▪······  800 B  14 calls: 4 recompute, 2 swap (64 B)
+  stage 1  ████▓▓▓▒▒▒▒▒▒░░▪▪···········  600 B  12 calls: all kept
+  █ parameters  ▓ gradients  ▒ optimizer  ░ activations  ▪ reserve
+
+Collectives (in each call, for each micro-batch)
+  12 × mlp  3  all_gather  over tp  4 KiB
+
+Runners-up (predicted; 96 plans searched)
+  dp=4  1.80 s  2 KiB
+    over the budget
+
+Fits: the fullest device takes 800 B of 1000 B
+)");
+}
+
+TEST(TextReport, ColourAddsOnlyEscapes) {
+  std::string text = cantFail(renderTextReport(kPlan, /*color=*/true));
+  EXPECT_THAT(text, HasSubstr("\033["));
+  EXPECT_EQ(report::removeStyles(text), renderWith({}));
+}
+
+TEST(TextReport, SaysWhatWouldFit) {
+  std::string text = renderWith({{"fits", false},
+                                 {"budget_bytes", 700},
+                                 {"least_budget_bytes", 750},
+                                 {"advice", llvm::json::Array{"drop the pin tp=2"}}});
+  EXPECT_THAT(text, HasSubstr("Nothing fits in 700 B; the least budget that "
+                              "would is 750 B\n  → drop the pin tp=2"));
+  EXPECT_THAT(text, HasSubstr("800 B!"));
+}
+
+TEST(TextReport, ShortensALongPipelineAroundItsFullestStage) {
+  llvm::json::Value plan = cantFail(llvm::json::parse(kPlan));
+  llvm::json::Array stages;
+  for (int i = 0; i < 32; ++i) {
+    stages.push_back(plan.getAsObject()->getArray("stages")->back());
+    (*stages.back().getAsObject())["peak_bytes"] = i == 17 ? 800 : 600 + i / 2;
+  }
+  std::string text = renderWith({{"stages", std::move(stages)}});
+  EXPECT_THAT(text, HasSubstr("stage 0–1 "));
+  EXPECT_THAT(text, HasSubstr("stage 17 "));
+  EXPECT_THAT(text, Not(HasSubstr("stage 8")));
+}
+
+TEST(TextReport, RefusesOtherFiles) {
+  EXPECT_EQ(renderWith({{"version", 2}}), "the plan has version 2, wanted 1");
+  EXPECT_EQ(renderWith({{"mfu", "high"}}),
+            R"(plan.mfu is "high", wanted a number of 0 or more)");
+  EXPECT_EQ(renderWith({{"cluster", 1}}),
+            "plan.cluster.devices is missing, wanted a number of 0 or more");
+  EXPECT_THAT(llvm::toString(renderTextReport("{", false).takeError()),
+              HasSubstr("the plan is not JSON"));
+}
+
+} // namespace
