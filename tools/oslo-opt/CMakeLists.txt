@@ -4,4 +4,5 @@ target_link_libraries(oslo-opt PRIVATE
   OsloCheck
   OsloCodegen
   OsloDialect
+  OsloEmit
 )

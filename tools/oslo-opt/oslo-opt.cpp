@@ -16,6 +16,7 @@ int main(int argc, char **argv) {
                   mlir::func::FuncDialect>();
   oslo::registerAllocatePass();
   oslo::registerCheckPass();
+  oslo::registerEmitPass();
   return mlir::asMainReturnCode(
       mlir::MlirOptMain(argc, argv, "Oslo's pass driver\n", registry));
 }
