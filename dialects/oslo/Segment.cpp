@@ -81,6 +81,30 @@ SegmentOp oslo::getSegment(CallOp call) {
       call.getCalleeAttr().getAttr());
 }
 
+SmallVector<CallOp> oslo::getDistinctCalls(ModelOp model) {
+  SmallVector<CallOp> calls;
+  DenseSet<Attribute> seen;
+  for (CallOp call : model.getOps<CallOp>())
+    if (seen.insert(call.getCalleeAttr()).second)
+      calls.push_back(call);
+  return calls;
+}
+
+bool oslo::appliesWeight(Operation *op, function_ref<bool(Value)> isParameter) {
+  auto shardable = dyn_cast<ShardableOp>(op);
+  if (!shardable)
+    return false;
+  ShardingRule rule = shardable.getShardingRule();
+  auto isSummed = [&](int factor) {
+    return factor != ShardingRule::kWhole &&
+           !llvm::is_contained(rule.results.front(), factor);
+  };
+  for (auto [operand, factors] : llvm::zip(op->getOperands(), rule.operands))
+    if (isParameter(operand) && llvm::any_of(factors, isSummed))
+      return true;
+  return false;
+}
+
 static SmallVector<Port> readPorts(ArrayAttr attrs, ValueRange values) {
   SmallVector<Port> ports;
   for (auto [index, value] : llvm::enumerate(values)) {
@@ -107,6 +131,23 @@ SmallVector<Port> oslo::getArguments(func::FuncOp function) {
 SmallVector<Port> oslo::getResults(func::FuncOp function) {
   return readPorts(function.getResAttrsAttr(),
                    function.front().back().getOperands());
+}
+
+SmallVector<Port> oslo::getPorts(func::FuncOp function) {
+  SmallVector<Port> ports = getArguments(function);
+  ports.append(getResults(function));
+  return ports;
+}
+
+Value oslo::getOuterValue(CallOp call, const Port &port) {
+  ValueRange values;
+  if (port.kind == PortKind::Result || port.kind == PortKind::ResultGrad)
+    values = call.getResults();
+  else if (port.kind == PortKind::Operand ||
+           port.kind == PortKind::OperandGrad ||
+           port.kind == PortKind::ParameterGrad)
+    values = call.getInputs();
+  return port.index < values.size() ? values[port.index] : nullptr;
 }
 
 func::FuncOp oslo::createFunction(Location loc, StringRef name) {

@@ -36,14 +36,22 @@ llvm::StringRef getPhaseName(Phase phase);
 mlir::func::FuncOp getFunction(SegmentOp segment, Phase phase);
 SegmentOp getSegment(CallOp call);
 
+/// The first call of each segment.
+llvm::SmallVector<CallOp> getDistinctCalls(ModelOp model);
+
+/// Whether `op` sums over a dimension of a parameter, as a product or a lookup
+/// does. Such ops are the real work of a model.
+bool appliesWeight(mlir::Operation *op,
+                   llvm::function_ref<bool(mlir::Value)> isParameter);
+
 /// An argument or a result of a segment's function.
 struct Port {
   PortKind kind = PortKind::Operand;
   unsigned index = 0;
   /// Null before partitioning, and for `saved` and `deferred` values.
-  LayoutAttr layout;
+  LayoutAttr layout = nullptr;
   /// The argument, or what is returned.
-  mlir::Value value;
+  mlir::Value value = nullptr;
 
   bool is(PortKind otherKind, unsigned otherIndex) const {
     return kind == otherKind && index == otherIndex;
@@ -52,6 +60,13 @@ struct Port {
 
 llvm::SmallVector<Port> getArguments(mlir::func::FuncOp function);
 llvm::SmallVector<Port> getResults(mlir::func::FuncOp function);
+
+/// The arguments, then the results.
+llvm::SmallVector<Port> getPorts(mlir::func::FuncOp function);
+
+/// The operand or result of `call` that the port is, or is the gradient of.
+/// Null for the other kinds, and if the call has no such value.
+mlir::Value getOuterValue(CallOp call, const Port &port);
 
 /// A function with an empty body, in no block.
 mlir::func::FuncOp createFunction(mlir::Location loc, llvm::StringRef name);

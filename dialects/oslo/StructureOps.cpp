@@ -138,22 +138,19 @@ LogicalResult CallOp::verify() {
 }
 
 static LogicalResult verifyPort(CallOp call, const Port &port, PlanOp plan) {
-  bool isOperand = llvm::is_contained(
-      {PortKind::Operand, PortKind::OperandGrad, PortKind::ParameterGrad},
-      port.kind);
-  if (!isOperand && port.kind != PortKind::Result &&
-      port.kind != PortKind::ResultGrad)
+  if (llvm::is_contained({PortKind::Saved, PortKind::Deferred, PortKind::Loss,
+                          PortKind::Count},
+                         port.kind))
     return success();
-  ValueRange values =
-      isOperand ? ValueRange(call.getInputs()) : ValueRange(call.getResults());
   auto describe = [&] {
     return call.emitOpError() << "meets port " << stringifyPortKind(port.kind)
                               << " " << port.index << " of its segment";
   };
-  if (port.index >= values.size())
-    return describe() << ", but has only " << values.size();
+  Value outer = getOuterValue(call, port);
+  if (!outer)
+    return describe() << ", but has no such value";
 
-  RankedTensorType wanted = getTensorType(values[port.index]);
+  RankedTensorType wanted = getTensorType(outer);
   if (failed(verifyLayout(call, port.layout, wanted)))
     return failure();
   if (port.layout && plan)
@@ -178,8 +175,7 @@ LogicalResult CallOp::verifySymbolUses(SymbolTableCollection &tables) {
                          << ", which has no @graph";
   PlanOp plan = getPlan(module);
   for (func::FuncOp function : segment.getOps<func::FuncOp>())
-    for (const Port &port :
-         llvm::concat<Port>(getArguments(function), oslo::getResults(function)))
+    for (const Port &port : getPorts(function))
       if (failed(verifyPort(*this, port, plan)))
         return failure();
   return success();

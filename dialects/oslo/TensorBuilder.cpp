@@ -25,9 +25,8 @@ static std::unique_ptr<Block> buildBody(Location loc, ValueRange inputs,
     body->addArgument(getScalarType(input.getType()), loc);
   ScalarBuilder s(loc, *body);
   YieldOp::create(s, formula(s).get());
-  for (Operation &op :
-       llvm::make_early_inc_range(llvm::reverse(body->without_terminator())))
-    if (op.use_empty())
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(*body)))
+    if (op.use_empty() && !isa<YieldOp>(op))
       op.erase();
   return body;
 }

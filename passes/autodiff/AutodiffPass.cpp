@@ -1,0 +1,183 @@
+//===- AutodiffPass.cpp - Reverse-mode gradients of each segment ----------===//
+
+#include "dialects/oslo/TensorBuilder.h"
+#include "passes/Passes.h"
+#include "passes/autodiff/Expand.h"
+
+#include "mlir/IR/TypeUtilities.h"
+
+namespace oslo {
+#define GEN_PASS_DEF_AUTODIFFPASS
+#include "passes/Passes.h.inc"
+} // namespace oslo
+
+using namespace mlir;
+using namespace oslo;
+
+namespace {
+class Differentiator {
+public:
+  explicit Differentiator(CallOp call)
+      : call(call), graph(getFunction(getSegment(call), Phase::Graph)),
+        b(&graph.front().back()) {}
+
+  LogicalResult run();
+
+private:
+  void markActive();
+  SmallVector<Port> seedResults();
+  SmallVector<Port> seedLoss();
+  LogicalResult propagate(Operation *op);
+  void accumulate(Value value, Value grad);
+
+  Value getSource(Value argument) {
+    return call.getOperand(cast<BlockArgument>(argument).getArgNumber());
+  }
+  bool isParameter(Value value) {
+    return isa<BlockArgument>(value) &&
+           getSource(value).getDefiningOp<ParameterOp>();
+  }
+
+  CallOp call;
+  func::FuncOp graph;
+  TensorBuilder b;
+  /// The float values that depend on a parameter.
+  DenseSet<Value> active;
+  DenseMap<Value, Value> grads;
+};
+} // namespace
+
+void Differentiator::markActive() {
+  for (BlockArgument argument : graph.getArguments())
+    if (isFloatTensor(argument) &&
+        !getSource(argument).getDefiningOp<InputOp>())
+      active.insert(argument);
+  for (Operation &op : graph.front())
+    if (llvm::any_of(op.getOperands(),
+                     [&](Value operand) { return active.contains(operand); }))
+      active.insert_range(
+          llvm::make_filter_range(op.getResults(), isFloatTensor));
+}
+
+void Differentiator::accumulate(Value value, Value grad) {
+  Type element =
+      isParameter(value) ? b.getF32Type() : getElementTypeOrSelf(value);
+  // A product sums in f32, so a weight's gradient need never be rounded.
+  if (isParameter(value) && grad.use_empty() &&
+      grad.getDefiningOp<ContractOp>() &&
+      !llvm::is_contained(llvm::make_second_range(grads), grad))
+    grad.setType(getTensorType(grad).clone(element));
+  grad = b.convert(grad, element);
+  Value &total = grads[value];
+  total = total ? b.add(total, grad) : grad;
+}
+
+SmallVector<Port> Differentiator::seedResults() {
+  SmallVector<Port> results = getResults(graph);
+  for (const Port &result : results)
+    if (isFloatTensor(result.value))
+      accumulate(result.value,
+                 addArgument(graph, {PortKind::ResultGrad, result.index},
+                             result.value.getType())
+                     .value);
+  return results;
+}
+
+/// Each micro-batch divides by the count of the whole batch, so that their
+/// losses and gradients simply add up.
+SmallVector<Port> Differentiator::seedLoss() {
+  SmallVector<Port> results = getResults(graph);
+  Value terms = results.front().value;
+  RankedTensorType type = getTensorType(terms).clone(b.getF32Type());
+  Value given = results.size() > 1 ? results[1].value : b.splat(type, 1);
+
+  std::string text = Indices::ofRank(type.getRank());
+  StringRef all = text;
+  Value weights =
+      b.map(Indices::join({all, all.take_front()}, all),
+            {given, b.iota(type.getDimSize(0))}, type, [](ScalarBuilder &s) {
+              Scalar isReal = s[1] < s.setting(Setting::Samples);
+              return isReal.selectOrZero(s[0]);
+            });
+  Value count =
+      addArgument(graph, {PortKind::Count}, type.clone(ArrayRef<int64_t>()))
+          .value;
+  Value shares = b.map({weights, count}, [](ScalarBuilder &s) {
+    return s[0].equals(s.f32(0)).select(s[0], s[0] / s[1]);
+  });
+  Value loss = b.sum(b.map({shares, terms}, [](ScalarBuilder &s) {
+    return s[0].equals(s.f32(0)).select(s[0], s[0] * s[1]);
+  }));
+  accumulate(terms, shares);
+  return {{PortKind::Count, 0, {}, b.sum(weights)},
+          {PortKind::Loss, 0, {}, loss}};
+}
+
+LogicalResult Differentiator::propagate(Operation *op) {
+  for (Value result : op->getResults().drop_front())
+    if (grads.contains(result))
+      return emitError(op->getLoc())
+             << "the loss depends on a later result of " << op->getName()
+             << ", but only its first has a gradient";
+  Value grad = grads.lookup(op->getResult(0));
+  if (!grad || !active.contains(op->getResult(0)))
+    return success();
+  auto differentiable = dyn_cast<DifferentiableOp>(op);
+  if (!differentiable)
+    return emitError(op->getLoc()) << op->getName() << " has no gradient";
+
+  SmallVector<bool> wanted =
+      llvm::map_to_vector(op->getOperands(), [&](Value operand) {
+        return active.contains(operand);
+      });
+  b.setLoc(op->getLoc());
+  for (auto [operand, operandGrad, isWanted] :
+       llvm::zip_equal(op->getOperands(),
+                       differentiable.buildGradients(b, grad, wanted), wanted))
+    if (isWanted && operandGrad)
+      accumulate(operand, operandGrad);
+  return success();
+}
+
+LogicalResult Differentiator::run() {
+  markActive();
+  SmallVector<Port> operands = getArguments(graph);
+  auto forward = llvm::to_vector(
+      llvm::make_pointer_range(graph.front().without_terminator()));
+  SmallVector<Port> results =
+      isa<LossOp>(call->getNextNode()) ? seedLoss() : seedResults();
+  for (Operation *op : llvm::reverse(forward))
+    if (failed(propagate(op)))
+      return failure();
+
+  for (const Port &operand : operands) {
+    Value grad = grads.lookup(operand.value);
+    if (isParameter(operand.value)) {
+      if (grad)
+        results.push_back({PortKind::ParameterGrad, operand.index, {}, grad});
+    } else if (active.contains(operand.value)) {
+      results.push_back(
+          {PortKind::OperandGrad,
+           operand.index,
+           {},
+           grad ? grad : b.splat(getTensorType(operand.value), 0)});
+    }
+  }
+  setResults(graph, results);
+  expandComposites(graph);
+  return success();
+}
+
+namespace {
+struct AutodiffPass : oslo::impl::AutodiffPassBase<AutodiffPass> {
+  void runOnOperation() override {
+    FailureOr<ModelOp> model = getModel(getOperation(), Form::Segmented);
+    if (failed(model))
+      return signalPassFailure();
+    for (CallOp call : getDistinctCalls(*model))
+      if (failed(Differentiator(call).run()))
+        return signalPassFailure();
+    setForm(*model, Form::Step);
+  }
+};
+} // namespace

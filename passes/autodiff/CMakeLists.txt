@@ -1,0 +1,1 @@
+oslo_library(OsloAutodiff AutodiffPass.cpp Expand.cpp LINKS OsloDialect)

@@ -1,0 +1,1 @@
+oslo_library(OsloSegment Cuts.cpp SegmentPass.cpp LINKS OsloDialect)

@@ -1,0 +1,271 @@
+//===- SegmentPass.cpp - Outlines a model's segments ----------------------===//
+
+#include "dialects/oslo/Segment.h"
+#include "passes/Passes.h"
+#include "passes/segment/Cuts.h"
+
+#include "mlir/IR/IRMapping.h"
+#include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/StringExtras.h"
+
+namespace oslo {
+#define GEN_PASS_DEF_SEGMENTPASS
+#include "passes/Passes.h.inc"
+} // namespace oslo
+
+using namespace mlir;
+using namespace oslo;
+
+namespace {
+/// A segment on its way out of the model.
+struct Piece {
+  SmallVector<Operation *> ops;
+  /// The model's values that it reads, and those that it hands on, once for
+  /// each piece that reads them.
+  SmallVector<Value> operands, results;
+};
+
+class Segmenter {
+public:
+  explicit Segmenter(ModelOp model)
+      : model(model), symbols(model->getParentOp()) {}
+
+  LogicalResult run();
+
+private:
+  LogicalResult traceDependences();
+  SmallVector<Piece> cutIntoPieces();
+  void gather(Piece &piece, ArrayRef<Operation *> own, ValueRange roots);
+  CallOp outline(const Piece &piece, ValueRange inputs, bool isLast);
+  SegmentOp findEqual(func::FuncOp graph, ValueRange inputs);
+
+  ModelOp model;
+  SymbolTable symbols;
+  /// The ops that depend on a parameter, and those that depend on an input.
+  DenseSet<Operation *> trained, fedByData;
+  /// The first call of each distinct segment.
+  SmallVector<CallOp> distinct;
+};
+} // namespace
+
+LogicalResult Segmenter::traceDependences() {
+  Block &body = *model.getBody();
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body))) {
+    if (!op.use_empty() || isa<LossOp>(op))
+      continue;
+    if (auto parameter = dyn_cast<ParameterOp>(op))
+      return emitError(op.getLoc())
+             << "the loss does not depend on parameter "
+             << parameter.getNameAttr() << "; use it or remove it";
+    op.erase();
+  }
+
+  for (Operation &op : body.without_terminator()) {
+    auto reads = [&](const DenseSet<Operation *> &set) {
+      return llvm::any_of(op.getOperands(), [&](Value operand) {
+        return set.contains(operand.getDefiningOp());
+      });
+    };
+    if (isa<ParameterOp>(op) || reads(trained))
+      trained.insert(&op);
+    if (isa<InputOp>(op) || reads(fedByData))
+      fedByData.insert(&op);
+  }
+
+  auto loss = cast<LossOp>(body.back());
+  if (loss.getWeights() && trained.contains(loss.getWeights().getDefiningOp()))
+    return emitError(loss.getLoc(), "the weights of the loss depend on a "
+                                    "parameter, wanted on inputs alone");
+  if (!fedByData.contains(loss.getTerms().getDefiningOp()))
+    return emitError(loss.getLoc(), "the loss does not depend on any input");
+  return success();
+}
+
+/// Ops that depend on no parameter, such as masks and rotary tables, are copied
+/// into each piece that needs them, so that they never cross a cut.
+void Segmenter::gather(Piece &piece, ArrayRef<Operation *> own,
+                       ValueRange roots) {
+  SetVector<Operation *> ops(own.begin(), own.end());
+  auto visit = [&](ValueRange values) {
+    for (Value value : values)
+      if (Operation *op = value.getDefiningOp();
+          !trained.contains(op) && !isa<InputOp>(op))
+        ops.insert(op);
+  };
+  visit(roots);
+  for (size_t i = 0; i < ops.size(); ++i)
+    visit(ops[i]->getOperands());
+
+  piece.ops.assign(ops.begin(), ops.end());
+  llvm::sort(piece.ops,
+             [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
+  SetVector<Value> operands;
+  auto read = [&](ValueRange values) {
+    for (Value value : values)
+      if (!ops.contains(value.getDefiningOp()))
+        operands.insert(value);
+  };
+  for (Operation *op : piece.ops)
+    read(op->getOperands());
+  read(roots);
+  piece.operands = operands.takeVector();
+}
+
+SmallVector<Piece> Segmenter::cutIntoPieces() {
+  SmallVector<Operation *> ops;
+  for (Operation &op : model.getBody()->without_terminator())
+    if (trained.contains(&op) && !isa<ParameterOp>(op))
+      ops.push_back(&op);
+  SmallVector<size_t> ends = findCuts(ops, [&](Operation *op) {
+    return fedByData.contains(op) && appliesWeight(op, [](Value operand) {
+             return bool(operand.getDefiningOp<ParameterOp>());
+           });
+  });
+  ends.push_back(ops.size());
+
+  ValueRange lossOperands = model.getBody()->back().getOperands();
+  SmallVector<Piece> pieces(ends.size());
+  DenseMap<Operation *, Piece *> owners;
+  size_t start = 0;
+  for (auto [piece, end] : llvm::zip_equal(pieces, ends)) {
+    ArrayRef<Operation *> own = ArrayRef(ops).slice(start, end - start);
+    gather(piece, own, end == ops.size() ? lossOperands : ValueRange());
+    for (Value operand : piece.operands)
+      if (Piece *producer = owners.lookup(operand.getDefiningOp()))
+        producer->results.push_back(operand);
+    for (Operation *op : own)
+      owners[op] = &piece;
+    start = end;
+  }
+  llvm::append_range(pieces.back().results, lossOperands);
+  return pieces;
+}
+
+/// "h.3.mlp.c_fc.weight" gives "mlp", and "wte.weight" gives "wte".
+static std::string nameAfterLargestParameter(ValueRange inputs) {
+  StringRef name = "segment";
+  int64_t largest = 0;
+  for (Value input : inputs) {
+    auto parameter = input.getDefiningOp<ParameterOp>();
+    if (parameter && getByteSize(input.getType()) > largest) {
+      largest = getByteSize(input.getType());
+      name = parameter.getName();
+    }
+  }
+  SmallVector<StringRef> parts;
+  name.split(parts, '.');
+  if (parts.size() > 1)
+    parts.pop_back();
+  auto isNumber = [](StringRef part) {
+    return llvm::all_of(part, llvm::isDigit);
+  };
+  const auto *number = llvm::find_if(parts, isNumber);
+  if (number != parts.end() && number + 1 != parts.end())
+    return number[1].str();
+  return (isNumber(parts.back()) ? "layer" : parts.back()).str();
+}
+
+/// Makes the random sites count from 0, and returns where they counted from.
+static int64_t rebaseSites(func::FuncOp graph) {
+  constexpr StringLiteral kSite = "site";
+  std::optional<int64_t> base;
+  for (Operation &op : graph.front())
+    if (auto site = op.getAttrOfType<IntegerAttr>(kSite))
+      base = std::min(base.value_or(INT64_MAX), site.getInt());
+  for (Operation &op : graph.front())
+    if (auto site = op.getAttrOfType<IntegerAttr>(kSite))
+      op.setAttr(kSite, IntegerAttr::get(site.getType(),
+                                         site.getInt() - base.value_or(0)));
+  return base.value_or(0);
+}
+
+SegmentOp Segmenter::findEqual(func::FuncOp graph, ValueRange inputs) {
+  auto haveOneKind = [](Value a, Value b) {
+    return a.getDefiningOp()->getName() == b.getDefiningOp()->getName();
+  };
+  for (CallOp call : distinct) {
+    auto segment = symbols.lookup<SegmentOp>(call.getCallee());
+    if (llvm::equal(call.getInputs(), inputs, haveOneKind) &&
+        OperationEquivalence::isRegionEquivalentTo(
+            &getFunction(segment, Phase::Graph).getBody(), &graph.getBody(),
+            OperationEquivalence::IgnoreLocations))
+      return segment;
+  }
+  return nullptr;
+}
+
+CallOp Segmenter::outline(const Piece &piece, ValueRange inputs, bool isLast) {
+  Location loc = piece.ops.back()->getLoc();
+  OwningOpRef<func::FuncOp> graph =
+      createFunction(loc, getPhaseName(Phase::Graph));
+  IRMapping copies;
+  for (auto [index, operand] : llvm::enumerate(piece.operands))
+    copies.map(operand,
+               addArgument(*graph, {PortKind::Operand, unsigned(index)},
+                           operand.getType())
+                   .value);
+  for (Operation *op : piece.ops)
+    graph->front().push_back(op->clone(copies));
+  SmallVector<Port> results;
+  for (auto [index, result] : llvm::enumerate(piece.results))
+    results.push_back(
+        {PortKind::Result, unsigned(index), {}, copies.lookup(result)});
+  setResults(*graph, results);
+  int64_t site = rebaseSites(*graph);
+
+  // The last segment is going to hold the loss, so it is shared with none.
+  SegmentOp segment = isLast ? nullptr : findEqual(*graph, inputs);
+  bool isNew = !segment;
+  OpBuilder b(model.getContext());
+  if (isNew) {
+    segment = SegmentOp::create(
+        b, loc, isLast ? "loss" : nameAfterLargestParameter(inputs));
+    segment.getRegion().emplaceBlock().push_back(graph.release());
+    symbols.insert(segment, model->getIterator());
+  }
+  b.setInsertionPoint(&model.getBody()->back());
+  auto call = CallOp::create(b, loc, ValueRange(piece.results).getTypes(),
+                             segment.getSymName(), inputs, site,
+                             /*placement=*/nullptr);
+  if (isNew)
+    distinct.push_back(call);
+  return call;
+}
+
+LogicalResult Segmenter::run() {
+  if (failed(traceDependences()))
+    return failure();
+  SmallVector<Piece> pieces = cutIntoPieces();
+
+  // The call results that stand for a value, last reader first.
+  DenseMap<Value, SmallVector<Value>> unread;
+  auto take = [&](Value value) {
+    auto found = unread.find(value);
+    return found == unread.end() ? value : found->second.pop_back_val();
+  };
+  CallOp call;
+  for (const Piece &piece : pieces) {
+    call = outline(piece, llvm::map_to_vector(piece.operands, take),
+                   /*isLast=*/&piece == &pieces.back());
+    for (OpResult result : llvm::reverse(call.getResults()))
+      unread[piece.results[result.getResultNumber()]].push_back(result);
+  }
+  Block &body = *model.getBody();
+  body.back().setOperands(call.getResults());
+
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))
+    if (!isa<InputOp, ParameterOp, CallOp, LossOp>(op))
+      op.erase();
+  setForm(model, Form::Segmented);
+  return success();
+}
+
+namespace {
+struct SegmentPass : oslo::impl::SegmentPassBase<SegmentPass> {
+  void runOnOperation() override {
+    FailureOr<ModelOp> model = getModel(getOperation(), Form::Model);
+    if (failed(model) || failed(Segmenter(*model).run()))
+      signalPassFailure();
+  }
+};
+} // namespace
