@@ -1,0 +1,102 @@
+//===- DimClasses.cpp - Dimensions that are split together ----------------===//
+
+#include "passes/partition/DimClasses.h"
+
+using namespace mlir;
+using namespace oslo;
+
+DimClasses::DimClasses(ModelOp model) {
+  for (CallOp call : getDistinctCalls(model))
+    addGraph(getFunction(getSegment(call), Phase::Graph));
+  for (Operation &op : *model.getBody())
+    for (Value result : op.getResults())
+      add(result);
+  for (CallOp call : model.getOps<CallOp>())
+    addCall(call);
+
+  unsigned samples = firstIds[model.getBody()->back().getOperand(0)];
+  for (InputOp input : model.getOps<InputOp>())
+    classes.join(samples, firstIds[input]);
+  classes.compress();
+  batch = classes[samples];
+  findSequence(model);
+}
+
+SmallVector<DimClass> DimClasses::get(Value value) const {
+  SmallVector<DimClass> list;
+  if (auto first = firstIds.find(value); first != firstIds.end())
+    for (int64_t dim = 0; dim < getTensorType(value).getRank(); ++dim)
+      list.push_back(classes[first->second + dim]);
+  return list;
+}
+
+void DimClasses::add(Value value) {
+  firstIds[value] = numIds;
+  numIds += getTensorType(value).getRank();
+  classes.grow(numIds);
+}
+
+void DimClasses::join(Value a, Value b) {
+  if (isConstant(a) || isConstant(b))
+    return;
+  for (int64_t dim = 0; dim < getTensorType(a).getRank(); ++dim)
+    classes.join(firstIds[a] + dim, firstIds[b] + dim);
+}
+
+void DimClasses::addGraph(func::FuncOp graph) {
+  for (Value argument : graph.getArguments())
+    add(argument);
+  for (ShardableOp op : graph.getOps<ShardableOp>()) {
+    if (llvm::all_of(op->getOperands(),
+                     [&](Value operand) { return isConstant(operand); }))
+      continue;
+    for (Value result : op->getResults())
+      add(result);
+
+    ShardingRule rule = op.getShardingRule();
+    llvm::SmallDenseMap<int, unsigned> members;
+    auto joinFactors = [&](ValueRange values, ArrayRef<SmallVector<int>> dims) {
+      for (auto [value, factors] : llvm::zip_equal(values, dims)) {
+        if (isConstant(value))
+          continue;
+        for (auto [dim, factor] : llvm::enumerate(factors)) {
+          unsigned id = firstIds[value] + dim;
+          if (factor != ShardingRule::kWhole)
+            classes.join(members.try_emplace(factor, id).first->second, id);
+        }
+      }
+    };
+    joinFactors(op->getOperands(), rule.operands);
+    joinFactors(op->getResults(), rule.results);
+  }
+}
+
+void DimClasses::addCall(CallOp call) {
+  func::FuncOp graph = getFunction(getSegment(call), Phase::Graph);
+  for (const Port &port : getPorts(graph))
+    if (Value outer = getOuterValue(call, port))
+      join(port.value, outer);
+}
+
+void DimClasses::findSequence(ModelOp model) {
+  DenseSet<DimClass> excluded{batch};
+  for (ParameterOp parameter : model.getOps<ParameterOp>())
+    excluded.insert_range(get(parameter));
+
+  int64_t longest = 1;
+  for (CallOp call : model.getOps<CallOp>()) {
+    for (Value edge : call.getInputs()) {
+      SmallVector<DimClass> list = get(edge);
+      if (!edge.getDefiningOp<CallOp>() || llvm::is_contained(edges, list))
+        continue;
+      edges.push_back(list);
+      for (auto [dimClass, extent] :
+           llvm::zip_equal(list, getTensorType(edge).getShape())) {
+        if (extent > longest && !excluded.contains(dimClass)) {
+          longest = extent;
+          sequence = dimClass;
+        }
+      }
+    }
+  }
+}

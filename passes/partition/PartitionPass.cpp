@@ -1,0 +1,54 @@
+//===- PartitionPass.cpp - Applies the plan's sharding --------------------===//
+
+#include "passes/Passes.h"
+#include "passes/autodiff/Expand.h"
+#include "passes/partition/Partitioner.h"
+
+namespace oslo {
+#define GEN_PASS_DEF_PARTITIONPASS
+#include "passes/Passes.h.inc"
+} // namespace oslo
+
+using namespace mlir;
+using namespace oslo;
+
+static LogicalResult partition(ModelOp model) {
+  auto module = model->getParentOfType<ModuleOp>();
+  PlanOp plan = getPlan(module);
+  if (plan.getUnfusedAttention())
+    expandAttention(module);
+  DimClasses classes(model);
+  llvm::Expected<Sharding> sharding = Sharding::create(
+      model, classes, plan.getMesh(),
+      llvm::to_vector(plan.getSplits().getAsRange<ParameterDimAttr>()),
+      plan.getSequenceParallel());
+  if (!sharding)
+    return emitError(plan.getLoc(), llvm::toString(sharding.takeError()));
+
+  // The classes refer to the old graphs, so those go last.
+  SmallVector<OwningOpRef<func::FuncOp>> oldGraphs;
+  for (CallOp call : getDistinctCalls(model)) {
+    auto local = partitionGraph(call, *sharding);
+    if (!local)
+      return emitError(call.getLoc(), llvm::toString(local.takeError()));
+    SegmentOp segment = getSegment(call);
+    oldGraphs.emplace_back(getFunction(segment, Phase::Graph)).get()->remove();
+    segment.getBody()->push_back(local->release());
+  }
+  for (InputOp input : model.getOps<InputOp>())
+    input.setLayoutAttr(sharding->getLayout(input));
+  for (ParameterOp parameter : model.getOps<ParameterOp>())
+    parameter.setLayoutAttr(sharding->getLayout(parameter));
+  setForm(model, Form::Partitioned);
+  return success();
+}
+
+namespace {
+struct PartitionPass : oslo::impl::PartitionPassBase<PartitionPass> {
+  void runOnOperation() override {
+    FailureOr<ModelOp> model = getModel(getOperation(), Form::Planned);
+    if (failed(model) || failed(partition(*model)))
+      signalPassFailure();
+  }
+};
+} // namespace

@@ -1,0 +1,20 @@
+//===- Partitioner.h - From a global graph to one rank's --------*- C++ -*-===//
+
+#ifndef OSLO_PASSES_PARTITION_PARTITIONER_H
+#define OSLO_PASSES_PARTITION_PARTITIONER_H
+
+#include "passes/partition/Sharding.h"
+
+#include "llvm/Support/Error.h"
+
+namespace oslo {
+
+/// Builds the graph of `call`'s segment as each rank runs it on one
+/// micro-batch, and leaves the original as it is. It fails only if the graph
+/// mixes samples of different micro-batches.
+llvm::Expected<mlir::OwningOpRef<mlir::func::FuncOp>>
+partitionGraph(CallOp call, const Sharding &sharding);
+
+} // namespace oslo
+
+#endif // OSLO_PASSES_PARTITION_PARTITIONER_H

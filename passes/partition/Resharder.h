@@ -1,0 +1,54 @@
+//===- Resharder.h - Turns any layout into any other ------------*- C++ -*-===//
+
+#ifndef OSLO_PASSES_PARTITION_RESHARDER_H
+#define OSLO_PASSES_PARTITION_RESHARDER_H
+
+#include "dialects/oslo/TensorBuilder.h"
+
+namespace oslo {
+
+/// One rank's part of a tensor.
+struct Shard {
+  mlir::Value local;
+  LayoutAttr layout;
+};
+
+/// Builds the ops that depend on where a rank is in the mesh.
+class Resharder {
+public:
+  Resharder(TensorBuilder &b, MeshAttr mesh) : b(b), mesh(mesh) {}
+
+  /// Fails if micro-batches would have to exchange values, since they do not
+  /// exist at the same time.
+  mlir::FailureOr<mlir::Value>
+  reshard(Shard from, llvm::ArrayRef<int64_t> globalShape, LayoutAttr to);
+
+  /// Adds `sign` times the start of this rank's shard of `extent`.
+  mlir::Value shift(mlir::Value positions, int64_t extent, AxisSet axes,
+                    int sign);
+
+  bool isPadded(int64_t extent, AxisSet axes) const {
+    return mesh.getShardExtent(extent, axes) * mesh.getSize(axes) != extent;
+  }
+
+  /// Sets the padding along `dim` to `fill`: by a select, as it may hold NaN.
+  mlir::Value fillPadding(mlir::Value local, int64_t dim, int64_t extent,
+                          AxisSet axes, double fill);
+
+  /// Zero on all ranks but the first along `axes`, so that a sum over them
+  /// counts a replicated value once.
+  mlir::Value keepOnFirstRank(mlir::Value local, AxisSet axes);
+
+private:
+  mlir::Value getShardPositions(int64_t extent, AxisSet axes);
+  mlir::Value buildCollective(Collective kind, mlir::Value input, AxisSet axes,
+                              int64_t dim = 0,
+                              Reduction reduction = Reduction::Sum);
+
+  TensorBuilder &b;
+  MeshAttr mesh;
+};
+
+} // namespace oslo
+
+#endif // OSLO_PASSES_PARTITION_RESHARDER_H
