@@ -1,0 +1,49 @@
+//===- Slices.cpp - The ops that some results need ------------------------===//
+
+#include "passes/memory/Slices.h"
+
+using namespace mlir;
+using namespace oslo;
+
+OpSet oslo::getSlice(ValueRange roots, function_ref<bool(Operation *)> follow) {
+  OpSet slice;
+  SmallVector<Value> pending(roots);
+  while (!pending.empty())
+    if (Operation *op = pending.pop_back_val().getDefiningOp();
+        op && follow(op) && slice.insert(op).second)
+      llvm::append_range(pending, op->getOperands());
+  return slice;
+}
+
+SmallVector<Port> oslo::getResultsOfKinds(func::FuncOp graph,
+                                          ArrayRef<PortKind> kinds) {
+  return llvm::filter_to_vector(getResults(graph), [&](const Port &port) {
+    return llvm::is_contained(kinds, port.kind);
+  });
+}
+
+SmallVector<Value> oslo::getValues(ArrayRef<Port> ports) {
+  return llvm::map_to_vector(ports,
+                             [](const Port &port) { return port.value; });
+}
+
+OpSet oslo::getForwardOps(func::FuncOp graph) {
+  return getSlice(
+      getValues(getResultsOfKinds(graph, {PortKind::Result, PortKind::Loss})),
+      [](Operation *) { return true; });
+}
+
+OpSet oslo::getBackwardOps(func::FuncOp graph, const OpSet &forward) {
+  return getSlice(getValues(getResultsOfKinds(
+                      graph, {PortKind::OperandGrad, PortKind::ParameterGrad})),
+                  [&](Operation *op) { return !forward.contains(op); });
+}
+
+bool oslo::isLibraryOp(Operation *op) {
+  return isa<ContractOp, AttentionOp, AttentionGradOp, CollectiveOp,
+             ScatterAddOp>(op);
+}
+
+bool oslo::isElementwise(Operation *op) {
+  return !isLibraryOp(op) && !isa<ReduceOp>(op);
+}

@@ -1,0 +1,172 @@
+//===- Split.cpp - From one graph to the functions that run ---------------===//
+
+#include "passes/memory/Split.h"
+
+#include "dialects/oslo/TensorBuilder.h"
+#include "mlir/IR/IRMapping.h"
+#include "llvm/ADT/MapVector.h"
+
+using namespace mlir;
+using namespace oslo;
+
+namespace {
+/// Builds the last function first, so that each knows what later ones need.
+class Splitter {
+public:
+  Splitter(func::FuncOp graph, const OpSet &recomputed, SegmentOp segment)
+      : graph(graph), recomputed(recomputed), segment(segment),
+        forward(getForwardOps(graph)),
+        backward(getBackwardOps(graph, forward)) {
+    for (const Port &port : getArguments(graph))
+      arguments[port.value] = port;
+  }
+
+  void run();
+
+private:
+  OpSet findWeightGradOps();
+  OpSet getBackwardSlice(ValueRange roots);
+  Port getSource(Value value);
+  void build(Phase phase, const OpSet &ops, SmallVector<Port> results);
+
+  bool isKept(Operation *op) const {
+    return forward.contains(op) && !recomputed.contains(op);
+  }
+
+  func::FuncOp graph;
+  const OpSet &recomputed;
+  SegmentOp segment;
+  OpSet forward, backward;
+  DenseMap<Value, Port> arguments;
+  llvm::MapVector<Value, Port> saved, deferred;
+};
+} // namespace
+
+/// The products that only parameters' gradients need, and what follows them.
+/// Cheaper sums stay with the input gradients, in whose kernels they are free.
+OpSet Splitter::findWeightGradOps() {
+  OpSet urgent = getBackwardSlice(
+      getValues(getResultsOfKinds(graph, PortKind::OperandGrad)));
+  OpSet ops;
+  for (Operation &op : graph.front()) {
+    if (!backward.contains(&op) || urgent.contains(&op))
+      continue;
+    if (isa<ContractOp, ScatterAddOp>(op) ||
+        llvm::any_of(op.getOperands(), [&](Value operand) {
+          return ops.contains(operand.getDefiningOp());
+        }))
+      ops.insert(&op);
+  }
+  return ops;
+}
+
+OpSet Splitter::getBackwardSlice(ValueRange roots) {
+  return getSlice(roots, [&](Operation *op) { return !isKept(op); });
+}
+
+/// Where a function gets a value that it does not compute.
+Port Splitter::getSource(Value value) {
+  if (isa<BlockArgument>(value))
+    return arguments[value];
+  bool isSaved = isKept(value.getDefiningOp());
+  auto &handed = isSaved ? saved : deferred;
+  Port port{isSaved ? PortKind::Saved : PortKind::Deferred,
+            unsigned(handed.size()), nullptr, value};
+  return handed.try_emplace(value, port).first->second;
+}
+
+static Value addTo(Value total, Value term, bool isShared, TensorBuilder &b) {
+  Operation *op = term.getDefiningOp();
+  if (isShared || !isa_and_nonnull<ContractOp, ScatterAddOp>(op))
+    return b.add(total, term);
+  op->insertOperands(op->getNumOperands(), total);
+  return term;
+}
+
+void Splitter::build(Phase phase, const OpSet &ops, SmallVector<Port> results) {
+  if (results.empty())
+    return;
+  func::FuncOp function = createFunction(graph.getLoc(), getPhaseName(phase));
+  segment.getBody()->push_front(function);
+  TensorBuilder b(graph.getLoc(), graph.getContext());
+  b.setInsertionPointToEnd(&function.front());
+
+  IRMapping copies;
+  auto get = [&](Value value) {
+    if (!copies.contains(value))
+      copies.map(
+          value,
+          addArgument(function, getSource(value), value.getType()).value);
+    return copies.lookup(value);
+  };
+  for (Operation &op : graph.front()) {
+    if (!ops.contains(&op))
+      continue;
+    llvm::for_each(op.getOperands(), get);
+    b.clone(op, copies)->removeAttr(kAttentionInsideAttr);
+  }
+
+  for (Port &port : results) {
+    bool isShared = !port.value.hasOneUse();
+    port.value = get(port.value);
+    if (llvm::is_contained(
+            {PortKind::ParameterGrad, PortKind::Loss, PortKind::Count},
+            port.kind))
+      port.value =
+          addTo(addArgument(function, port, port.value.getType()).value,
+                port.value, isShared, b);
+  }
+  setResults(function, results);
+}
+
+void Splitter::run() {
+  OpSet weightOps = findWeightGradOps();
+  SmallVector<Port> inputResults, weightResults;
+  for (const Port &port : getResultsOfKinds(
+           graph, {PortKind::OperandGrad, PortKind::ParameterGrad}))
+    (weightOps.contains(port.value.getDefiningOp()) ? weightResults
+                                                    : inputResults)
+        .push_back(port);
+
+  SmallVector<Value> inputRoots = getValues(inputResults);
+  for (Operation *op : weightOps)
+    for (Value operand : op->getOperands())
+      if (Operation *source = operand.getDefiningOp();
+          backward.contains(source) && !weightOps.contains(source))
+        inputRoots.push_back(operand);
+  OpSet inputOps = getBackwardSlice(inputRoots);
+
+  // Recomputing an elementwise op twice costs less than handing its result
+  // over, and a view of a buffer is never handed over.
+  build(Phase::WeightGrads,
+        getSlice(getValues(weightResults),
+                 [&](Operation *op) {
+                   if (isKept(op))
+                     return false;
+                   return !inputOps.contains(op) || isa<ReshapeOp>(op) ||
+                          (forward.contains(op) && isElementwise(op));
+                 }),
+        weightResults);
+
+  llvm::append_range(inputResults, llvm::make_second_range(deferred));
+  build(Phase::InputGrads, getBackwardSlice(getValues(inputResults)),
+        inputResults);
+
+  SmallVector<Port> forwardResults =
+      getResultsOfKinds(graph, {PortKind::Result, PortKind::Loss});
+  llvm::append_range(forwardResults, llvm::make_second_range(saved));
+  build(Phase::Forward, forward, forwardResults);
+
+  SmallVector<Port> count = getResultsOfKinds(graph, PortKind::Count);
+  build(Phase::Count,
+        getSlice(getValues(count), [](Operation *) { return true; }), count);
+}
+
+OwningOpRef<SegmentOp>
+oslo::splitGraph(func::FuncOp graph, const OpSet &recomputed, StringRef name) {
+  OpBuilder b(graph.getContext());
+  OwningOpRef<SegmentOp> segment = SegmentOp::create(b, graph.getLoc(), name);
+  segment->getRegion().emplaceBlock();
+  Splitter(graph, recomputed, *segment).run();
+  return segment;
+}
