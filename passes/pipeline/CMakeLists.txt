@@ -1,0 +1,1 @@
+oslo_library(OsloPipeline Table.cpp Transfers.cpp LINKS OsloDialect)

@@ -1,0 +1,7 @@
+oslo_library(OsloSchedule
+  Lowering.cpp
+  SchedulePass.cpp
+  StageRoutines.cpp
+  StageState.cpp
+  Update.cpp
+  LINKS OsloExecDialect OsloFuse OsloPartition OsloPipeline)

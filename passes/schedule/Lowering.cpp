@@ -1,0 +1,260 @@
+//===- Lowering.cpp - From functions on tensors to routines ---------------===//
+
+#include "passes/schedule/Lowering.h"
+
+#include "passes/codegen/Fuse.h"
+
+#include "mlir/IR/IRMapping.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace oslo;
+
+//===----------------------------------------------------------------------===//
+// ExecBuilder
+//===----------------------------------------------------------------------===//
+
+ExecBuilder::ExecBuilder(Operation *scope)
+    : ImplicitLocOpBuilder(scope->getLoc(), scope->getContext()) {
+  Region &body = scope->getRegion(0);
+  setInsertionPointToEnd(body.empty() ? &body.emplaceBlock() : &body.front());
+}
+
+Value ExecBuilder::alloc(Type buffer, StringRef purpose) {
+  return exec::AllocOp::create(*this, buffer, /*persistent=*/false,
+                               purpose.empty() ? nullptr
+                                               : getStringAttr(purpose),
+                               /*offset=*/nullptr);
+}
+
+Value ExecBuilder::allocPersistent(int64_t bytes, StringRef purpose) {
+  Value buffer = alloc(getBufferType(bytes), purpose);
+  buffer.getDefiningOp<exec::AllocOp>().setPersistent(true);
+  return buffer;
+}
+
+Value ExecBuilder::view(Value buffer, int64_t offset, int64_t bytes) {
+  bool host = cast<exec::BufferType>(buffer.getType()).getHost();
+  return exec::ViewOp::create(*this, getBufferType(bytes, host), buffer,
+                              offset);
+}
+
+exec::CallOp ExecBuilder::call(exec::RoutineOp callee, ValueRange buffers) {
+  return exec::CallOp::create(*this, callee.getSymName(), buffers,
+                              /*microbatch=*/nullptr, /*site=*/nullptr,
+                              /*frame=*/nullptr);
+}
+
+void ExecBuilder::allReduce(Value buffer, AxisSet axes,
+                            ArrayRef<int64_t> stages) {
+  if (stages.size() > 1)
+    axes |= axisBit(Axis::Pipeline);
+  if (!axes)
+    return;
+  exec::CollectiveOp::create(
+      *this, Collective::AllReduce, Reduction::Sum,
+      AxesAttr::get(getContext(), axes),
+      stages.size() > 1 ? getDenseI64ArrayAttr(stages) : nullptr, getF32Type(),
+      /*blocks=*/1, exec::getBufferBytes(buffer) / sizeof(float), buffer,
+      buffer);
+}
+
+//===----------------------------------------------------------------------===//
+// Functions
+//===----------------------------------------------------------------------===//
+
+namespace {
+class FunctionLowering {
+public:
+  FunctionLowering(ProgramBuilder &program, exec::RoutineOp routine)
+      : program(program), routine{routine, {}}, b(routine) {}
+
+  FailureOr<Routine> run(func::FuncOp function);
+
+private:
+  Value addArgument(const Port &port);
+  Value getBuffer(Value tensor);
+  SmallVector<Value> getBuffers(ValueRange tensors) {
+    return llvm::map_to_vector(tensors,
+                               [&](Value tensor) { return getBuffer(tensor); });
+  }
+
+  void lower(FusionOp op);
+  void lower(ContractOp op);
+  void lower(CollectiveOp op);
+  template <typename Op> void lowerAttention(Op op, ValueRange moreInputs);
+
+  ProgramBuilder &program;
+  Routine routine;
+  ExecBuilder b;
+  DenseMap<Value, Value> buffers;
+};
+} // namespace
+
+/// The first of the tensors that share `tensor`'s buffer.
+static Value getOwner(Value tensor) {
+  while (auto result = dyn_cast<OpResult>(tensor)) {
+    if (auto reshape = tensor.getDefiningOp<ReshapeOp>())
+      tensor = reshape.getInput();
+    else if (OpOperand *tied = getTiedOperand(result))
+      tensor = tied->get();
+    else
+      break;
+  }
+  return tensor;
+}
+
+Value FunctionLowering::addArgument(const Port &port) {
+  int64_t bytes = getByteSize(port.value.getType());
+  routine.arguments.push_back({port.kind, port.index, bytes});
+  return routine.op.getBody()->addArgument(b.getBufferType(bytes), b.getLoc());
+}
+
+Value FunctionLowering::getBuffer(Value tensor) {
+  Value &buffer = buffers[getOwner(tensor)];
+  if (!buffer)
+    buffer = b.alloc(b.getBufferType(getByteSize(tensor.getType())));
+  return buffer;
+}
+
+void FunctionLowering::lower(FusionOp op) {
+  SmallVector<Value> inputs = getBuffers(op.getInputs());
+  SmallVector<Value> outputs = getBuffers(op.getResults());
+  bool inPlace = llvm::any_of(outputs, [&](Value output) {
+    return llvm::is_contained(inputs, output);
+  });
+  exec::KernelOp kernel =
+      program.getKernel(op, inPlace, routine.op.getSymName());
+  exec::LaunchOp::create(b, kernel.getSymName(), inputs, outputs);
+}
+
+void FunctionLowering::lower(ContractOp op) {
+  GemmShape gemm = getGemmShape(op);
+  Value lhs = getBuffer(op.getLhs());
+  Value rhs = getBuffer(op.getRhs());
+  if (gemm.swapped)
+    std::swap(lhs, rhs);
+  exec::MatmulOp::create(
+      b, lhs, rhs, getBuffer(op), {gemm.batch, gemm.m, gemm.n, gemm.k},
+      gemm.transposeA, gemm.transposeB, /*accumulate=*/bool(op.getInto()),
+      getElementTypeOrSelf(op.getLhs()), op.getType().getElementType());
+}
+
+void FunctionLowering::lower(CollectiveOp op) {
+  RankedTensorType small = op.getKind() == Collective::ReduceScatter
+                               ? op.getType()
+                               : op.getInput().getType();
+  int64_t blocks =
+      ShapedType::getNumElements(small.getShape().take_front(op.getDim()));
+  Value source = getBuffer(op.getInput());
+  exec::CollectiveOp::create(b, op.getKind(), op.getReduction(), op.getAxes(),
+                             /*stages=*/nullptr, small.getElementType(), blocks,
+                             small.getNumElements() / blocks, source,
+                             getBuffer(op));
+}
+
+template <typename Op>
+void FunctionLowering::lowerAttention(Op op, ValueRange moreInputs) {
+  Value query = op.getQuery();
+  SmallVector<Value> inputs = getBuffers(
+      {query, op.getKey(), op.getValue(), op.getMask() ? op.getMask() : query,
+       op.getRowKeys() ? op.getRowKeys() : query});
+  inputs.append(getBuffers(moreInputs));
+  SmallVector<Value> outputs = getBuffers(op.getResults());
+  bool backward = !moreInputs.empty();
+  if (backward)
+    outputs.push_back(b.alloc(getBuffer(op.getLogSumExp()).getType()));
+
+  ArrayRef<int64_t> shape = getTensorType(query).getShape();
+  exec::AttentionOp::create(
+      b, inputs, outputs,
+      {shape[0], shape[1], op.getKey().getType().getDimSize(1), shape[2],
+       shape.size() == 5 ? shape[3] : 1, shape.back()},
+      getElementTypeOrSelf(query), op.getScale(), op.getDropout(),
+      op.getCausal(), bool(op.getMask()), backward);
+}
+
+FailureOr<Routine> FunctionLowering::run(func::FuncOp function) {
+  SmallVector<Port> arguments = getArguments(function);
+  for (const Port &port : arguments)
+    buffers[port.value] = addArgument(port);
+  for (const Port &port : getResults(function)) {
+    const Port *updated = llvm::find_if(arguments, [&](const Port &argument) {
+      return argument.is(port.kind, port.index);
+    });
+    Value buffer = updated == arguments.end() ? addArgument(port)
+                                              : buffers[updated->value];
+    if (buffers.try_emplace(getOwner(port.value), buffer).first->second !=
+        buffer)
+      return function.emitError(
+          "a result has no buffer of its own; run --oslo-fuse first");
+  }
+
+  for (Operation &op : function.front().without_terminator()) {
+    b.setLoc(op.getLoc());
+    bool isKnown = true;
+    llvm::TypeSwitch<Operation *>(&op)
+        .Case<FusionOp, ContractOp, CollectiveOp>([&](auto op) { lower(op); })
+        .Case([&](AttentionOp op) { lowerAttention(op, {}); })
+        .Case([&](AttentionGradOp op) {
+          lowerAttention(op, op.getOperands().take_back(3));
+        })
+        .Default([&](Operation *op) { isKnown = isa<ReshapeOp>(op); });
+    if (!isKnown)
+      return op.emitOpError("is in no fusion; run --oslo-fuse first");
+  }
+  return routine;
+}
+
+//===----------------------------------------------------------------------===//
+// ProgramBuilder
+//===----------------------------------------------------------------------===//
+
+static exec::ProgramOp createProgram(Location loc, StringRef name,
+                                     Target target, MeshAttr mesh,
+                                     Optimizer optimizer) {
+  OpBuilder b(loc.getContext());
+  auto program = exec::ProgramOp::create(b, loc, name, target, mesh, optimizer);
+  program.getRegion().emplaceBlock();
+  return program;
+}
+
+ProgramBuilder::ProgramBuilder(Location loc, StringRef name, Target target,
+                               MeshAttr mesh, Optimizer optimizer)
+    : program(createProgram(loc, name, target, mesh, optimizer)),
+      symbols(*program) {}
+
+FailureOr<Routine> ProgramBuilder::lower(func::FuncOp function,
+                                         const Twine &name) {
+  return FunctionLowering(*this, addRoutine(name)).run(function);
+}
+
+exec::RoutineOp ProgramBuilder::addRoutine(const Twine &name) {
+  OpBuilder b(program->getContext());
+  auto routine = exec::RoutineOp::create(b, program->getLoc(), name.str(),
+                                         /*frame_bytes=*/nullptr);
+  routine.getRegion().emplaceBlock();
+  symbols.insert(routine);
+  return routine;
+}
+
+exec::KernelOp ProgramBuilder::getKernel(FusionOp fusion, bool inPlace,
+                                         StringRef routine) {
+  OpBuilder b(program->getContext());
+  SmallVector<exec::KernelOp> &alike = kernels[b.getFunctionType(
+      fusion.getOperandTypes(), fusion.getResultTypes())];
+  for (exec::KernelOp kernel : alike)
+    if (kernel.getInPlace() == inPlace &&
+        OperationEquivalence::isRegionEquivalentTo(
+            &kernel.getRegion(), &fusion.getRegion(),
+            OperationEquivalence::IgnoreLocations))
+      return kernel;
+
+  auto kernel = exec::KernelOp::create(
+      b, fusion.getLoc(), (routine + "_" + Twine(numKernels++)).str(), inPlace);
+  IRMapping copies;
+  fusion.getRegion().cloneInto(&kernel.getRegion(), copies);
+  symbols.insert(kernel, std::prev(program->getBody()->end()));
+  return alike.emplace_back(kernel);
+}
