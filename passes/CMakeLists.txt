@@ -1,8 +1,9 @@
 oslo_tablegen(OsloPassesGen Passes.td Passes.h.inc "-gen-pass-decls -name Oslo")
 
-foreach(folder segment autodiff partition codegen memory pipeline schedule
-               check plan emit)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+foreach(folder segment autodiff plan partition memory codegen pipeline schedule
+               check emit)
+  add_subdirectory(${folder})
 endforeach()
+
+oslo_library(OsloPasses Pipeline.cpp
+  LINKS OsloCheck OsloEmit OsloPlan OsloSegment)

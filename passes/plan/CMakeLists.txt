@@ -4,3 +4,19 @@ file(CONFIGURE OUTPUT presets.json.inc CONTENT "R\"json(@presets@)json\"" @ONLY)
 
 oslo_library(OsloPlanInputs Bytes.cpp Cluster.cpp LocalCluster.cpp Pins.cpp
   LINKS OsloDialect)
+
+oslo_library(OsloPlan
+  Candidates.cpp
+  Estimate.cpp
+  Plan.cpp
+  PlanReader.cpp
+  PlanPass.cpp
+  PlanWriter.cpp
+  Problem.cpp
+  Profile.cpp
+  Roofline.cpp
+  Search.cpp
+  StageCuts.cpp
+  StageKnapsack.cpp
+  TensorSplits.cpp
+  LINKS OsloAllocate OsloPlanInputs OsloSchedule OsloSplit)

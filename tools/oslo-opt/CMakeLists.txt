@@ -1,8 +1,2 @@
-add_executable(oslo-opt oslo-opt.cpp)
-target_link_libraries(oslo-opt PRIVATE
-  OsloAllocate
-  OsloCheck
-  OsloCodegen
-  OsloDialect
-  OsloEmit
-)
+add_executable(oslo-opt CompilePipeline.cpp oslo-opt.cpp)
+target_link_libraries(oslo-opt PRIVATE OsloPasses OsloReport)

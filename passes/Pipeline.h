@@ -1,0 +1,43 @@
+//===- Pipeline.h - The passes, in order ------------------------*- C++ -*-===//
+//
+// A compilation is `addStepPasses`, `createPlanPass`, `addProgramPasses` and
+// `createEmitPass`.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef OSLO_PASSES_PIPELINE_H
+#define OSLO_PASSES_PIPELINE_H
+
+#include "passes/Passes.h"
+
+#include "mlir/Pass/PassManager.h"
+
+namespace oslo {
+
+/// All the dialects that any form holds.
+void registerDialects(mlir::DialectRegistry &registry);
+
+/// From a model to its step.
+inline void addStepPasses(mlir::OpPassManager &passes) {
+  passes.addPass(createSegmentPass());
+  passes.addPass(createAutodiffPass());
+}
+
+/// From a planned step to an allocated program.
+inline void addAllocationPasses(mlir::OpPassManager &passes) {
+  passes.addPass(createPartitionPass());
+  passes.addPass(createSplitPass());
+  passes.addPass(createFusePass());
+  passes.addPass(createSchedulePass());
+  passes.addPass(createAllocatePass());
+}
+
+/// From a planned step to a checked program.
+inline void addProgramPasses(mlir::OpPassManager &passes) {
+  addAllocationPasses(passes);
+  passes.addPass(createCheckPass());
+}
+
+} // namespace oslo
+
+#endif // OSLO_PASSES_PIPELINE_H

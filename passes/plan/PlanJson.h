@@ -1,0 +1,25 @@
+//===- PlanJson.h - A plan as a file ----------------------------*- C++ -*-===//
+
+#ifndef OSLO_PASSES_PLAN_PLANJSON_H
+#define OSLO_PASSES_PLAN_PLANJSON_H
+
+#include "passes/plan/Search.h"
+
+namespace oslo {
+
+inline constexpr int64_t kPlanVersion = 1;
+
+/// The winner's choices, and all the figures that reports show.
+std::string writePlanJson(const Problem &problem, const Outcome &outcome);
+
+struct StoredPlan {
+  Request request;
+  Plan plan;
+};
+
+/// Reads back the choices, which must be for `model`, and ignores the figures.
+llvm::Expected<StoredPlan> readPlanJson(llvm::StringRef text, ModelOp model);
+
+} // namespace oslo
+
+#endif // OSLO_PASSES_PLAN_PLANJSON_H

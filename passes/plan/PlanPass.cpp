@@ -1,0 +1,86 @@
+//===- PlanPass.cpp - Adds a plan to a step -------------------------------===//
+
+#include "dialects/exec/ExecOps.h"
+#include "dialects/oslo/Files.h"
+#include "passes/Passes.h"
+#include "passes/plan/Bytes.h"
+#include "passes/plan/PlanJson.h"
+
+#include "llvm/Support/MemoryBuffer.h"
+
+namespace oslo {
+#define GEN_PASS_DEF_PLANPASS
+#include "passes/Passes.h.inc"
+} // namespace oslo
+
+using namespace mlir;
+using namespace oslo;
+
+namespace {
+struct PlanPass : oslo::impl::PlanPassBase<PlanPass> {
+  using PlanPassBase::PlanPassBase;
+
+  void getDependentDialects(DialectRegistry &registry) const override {
+    registry.insert<exec::ExecDialect>();
+  }
+
+  llvm::Expected<StoredPlan> readOptions() const;
+  llvm::Expected<StoredPlan> readFile(ModelOp model) const;
+  void runOnOperation() override;
+};
+} // namespace
+
+llvm::Expected<StoredPlan> PlanPass::readOptions() const {
+  Request request;
+  if (llvm::Error error = parseCluster(cluster).moveInto(request.cluster))
+    return error;
+  if (llvm::Error error = parsePins(pins).moveInto(request.pins))
+    return error;
+  request.budget = request.cluster.memoryBytes;
+  if (!memory.empty())
+    if (llvm::Error error = parseBytes(memory).moveInto(request.budget))
+      return error;
+  std::optional<Optimizer> known = symbolizeOptimizer(optimizer);
+  if (!known)
+    return llvm::createStringError("unknown optimizer '" + optimizer +
+                                   "', wanted adamw or sgd");
+  request.optimizer = *known;
+  return StoredPlan{request, {}};
+}
+
+llvm::Expected<StoredPlan> PlanPass::readFile(ModelOp model) const {
+  auto refuse = [&](const std::string &why) {
+    return llvm::createStringError("cannot use the plan " + planFile + ": " +
+                                   why);
+  };
+  auto file = llvm::MemoryBuffer::getFile(planFile);
+  if (!file)
+    return refuse(file.getError().message());
+  llvm::Expected<StoredPlan> stored = readPlanJson((*file)->getBuffer(), model);
+  if (!stored)
+    return refuse(llvm::toString(stored.takeError()));
+  return stored;
+}
+
+void PlanPass::runOnOperation() {
+  ModuleOp module = getOperation();
+  FailureOr<ModelOp> model = getModel(module, Form::Step);
+  if (failed(model))
+    return signalPassFailure();
+  llvm::Expected<StoredPlan> given =
+      planFile.empty() ? readOptions() : readFile(*model);
+  if (!given) {
+    emitError(UnknownLoc::get(&getContext()),
+              llvm::toString(given.takeError()));
+    return signalPassFailure();
+  }
+
+  Problem problem(module, given->request);
+  FailureOr<Outcome> outcome = planFile.empty()
+                                   ? searchPlans(problem)
+                                   : assessPlan(problem, given->plan);
+  if (failed(outcome))
+    return signalPassFailure();
+  attachPlan(module, problem, outcome->winner.plan);
+  setFile(module, kPlanFile, writePlanJson(problem, *outcome));
+}

@@ -1,0 +1,178 @@
+//===- PlanReader.cpp - The choices of a stored plan ----------------------===//
+
+#include "passes/plan/PlanJson.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace oslo;
+using llvm::formatv;
+namespace json = llvm::json;
+
+namespace {
+struct StoredSplit {
+  std::string parameter;
+  int64_t dim = 0;
+};
+
+struct StoredPlacement {
+  std::string segment;
+  int64_t stage = 0, price = 0;
+  Remat remat = Remat::None;
+  bool swap = false;
+};
+
+struct StoredLayout {
+  int64_t dp = 0, tp = 0, pp = 0, sp = 0, microbatch = 0;
+  Schedule schedule = Schedule::OneFOneB;
+  std::string attention;
+};
+
+struct StoredChoices {
+  int64_t budget = 0;
+  Optimizer optimizer = Optimizer::AdamW;
+  StoredLayout layout;
+  std::vector<StoredSplit> splits;
+  std::vector<StoredPlacement> placements;
+};
+
+/// Reads the name of an enum's case.
+template <typename Enum> struct Named {
+  Enum &value;
+};
+
+template <typename Enum>
+bool fromJSON(const json::Value &value, Named<Enum> &out, json::Path path) {
+  std::optional<Enum> found =
+      symbolizeEnum<Enum>(value.getAsString().value_or(""));
+  if (found)
+    out.value = *found;
+  else
+    path.report("unknown name");
+  return found.has_value();
+}
+
+bool fromJSON(const json::Value &value, StoredSplit &out, json::Path path) {
+  json::ObjectMapper object(value, path);
+  return object && object.map("parameter", out.parameter) &&
+         object.map("dim", out.dim);
+}
+
+bool fromJSON(const json::Value &value, StoredPlacement &out, json::Path path) {
+  json::ObjectMapper object(value, path);
+  Named<Remat> remat{out.remat};
+  return object && object.map("segment", out.segment) &&
+         object.map("stage", out.stage) && object.map("remat", remat) &&
+         object.map("price", out.price) && object.map("swap", out.swap);
+}
+
+bool fromJSON(const json::Value &value, StoredLayout &out, json::Path path) {
+  json::ObjectMapper object(value, path);
+  Named<Schedule> schedule{out.schedule};
+  return object && object.map("dp", out.dp) && object.map("tp", out.tp) &&
+         object.map("pp", out.pp) && object.map("sp", out.sp) &&
+         object.map("microbatch", out.microbatch) &&
+         object.map("schedule", schedule) &&
+         object.map("attention", out.attention);
+}
+
+bool fromJSON(const json::Value &value, StoredChoices &out, json::Path path) {
+  json::ObjectMapper object(value, path);
+  Named<Optimizer> optimizer{out.optimizer};
+  return object && object.map("budget_bytes", out.budget) &&
+         object.map("optimizer", optimizer) &&
+         object.map("layout", out.layout) && object.map("splits", out.splits) &&
+         object.map("placements", out.placements);
+}
+} // namespace
+
+template <typename... Values>
+static llvm::Error refuse(const char *format, Values &&...values) {
+  return llvm::createStringError(
+      formatv(format, std::forward<Values>(values)...));
+}
+
+static llvm::Expected<MeshAttr>
+makeMesh(const StoredLayout &layout, const Cluster &cluster, ModelOp model) {
+  auto [dp, tp, pp, microbatch] =
+      std::tuple(layout.dp, layout.tp, layout.pp, layout.microbatch);
+  if (std::min({dp, tp, pp}) < 1 ||
+      double(dp) * double(tp) * double(pp) != double(cluster.devices))
+    return refuse(
+        "dp={0}, tp={1} and pp={2} do not make its cluster's {3} devices", dp,
+        tp, pp, cluster.devices);
+  int64_t share = llvm::divideCeilSigned(model.getBatchSize(), dp);
+  if (microbatch < 1 || microbatch > share)
+    return refuse("it has microbatch={0}, wanted 1 to {1} for a batch of {2}",
+                  microbatch, share, model.getBatchSize());
+  return MeshAttr::get(model.getContext(), pp, dp,
+                       llvm::divideCeilSigned(share, microbatch), tp,
+                       microbatch);
+}
+
+static llvm::Expected<std::vector<PlacementAttr>>
+makePlacements(const StoredChoices &choices, ModelOp model) {
+  auto calls = llvm::to_vector(model.getOps<CallOp>());
+  if (calls.size() != choices.placements.size())
+    return refuse("it places {0} calls, but this model has {1}; plan it again",
+                  choices.placements.size(), calls.size());
+  std::vector<PlacementAttr> placements;
+  int64_t stages = 0;
+  for (auto [call, stored] : llvm::zip_equal(calls, choices.placements)) {
+    if (call.getCallee() != stored.segment)
+      return refuse("it places '{0}' where this model has '{1}'; plan it again",
+                    stored.segment, call.getCallee());
+    stages += stored.stage == stages;
+    if (stored.stage != stages - 1 || stored.stage < 0 || stored.price < 0)
+      return refuse(
+          "placement {0} has stage {1} and price {2}, wanted stages in "
+          "order from 0, and no negative price",
+          placements.size(), stored.stage, stored.price);
+    placements.push_back(PlacementAttr::get(model.getContext(), stored.stage,
+                                            stored.remat, stored.price,
+                                            stored.swap));
+  }
+  if (stages != choices.layout.pp)
+    return refuse("it places calls on {0} stages, but has pp={1}", stages,
+                  choices.layout.pp);
+  return placements;
+}
+
+llvm::Expected<StoredPlan> oslo::readPlanJson(StringRef text, ModelOp model) {
+  text.consume_front("\xEF\xBB\xBF");
+  llvm::Expected<json::Value> value = json::parse(text);
+  if (!value)
+    return value.takeError();
+  const json::Object *object = value->getAsObject();
+  if (!object || !object->get("cluster") ||
+      object->getInteger("version") != kPlanVersion)
+    return refuse(
+        "it is no plan of version {0}, as 'oslo plan --json' writes them",
+        kPlanVersion);
+  StoredChoices choices;
+  if (json::Path::Root root("plan"); !fromJSON(*value, choices, root))
+    return root.getError();
+
+  StoredPlan stored;
+  Request &request = stored.request;
+  request.budget = choices.budget;
+  request.optimizer = choices.optimizer;
+  request.pins.unfusedAttention = choices.layout.attention == "unfused";
+  Layout &layout = stored.plan.layout;
+  layout.sequenceParallel = choices.layout.sp != 0;
+  layout.schedule = choices.layout.schedule;
+  for (const StoredSplit &split : choices.splits)
+    layout.splits.push_back(
+        ParameterDimAttr::get(model.getContext(), split.parameter, split.dim));
+
+  if (llvm::Error error =
+          readCluster(*object->get("cluster")).moveInto(request.cluster))
+    return error;
+  if (llvm::Error error = makeMesh(choices.layout, request.cluster, model)
+                              .moveInto(layout.mesh))
+    return error;
+  if (llvm::Error error =
+          makePlacements(choices, model).moveInto(stored.plan.placements))
+    return error;
+  return stored;
+}

@@ -1,0 +1,51 @@
+//===- Problem.cpp - What the planner is given ----------------------------===//
+
+#include "passes/plan/Problem.h"
+
+#include "passes/autodiff/Expand.h"
+#include "passes/memory/Slices.h"
+
+#include "llvm/ADT/MapVector.h"
+
+using namespace mlir;
+using namespace oslo;
+
+static ModelOp prepare(ModuleOp copy, const Pins &pins) {
+  if (pins.unfusedAttention.value_or(false))
+    expandAttention(copy);
+  return *copy.getOps<ModelOp>().begin();
+}
+
+/// By the usual convention, the backward pass counts as two forward passes.
+static double countFlops(CallOp call) {
+  func::FuncOp graph = getFunction(getSegment(call), Phase::Graph);
+  OpSet forward = getForwardOps(graph);
+  double flops = 0;
+  for (CostedOp op : graph.getOps<CostedOp>())
+    if (forward.contains(op))
+      flops += 3 * op.getCost().productFlops;
+  return flops;
+}
+
+Problem::Problem(ModuleOp step, Request given)
+    : request(std::move(given)), step(step), copy(step.clone()),
+      model(prepare(*copy, request.pins)), classes(model),
+      calls(model.getOps<CallOp>()), segments(getDistinctCalls(model)),
+      batch(model.getBatchSize()) {
+  auto segmentFlops = llvm::map_to_vector(segments, countFlops);
+  for (CallOp call : calls) {
+    const CallOp *first = llvm::find_if(segments, [&](CallOp other) {
+      return other.getCalleeAttr() == call.getCalleeAttr();
+    });
+    segmentOfCall.push_back(first - segments.begin());
+    flops += segmentFlops[segmentOfCall.back()];
+  }
+
+  llvm::MapVector<Type, int64_t> elements;
+  for (ParameterOp parameter : model.getOps<ParameterOp>()) {
+    RankedTensorType type = parameter.getType();
+    elements[type.getElementType()] += type.getNumElements();
+    parameters += type.getNumElements();
+  }
+  computeType = llvm::max_element(elements, llvm::less_second())->first;
+}

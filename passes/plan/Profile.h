@@ -1,0 +1,98 @@
+//===- Profile.h - What segments cost under a layout ------------*- C++ -*-===//
+//
+// Costs come from running the real partitioner, splitter, fuser and allocator
+// on each distinct segment, so there is no second model of the compiler.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef OSLO_PASSES_PLAN_PROFILE_H
+#define OSLO_PASSES_PLAN_PROFILE_H
+
+#include "passes/plan/Plan.h"
+#include "passes/plan/Roofline.h"
+
+#include <list>
+#include <map>
+
+namespace oslo {
+
+struct CollectiveUse {
+  Collective kind;
+  AxisSet axes;
+  /// Of the large side.
+  int64_t bytes;
+};
+
+/// One call on one micro-batch, forward and backward, for one choice of what
+/// is recomputed.
+struct Variant {
+  OpSet recomputed;
+  double kernelSeconds = 0, forwardSeconds = 0, collectiveSeconds = 0;
+  /// Held between the passes, and at most while one of them runs.
+  int64_t keptBytes = 0, transientBytes = 0;
+  llvm::SmallVector<CollectiveUse> collectives;
+};
+
+/// A variant, with or without swapping.
+struct Option {
+  Remat remat = Remat::None;
+  int64_t price = 0;
+  bool swap = false;
+  const Variant *variant = nullptr;
+  /// Of the copies, what kernels do not hide.
+  double swapSeconds = 0;
+
+  double getSeconds() const {
+    return variant->kernelSeconds + variant->collectiveSeconds + swapSeconds;
+  }
+  int64_t getKeptBytes() const { return swap ? 0 : variant->keptBytes; }
+  /// A swapping call holds its own tensors, and its neighbour's on their way.
+  int64_t getTransientBytes() const {
+    return variant->transientBytes + (swap ? 2 * variant->keptBytes : 0);
+  }
+};
+
+/// The options of each segment.
+using Menu = std::vector<std::vector<Option>>;
+
+/// Measures variants as they are asked for, and remembers them.
+class Profile {
+public:
+  static llvm::Expected<std::unique_ptr<Profile>> create(const Problem &problem,
+                                                         const Layout &layout);
+
+  Option getOption(size_t segment, Remat remat, int64_t price, bool swap);
+
+  /// What the pins allow: all of it, or only what spends nothing on memory.
+  Menu getMenu(bool onlyFastest);
+
+  /// One rank's shard of an input, a parameter or an edge.
+  mlir::RankedTensorType getLocalType(mlir::Value value) const {
+    return sharding.getLayout(value).getLocalType(value.getType(),
+                                                  sharding.mesh);
+  }
+
+private:
+  struct Segment {
+    CallOp call;
+    mlir::OwningOpRef<mlir::func::FuncOp> graph;
+    std::list<Variant> variants;
+    std::map<std::pair<Remat, int64_t>, const Variant *> chosen;
+  };
+
+  Profile(const Problem &problem, Sharding sharding)
+      : problem(problem), sharding(std::move(sharding)),
+        roofline(problem, this->sharding.mesh) {}
+
+  const Variant &getVariant(Segment &segment, Remat remat, int64_t price);
+  void measure(const Segment &segment, Variant &variant) const;
+
+  const Problem &problem;
+  Sharding sharding;
+  Roofline roofline;
+  std::vector<Segment> segments;
+};
+
+} // namespace oslo
+
+#endif // OSLO_PASSES_PLAN_PROFILE_H

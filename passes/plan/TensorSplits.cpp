@@ -1,0 +1,136 @@
+//===- TensorSplits.cpp - What tensor parallelism splits ------------------===//
+
+#include "passes/plan/TensorSplits.h"
+
+#include "passes/partition/Partitioner.h"
+
+#include "llvm/ADT/MapVector.h"
+
+using namespace mlir;
+using namespace oslo;
+
+namespace {
+class SplitChooser {
+public:
+  SplitChooser(const Problem &problem, int64_t tp);
+
+  SmallVector<ParameterDimAttr> run();
+
+private:
+  struct Outcome {
+    /// The bytes of weights that a rank holds, and that it sends in a step.
+    double weights = 0, traffic = 0;
+  };
+
+  llvm::MapVector<DimClass, ParameterDimAttr> listCandidates() const;
+  Outcome evaluate() const;
+
+  const Problem &problem;
+  Sharding sharding;
+  /// For each segment, the parameters that it applies to data.
+  SmallVector<SetVector<ParameterOp>> weights;
+};
+} // namespace
+
+SplitChooser::SplitChooser(const Problem &problem, int64_t tp)
+    : problem(problem),
+      sharding{problem.classes,
+               MeshAttr::get(problem.getContext(), 1, 1, 1, tp, problem.batch),
+               {}} {
+  for (CallOp call : problem.segments) {
+    auto getParameter = [&](Value value) -> ParameterOp {
+      auto argument = dyn_cast<BlockArgument>(value);
+      if (!argument || argument.getArgNumber() >= call.getNumOperands())
+        return nullptr;
+      return call.getOperand(argument.getArgNumber())
+          .getDefiningOp<ParameterOp>();
+    };
+    SetVector<ParameterOp> &found = weights.emplace_back();
+    for (Operation &op : getFunction(getSegment(call), Phase::Graph).front())
+      if (appliesWeight(&op, getParameter) &&
+          llvm::is_contained(problem.classes.get(op.getResult(0)),
+                             problem.classes.getBatch()))
+        for (Value operand : op.getOperands())
+          if (ParameterOp parameter = getParameter(operand))
+            found.insert(parameter);
+  }
+}
+
+/// Splitting what runs through the edges puts collectives into every op between
+/// the products, so such a class is offered only if there is no other.
+llvm::MapVector<DimClass, ParameterDimAttr>
+SplitChooser::listCandidates() const {
+  llvm::MapVector<DimClass, ParameterDimAttr> inside, onEdges;
+  for (const SetVector<ParameterOp> &segment : weights) {
+    SmallVector<ParameterOp> whole;
+    int64_t balance = 0;
+    for (ParameterOp parameter : segment) {
+      bool isSplit = sharding.getLayout(parameter).getSplitAxes();
+      balance += getByteSize(parameter.getType()) * (isSplit ? -1 : 1);
+      if (!isSplit)
+        whole.push_back(parameter);
+    }
+    if (balance <= 0)
+      continue;
+    for (ParameterOp parameter : whole) {
+      for (auto [dim, dimClass] :
+           llvm::enumerate(problem.classes.get(parameter))) {
+        if (parameter.getType().getDimSize(dim) == 1)
+          continue;
+        bool isOnEdge = llvm::any_of(
+            problem.classes.getEdges(), [&](ArrayRef<DimClass> edge) {
+              return llvm::is_contained(edge, dimClass);
+            });
+        (isOnEdge ? onEdges : inside)
+            .try_emplace(dimClass,
+                         ParameterDimAttr::get(problem.getContext(),
+                                               parameter.getName(), dim));
+      }
+    }
+  }
+  return inside.empty() ? onEdges : inside;
+}
+
+SplitChooser::Outcome SplitChooser::evaluate() const {
+  Outcome outcome;
+  for (auto [index, call] : llvm::enumerate(problem.segments)) {
+    auto calls = double(llvm::count(problem.segmentOfCall, index));
+    for (ParameterOp parameter : weights[index])
+      outcome.weights +=
+          calls * double(getByteSize(sharding.getLayout(parameter).getLocalType(
+                      parameter.getType(), sharding.mesh)));
+    // With one micro-batch, partitioning cannot fail.
+    auto graph = llvm::cantFail(partitionGraph(call, sharding));
+    for (CollectiveOp op : graph->getOps<CollectiveOp>())
+      outcome.traffic += calls * op.getCost().bytes;
+  }
+  return outcome;
+}
+
+SmallVector<ParameterDimAttr> SplitChooser::run() {
+  SmallVector<ParameterDimAttr> chosen;
+  while (true) {
+    auto candidates = listCandidates();
+    if (candidates.empty())
+      return chosen;
+    Outcome before = evaluate();
+    auto gains = llvm::map_to_vector(candidates.keys(), [&](DimClass dimClass) {
+      sharding.splits.push_back(dimClass);
+      Outcome after = evaluate();
+      sharding.splits.pop_back();
+      return (before.weights - after.weights) /
+             std::max(after.traffic - before.traffic, 1.0);
+    });
+    auto [dimClass, split] =
+        candidates.begin()[llvm::max_element(gains) - gains.begin()];
+    sharding.splits.push_back(dimClass);
+    chosen.push_back(split);
+  }
+}
+
+SmallVector<ParameterDimAttr> oslo::chooseTensorSplits(const Problem &problem,
+                                                       int64_t tp) {
+  if (tp == 1)
+    return {};
+  return SplitChooser(problem, tp).run();
+}

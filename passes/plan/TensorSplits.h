@@ -1,0 +1,19 @@
+//===- TensorSplits.h - What tensor parallelism splits ----------*- C++ -*-===//
+
+#ifndef OSLO_PASSES_PLAN_TENSORSPLITS_H
+#define OSLO_PASSES_PLAN_TENSORSPLITS_H
+
+#include "passes/plan/Problem.h"
+
+namespace oslo {
+
+/// Picks dimensions, one by one, that take the most weights off a rank for each
+/// byte of collectives that they add, until most of each segment's weights are
+/// split. For a transformer that gives the MLP's inner dimension, the heads and
+/// the vocabulary.
+llvm::SmallVector<ParameterDimAttr> chooseTensorSplits(const Problem &problem,
+                                                       int64_t tp);
+
+} // namespace oslo
+
+#endif // OSLO_PASSES_PLAN_TENSORSPLITS_H

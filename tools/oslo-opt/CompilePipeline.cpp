@@ -1,0 +1,99 @@
+//===- CompilePipeline.cpp - All passes as --oslo-compile -----------------===//
+
+#include "tools/oslo-opt/CompilePipeline.h"
+
+#include "dialects/oslo/Files.h"
+#include "passes/Pipeline.h"
+#include "tools/report/TextReport.h"
+
+#include "llvm/Support/JSON.h"
+
+using namespace mlir;
+using namespace oslo;
+
+namespace {
+struct ReportPass : PassWrapper<ReportPass, OperationPass<ModuleOp>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(ReportPass)
+
+  ReportPass() = default;
+  ReportPass(const ReportPass &other) : PassWrapper(other) {}
+
+  StringRef getArgument() const override { return "oslo-report"; }
+  StringRef getDescription() const override {
+    return "Write the plan's report, and fail if the plan does not fit";
+  }
+
+  llvm::Error write(StringRef plan) const;
+  void runOnOperation() override;
+
+  Option<std::string> output{
+      *this, "output",
+      llvm::cl::desc("a .json file, a text file, or - for standard output")};
+};
+
+struct CompileOptions : PassPipelineOptions<CompileOptions> {
+  Option<std::string> cluster{*this, "cluster", llvm::cl::init("local"),
+                              llvm::cl::desc("as for --oslo-plan")};
+  Option<std::string> memory{*this, "memory", llvm::cl::desc("likewise")};
+  Option<std::string> pins{*this, "pin", llvm::cl::desc("likewise")};
+  Option<std::string> optimizer{*this, "optimizer", llvm::cl::init("adamw"),
+                                llvm::cl::desc("likewise")};
+  Option<std::string> plan{*this, "plan", llvm::cl::desc("likewise")};
+  Option<std::string> report{*this, "report",
+                             llvm::cl::desc("the output of --oslo-report")};
+  Option<std::string> emit{*this, "emit",
+                           llvm::cl::desc("the planned binary to write")};
+};
+} // namespace
+
+llvm::Error ReportPass::write(StringRef plan) const {
+  if (plan.empty())
+    return llvm::createStringError("there is no plan; run --oslo-plan first");
+  StringRef path = output;
+  if (path.ends_with(".html"))
+    return llvm::createStringError(
+        "there is no HTML report yet; name a .json or a text file");
+  llvm::Expected<std::string> text = renderTextReport(plan, /*color=*/false);
+  if (!text)
+    return text.takeError();
+  if (!path.empty())
+    if (llvm::Error error = llvm::writeToOutput(path, [&](raw_ostream &stream) {
+          stream << (path.ends_with(".json") ? plan : *text);
+          return llvm::Error::success();
+        }))
+      return error;
+
+  // The report has read the same text, so it is an object.
+  llvm::json::Value json = llvm::cantFail(llvm::json::parse(plan));
+  if (json.getAsObject()->getBoolean("fits") != true)
+    return llvm::createStringError(
+        "no plan fits the memory budget; the report says what would");
+  return llvm::Error::success();
+}
+
+void ReportPass::runOnOperation() {
+  if (llvm::Error error = write(getFile(getOperation(), kPlanFile))) {
+    emitError(UnknownLoc::get(&getContext()), llvm::toString(std::move(error)));
+    signalPassFailure();
+  }
+}
+
+static void buildPipeline(OpPassManager &passes,
+                          const CompileOptions &options) {
+  addStepPasses(passes);
+  passes.addPass(createPlanPass({options.cluster, options.memory, options.pins,
+                                 options.optimizer, options.plan}));
+  auto report = std::make_unique<ReportPass>();
+  report->output = options.report.getValue();
+  passes.addPass(std::move(report));
+  addProgramPasses(passes);
+  if (!options.emit.empty())
+    passes.addPass(createEmitPass({options.emit}));
+}
+
+void oslo::registerCompilePipeline() {
+  PassRegistration<ReportPass>();
+  PassPipelineRegistration<CompileOptions>(
+      "oslo-compile", "Take a model to a report and a planned binary",
+      buildPipeline);
+}
