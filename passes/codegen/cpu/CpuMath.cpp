@@ -31,9 +31,6 @@ public:
   template <typename Op, typename... Operands> Value of(Operands... operands) {
     return Op::create(b, ValueRange{toValue(operands)...});
   }
-  template <typename Op> Value convert(Value x, Type element) {
-    return Op::create(b, withElement(like, element), x);
-  }
   Value widen(Value x) { return convert<arith::ExtFOp>(x, b.getF64Type()); }
   Value narrow(Value x) { return convert<arith::TruncFOp>(x, b.getF32Type()); }
 
@@ -70,7 +67,11 @@ public:
                                of<arith::SelectOp>(isNegative, kNan, power));
   }
 
-  /// Of a widened f32, which is never subnormal.
+private:
+  static constexpr int64_t kMantissaBits = 52, kBias = 1023;
+  static constexpr double kInfinity = INFINITY, kNan = NAN;
+
+  /// Of the size of an f32, which is never subnormal.
   Value log2(Value x) {
     // x = 2^exponent * mantissa, with the mantissa within a factor sqrt(2)
     // of 1.
@@ -90,13 +91,8 @@ public:
     });
     Value log = of<math::FmaOp>(s, sum, exponent);
     log = of<arith::SelectOp>(compare(Predicate::OEQ, x, 0.0), -kInfinity, log);
-    log = of<arith::SelectOp>(compare(Predicate::OLT, x, 0.0), kNan, log);
     return of<arith::SelectOp>(compare(Predicate::UEQ, x, kInfinity), x, log);
   }
-
-private:
-  static constexpr int64_t kMantissaBits = 52, kBias = 1023;
-  static constexpr double kInfinity = INFINITY, kNan = NAN;
 
   /// Exact only as far as an f32 can tell.
   Value exp2(Value x) {
@@ -113,6 +109,10 @@ private:
     Value power = of<arith::MulFOp>(
         fraction, fromExponent(of<arith::AddIOp>(exponent, kBias)));
     return of<arith::SelectOp>(compare(Predicate::UNO, x, x), x, power);
+  }
+
+  template <typename Op> Value convert(Value x, Type element) {
+    return Op::create(b, withElement(like, element), x);
   }
 
   Value fromExponent(Value biased) {
@@ -147,51 +147,31 @@ private:
   Value like;
 };
 
-Values expand(Formula &f, math::SinOp, Value x) { return {f.sin(x, 0)}; }
-Values expand(Formula &f, math::CosOp, Value x) { return {f.sin(x, 0.5)}; }
-Values expand(Formula &f, math::SincosOp, Value x) {
-  return {f.sin(x, 0), f.sin(x, 0.5)};
-}
-Values expand(Formula &f, math::TanOp, Value x) {
-  Value sine = f.sin(x, 0);
-  return {f.of<arith::DivFOp>(sine, f.sin(x, 0.5))};
-}
-Values expand(Formula &f, math::Log10Op, Value x) {
-  return {f.of<arith::MulFOp>(f.log2(x), std::log10(2.0))};
-}
-Values expand(Formula &f, math::PowFOp op, Value x) {
-  return {f.pow(x, f.widen(op.getRhs()))};
-}
-Values expand(Formula &f, math::FPowIOp op, Value x) {
-  Type f64 = Float64Type::get(op.getContext());
-  return {f.pow(x, f.convert<arith::SIToFPOp>(op.getRhs(), f64))};
+Value expand(Formula &f, math::SinOp, Value x) { return f.sin(x, 0); }
+Value expand(Formula &f, math::CosOp, Value x) { return f.sin(x, 0.5); }
+Value expand(Formula &f, math::PowFOp op, Value x) {
+  return f.pow(x, f.widen(op.getRhs()));
 }
 
 template <typename Op>
 LogicalResult computeInF64(Op op, PatternRewriter &rewriter) {
   Formula f(op, rewriter);
-  Values results = expand(f, op, f.widen(op->getOperand(0)));
-  for (Value &result : results)
-    result = f.narrow(result);
-  rewriter.replaceOp(op, results);
+  rewriter.replaceOp(op, f.narrow(expand(f, op, f.widen(op->getOperand(0)))));
   return success();
-}
-
-template <typename... Ops> void addF64Patterns(RewritePatternSet &patterns) {
-  // Below upstream's patterns for small constant exponents.
-  (patterns.add(computeInF64<Ops>, /*benefit=*/0), ...);
 }
 
 } // namespace
 
 void codegen::populateCpuMathPatterns(RewritePatternSet &patterns) {
+  // These turn small constant powers into products, so they come first.
   populateMathAlgebraicSimplificationPatterns(patterns);
-  addF64Patterns<math::SinOp, math::CosOp, math::SincosOp, math::TanOp,
-                 math::Log10Op, math::PowFOp, math::FPowIOp>(patterns);
+  patterns.add(computeInF64<math::PowFOp>, /*benefit=*/0);
+  patterns.add(computeInF64<math::SinOp>);
+  patterns.add(computeInF64<math::CosOp>);
   populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
-    return name != math::SinOp::getOperationName() &&
-           name != math::CosOp::getOperationName();
+    return llvm::is_contained({"math.erf", "math.exp", "math.expm1", "math.log",
+                               "math.log1p", "math.log2", "math.tanh"},
+                              name);
   });
-  math::populateExpansionPatterns(
-      patterns, {"sinh", "cosh", "asinh", "acosh", "atanh", "exp2"});
+  math::populateExpansionPatterns(patterns, {"exp2"});
 }

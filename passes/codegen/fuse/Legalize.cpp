@@ -84,10 +84,8 @@ void codegen::legalize(Block &body, Target target) {
       op.erase();
     }
   }
-  for (Operation &op :
-       llvm::make_early_inc_range(llvm::reverse(body.without_terminator()))) {
-    if (op.use_empty() && isMemoryEffectFree(&op))
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))
+    if (isOpTriviallyDead(&op))
       op.erase();
-  }
   separateBuffers(body);
 }
