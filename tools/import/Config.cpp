@@ -121,8 +121,9 @@ const Json *Config::read(StringRef key, const Twine &wanted,
 bool Config::isTruthy(StringRef key) {
   readKeys.insert(key);
   const Json *value = find(key);
-  return value && !value->empty() && *value != false && *value != 0 &&
-         *value != "";
+  if (value && value->is_string())
+    return !value->get<std::string>().empty();
+  return value && !value->empty() && *value != false && *value != 0;
 }
 
 bool Config::isObject(StringRef key) const {

@@ -1,3 +1,11 @@
-add_executable(oslo CommandLine.cpp Commands.cpp Main.cpp)
+add_executable(oslo
+  BuildCache.cpp CommandLine.cpp Commands.cpp Compilation.cpp Main.cpp)
 target_compile_definitions(oslo PRIVATE OSLO_VERSION="${PROJECT_VERSION}")
-target_link_libraries(oslo PRIVATE OsloImport OsloFitOptions)
+target_link_libraries(oslo PRIVATE OsloImport OsloPasses OsloReport OsloTrainer)
+
+# A planned binary starts as a copy of one of these.
+foreach(runtime oslo-runtime-cpu oslo-runtime-cuda)
+  if(TARGET ${runtime})
+    add_dependencies(oslo ${runtime})
+  endif()
+endforeach()

@@ -2,41 +2,147 @@
 
 #include "tools/oslo/Commands.h"
 
-#include "dialects/oslo/OsloOps.h"
-#include "tools/import/Import.h"
+#include "runtime/data/Safetensors.h"
+#include "runtime/support/Text.h"
+#include "runtime/train/FitOptions.h"
 #include "tools/import/Messages.h"
 #include "tools/import/System.h"
+#include "tools/oslo/BuildCache.h"
+#include "tools/oslo/Compilation.h"
+#include "tools/report/PlanReader.h"
+#include "tools/report/TextReport.h"
 
-#include "mlir/AsmParser/AsmParser.h"
+#include <cerrno>
+#include <unistd.h>
 
-using namespace mlir;
+using namespace llvm;
 using namespace oslo;
-using llvm::Error;
-using llvm::Expected;
+namespace fs = std::filesystem;
+
+static Error runImport(const CommandLine &line, Compilation &compilation) {
+  return writeFile(line.output.empty() ? "-" : line.output,
+                   [&](raw_ostream &stream) -> Error {
+                     compilation.print(stream);
+                     return Error::success();
+                   });
+}
+
+static Error checkFits(const json::Value &json) {
+  std::string problem;
+  report::PlanReader plan(json, problem);
+  if (plan["fits"].flag())
+    return Error::success();
+  report::PlanReader least = plan["least_budget_bytes"];
+  return make_error<StatusError>(
+      ExitStatus::NoPlanFits,
+      "no plan fits in " + formatBytes(plan["budget_bytes"].integer()) +
+          " a device; the smallest needs " +
+          formatBytes((least.exists() ? least : plan["peak_bytes"]).integer()));
+}
+
+/// Writes the plan out, and only then fails if it does not fit.
+static Error reportPlan(const CommandLine &line, Expected<std::string> text) {
+  if (!text)
+    return text.takeError();
+  if (!line.json.empty())
+    if (Error error = writeFile(line.json, *text))
+      return error;
+  bool color = outs().has_colors() && getEnvironment("NO_COLOR").empty();
+  Expected<std::string> report = renderTextReport(*text, color);
+  if (!report)
+    return report.takeError();
+  if (line.json != "-")
+    outs() << *report;
+  outs().flush();
+  return checkFits(cantFail(json::parse(*text)));
+}
+
+static Error runBuild(const CommandLine &line, Compilation &compilation) {
+  if (Error error = compilation.checkTrainable())
+    return error;
+  if (Error error = createParentFolders(line.output))
+    return error;
+  if (Error error = reportPlan(line, compilation.plan()))
+    return error;
+  return compilation.emit(line.output);
+}
+
+/// Empty if training starts from the seed. The files' headers are checked.
+static Expected<fs::path> findWeights(const CommandLine &line,
+                                      ModelSource &source) {
+  fs::path weights = runtime::parseFitOptions(line.fitWords).weights;
+  if (weights.empty())
+    if (Error error = source.fetchWeights().moveInto(weights))
+      return error;
+  if (weights.empty())
+    outs() << line.model
+           << " has no weights, so they are drawn from the seed\n";
+  else if (Error error =
+               catchRuntimeError([&] { runtime::openWeights(weights); }))
+    return error;
+  return weights;
+}
+
+/// Returns only if it fails.
+static Error becomeTrainer(const fs::path &binary,
+                           std::vector<std::string> fitWords) {
+  fitWords.insert(fitWords.begin(), {"oslo", "fit"});
+  std::vector<char *> arguments;
+  for (std::string &word : fitWords)
+    arguments.push_back(word.data());
+  arguments.push_back(nullptr);
+  outs().flush();
+  execv(binary.c_str(), arguments.data());
+  return makeError("cannot start \"{0}\": {1}; set OSLO_CACHE_DIR to a folder "
+                   "that programs may run from",
+                   binary.string(), runtime::describeErrno(errno));
+}
+
+/// The cheaper a step is, the earlier it gets its chance to fail.
+static Error runTrain(const CommandLine &line, ModelSource &source,
+                      Compilation &compilation) {
+  if (Error error = compilation.checkTrainable())
+    return error;
+  if (Error error = compilation.checkData(line.data))
+    return error;
+  CacheEntry entry(compilation.describeInputs());
+  std::optional<std::string> cachedPlan = entry.readPlan();
+  if (Error error =
+          reportPlan(line, cachedPlan ? *cachedPlan : compilation.plan()))
+    return error;
+  Expected<fs::path> weights = findWeights(line, source);
+  if (!weights)
+    return weights.takeError();
+  if (!cachedPlan)
+    if (Error error = entry.fill(
+            [&](const std::string &path) { return compilation.emit(path); }))
+      return error;
+
+  std::vector<std::string> fitWords = line.fitWords;
+  if (!weights->empty())
+    fitWords.push_back("--weights=" + weights->string());
+  return becomeTrainer(entry.getPath(), std::move(fitWords));
+}
 
 Error oslo::runCommand(const CommandLine &line) {
-  if (line.command != Command::Import)
-    return makeError("only {0} is available", "import");
-  MLIRContext context;
-  context.loadDialect<OsloDialect>();
   Expected<ModelSource> source = ModelSource::open(line.model);
   if (!source)
     return source.takeError();
-  ImportOptions options{line.batch,
-                        line.sequence,
-                        line.dtype.empty() ? Type()
-                                           : parseType(line.dtype, &context),
-                        Float32Type::get(&context),
-                        line.overrides,
-                        line.data};
-  auto module =
-      (source->isIr() ? importIr : importConfig)(*source, options, context);
-  if (!module)
-    return module.takeError();
-  return writeFile(line.output.empty() ? "-" : line.output,
-                   [&](raw_ostream &stream) -> Error {
-                     (*module)->print(stream,
-                                      OpPrintingFlags().assumeVerified());
-                     return Error::success();
-                   });
+  mlir::MLIRContext context;
+  Expected<Compilation> compilation =
+      Compilation::start(line, *source, context);
+  if (!compilation)
+    return compilation.takeError();
+
+  switch (line.command) {
+  case Command::Import:
+    return runImport(line, *compilation);
+  case Command::Plan:
+    return reportPlan(line, compilation->plan());
+  case Command::Build:
+    return runBuild(line, *compilation);
+  case Command::Train:
+    return runTrain(line, *source, *compilation);
+  }
+  llvm_unreachable("unknown command");
 }

@@ -1,0 +1,16 @@
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("product", "reference")
+
+
+@pytest.fixture(autouse=True)
+def _sandbox(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    """Each test runs in a folder of its own, with empty caches, and with the hub turned off."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("OSLO_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    for name in ("HF_ENDPOINT", "HF_HUB_CACHE", "HF_TOKEN", "HF_TOKEN_PATH"):
+        monkeypatch.delenv(name, raising=False)

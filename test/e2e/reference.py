@@ -1,0 +1,123 @@
+"""Trains one model with Oslo and with transformers, and compares the two."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from safetensors.torch import load_file, save_file
+
+from product import TINY, VOCABULARY, assert_pins_hold, cluster_flags, read_log, run, write_config
+
+transformers.logging.set_verbosity_error()
+transformers.logging.disable_progress_bar()
+
+Tensors = dict[str, Any]
+
+# Relative, of the loss, the gradient norm, and the change of each parameter.
+TOLERANCES = {"f32": (2e-5, 2e-4, 2e-3), "bf16": (1e-2, 4e-2, 1e-1)}
+
+
+@dataclass(frozen=True)
+class Training:
+    layout: str = "1"
+    batch: int = 6
+    rows: int = 18
+    length: int = 20
+    inputs: tuple[str, ...] = ()
+    """Beside input_ids. With any, rows are padded to unequal lengths."""
+    optimizer: str = "sgd"
+    clip: float = 0
+    dtype: str = "f32"
+
+    @property
+    def rate_and_decay(self) -> tuple[float, float]:
+        return (0.05, 0) if self.optimizer == "sgd" else (1e-3, 0.1)
+
+
+def load_model(folder: str) -> Any:
+    model, problems = transformers.AutoModelForCausalLM.from_pretrained(
+        folder, output_loading_info=True
+    )
+    assert not problems["missing_keys"]
+    return model
+
+
+def save_random_model(family: str, shard_size: str = "1GB", **changes: Any) -> None:
+    """Writes model/, whose config.json spells its keys as they are given here."""
+    torch.manual_seed(0)
+    # transformers edits nested settings in place.
+    settings = json.loads(json.dumps(TINY[family] | changes))
+    config = transformers.AutoConfig.for_model(**settings)
+    model = transformers.AutoModelForCausalLM.from_config(config)
+    with torch.no_grad():
+        # No bias stays zero, no scale one, and attention is far from uniform.
+        for parameter in model.parameters():
+            parameter += 0.1 * torch.randn_like(parameter)
+    model.save_pretrained("model", max_shard_size=shard_size)
+    write_config(family, **changes)
+
+
+def save_data(training: Training) -> tuple[str, Tensors]:
+    """Gives the file for Oslo, and the arguments for transformers."""
+    tokens = torch.randint(VOCABULARY, (training.rows, training.length))
+    if not training.inputs:
+        np.save("data.npy", tokens.numpy().astype(np.uint16))
+        return "data.npy", {"input_ids": tokens, "labels": tokens}
+    lengths = torch.randint(2, training.length + 1, (training.rows, 1))
+    present = torch.arange(training.length) < lengths
+    # A hole is what a causal model would notice if it ignored the mask.
+    present[::2, 3] = False
+    labels = tokens.roll(1, 0) if "labels" in training.inputs else tokens
+    data = {"attention_mask": present.long(), "labels": labels.where(present, -100)}
+    stored = {"input_ids": tokens} | {name: data[name] for name in training.inputs}
+    save_file(stored, "data.safetensors")
+    return "data.safetensors", stored | {"labels": data["labels"]}
+
+
+def train_with_torch(model: Any, data: Tensors, training: Training) -> list[tuple[float, float]]:
+    rate, decay = training.rate_and_decay
+    kind = {"sgd": torch.optim.SGD, "adamw": torch.optim.AdamW}[training.optimizer]
+    optimizer = kind(model.train().parameters(), lr=rate, weight_decay=decay)
+    steps = []
+    for rows in torch.arange(training.rows).split(training.batch):
+        optimizer.zero_grad()
+        loss = model(**{name: tensor[rows] for name, tensor in data.items()}).loss
+        loss.backward()
+        norm = torch.nn.utils.clip_grad_norm_(model.parameters(), training.clip or torch.inf)
+        optimizer.step()
+        steps.append((loss.item(), norm.item()))
+    return steps
+
+
+def stored_names(folder: str) -> set[str]:
+    return {name for file in Path(folder).glob("model*.safetensors") for name in load_file(file)}
+
+
+def assert_same_training(training: Training) -> None:
+    """Trains model/ for one epoch."""
+    file, data = save_data(training)
+    rate, decay = training.rate_and_decay
+    run(
+        f"oslo train model --data {file} --no-shuffle --batch {training.batch}"
+        f" --dtype {training.dtype} {cluster_flags(training.layout)} --clip {training.clip}"
+        f" --optimizer {training.optimizer} --lr {rate} --weight-decay {decay}"
+    )
+    assert_pins_hold(training.layout)
+    assert stored_names("run") == stored_names("model")
+
+    model = load_model("model")
+    losses, norms = zip(*train_with_torch(model, data, training), strict=True)
+    loss_tolerance, norm_tolerance, change_tolerance = TOLERANCES[training.dtype]
+    assert read_log("loss") == pytest.approx(losses, rel=loss_tolerance)
+    assert read_log("grad_norm") == pytest.approx(norms, rel=norm_tolerance)
+
+    before, after = load_model("model").state_dict(), load_model("run").state_dict()
+    for name, wanted in model.state_dict().items():
+        rounding = torch.finfo(torch.float32).eps * wanted.norm()
+        allowed = change_tolerance * (wanted - before[name]).norm() + rounding
+        assert (after[name] - wanted).norm() <= allowed, name

@@ -1,0 +1,88 @@
+//===- BuildCache.cpp - Planned binaries, kept between runs ---------------===//
+
+#include "tools/oslo/BuildCache.h"
+
+#include "dialects/oslo/Files.h"
+#include "runtime/program/PlannedBinary.h"
+#include "tools/import/Messages.h"
+#include "tools/import/System.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/BLAKE3.h"
+#include "llvm/Support/CachePruning.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/FileUtilities.h"
+#include "llvm/TargetParser/Host.h"
+
+using namespace llvm;
+using namespace oslo;
+namespace fs = std::filesystem;
+
+/// `pruneCache` touches no file without it.
+constexpr StringLiteral kEntryPrefix = "llvmcache-";
+
+static std::string describeHost() {
+  std::vector<std::string> features;
+  for (const auto &[name, isPresent] : sys::getHostCPUFeatures())
+    if (isPresent)
+      features.push_back(name.str());
+  sort(features);
+  return sys::getHostCPUName().str() + " " + join(features, ",");
+}
+
+static std::string describeExecutable(const fs::path &path) {
+  std::error_code absent;
+  return formatv("{0} {1} {2}", path.string(), fs::file_size(path, absent),
+                 fs::last_write_time(path, absent).time_since_epoch().count());
+}
+
+CacheEntry::CacheEntry(ArrayRef<std::string> inputs) {
+  BLAKE3 hash;
+  auto add = [&](StringRef text) {
+    hash.update(std::to_string(text.size()) + ":");
+    hash.update(text);
+  };
+  for_each(inputs, add);
+  add(describeHost());
+  fs::path compiler = sys::fs::getMainExecutable("oslo", nullptr);
+  add(describeExecutable(compiler));
+  for (program::Target target : {program::Target::Cpu, program::Target::Cuda})
+    add(describeExecutable(compiler.parent_path() /
+                           program::runtimeExecutableName(target)));
+
+  path = getEnvironment("OSLO_CACHE_DIR", (getCacheHome() / "oslo").string());
+  path /= kEntryPrefix.str() + toHex(hash.final<16>(), /*LowerCase=*/true);
+}
+
+std::optional<std::string> CacheEntry::readPlan() const {
+  if (!pathExists(path))
+    return std::nullopt;
+  std::optional<program::Program> program;
+  consumeError(
+      catchRuntimeError([&] { program = program::readPlannedBinary(path); }));
+  if (program)
+    for (const auto &[name, text] : program->files)
+      if (name == kPlanFile)
+        return text;
+  sys::fs::remove(path.string());
+  return std::nullopt;
+}
+
+Error CacheEntry::fill(function_ref<Error(const std::string &)> build) const {
+  if (Error error = createParentFolders(path))
+    return makeError("{0}; set OSLO_CACHE_DIR to another folder",
+                     toString(std::move(error)));
+  SmallString<128> draft;
+  sys::fs::createUniquePath(path.string() + ".%%%%%%", draft,
+                            /*MakeAbsolute=*/false);
+  FileRemover remover(draft);
+  if (Error error = build(draft.str().str()))
+    return error;
+
+  // A running binary starts its ranks by its path, so one that another process
+  // has put there meanwhile stays.
+  if (!pathExists(path))
+    if (std::error_code code = sys::fs::rename(draft, path.string()))
+      return createFileError(path.string(), code);
+  pruneCache(path.parent_path().string(), CachePruningPolicy());
+  return Error::success();
+}
