@@ -44,21 +44,12 @@ public:
   Emitter(const Kernel &kernel, const Tiling &tiling, Elements &elements)
       : kernel(kernel), tiling(tiling), elements(elements) {}
 
-  void emitTasks(Scope &entry, Value beginTask, Value endTask) {
-    Value begin = entry.multiply(entry.toIndex(beginTask), tiling.taskUnits);
-    Value end = entry.multiply(entry.toIndex(endTask), tiling.taskUnits);
-    end = entry.apply<arith::MinSIOp>(end, entry.index(tiling.units));
-    entry.loop(
-        begin, end, /*step=*/1, {},
-        [&](Scope &scope, Value unit, const Values &) {
-          auto [group, tile] =
-              Index(scope.variable(unit, tiling.units)).divide(tiling.tiles);
-          if (kernel.scatter)
-            emitScatter(scope, group, tile);
-          else
-            emitGroup(scope, group, tile);
-          return Values();
-        });
+  void emitUnit(Scope &scope, const Index &unit) {
+    auto [group, tile] = unit.divide(tiling.tiles);
+    if (kernel.scatter)
+      emitScatter(scope, group, tile);
+    else
+      emitGroup(scope, group, tile);
   }
 
 private:
@@ -216,12 +207,26 @@ FailureOr<program::Kernel> codegen::emitCpuKernel(const Kernel &kernel,
                               kernel.buffers.size());
   Values settings = loadArray(entry.getBuilder(), body.getArgument(1),
                               b.getI32Type(), program::kNumSettings);
-  Elements elements(kernel, Target::Cpu, entry, pointers, settings);
   Tiling tiling = chooseTiling(kernel);
-  Emitter(kernel, tiling, elements)
-      .emitTasks(entry, body.getArgument(2), body.getArgument(3));
+  auto getFirstUnit = [&](Value task) {
+    return entry.apply<arith::MinSIOp>(
+        entry.multiply(entry.toIndex(task), tiling.taskUnits),
+        entry.index(tiling.units));
+  };
+  Value begin = getFirstUnit(body.getArgument(2));
+  Value end = getFirstUnit(body.getArgument(3));
+  LogicalResult status = success();
+  entry.loop(begin, end, /*step=*/1, {},
+             [&](Scope &scope, Value unit, const Values &) {
+               Elements elements(kernel, Target::Cpu, scope, pointers,
+                                 settings);
+               Emitter(kernel, tiling, elements)
+                   .emitUnit(scope, scope.variable(unit, tiling.units));
+               status = elements.getStatus();
+               return Values();
+             });
   LLVM::ReturnOp::create(entry.getBuilder(), ValueRange());
-  if (failed(elements.getStatus()))
+  if (failed(status))
     return failure();
   return program::Kernel{.name = kernel.name, .tasks = tiling.getTasks()};
 }

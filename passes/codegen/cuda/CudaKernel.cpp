@@ -29,31 +29,13 @@ public:
           ModuleOp module)
       : kernel(kernel), teams(teams), elements(elements), module(module) {}
 
-  void emitThread(Scope &entry) {
-    ImplicitLocOpBuilder &b = entry.getBuilder();
-    auto toIndex = [&](Value id) -> Value {
-      return arith::IndexCastUIOp::create(b, kernel.indexType, id);
-    };
-    Value block = toIndex(gpu::BlockIdOp::create(b, gpu::Dimension::x));
-    Value thread = toIndex(gpu::ThreadIdOp::create(b, gpu::Dimension::x));
-    Value number = entry.add(entry.multiply(block, teams.blockSize), thread);
-    bool fillsBlocks = teams.getThreads() % teams.blockSize == 0;
-    Value hasWork =
-        fillsBlocks ? nullptr : entry.isBelow(number, teams.getThreads());
-    entry.when(hasWork, [&](Scope &scope) {
-      Index index = scope.variable(number, teams.getThreads());
-      if (fillsBlocks)
-        index =
-            Index(scope.variable(block, teams.getThreads() / teams.blockSize)) *
-                teams.blockSize +
-            scope.variable(thread, teams.blockSize);
-      Index team;
-      std::tie(team, member) = index.divide(teams.size);
-      if (kernel.scatter)
-        emitScatter(scope, team);
-      else
-        emitGroup(scope, team);
-    });
+  void emitThread(Scope &scope, const Index &thread) {
+    Index team;
+    std::tie(team, member) = thread.divide(teams.size);
+    if (kernel.scatter)
+      emitScatter(scope, team);
+    else
+      emitGroup(scope, team);
   }
 
 private:
@@ -305,6 +287,27 @@ private:
 
 } // namespace
 
+/// Runs `body` on the number of each thread that is in a team.
+static void forEachThread(Scope &entry, const Teams &teams,
+                          function_ref<void(Scope &, const Index &)> body) {
+  ImplicitLocOpBuilder &b = entry.getBuilder();
+  auto toVariable = [&](Value id, int64_t extent) -> Index {
+    Value number = arith::IndexCastUIOp::create(b, b.getI32Type(), id);
+    return entry.variable(entry.toIndex(number), extent);
+  };
+  Index block = toVariable(gpu::BlockIdOp::create(b, gpu::Dimension::x),
+                           teams.getBlocks());
+  Index thread = block * teams.blockSize +
+                 toVariable(gpu::ThreadIdOp::create(b, gpu::Dimension::x),
+                            teams.blockSize);
+  if (thread.getMax() < teams.getThreads())
+    return body(entry, thread);
+  Value number = thread.collapse(entry).value;
+  entry.when(entry.isBelow(number, teams.getThreads()), [&](Scope &scope) {
+    body(scope, scope.variable(number, teams.getThreads()));
+  });
+}
+
 static LLVM::LLVMFuncOp declare(const Kernel &kernel, int32_t blockSize,
                                 ModuleOp module) {
   auto b =
@@ -330,7 +333,7 @@ static LLVM::LLVMFuncOp declare(const Kernel &kernel, int32_t blockSize,
 FailureOr<program::Kernel> codegen::emitCudaKernel(const Kernel &kernel,
                                                    ModuleOp module) {
   Teams teams = Teams::choose(kernel);
-  int64_t blocks = llvm::divideCeil(teams.getThreads(), teams.blockSize);
+  int64_t blocks = teams.getBlocks();
   if (blocks > INT32_MAX)
     return kernel.op->emitOpError()
            << "needs " << blocks << " blocks, but CUDA allows " << INT32_MAX
@@ -339,12 +342,16 @@ FailureOr<program::Kernel> codegen::emitCudaKernel(const Kernel &kernel,
   Block &body = declare(kernel, teams.blockSize, module).front();
   ValueRange arguments = body.getArguments();
   Scope entry(kernel.op->getLoc(), body, teams.width, kernel.indexType);
-  Elements elements(kernel, Target::Cuda, entry,
-                    arguments.drop_back(program::kNumSettings),
-                    arguments.take_back(program::kNumSettings));
-  Emitter(kernel, teams, elements, module).emitThread(entry);
+  LogicalResult status = success();
+  forEachThread(entry, teams, [&](Scope &scope, const Index &thread) {
+    Elements elements(kernel, Target::Cuda, scope,
+                      arguments.drop_back(program::kNumSettings),
+                      arguments.take_back(program::kNumSettings));
+    Emitter(kernel, teams, elements, module).emitThread(scope, thread);
+    status = elements.getStatus();
+  });
   LLVM::ReturnOp::create(entry.getBuilder(), ValueRange());
-  if (failed(elements.getStatus()))
+  if (failed(status))
     return failure();
   return program::Kernel{
       .name = kernel.name,

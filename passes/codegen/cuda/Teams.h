@@ -18,6 +18,9 @@ struct Teams {
   static Teams choose(const Kernel &kernel);
 
   int64_t getThreads() const { return count * size; }
+  int64_t getBlocks() const {
+    return llvm::divideCeil(getThreads(), blockSize);
+  }
 
   int64_t count = 1, size = 1;
   int64_t width = 1, steps = 1, rounds = 1;

@@ -16,7 +16,8 @@ namespace oslo::codegen {
 
 class Elements {
 public:
-  /// `settings` holds an i32 for each `Setting`.
+  /// `entry` is the scope of one unit of work. `settings` holds an i32 for each
+  /// `Setting`.
   Elements(const Kernel &kernel, Target target, Scope &entry, Values pointers,
            Values settings);
 
