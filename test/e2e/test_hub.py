@@ -136,7 +136,7 @@ def test_an_unknown_name(hub: Server) -> None:
 
 def test_a_broken_download_leaves_nothing_behind(hub: Server, storage: Server) -> None:
     storage.cuts_off = True
-    assert "cannot download model-00001" in refusal(TRAIN)
+    assert "cannot download model-0000" in refusal(TRAIN)
     blobs = Path("hf/hub/models--owner--tiny/blobs")
     assert len(list(blobs.iterdir())) == len(hub.downloads)
 

@@ -60,5 +60,7 @@ llvm::Error oslo::catchDiagnostic(MLIRContext &context,
   });
   if (succeeded(action()))
     return llvm::Error::success();
-  return llvm::createStringError(first);
+  return llvm::createStringError(
+      first.empty() ? "a pass failed and gave no reason; please report this"
+                    : first);
 }
