@@ -43,9 +43,37 @@ LogicalResult FusionOp::verifyRegions() {
   return success();
 }
 
+/// The share of the elements of each value in `body` that is read or written.
+/// Slices and gathers leave the rest alone, and so do scatters.
+static DenseMap<Value, double> getUsedShares(Block &body) {
+  DenseMap<Value, double> shares;
+  auto getSize = [](Value tensor) -> double {
+    return getTensorType(tensor).getNumElements();
+  };
+  for (Operation &op : llvm::reverse(body)) {
+    for (Value operand : op.getOperands()) {
+      double share =
+          isa<YieldOp, ScatterAddOp>(op) ? 1 : shares[op.getResult(0)];
+      if (isa<SliceOp, GatherOp>(op))
+        share *= getSize(op.getResult(0)) / getSize(operand);
+      shares[operand] = std::min(shares[operand] + share, 1.0);
+    }
+    if (auto scatter = dyn_cast<ScatterAddOp>(op); scatter && scatter.getInto())
+      for (Value sums : {Value(scatter.getInto()), Value(scatter)})
+        shares[sums] =
+            std::min(getSize(scatter.getUpdates()) / getSize(sums), 1.0);
+  }
+  return shares;
+}
+
 OpCost FusionOp::getCost() {
-  OpCost cost{.bytes = getTouchedBytes(*this)};
+  DenseMap<Value, double> shares = getUsedShares(*getBody());
+  OpCost cost;
+  SmallVector<Value> buffers(getBody()->back().getOperands());
+  llvm::append_range(buffers, getBody()->getArguments());
+  for (Value buffer : buffers)
+    cost.bytes += shares[buffer] * double(getByteSize(buffer.getType()));
   for (CostedOp op : getOps<CostedOp>())
-    cost.scalarFlops += op.getCost().scalarFlops;
+    cost.scalarFlops += shares[op->getResult(0)] * op.getCost().scalarFlops;
   return cost;
 }
