@@ -109,15 +109,22 @@ std::string drawTable(ArrayRef<Row> rows, StringRef alignments) {
   return table;
 }
 
-std::string drawParagraph(StringRef text) {
-  std::string lines;
-  std::string line;
+std::string drawParagraph(StringRef text, StringRef bullet) {
+  std::string margin = (kIndent + bullet).str();
+  std::string lines = margin;
+  size_t column = getWidth(margin);
+  StringRef separator;
   for (StringRef word : split(text, ' ')) {
-    if (!line.empty() && getWidth(line) + 1 + getWidth(word) > kColumns)
-      lines += std::exchange(line, "") + "\n";
-    line += (line.empty() ? kIndent.str() : " ") + word.str();
+    if (!separator.empty() && column + 1 + getWidth(word) > kColumns) {
+      column = getWidth(margin);
+      lines += "\n" + std::string(column, ' ');
+      separator = "";
+    }
+    lines += (separator + word).str();
+    column += separator.size() + getWidth(word);
+    separator = " ";
   }
-  return lines + line + "\n";
+  return lines + "\n";
 }
 
 } // namespace oslo::report

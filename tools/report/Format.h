@@ -53,7 +53,7 @@ using Row = std::vector<std::string>;
 std::string drawTable(llvm::ArrayRef<Row> rows, llvm::StringRef alignments);
 
 /// Indented lines of at most 80 columns, where words allow.
-std::string drawParagraph(llvm::StringRef text);
+std::string drawParagraph(llvm::StringRef text, llvm::StringRef bullet = "");
 
 } // namespace oslo::report
 

@@ -87,7 +87,7 @@ static std::string drawTime(const PlanReader &plan) {
       {"compute", "compute"},
       {"recompute", "recomputation"},
       {"tensor_parallel", "tensor-parallel traffic"},
-      {"data_parallel", "data-parallel traffic"},
+      {"data_parallel", "summing gradients"},
       {"pipeline", "pipeline bubble, transfers"},
       {"swap", "waiting for swaps"},
       {"update", "optimizer update"}};
@@ -193,7 +193,12 @@ static std::vector<Row> listStages(ArrayRef<StageRun> runs) {
 
 static std::string drawMemory(const PlanReader &plan) {
   int64_t budget = plan["budget_bytes"].integer();
-  int64_t scale = std::max(budget, plan["peak_bytes"].integer());
+  int64_t peak = plan["peak_bytes"].integer();
+  // Against a far larger budget, the bars would be too short to read.
+  int64_t scale = peak < budget / 4 ? peak : std::max(budget, peak);
+  std::string note = "planned; the budget is " + formatBytes(budget);
+  if (scale != budget)
+    note += ", and a full bar " + formatBytes(scale);
   std::vector<PlanReader> stages = plan["stages"].items();
   SmallVector<std::string> legend;
   for (const MemoryUse &use : kMemoryUses)
@@ -201,8 +206,7 @@ static std::string drawMemory(const PlanReader &plan) {
           return stage["memory"][use.key].number() > 0;
         }))
       legend.push_back(paint(use.style, use.glyph) + " " + use.key.str());
-  return drawHeading("Memory of each device",
-                     "planned; the budget is " + formatBytes(budget)) +
+  return drawHeading("Memory of each device", note) +
          drawTable(listStages(findStageRuns(stages, budget,
                                             static_cast<double>(scale))),
                    "llrl") +
@@ -278,7 +282,7 @@ static std::string drawVerdict(const PlanReader &plan) {
   }
   verdict = "\n" + verdict + "\n";
   for (const PlanReader &advice : plan["advice"].items())
-    verdict += drawParagraph("→ " + advice.text());
+    verdict += drawParagraph(advice.text(), "→ ");
   return verdict;
 }
 

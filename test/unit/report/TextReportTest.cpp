@@ -88,13 +88,26 @@ TEST(TextReport, ColourAddsOnlyEscapes) {
 }
 
 TEST(TextReport, SaysWhatWouldFit) {
-  std::string text = renderWith({{"fits", false},
-                                 {"budget_bytes", 700},
-                                 {"least_budget_bytes", 750},
-                                 {"advice", llvm::json::Array{"drop the pin tp=2"}}});
+  std::string text =
+      renderWith({{"fits", false},
+                  {"budget_bytes", 700},
+                  {"least_budget_bytes", 750},
+                  {"advice", llvm::json::Array{"drop the pin tp=2"}}});
   EXPECT_THAT(text, HasSubstr("Nothing fits in 700 B; the least budget that "
                               "would is 750 B\n  → drop the pin tp=2"));
   EXPECT_THAT(text, HasSubstr("800 B!"));
+}
+
+TEST(TextReport, KeepsBarsReadableUnderALargeBudget) {
+  std::string text = renderWith({{"budget_bytes", 1 << 30}});
+  EXPECT_THAT(text, HasSubstr("the budget is 1 GiB, and a full bar 800 B"));
+  EXPECT_THAT(text, HasSubstr("░▪▪  800 B"));
+}
+
+TEST(TextReport, WrapsUnderTheBullet) {
+  std::string word(50, 'x');
+  EXPECT_EQ(report::drawParagraph("a " + word + " " + word, "→ "),
+            "  → a " + word + "\n    " + word + "\n");
 }
 
 TEST(TextReport, ShortensALongPipelineAroundItsFullestStage) {
