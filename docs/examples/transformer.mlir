@@ -12,6 +12,7 @@
 !wide = tensor<8x32x192xf32>
 !logits = tensor<8x32x256xf32>
 !table = tensor<256x64xf32>
+!places = tensor<32x64xf32>
 !scale = tensor<64xf32>
 !to_heads = tensor<64x4x16xf32>
 !from_heads = tensor<4x16x64xf32>
@@ -22,10 +23,11 @@ oslo.model @transformer version 1 {
   %ids = oslo.input "input_ids" below 256 : !ids
 
   %table = oslo.parameter "tokens" normal(0.0, 0.02) : !table
-  %positions = oslo.parameter "positions" normal(0.0, 0.02) : tensor<32x64xf32>
+  %positions = oslo.parameter "positions" normal(0.0, 0.02) : !places
   %tokens = oslo.gather %table[%ids] dim 0 : (!table, !ids) -> !stream
-  %x0 = oslo.map "bsd,sd->bsd" arith.addf(%tokens, %positions)
-      : (!stream, tensor<32x64xf32>) -> !stream
+  %range = oslo.iota : tensor<32xi32>
+  %places = oslo.gather %positions[%range] dim 0 : (!places, tensor<32xi32>) -> !places
+  %x0 = oslo.map "bsd,sd->bsd" arith.addf(%tokens, %places) : (!stream, !places) -> !stream
 
   // Layer 0: attention. Heads are a dimension of the weights, so the planner can
   // split on them.
