@@ -131,6 +131,8 @@ def test_a_renamed_model_and_a_revision(hub: Server) -> None:
 
 
 def test_an_unknown_name(hub: Server) -> None:
+    refusal("oslo plan owner/absent.pt2")
+    assert not hub.authorizations, "a file's name should not reach the hub"
     assert "404" in refusal("oslo plan owner/absent")
 
 

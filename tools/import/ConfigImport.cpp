@@ -125,6 +125,7 @@ Expected<OwningOpRef<ModuleOp>> oslo::importConfig(const ModelSource &source,
     return error;
   setFile(*module, kConfigFile, config->printForSavedWeights());
   if (Error error = catchDiagnostic(context, [&] { return verify(*module); }))
-    return error;
+    return makeError("the model is too large at these sizes: {0}",
+                     toString(std::move(error)));
   return module;
 }

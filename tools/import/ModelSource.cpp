@@ -13,12 +13,15 @@ using namespace llvm;
 using namespace oslo;
 namespace fs = std::filesystem;
 
-static bool hasModelExtension(const fs::path &path) {
-  return path.extension() == ".json" || path.extension() == ".mlir";
+/// A missing file is not asked of the hub, whose names may hold dots too.
+static bool looksLikeFile(const fs::path &path) {
+  return is_contained({".bin", ".gguf", ".json", ".mlir", ".npy", ".pt", ".pt2",
+                       ".pth", ".safetensors"},
+                      path.extension());
 }
 
 Expected<ModelSource> ModelSource::open(StringRef model) {
-  if (pathExists(model.str()) || hasModelExtension(model.str()))
+  if (pathExists(model.str()) || looksLikeFile(model.str()))
     return openLocal(model.str());
   for (const BuiltInShape &shape : getBuiltInShapes())
     if (shape.name == model)
@@ -40,7 +43,7 @@ Expected<ModelSource> ModelSource::openLocal(const fs::path &path) {
       source->folder = path;
     return source;
   }
-  if (!hasModelExtension(path))
+  if (path.extension() != ".json" && path.extension() != ".mlir")
     return makeError("\"{0}\" is no model that can be read; give a Hugging "
                      "Face folder, a config.json or a .mlir",
                      path.string());

@@ -160,6 +160,8 @@ static std::string getHelp(Command command) {
       formatv("{0}.\n\nUsage: oslo {1} {2}\n{3}\nFlags:\n", info.summary,
               info.name, info.usage, describeModels());
   for (const Flag &flag : getFlags(command)) {
+    if (command == Command::Train && runtime::fitFlagTakesValue(flag.name))
+      continue;
     std::string label = (flag.name + " " + flag.valueName).str();
     for (StringRef text : split(flag.help, '\n'))
       help += formatv("  {0,-22}{1}\n", std::exchange(label, ""), text);

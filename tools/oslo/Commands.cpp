@@ -74,12 +74,9 @@ static Expected<fs::path> findWeights(const CommandLine &line,
   if (weights.empty())
     if (Error error = source.fetchWeights().moveInto(weights))
       return error;
-  if (weights.empty())
-    outs() << line.model
-           << " has no weights, so they are drawn from the seed\n";
-  else if (Error error =
-               catchRuntimeError([&] { runtime::openWeights(weights); }))
-    return error;
+  if (!weights.empty())
+    if (Error error = catchRuntimeError([&] { runtime::openWeights(weights); }))
+      return error;
   return weights;
 }
 
