@@ -296,9 +296,13 @@ FailureOr<Value> Partitioner::getLocal(Value value, LayoutAttr layout) {
     return failure();
   FailureOr<Value> local =
       resharder.reshard(*shard, getTensorType(value).getShape(), layout);
-  if (succeeded(local))
-    resharded[{value, layout}] = *local;
-  return local;
+  if (failed(local))
+    return failure();
+  // Later uses start from the sum, so that it is taken only once.
+  if (shard->layout.getPartialSum() & ~layout.getPartialSum() &
+      sharding.getTensorAxis())
+    shards[value] = {*local, layout};
+  return resharded[{value, layout}] = *local;
 }
 
 LayoutAttr Partitioner::getPortLayout(const Port &port, bool isResult) {

@@ -1,0 +1,255 @@
+// RUN: oslo-opt %s -split-input-file -verify-diagnostics
+
+func.func @terms_missing(%x: tensor<2x3xf32>) {
+  // expected-error @+1 {{wanted 2 terms and then '->'}}
+  %0 = oslo.map "ab->ab" arith.addf(%x, %x) : (tensor<2x3xf32>, tensor<2x3xf32>) -> tensor<2x3xf32>
+  return
+}
+
+// -----
+
+func.func @wrong_rank(%x: tensor<2x3xf32>) {
+  // expected-error @+1 {{names 1 indices in "a"}}
+  %0 = oslo.map "a->ab" math.exp(%x) : (tensor<2x3xf32>) -> tensor<2x3xf32>
+  return
+}
+
+// -----
+
+func.func @repeated_index(%x: tensor<2x3xf32>) {
+  // expected-error @+1 {{wanted distinct letters}}
+  %0 = oslo.map "aa->ab" math.exp(%x) : (tensor<2x3xf32>) -> tensor<2x3xf32>
+  return
+}
+
+// -----
+
+func.func @two_extents(%x: tensor<2x3xf32>) {
+  // expected-error @+1 {{gives index 'b' the extents 3 and 2}}
+  %0 = oslo.map "ab->ba" math.exp(%x) : (tensor<2x3xf32>) -> tensor<2x3xf32>
+  return
+}
+
+// -----
+
+func.func @map_drops_index(%x: tensor<2x3xf32>) {
+  // expected-error @+1 {{drops index 'b'}}
+  %0 = oslo.map "ab->a" math.exp(%x) : (tensor<2x3xf32>) -> tensor<2xf32>
+  return
+}
+
+// -----
+
+func.func @no_derivative(%x: tensor<2x3xf32>) {
+  // expected-error @+1 {{has no known derivative}}
+  %0 = oslo.map "ab->ab" math.atan(%x) : (tensor<2x3xf32>) -> tensor<2x3xf32>
+  return
+}
+
+// -----
+
+func.func @unknown_short_body(%x: tensor<2x3xf32>) {
+  // expected-error @+1 {{unknown op 'math.gelu'}}
+  %0 = oslo.map "ab->ab" math.gelu(%x) : (tensor<2x3xf32>) -> tensor<2x3xf32>
+  return
+}
+
+// -----
+
+func.func @dynamic_shape(%x: tensor<?xf32>) {
+  // expected-error @+1 {{statically shaped tensor}}
+  %0 = oslo.softmax %x : (tensor<?xf32>) -> tensor<?xf32>
+  return
+}
+
+// -----
+
+func.func @lone_index(%x: tensor<2x3xf32>) {
+  // expected-error @+1 {{has index 'c' in one tensor}}
+  %0 = oslo.contract "ab,ac->b" %x, %x : (tensor<2x3xf32>, tensor<2x3xf32>) -> tensor<3xf32>
+  return
+}
+
+// -----
+
+func.func @mixed_product(%x: tensor<2x3xf32>, %y: tensor<2x3xbf16>) {
+  // expected-error @+1 {{multiplies 'f32' by 'bf16'}}
+  %0 = oslo.contract "ab,ab->a" %x, %y : (tensor<2x3xf32>, tensor<2x3xbf16>) -> tensor<2xf32>
+  return
+}
+
+// -----
+
+func.func @reduce_reorders(%x: tensor<2x3xf32>) {
+  // expected-error @+1 {{out of order}}
+  %0 = oslo.reduce sum "ab->ba" %x : (tensor<2x3xf32>) -> tensor<3x2xf32>
+  return
+}
+
+// -----
+
+func.func @reshape_count(%x: tensor<2x3xf32>) {
+  // expected-error @+1 {{turns 6 of 'f32' into 5}}
+  %0 = oslo.reshape %x : (tensor<2x3xf32>) -> tensor<5xf32>
+  return
+}
+
+// -----
+
+func.func @slice_past_end(%x: tensor<2x3xf32>) {
+  // expected-error @+1 {{has 2 elements from 2 on, in a dimension of 3}}
+  %0 = oslo.slice %x dim 1 from 2 : (tensor<2x3xf32>) -> tensor<2x2xf32>
+  return
+}
+
+// -----
+
+func.func @no_such_dimension(%x: tensor<2x3xf32>) {
+  // expected-error @+1 {{dimension 2 of a tensor of rank 2}}
+  %0 = oslo.pad %x dim 2 at 0 : (tensor<2x3xf32>) -> tensor<2x3xf32>
+  return
+}
+
+// -----
+
+func.func @concat_extent(%x: tensor<2x3xf32>) {
+  // expected-error @+1 {{joins 6 elements into a dimension of 7}}
+  %0 = oslo.concat %x, %x dim 1 : (tensor<2x3xf32>, tensor<2x3xf32>) -> tensor<2x7xf32>
+  return
+}
+
+// -----
+
+func.func @gather_shape(%x: tensor<2x3xf32>, %i: tensor<4xi32>) {
+  // expected-error @+1 {{positions give 'tensor<4x3xf32>'}}
+  %0 = oslo.gather %x[%i] dim 0 : (tensor<2x3xf32>, tensor<4xi32>) -> tensor<4x2xf32>
+  return
+}
+
+// -----
+
+func.func @iota_rank() {
+  // expected-error @+1 {{wanted a vector of i32}}
+  %0 = oslo.iota : tensor<2x2xi32>
+  return
+}
+
+// -----
+
+func.func @norm_scale(%x: tensor<2x3xf32>, %s: tensor<2xf32>) {
+  // expected-error @+1 {{wanted a vector of 3}}
+  %0 = oslo.norm rms %x scale %s epsilon 0.1 : (tensor<2x3xf32>, tensor<2xf32>) -> tensor<2x3xf32>
+  return
+}
+
+// -----
+
+func.func @label_count(%x: tensor<2x3xf32>, %l: tensor<3xi32>) {
+  // expected-error @+1 {{wanted one label for each row}}
+  %0 = oslo.cross_entropy %x, %l : (tensor<2x3xf32>, tensor<3xi32>) -> tensor<3xf32>
+  return
+}
+
+// -----
+
+func.func @dropout_rate(%x: tensor<2x3xf32>) {
+  // expected-error @+1 {{wanted at least 0 and below 1}}
+  %0 = oslo.dropout %x rate 1.0 site 0 : (tensor<2x3xf32>) -> tensor<2x3xf32>
+  return
+}
+
+// -----
+
+func.func @attention_heads(%q: tensor<1x2x4x8xf32>, %k: tensor<1x2x2x8xf32>) {
+  // expected-error @+1 {{for its key or value, wanted 'tensor<1x2x4x8xf32>'}}
+  %0:2 = oslo.attention %q, %k, %k scale 1.0 : (tensor<1x2x4x8xf32>, tensor<1x2x2x8xf32>, tensor<1x2x2x8xf32>) -> (tensor<1x2x4x8xf32>, tensor<1x2x4xf32>)
+  return
+}
+
+// -----
+
+func.func @gather_multiple(%x: tensor<2x3xf32>) {
+  // expected-error @+1 {{no multiple of}}
+  %0 = oslo.collective all_gather %x over <{tp}> dim 1 : (tensor<2x3xf32>) -> tensor<2x7xf32>
+  return
+}
+
+// -----
+
+func.func @collective_in_time(%x: tensor<2x3xf32>) {
+  // expected-error @+1 {{wanted dp, tp or both}}
+  %0 = oslo.collective all_reduce %x over <{mb}> : (tensor<2x3xf32>) -> tensor<2x3xf32>
+  return
+}
+
+// -----
+
+func.func @setting_type() {
+  // expected-error @+1 {{wanted 'f32'}}
+  %0 = oslo.setting learning_rate : i32
+  return
+}
+
+// -----
+
+// expected-error @+1 {{has version 2, but this release reads version 1}}
+oslo.model @future version 2 {
+  %x = oslo.input "x" : tensor<2x3xf32>
+  %w = oslo.parameter "w" normal(0.0, 1.0) : tensor<2x3xf32>
+  oslo.loss %x : tensor<2x3xf32>
+}
+
+// -----
+
+// expected-error @+1 {{needs at least one input and one parameter}}
+oslo.model @no_parameter version 1 {
+  %x = oslo.input "x" : tensor<2x3xf32>
+  oslo.loss %x : tensor<2x3xf32>
+}
+
+// -----
+
+oslo.model @name_twice version 1 {
+  %x = oslo.input "x" : tensor<2x3xf32>
+  // expected-error @+1 {{repeats the name "x"}}
+  %w = oslo.parameter "x" normal(0.0, 1.0) : tensor<2x3xf32>
+  oslo.loss %x : tensor<2x3xf32>
+}
+
+// -----
+
+oslo.model @two_batches version 1 {
+  %x = oslo.input "x" : tensor<2x3xf32>
+  // expected-error @+1 {{has 5 samples, but the loss has 2}}
+  %y = oslo.input "y" : tensor<5xf32>
+  %w = oslo.parameter "w" normal(0.0, 1.0) : tensor<2x3xf32>
+  oslo.loss %x : tensor<2x3xf32>
+}
+
+// -----
+
+oslo.model @stored_count version 1 {
+  %x = oslo.input "x" : tensor<2x3xf32>
+  // expected-error @+1 {{but has 6 elements}}
+  %w = oslo.parameter "w" normal(0.0, 1.0) stored [7] : tensor<2x3xf32>
+  oslo.loss %x : tensor<2x3xf32>
+}
+
+// -----
+
+oslo.model @axis_twice version 1 {
+  // expected-error @+1 {{layout uses axis tp twice}}
+  %x = oslo.input "x" layout <[{tp}, {}] sum {tp}> : tensor<2x3xf32>
+  %w = oslo.parameter "w" normal(0.0, 1.0) : tensor<2x3xf32>
+  oslo.loss %x : tensor<2x3xf32>
+}
+
+// -----
+
+oslo.model @no_segment version 1 {
+  %x = oslo.input "x" : tensor<2x3xf32>
+  %w = oslo.parameter "w" normal(0.0, 1.0) : tensor<2x3xf32>
+  // expected-error @+1 {{is not for a model}}
+  %y = oslo.call @gone(%x) : (tensor<2x3xf32>) -> tensor<2x3xf32>
+  oslo.loss %y : tensor<2x3xf32>
+}

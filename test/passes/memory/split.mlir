@@ -1,0 +1,34 @@
+// DEFINE: %{pins} =
+// DEFINE: %{run} = oslo-opt %examples/transformer.mlir --oslo-segment --oslo-autodiff \
+// DEFINE:   --oslo-plan="cluster=h100:1 pin=microbatch=8,%{pins}" --oslo-partition --oslo-split | FileCheck %s
+
+// No product runs twice, and the weights' products are apart, adding in place.
+// REDEFINE: %{pins} = remat=none
+// RUN: %{run} --check-prefix=NONE
+// NONE-LABEL: oslo.segment @mlp
+// NONE:         func.func @forward({{.*}}<saved
+// NONE-COUNT-2:   oslo.contract
+// NONE:         func.func @input_grads({{.*}}<deferred
+// NONE-COUNT-2:   oslo.contract
+// NONE-NOT:       oslo.contract
+// NONE:         func.func @weight_grads
+// NONE-COUNT-2:   oslo.contract {{.*}} into %arg
+// NONE-NOT:       oslo.contract
+// NONE-LABEL: oslo.segment @loss
+
+// Nothing is saved, and the product whose result no gradient needs is not rerun.
+// REDEFINE: %{pins} = remat=full
+// RUN: %{run} --check-prefix=FULL --implicit-check-not="<saved"
+// FULL-LABEL: oslo.segment @mlp
+// FULL:         func.func @input_grads
+// FULL-COUNT-3:   oslo.contract
+// FULL-NOT:       oslo.contract
+// FULL:         func.func @weight_grads
+
+// Unfused attention keeps a sequence-by-sequence tensor, unless it is selective.
+// REDEFINE: %{pins} = remat=none,attention=unfused
+// RUN: %{run} --check-prefix=UNFUSED
+// UNFUSED: func.func @forward({{.*}}x32x32xf32> {oslo.port = #oslo.port<saved
+// REDEFINE: %{pins} = remat=selective,attention=unfused
+// RUN: %{run} --check-prefix=SELECTIVE --implicit-check-not="x32x32xf32> {oslo.port = #oslo.port<saved"
+// SELECTIVE: func.func @forward({{.*}}<saved

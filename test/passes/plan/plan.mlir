@@ -1,0 +1,33 @@
+// DEFINE: %{step} = oslo-opt %examples/transformer.mlir --oslo-segment --oslo-autodiff
+
+// RUN: %{step} --oslo-plan="cluster=h100:8 pin=dp=2,tp=2,sp=1,microbatch=1" \
+// RUN:   --oslo-report=output=%t.json > %t.searched
+// RUN: FileCheck %s < %t.searched
+// CHECK: oslo.plan cuda mesh <pp = 2, dp = 2, mb = 4, tp = 2, microbatch = 1> splits [
+// CHECK-DAG: #oslo.dim<"tokens", 0>
+// CHECK-DAG: #oslo.dim<"0.mlp.up", 1>
+// CHECK-DAG: #oslo.dim<"0.attention.query", 1>
+// CHECK-SAME: sequence_parallel schedule "1f1b"
+// CHECK: oslo.call @tokens({{.*}} on <stage = 0, remat = none>
+// CHECK: oslo.call @loss({{.*}} on <stage = 1, remat = none>
+
+// A stored plan gives the same choices.
+// RUN: %{step} --oslo-plan=plan=%t.json | FileCheck %s
+// RUN: not oslo-opt %examples/mlp.mlir --oslo-compile=plan=%t.json 2>&1 | FileCheck %s --check-prefix=OTHER
+// OTHER: cannot use the plan {{.*}}: it places 6 calls, but this model has 2
+// RUN: sed 's/"1f1b"/"fast"/' %t.json > %t.edited.json
+// RUN: not %{step} --oslo-plan=plan=%t.edited.json 2>&1 | FileCheck %s --check-prefix=EDITED
+// EDITED: unknown name at plan.layout.schedule
+
+// RUN: not %{step} --oslo-plan="cluster=local:4 pin=tp=3" 2>&1 | FileCheck %s --check-prefix=DEVICES
+// DEVICES: with the pins tp=3, dp * tp * pp cannot equal the cluster's number of devices, 4
+// RUN: not %{step} --oslo-plan="cluster=local:8 pin=pp=8" 2>&1 | FileCheck %s --check-prefix=STAGES
+// STAGES: more stages than the 6 segments
+// RUN: not %{step} --oslo-plan="cluster=local:2 pin=dp=2,sp=1" 2>&1 | FileCheck %s --check-prefix=ALONE
+// ALONE: sp=1 splits the sequence among tensor-parallel ranks
+// RUN: not %{step} --oslo-plan="cluster=local:2 pin=dp=2,microbatch=5" 2>&1 | FileCheck %s --check-prefix=SHARE
+// SHARE: microbatch=5 is more than a data-parallel rank's share of the batch of 8
+// RUN: not oslo-opt %examples/mlp.mlir --oslo-compile="cluster=local:2 pin=sp=1" 2>&1 | FileCheck %s --check-prefix=FLAT
+// FLAT: sp=1 needs a sequence
+// RUN: not oslo-opt %examples/mlp.mlir --oslo-compile="cluster=local:2 memory=1KiB" 2>&1 | FileCheck %s --check-prefix=SMALL
+// SMALL: no plan fits the memory budget
