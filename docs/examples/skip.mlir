@@ -1,11 +1,11 @@
 // A denoiser that branches, and has a long skip edge. In a pipeline, that edge
-// and its gradient go between the first stage and the last.
+// and its gradient go straight past the stages in between.
 //
 //   noisy ─ encode ─┬─ squeeze ─┬─ gate ──┬─ expand ─┬─ decode ─ error
 //                   │           └─ value ─┘          │
 //                   └────────────────────────────────┘
 //
-//   oslo plan docs/examples/skip.mlir --cluster local:3 --pin pp=3
+//   oslo plan docs/examples/skip.mlir --cluster local:5 --pin pp=5
 
 !signal = tensor<16x48xf32>
 !wide = tensor<16x96xf32>

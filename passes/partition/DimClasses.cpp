@@ -78,10 +78,29 @@ void DimClasses::addCall(CallOp call) {
       join(port.value, outer);
 }
 
+SetVector<ParameterOp> DimClasses::getWeights(CallOp call) const {
+  auto getParameter = [&](Value value) -> ParameterOp {
+    auto argument = dyn_cast<BlockArgument>(value);
+    if (!argument || argument.getArgNumber() >= call.getNumOperands())
+      return nullptr;
+    return call.getOperand(argument.getArgNumber())
+        .getDefiningOp<ParameterOp>();
+  };
+  SetVector<ParameterOp> weights;
+  for (Operation &op : getFunction(getSegment(call), Phase::Graph).front())
+    if (appliesWeight(&op, getParameter) &&
+        llvm::is_contained(get(op.getResult(0)), batch))
+      for (Value operand : op.getOperands())
+        if (ParameterOp parameter = getParameter(operand))
+          weights.insert(parameter);
+  return weights;
+}
+
 void DimClasses::findSequence(ModelOp model) {
   DenseSet<DimClass> excluded{batch};
-  for (ParameterOp parameter : model.getOps<ParameterOp>())
-    excluded.insert_range(get(parameter));
+  for (CallOp call : getDistinctCalls(model))
+    for (ParameterOp weight : getWeights(call))
+      excluded.insert_range(get(weight));
 
   int64_t longest = 1;
   for (CallOp call : model.getOps<CallOp>()) {

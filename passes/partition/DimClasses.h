@@ -6,6 +6,7 @@
 #include "dialects/oslo/Segment.h"
 
 #include "llvm/ADT/IntEqClasses.h"
+#include "llvm/ADT/SetVector.h"
 
 namespace oslo {
 
@@ -29,8 +30,11 @@ public:
 
   DimClass getBatch() const { return batch; }
 
+  /// The parameters that `call` applies to data, by products and lookups.
+  llvm::SetVector<ParameterOp> getWeights(CallOp call) const;
+
   /// The longest dimension of the edges between segments that is neither the
-  /// batch nor in any parameter.
+  /// batch nor in any such weight.
   std::optional<DimClass> getSequence() const { return sequence; }
 
   /// The distinct lists of classes of the edges between segments.

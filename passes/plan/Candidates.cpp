@@ -110,7 +110,7 @@ static GridSieve sieveGrids(const Problem &problem, StringRef noMicrobatches) {
         [&](Grid) { return problem.classes.getSequence().has_value(); },
         "sp=1 needs a sequence, but each dimension between this model's "
         "segments "
-        "is the batch or belongs to a parameter; drop sp=1");
+        "is the batch or belongs to a weight; drop sp=1");
   }
 
   if (std::optional<int64_t> size = pins.microbatch) {

@@ -37,23 +37,8 @@ SplitChooser::SplitChooser(const Problem &problem, int64_t tp)
       sharding{problem.classes,
                MeshAttr::get(problem.getContext(), 1, 1, 1, tp, problem.batch),
                {}} {
-  for (CallOp call : problem.segments) {
-    auto getParameter = [&](Value value) -> ParameterOp {
-      auto argument = dyn_cast<BlockArgument>(value);
-      if (!argument || argument.getArgNumber() >= call.getNumOperands())
-        return nullptr;
-      return call.getOperand(argument.getArgNumber())
-          .getDefiningOp<ParameterOp>();
-    };
-    SetVector<ParameterOp> &found = weights.emplace_back();
-    for (Operation &op : getFunction(getSegment(call), Phase::Graph).front())
-      if (appliesWeight(&op, getParameter) &&
-          llvm::is_contained(problem.classes.get(op.getResult(0)),
-                             problem.classes.getBatch()))
-        for (Value operand : op.getOperands())
-          if (ParameterOp parameter = getParameter(operand))
-            found.insert(parameter);
-  }
+  for (CallOp call : problem.segments)
+    weights.push_back(problem.classes.getWeights(call));
 }
 
 /// Splitting what runs through the edges puts collectives into every op between

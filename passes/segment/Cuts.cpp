@@ -41,18 +41,20 @@ static SmallVector<Crossing> measureCrossings(ArrayRef<Operation *> ops) {
   return crossings;
 }
 
-/// Cuts where the fewest tensors cross, then again inside each piece that is
-/// still large, as the span of a long skip edge is.
-static void selectCuts(ArrayRef<Crossing> gaps, SmallVectorImpl<size_t> &cuts) {
-  constexpr size_t kMostAnchorsInSegment = 4;
+/// Cuts where the fewest tensors cross, if there are `least` such places. A
+/// piece in between that narrows more than once is a chain under a skip edge,
+/// and is cut in the same way.
+static void selectCuts(ArrayRef<Crossing> gaps, int64_t least,
+                       SmallVectorImpl<size_t> &cuts) {
   int64_t fewest = INT64_MAX;
   for (const Crossing &gap : gaps)
     fewest = std::min(fewest, gap.tensors);
+  auto isWide = [&](const Crossing &gap) { return gap.tensors > fewest; };
+  if (std::ssize(gaps) - llvm::count_if(gaps, isWide) < least)
+    return;
   while (!gaps.empty()) {
-    ArrayRef<Crossing> inside = gaps.take_while(
-        [&](const Crossing &gap) { return gap.tensors > fewest; });
-    if (inside.size() >= kMostAnchorsInSegment)
-      selectCuts(inside, cuts);
+    ArrayRef<Crossing> inside = gaps.take_while(isWide);
+    selectCuts(inside, /*least=*/2, cuts);
     gaps = gaps.drop_front(inside.size());
     if (!gaps.empty())
       cuts.push_back(gaps.consume_front().position);
@@ -85,6 +87,6 @@ SmallVector<size_t> oslo::findCuts(ArrayRef<Operation *> ops,
   }
 
   SmallVector<size_t> cuts;
-  selectCuts(gaps, cuts);
+  selectCuts(gaps, /*least=*/1, cuts);
   return cuts;
 }

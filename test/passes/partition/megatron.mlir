@@ -4,18 +4,17 @@
 // DEFINE: %{run} = %{model} | oslo-opt --oslo-segment --oslo-autodiff \
 // DEFINE:   --oslo-plan="cluster=h100:2 pin=tp=2,microbatch=8,%{pins}" --oslo-partition --oslo-split \
 // DEFINE:   | FileCheck %s --implicit-check-not=oslo.collective
-// DEFINE: %{shape} = --batch 8 --seq 32
 
 // REDEFINE: %{pins} = sp=0
 // RUN: %{run} --check-prefix=TP
-// REDEFINE: %{model} = oslo import gpt2 %{shape} -o -
+// REDEFINE: %{model} = oslo import gpt2 --batch 8 --seq 32 -o -
 // RUN: %{run} --check-prefix=TP
-// REDEFINE: %{model} = oslo import llama3-8b %{shape} --set num_hidden_layers=2 -o -
+// REDEFINE: %{model} = oslo import llama3-8b --batch 8 --seq 32 --set num_hidden_layers=2 -o -
 // RUN: %{run} --check-prefix=TP
 
 // REDEFINE: %{pins} = sp=1
 // RUN: %{run} --check-prefix=SP
-// REDEFINE: %{model} = oslo import gpt2 %{shape} -o -
+// REDEFINE: %{model} = oslo import gpt2 --batch 8 --seq 32 -o -
 // RUN: %{run} --check-prefix=SP
 
 // The embedding.

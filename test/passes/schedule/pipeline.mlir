@@ -35,7 +35,7 @@
 // SWAP: exec.await %[[LEFT]]
 
 // An edge that skips a stage goes straight to its reader.
-// RUN: oslo-opt %examples/skip.mlir --oslo-compile="cluster=local:3 pin=pp=3,microbatch=16" \
+// RUN: oslo-opt %examples/skip.mlir --oslo-compile="cluster=local:5 pin=pp=5,microbatch=16" \
 // RUN:   | FileCheck %s --check-prefix=SKIP
 // SKIP-LABEL: exec.stage 0
-// SKIP: exec.transfer send(%{{.*}}, %{{.*}}) to [1, 2]
+// SKIP: exec.transfer send(%{{.*}}, %{{.*}}) to [1, 3]

@@ -13,8 +13,10 @@
 
 // A value with two readers becomes two edges.
 // SKIP:      %[[DOWN:.*]]:2 = oslo.call @encode(
-// SKIP-NEXT: %[[UP:.*]] = oslo.call @squeeze(%[[DOWN]]#0,
-// SKIP-NEXT: oslo.call @loss(%[[UP]], %[[DOWN]]#1,
+// SKIP-NEXT: oslo.call @squeeze(%[[DOWN]]#0,
+// SKIP-NEXT: oslo.call @gate(
+// SKIP-NEXT: oslo.call @expand({{.*}}, %[[DOWN]]#1)
+// SKIP-NEXT: oslo.call @loss(
 
 // Blocks that differ only in their random sites are equal, and each has its own
 // copy of what depends on no parameter.

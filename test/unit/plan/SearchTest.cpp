@@ -19,7 +19,8 @@ protected:
     registerDialects(registry);
     context.appendDialectRegistry(registry);
     context.loadAllAvailableDialects();
-    step = parseSourceFile<ModuleOp>(OSLO_EXAMPLES "/transformer.mlir", &context);
+    step =
+        parseSourceFile<ModuleOp>(OSLO_EXAMPLES "/transformer.mlir", &context);
     PassManager passes(&context);
     addStepPasses(passes);
     ASSERT_TRUE(step && succeeded(passes.run(*step)));
@@ -28,9 +29,11 @@ protected:
   /// GPUs with no reserve and no latency, so that this small model behaves like
   /// a large one.
   static Request makeRequest(int64_t devices, StringRef pins, int64_t budget) {
-    Cluster cluster = llvm::cantFail(parseCluster("h100:" + std::to_string(devices)));
+    Cluster cluster =
+        llvm::cantFail(parseCluster("h100:" + std::to_string(devices)));
     cluster.contextBytes = cluster.communicatorBytes = 0;
-    cluster.launchLatency = cluster.intraNode.latency = cluster.hostLink.latency = 0;
+    cluster.launchLatency = cluster.intraNode.latency =
+        cluster.hostLink.latency = 0;
     return {cluster, budget, llvm::cantFail(parsePins(pins))};
   }
 
@@ -100,9 +103,12 @@ TEST_F(SearchTest, StageCutsEqualBruteForce) {
     for (int64_t third = second + 1; third < calls; ++third) {
       Plan plan{best.plan.layout, {}};
       for (int64_t call = 0; call < calls; ++call)
-        plan.placements.push_back(PlacementAttr::get(
-            &context, (call >= second) + (call >= third), Remat::None, 0, false));
-      EXPECT_GE(assessPlan(problem, plan).value_or(Outcome()).winner.estimate.time.getTotal(),
+        plan.placements.push_back(
+            PlacementAttr::get(&context, (call >= second) + (call >= third),
+                               Remat::None, 0, false));
+      EXPECT_GE(assessPlan(problem, plan)
+                    .value_or(Outcome())
+                    .winner.estimate.time.getTotal(),
                 0.995 * best.estimate.time.getTotal())
           << "cuts before calls " << second << " and " << third;
     }

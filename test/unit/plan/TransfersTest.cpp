@@ -107,7 +107,8 @@ TEST(Transfers, NeverDeadlockWhateverEdgesSkip) {
     std::vector<StageEdge> edges;
     for (int64_t count = below(9); count > 0; --count) {
       int64_t from = below(stages - 1);
-      edges.push_back({from, from + 1 + below(stages - 1 - from), below(4) > 0});
+      edges.push_back(
+          {from, from + 1 + below(stages - 1 - from), below(4) > 0});
     }
     Table table = makeTable(Schedule(below(2)), stages, 1 + below(8));
     EXPECT_TRUE(Rendezvous(table, edges).finishes()) << "round " << round;
