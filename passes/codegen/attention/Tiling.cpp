@@ -9,8 +9,8 @@ namespace {
 
 /// What a block can have on every GPU from sm_80 on; sm_86 has least.
 constexpr uint32_t kMaxSharedBytes = 99 << 10;
-/// The part of the L2 cache that streamed tensors can count on.
-constexpr uint64_t kCacheBytes = 16 << 20;
+/// About twice what a large GPU runs at once.
+constexpr uint32_t kBlocksPerWave = 512;
 
 struct TunedTilings {
   uint32_t maxDepth;
@@ -18,10 +18,11 @@ struct TunedTilings {
   std::array<Tiling, 3> tilings;
 };
 
-// Each is {warps, bandsPerWarp, columns, blocksPerSm, inRegisters}.
+// Each is {warps, bandsPerWarp, columns, blocksPerSm, inRegisters}. Depths 64
+// and 128 were timed on an H200, and take the fastest that seldom spills.
 constexpr TunedTilings kTensorCoreTilings[] = {
-    {64, {{{4, 2, 64, 2, 0}, {4, 1, 64, 2, 1}, {4, 1, 32, 2, 1}}}},
-    {128, {{{4, 1, 64, 2, 1}, {4, 1, 32, 2, 1}, {4, 1, 32, 2, 0}}}},
+    {64, {{{4, 2, 64, 2, 0}, {4, 1, 32, 4, 1}, {4, 2, 32, 2, 0}}}},
+    {128, {{{4, 2, 32, 2, 0}, {4, 1, 32, 2, 1}, {4, 1, 32, 2, 1}}}},
     {kMaxDepth, {{{4, 1, 32, 2, 0}, {4, 1, 16, 2, 0}, {4, 1, 16, 2, 0}}}},
 };
 constexpr Tiling kF32Tiling{4, 1, 32, 2, 0};
@@ -43,13 +44,12 @@ void fitSharedMemory(Specialization &spec) {
   }
 }
 
-/// More heads side by side balance the load, until they fall out of the cache.
+/// A wave needs enough blocks for short ones to even out long ones. Beyond
+/// that, fewer heads share more of what they stream in the L2 cache.
 uint32_t chooseHeadsPerWave(const Specialization &spec) {
-  uint64_t streamedRows =
-      spec.role == Role::KeyValueGrad ? spec.queryRows() : spec.keys;
   uint32_t heads = spec.batch * spec.heads;
-  uint32_t count = std::clamp<uint64_t>(
-      kCacheBytes / (2 * streamedRows * spec.depthBytes()), 1, heads);
+  uint32_t count =
+      std::min(ceilDiv(kBlocksPerWave, spec.blocksPerHead()), heads);
   while (heads % count != 0)
     --count;
   return count;
