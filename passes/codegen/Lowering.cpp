@@ -18,6 +18,7 @@
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -40,9 +41,19 @@ void oslo::registerCodegenDialects(DialectRegistry &registry) {
   registerNVVMDialectTranslation(registry);
 }
 
+/// For the classes of floats that upstream cannot test for on every target.
+template <typename Op, llvm::FPClassTest kClasses>
+static LogicalResult testClasses(Op op, PatternRewriter &rewriter) {
+  rewriter.replaceOpWithNewOp<LLVM::IsFPClass>(op, op.getType(),
+                                               op.getOperand(), kClasses);
+  return success();
+}
+
 static LogicalResult expandOps(ModuleOp module, Target target) {
   RewritePatternSet patterns(module.getContext());
   arith::populateCeilFloorDivExpandOpsPatterns(patterns);
+  patterns.add(testClasses<math::IsInfOp, llvm::fcInf>);
+  patterns.add(testClasses<math::IsNormalOp, llvm::fcNormal>);
   if (target == Target::Cpu)
     codegen::populateCpuMathPatterns(patterns);
   return applyPatternsGreedily(

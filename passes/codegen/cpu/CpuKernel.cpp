@@ -15,20 +15,22 @@ using namespace mlir;
 using namespace oslo;
 using namespace oslo::codegen;
 
-/// One AVX-512 register or two of AVX2, so both sum in the same order.
-constexpr int64_t kWidth = 16;
 /// A task of this many elements takes some microseconds.
 constexpr int64_t kTaskElements = 1 << 14;
 constexpr int64_t kMinTileColumns = 256;
+/// With this many groups, cutting rows would only disturb the prefetcher.
+constexpr int64_t kEnoughGroups = 32;
 
 namespace {
 
 struct Tiling {
-  Tiling(int64_t groups, int64_t groupRows, int64_t columns, bool wholeRows)
+  Tiling(int64_t groups, int64_t groupRows, int64_t columns, bool wholeRows,
+         int64_t width)
       : columns(columns), tileColumns(columns) {
-    if (!wholeRows && groupRows * columns >= 2 * kTaskElements)
+    if (!wholeRows && groups < kEnoughGroups &&
+        groupRows * columns >= 2 * kTaskElements)
       tileColumns = llvm::alignTo(
-          std::max(kTaskElements / groupRows, kMinTileColumns), kWidth);
+          std::max(kTaskElements / groupRows, kMinTileColumns), width);
     tiles = llvm::divideCeil(columns, tileColumns);
     units = groups * tiles;
     taskUnits = std::max<int64_t>(kTaskElements / (groupRows * tileColumns), 1);
@@ -56,14 +58,14 @@ private:
   /// Visits the whole vectors of a tile, and then what is left under a mask.
   Values sweep(Scope &scope, const Index &tile, Values carried,
                function_ref<Values(Scope &, Index, const Values &)> body) {
-    int64_t whole = llvm::alignDown(tiling.columns, kWidth);
+    int64_t whole = llvm::alignDown(tiling.columns, scope.getWidth());
     Value number = tile.collapse(scope).value;
     if (whole > 0) {
       Value begin = scope.multiply(number, tiling.tileColumns);
       Value end = scope.add(begin, scope.index(tiling.tileColumns));
       end = scope.apply<arith::MinSIOp>(end, scope.index(whole));
       carried = scope.loop(
-          begin, end, kWidth, carried,
+          begin, end, scope.getWidth(), carried,
           [&](Scope &inner, Value first, const Values &sums) {
             return body(inner, inner.vectorAt(first, tiling.columns), sums);
           });
@@ -169,13 +171,21 @@ private:
 
 } // namespace
 
-static Tiling chooseTiling(const Kernel &kernel) {
+/// The same on AVX2 and AVX-512, so that both sum in the same order. Each step
+/// of a sum waits for the last, so a long row runs more sums side by side.
+static int64_t chooseWidth(const Space &space) {
+  constexpr int64_t kLongRow = 2048;
+  return space.reducesRows && space.columns >= kLongRow ? 32 : 16;
+}
+
+static Tiling chooseTiling(const Kernel &kernel, int64_t width) {
   if (kernel.scatter) {
     auto [outer, updates, inner] = getUpdateSections(kernel.scatter);
-    return {outer, updates, inner, /*wholeRows=*/false};
+    return {outer, updates, inner, /*wholeRows=*/false, width};
   }
   const Space &space = kernel.space;
-  return {space.getGroups(), space.groupRows, space.columns, space.reducesRows};
+  return {space.getGroups(), space.groupRows, space.columns, space.reducesRows,
+          width};
 }
 
 static Values loadArray(ImplicitLocOpBuilder &b, Value array, Type type,
@@ -202,12 +212,12 @@ FailureOr<program::Kernel> codegen::emitCpuKernel(const Kernel &kernel,
   function.setNoUnwind(true);
   Block &body = *function.addEntryBlock(b);
 
-  Scope entry(b.getLoc(), body, kWidth, kernel.indexType);
+  Scope entry(b.getLoc(), body, chooseWidth(kernel.space), kernel.indexType);
   Values pointers = loadArray(entry.getBuilder(), body.getArgument(0), pointer,
                               kernel.buffers.size());
   Values settings = loadArray(entry.getBuilder(), body.getArgument(1),
                               b.getI32Type(), program::kNumSettings);
-  Tiling tiling = chooseTiling(kernel);
+  Tiling tiling = chooseTiling(kernel, entry.getWidth());
   auto getFirstUnit = [&](Value task) {
     return entry.apply<arith::MinSIOp>(
         entry.multiply(entry.toIndex(task), tiling.taskUnits),

@@ -1,7 +1,8 @@
 //===- CpuMath.cpp - Elementary functions without libm --------------------===//
 //
 // Most are upstream's. Its sine, cosine and power lose too many digits for the
-// angles of a rotary embedding, so those are computed here, in f64.
+// angles of a rotary embedding, so those are computed here, in f64. So is exp,
+// in f32 and with fewer instructions, since the loss spends its time there.
 //
 //===----------------------------------------------------------------------===//
 
@@ -22,17 +23,46 @@ using Predicate = arith::CmpFPredicate;
 
 namespace {
 
-/// Builds ops on f64 scalars or vectors, in the shape of one op's operand.
+/// Builds ops on scalars or vectors, in the shape of one op's operand. Numbers
+/// in a formula have the type `real`.
 class Formula {
 public:
-  Formula(Operation *op, OpBuilder &builder)
-      : b(op->getLoc(), builder), like(op->getOperand(0)) {}
+  Formula(Operation *op, OpBuilder &builder, FloatType real)
+      : b(op->getLoc(), builder), like(op->getOperand(0)), real(real) {}
 
   template <typename Op, typename... Operands> Value of(Operands... operands) {
     return Op::create(b, ValueRange{toValue(operands)...});
   }
   Value widen(Value x) { return convert<arith::ExtFOp>(x, b.getF64Type()); }
   Value narrow(Value x) { return convert<arith::TruncFOp>(x, b.getF32Type()); }
+
+  /// In f32. It gives 0 below 2^-126.5, and infinity above 2^127.5.
+  Value exp(Value x) {
+    // Adding this rounds to a whole number, and leaves its biased exponent in
+    // the low bits.
+    constexpr double kShift = 0x1.8p23 + 127;
+    constexpr double kLn2High = 0x1.62E4p-1;
+    // The least largest relative error, 3e-9, within ln(2) / 2 of zero.
+    constexpr double kCoefficients[] = {1,
+                                        1,
+                                        0.499999934,
+                                        0.166665205,
+                                        0.0416683899,
+                                        0.0083687357,
+                                        0.00138145598};
+    // Comparisons that keep a NaN, and that x86 has as one instruction each.
+    x = of<arith::SelectOp>(compare(Predicate::OLT, x, -88.0), -88.0, x);
+    x = of<arith::SelectOp>(compare(Predicate::OGT, x, 89.0), 89.0, x);
+    Value shifted = of<math::FmaOp>(x, std::numbers::log2e, kShift);
+    Value whole = of<arith::SubFOp>(shifted, kShift);
+    Value rest = of<math::FmaOp>(whole, kLn2High - std::numbers::ln2,
+                                 of<math::FmaOp>(whole, -kLn2High, x));
+    Value scale = of<arith::ShLIOp>(
+        convert<arith::BitcastOp>(shifted, b.getI32Type()), int64_t{23});
+    return of<arith::MulFOp>(series(rest, std::size(kCoefficients),
+                                    [&](int n) { return kCoefficients[n]; }),
+                             convert<arith::BitcastOp>(scale, real));
+  }
 
   /// sin(x + turns * pi)
   Value sin(Value x, double turns) {
@@ -135,8 +165,10 @@ private:
   }
 
   Value toValue(Value x) { return x; }
-  Value toValue(double x) { return splat(b.getF64FloatAttr(x)); }
-  Value toValue(int64_t x) { return splat(b.getI64IntegerAttr(x)); }
+  Value toValue(double x) { return splat(b.getFloatAttr(real, x)); }
+  Value toValue(int64_t x) {
+    return splat(b.getIntegerAttr(b.getIntegerType(real.getWidth()), x));
+  }
   Value splat(TypedAttr value) {
     if (auto type = dyn_cast<VectorType>(withElement(like, value.getType())))
       value = DenseElementsAttr::get(type, Attribute(value));
@@ -145,6 +177,7 @@ private:
 
   ImplicitLocOpBuilder b;
   Value like;
+  FloatType real;
 };
 
 Value expand(Formula &f, math::SinOp, Value x) { return f.sin(x, 0); }
@@ -155,8 +188,14 @@ Value expand(Formula &f, math::PowFOp op, Value x) {
 
 template <typename Op>
 LogicalResult computeInF64(Op op, PatternRewriter &rewriter) {
-  Formula f(op, rewriter);
+  Formula f(op, rewriter, rewriter.getF64Type());
   rewriter.replaceOp(op, f.narrow(expand(f, op, f.widen(op->getOperand(0)))));
+  return success();
+}
+
+LogicalResult computeExp(math::ExpOp op, PatternRewriter &rewriter) {
+  Formula f(op, rewriter, rewriter.getF32Type());
+  rewriter.replaceOp(op, f.exp(op.getOperand()));
   return success();
 }
 
@@ -166,10 +205,11 @@ void codegen::populateCpuMathPatterns(RewritePatternSet &patterns) {
   // These turn small constant powers into products, so they come first.
   populateMathAlgebraicSimplificationPatterns(patterns);
   patterns.add(computeInF64<math::PowFOp>, /*benefit=*/0);
+  patterns.add(computeExp);
   patterns.add(computeInF64<math::SinOp>);
   patterns.add(computeInF64<math::CosOp>);
   populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
-    return llvm::is_contained({"math.erf", "math.exp", "math.expm1", "math.log",
+    return llvm::is_contained({"math.erf", "math.expm1", "math.log",
                                "math.log1p", "math.log2", "math.tanh"},
                               name);
   });

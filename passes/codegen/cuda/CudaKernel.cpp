@@ -320,8 +320,12 @@ static LLVM::LLVMFuncOp declare(const Kernel &kernel, int32_t blockSize,
       LLVM::LLVMFunctionType::get(b.getType<LLVM::LLVMVoidType>(), parameters));
   function->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(),
                     b.getUnitAttr());
-  function->setAttr(NVVM::NVVMDialect::getMaxntidAttrName(),
-                    b.getDenseI32ArrayAttr(blockSize));
+  // Smaller blocks fit whatever registers they take, and given their size ptxas
+  // would spill for occupancy.
+  constexpr int32_t kMaxUnboundedBlock = 256;
+  if (blockSize > kMaxUnboundedBlock)
+    function->setAttr(NVVM::NVVMDialect::getMaxntidAttrName(),
+                      b.getDenseI32ArrayAttr(blockSize));
   if (!kernel.inPlace)
     for (unsigned i : llvm::seq(kernel.buffers.size()))
       function.setArgAttr(i, LLVM::LLVMDialect::getNoAliasAttrName(),

@@ -74,17 +74,19 @@ struct Reducer {
     return b.reduce(kind, "ab->a", b.reshape(input, {rows, length}));
   }
 
-  /// The last step takes each column as a row, so that what follows it, such as
-  /// the addition to a gradient, can join its kernel.
   Value reduceColumns(Value input, Sections sections) {
     constexpr int64_t kMinColumns = 8;
-    if (sections.inner >= kMinColumns)
+    bool isWide = sections.inner >= kMinColumns;
+    if (isWide)
       input = reduceParts(input, sections,
                           getGroupRows(sections.extent, target), /*unit=*/1);
     auto [outer, extent, inner] = sections;
-    input =
-        transpose(b, b.reshape(input, {outer, extent, inner}), "abc", "acb");
-    return reduceRows(input, outer * inner, extent);
+    input = b.reshape(input, {outer, extent, inner});
+    if (isWide && target == Target::Cpu)
+      return b.reduce(kind, "abc->ac", input);
+    // As a row, each column gets a warp, and what follows, such as the addition
+    // to a gradient, can join its kernel.
+    return reduceRows(transpose(b, input, "abc", "acb"), outer * inner, extent);
   }
 
   bool isOneStep(Sections sections) const {
