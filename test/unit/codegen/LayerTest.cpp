@@ -60,7 +60,8 @@ TEST_P(LayerTest, NormGradientIsOnePassAndItsColumnSums) {
       std::swap(grads[0], grads[1]);
       grads[0] = b.add(sum, grads[0]);
       check(grads, kSums);
-      EXPECT_EQ(launches, 2);
+      // On the CPU, adding to the running sum is a kernel of its own.
+      EXPECT_EQ(launches, GetParam() == Target::Cuda ? 2 : 3);
     }
   }
 }
