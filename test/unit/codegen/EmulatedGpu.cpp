@@ -9,6 +9,7 @@
 #include "llvm/ExecutionEngine/Orc/AbsoluteSymbols.h"
 #include "llvm/ExecutionEngine/Orc/LLJIT.h"
 #include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InstIterator.h"
 #include "llvm/Support/TargetSelect.h"
 
 #include <gtest/gtest.h>
@@ -117,6 +118,11 @@ uint32_t ballot(uint32_t mask, uint8_t condition) {
   return votes;
 }
 
+void checkAlignment(void *address, uint64_t alignment) {
+  EXPECT_TRUE(isAddrAligned(Align(alignment), address))
+      << "a GPU would fault on this misaligned access";
+}
+
 float reciprocalRoot(float x) { return 1 / std::sqrt(x); }
 
 /// x86 returns a bf16 in the low bits of a float's register.
@@ -130,9 +136,23 @@ const StringMap<orc::ExecutorAddr> kStandIns{
     {"nvvm.barrier.cta.sync.aligned.all", orc::ExecutorAddr::fromPtr(barrier)},
     {"nvvm.shfl.sync.bfly.f32", orc::ExecutorAddr::fromPtr(shuffleXor)},
     {"nvvm.vote.ballot.sync", orc::ExecutorAddr::fromPtr(ballot)},
+    {"checkAlignment", orc::ExecutorAddr::fromPtr(checkAlignment)},
     {"rsqrtf", orc::ExecutorAddr::fromPtr(reciprocalRoot)},
     {"__truncsfbf2", orc::ExecutorAddr::fromPtr(truncateToBf16)},
 };
+
+void addAlignmentChecks(Function &kernel) {
+  IRBuilder<> b(kernel.getContext());
+  FunctionCallee check = kernel.getParent()->getOrInsertFunction(
+      "checkAlignment", b.getVoidTy(), b.getInt64Ty(), b.getInt64Ty());
+  for (Instruction &access : instructions(kernel)) {
+    if (Value *address = getLoadStorePointerOperand(&access)) {
+      b.SetInsertPoint(&access);
+      b.CreateCall(check, {b.CreatePtrToInt(address, b.getInt64Ty()),
+                           b.getInt64(getLoadStoreAlignment(&access).value())});
+    }
+  }
+}
 
 /// Turns intrinsics and libdevice into plain calls, and adds `launch`, which
 /// calls `kernel` with its arguments.
@@ -147,6 +167,7 @@ void adaptToHost(Module &module, StringRef name, ArrayRef<void *> buffers,
   }
   Function *kernel = module.getFunction(name);
   kernel->setCallingConv(CallingConv::C);
+  addAlignmentChecks(*kernel);
 
   IRBuilder<> b(module.getContext());
   auto *launch = Function::Create(FunctionType::get(b.getVoidTy(), false),
