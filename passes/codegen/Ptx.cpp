@@ -2,6 +2,7 @@
 
 #include "passes/codegen/Ptx.h"
 
+#include "passes/codegen/KeptNvvm.h"
 #include "passes/codegen/Llvm.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -98,7 +99,9 @@ static Error linkLibdevice(Module &module, StringRef path) {
   return Error::success();
 }
 
-static Expected<std::string> emitPtx(Module &module, const Toolkit &toolkit) {
+/// Prints to `nvvm`, unless it is null, what the back end is given.
+static Expected<std::string> emitPtx(Module &module, const Toolkit &toolkit,
+                                     std::string *nvvm) {
   [[maybe_unused]] static const bool initialized = [] {
     LLVMInitializeNVPTXTargetInfo();
     LLVMInitializeNVPTXTarget();
@@ -114,7 +117,16 @@ static Expected<std::string> emitPtx(Module &module, const Toolkit &toolkit) {
     return error;
   if (Error error = codegen::optimize(module, **machine, "default<O3>"))
     return error;
+  if (nvvm)
+    raw_string_ostream(*nvvm) << module;
   return codegen::emitFile(module, **machine, CodeGenFileType::AssemblyFile);
+}
+
+static Error writeText(StringRef path, StringRef text) {
+  return writeToOutput(path, [&](raw_ostream &os) {
+    os << text;
+    return Error::success();
+  });
 }
 
 static Expected<std::string> assemble(const Toolkit &toolkit, StringRef ptx,
@@ -124,10 +136,7 @@ static Expected<std::string> assemble(const Toolkit &toolkit, StringRef ptx,
           joinErrors(source.create("ptx"),
                      joinErrors(cubin.create("cubin"), log.create("log"))))
     return error;
-  if (Error error = writeToOutput(source.path, [&](raw_ostream &os) {
-        os << ptx;
-        return Error::success();
-      }))
+  if (Error error = writeText(source.path, ptx))
     return error;
 
   std::string name = "sm_" + utostr(architecture);
@@ -142,12 +151,28 @@ static Expected<std::string> assemble(const Toolkit &toolkit, StringRef ptx,
   return cubin.read();
 }
 
+static Error keepNvvm(StringRef nvvm, StringRef folder,
+                      const program::CudaModule &compiled) {
+  if (std::error_code error = sys::fs::create_directories(folder))
+    return createFileError(folder, error);
+  SmallVector<StringRef> images{compiled.ptx};
+  for (const auto &[architecture, cubin] : compiled.cubins)
+    images.push_back(toStringRef(cubin));
+  for (StringRef image : images)
+    if (Error error = writeText(keptNvvmPath(folder, image), nvvm))
+      return error;
+  return Error::success();
+}
+
 Expected<program::CudaModule>
 oslo::compileCudaModule(Module &module, ArrayRef<uint32_t> architectures) {
   Expected<Toolkit> toolkit = findToolkit();
   if (!toolkit)
     return toolkit.takeError();
-  Expected<std::string> ptx = emitPtx(module, *toolkit);
+  std::optional<std::string> folder = sys::Process::GetEnv(kKeepNvvmVariable);
+  std::string nvvm;
+  Expected<std::string> ptx =
+      emitPtx(module, *toolkit, folder ? &nvvm : nullptr);
   if (!ptx)
     return ptx.takeError();
 
@@ -165,5 +190,8 @@ oslo::compileCudaModule(Module &module, ArrayRef<uint32_t> architectures) {
   }
   if (errors)
     return errors;
+  if (folder)
+    if (Error error = keepNvvm(nvvm, *folder, compiled))
+      return error;
   return compiled;
 }
