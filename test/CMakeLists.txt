@@ -1,4 +1,5 @@
 add_subdirectory(unit)
+add_subdirectory(standins)
 
 find_program(OSLO_LIT lit HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)

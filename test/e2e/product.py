@@ -65,10 +65,10 @@ def refusal(line: str, status: int = FAILED) -> str:
     return message
 
 
-def cluster_flags(layout: str) -> str:
+def cluster_flags(layout: str, device: str = "local") -> str:
     """From "RANKS" or "RANKS:PINS"."""
     ranks, _, pins = layout.partition(":")
-    return f"--cluster local:{ranks}" + (f" --pin {pins}" if pins else "")
+    return f"--cluster {device}:{ranks}" + (f" --pin {pins}" if pins else "")
 
 
 def write_config(family: str, **changes: Any) -> None:

@@ -33,6 +33,7 @@ class Training:
     optimizer: str = "sgd"
     clip: float = 0
     dtype: str = "f32"
+    device: str = "local"
 
     @property
     def rate_and_decay(self) -> tuple[float, float]:
@@ -98,15 +99,17 @@ def stored_names(folder: str) -> set[str]:
     return {name for file in Path(folder).glob("model*.safetensors") for name in load_file(file)}
 
 
-def assert_same_training(training: Training) -> None:
-    """Trains model/ for one epoch."""
+def assert_same_training(training: Training) -> str:
+    """Trains model/ for one epoch, and gives the command that did."""
     file, data = save_data(training)
     rate, decay = training.rate_and_decay
-    run(
+    command = (
         f"oslo train model --data {file} --no-shuffle --batch {training.batch}"
-        f" --dtype {training.dtype} {cluster_flags(training.layout)} --clip {training.clip}"
-        f" --optimizer {training.optimizer} --lr {rate} --weight-decay {decay}"
+        f" --dtype {training.dtype} {cluster_flags(training.layout, training.device)}"
+        f" --clip {training.clip} --optimizer {training.optimizer} --lr {rate}"
+        f" --weight-decay {decay}"
     )
+    run(command)
     assert_pins_hold(training.layout)
     assert stored_names("run") == stored_names("model")
 
@@ -121,3 +124,4 @@ def assert_same_training(training: Training) -> None:
         rounding = torch.finfo(torch.float32).eps * wanted.norm()
         allowed = change_tolerance * (wanted - before[name]).norm() + rounding
         assert (after[name] - wanted).norm() <= allowed, name
+    return command
