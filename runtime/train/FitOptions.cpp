@@ -87,6 +87,8 @@ constexpr std::array kFlags{
          [](FitOptions &o, Value v) { o.saveEvery = v.integer(0); }},
     Flag{"--resume", "", "go on from the checkpoint in --out, if there is one",
          [](FitOptions &o, Value) { o.resume = true; }},
+    Flag{"--no-save", "", "do not write the trained model, as when timing",
+         [](FitOptions &o, Value) { o.saveModel = false; }},
 };
 
 const Flag *findFlag(std::string_view name) {

@@ -36,6 +36,7 @@ struct FitOptions {
   bool shuffle = true;
   int64_t saveEvery = 0; ///< 0: no checkpoints.
   bool resume = false;
+  bool saveModel = true;
 };
 
 /// Takes `--flag value` and `--flag=value`; a repeated flag's last value holds.

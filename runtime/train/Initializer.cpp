@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <thread>
 
 namespace oslo::runtime {
 
@@ -29,6 +30,18 @@ void Initializer::operator()(int64_t first, std::span<float> values) const {
     std::ranges::fill(values, mean);
     return;
   }
+  // A billion normal numbers take one core a quarter of a minute.
+  constexpr size_t kPerThread = 1 << 16;
+  std::vector<std::jthread> threads;
+  for (; values.size() > kPerThread; first += kPerThread) {
+    threads.emplace_back(&Initializer::draw, this, first,
+                         values.first(kPerThread));
+    values = values.subspan(kPerThread);
+  }
+  draw(first, values);
+}
+
+void Initializer::draw(int64_t first, std::span<float> values) const {
   std::array<float, 2> pair{};
   for (size_t i = 0; i < values.size(); ++i) {
     uint64_t index = first + i;

@@ -19,6 +19,8 @@ public:
   void operator()(int64_t first, std::span<float> values) const;
 
 private:
+  void draw(int64_t first, std::span<float> values) const;
+
   uint64_t key;
   float mean, deviation;
 };

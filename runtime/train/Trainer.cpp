@@ -165,6 +165,8 @@ void fit(const Rank &rank, Job &job, int terminalColumns) {
       saveCheckpoint(rank, weights, record.step, job.identity,
                      out / kCheckpointFile);
   }
+  if (!job.options.saveModel)
+    return rank.communicator.barrier();
   saveModel(rank, weights, out);
   if (rank.isLeader())
     std::cout << "saved the model in " << out.string() << std::endl;

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pytest
 import torch
 import transformers
 from safetensors.torch import load_file, save_file
@@ -34,10 +33,20 @@ class Training:
     clip: float = 0
     dtype: str = "f32"
     device: str = "local"
+    vocabulary: int = VOCABULARY
 
     @property
     def rate_and_decay(self) -> tuple[float, float]:
         return (0.05, 0) if self.optimizer == "sgd" else (1e-3, 0.1)
+
+    @property
+    def build_flags(self) -> str:
+        return f"--batch {self.batch} --dtype {self.dtype} --optimizer {self.optimizer}"
+
+    @property
+    def fit_flags(self) -> str:
+        rate, decay = self.rate_and_decay
+        return f"--no-shuffle --clip {self.clip} --lr {rate} --weight-decay {decay}"
 
 
 def load_model(folder: str) -> Any:
@@ -65,7 +74,7 @@ def save_random_model(family: str, shard_size: str = "1GB", **changes: Any) -> N
 
 def save_data(training: Training) -> tuple[str, Tensors]:
     """Gives the file for Oslo, and the arguments for transformers."""
-    tokens = torch.randint(VOCABULARY, (training.rows, training.length))
+    tokens = torch.randint(training.vocabulary, (training.rows, training.length))
     if not training.inputs:
         np.save("data.npy", tokens.numpy().astype(np.uint16))
         return "data.npy", {"input_ids": tokens, "labels": tokens}
@@ -99,29 +108,40 @@ def stored_names(folder: str) -> set[str]:
     return {name for file in Path(folder).glob("model*.safetensors") for name in load_file(file)}
 
 
-def assert_same_training(training: Training) -> str:
-    """Trains model/ for one epoch, and gives the command that did."""
-    file, data = save_data(training)
-    rate, decay = training.rate_and_decay
-    command = (
-        f"oslo train model --data {file} --no-shuffle --batch {training.batch}"
-        f" --dtype {training.dtype} {cluster_flags(training.layout, training.device)}"
-        f" --clip {training.clip} --optimizer {training.optimizer} --lr {rate}"
-        f" --weight-decay {decay}"
-    )
-    run(command)
-    assert_pins_hold(training.layout)
-    assert stored_names("run") == stored_names("model")
-
-    model = load_model("model")
-    losses, norms = zip(*train_with_torch(model, data, training), strict=True)
+def errors_of_run(data: Tensors, training: Training) -> dict[str, tuple[float, float]]:
+    """Trains model/ with PyTorch. Gives each relative error of run/, and its tolerance."""
     loss_tolerance, norm_tolerance, change_tolerance = TOLERANCES[training.dtype]
-    assert read_log("loss") == pytest.approx(losses, rel=loss_tolerance)
-    assert read_log("grad_norm") == pytest.approx(norms, rel=norm_tolerance)
+    model = load_model("model")
+    steps = zip(
+        read_log("loss"),
+        read_log("grad_norm"),
+        train_with_torch(model, data, training),
+        strict=True,
+    )
+    errors = {}
+    for step, (loss, norm, (wanted_loss, wanted_norm)) in enumerate(steps, start=1):
+        errors[f"loss of step {step}"] = abs(loss / wanted_loss - 1), loss_tolerance
+        errors[f"norm of step {step}"] = abs(norm / wanted_norm - 1), norm_tolerance
 
     before, after = load_model("model").state_dict(), load_model("run").state_dict()
     for name, wanted in model.state_dict().items():
         rounding = torch.finfo(torch.float32).eps * wanted.norm()
-        allowed = change_tolerance * (wanted - before[name]).norm() + rounding
-        assert (after[name] - wanted).norm() <= allowed, name
+        change = (wanted - before[name]).norm() + rounding / change_tolerance
+        error = float((after[name] - wanted).norm() / change)
+        errors[f"change of {name}"] = error, change_tolerance
+    return errors
+
+
+def assert_same_training(training: Training) -> str:
+    """Trains model/ for one epoch, and gives the command that did."""
+    file, data = save_data(training)
+    command = (
+        f"oslo train model --data {file} {cluster_flags(training.layout, training.device)}"
+        f" {training.build_flags} {training.fit_flags}"
+    )
+    run(command)
+    assert_pins_hold(training.layout)
+    assert stored_names("run") == stored_names("model")
+    for name, (error, tolerance) in errors_of_run(data, training).items():
+        assert error <= tolerance, name
     return command

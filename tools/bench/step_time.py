@@ -13,11 +13,9 @@ On a machine without the compiler, use planned binaries that were built elsewher
 import argparse
 import json
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -25,25 +23,17 @@ import numpy as np
 import torch
 import transformers
 
-REPOSITORY = Path(__file__).resolve().parents[2]
-LEARNING_RATE = 1e-4
-CLIP_NORM = 1.0
-# Every turn starts with steps that are not counted: they compile, and warm the caches.
-WARM_UP_STEPS = 2
-
-
-@dataclass(frozen=True)
-class Workload:
-    name: str
-    batch: int
-    seq: int
-    config: dict[str, Any]
-
-
-def gpt2(**sizes: int) -> dict[str, Any]:
-    no_dropout = {"attn_pdrop": 0.0, "embd_pdrop": 0.0, "resid_pdrop": 0.0}
-    return {"model_type": "gpt2", **no_dropout, **sizes}
-
+from torch_trainer import TorchTrainer
+from workloads import (
+    CLIP_NORM,
+    LEARNING_RATE,
+    REPOSITORY,
+    WARM_UP_STEPS,
+    BenchmarkError,
+    Workload,
+    gpt2,
+    run,
+)
 
 WORKLOADS = [
     Workload("gpt2-124m", batch=4, seq=128, config=gpt2()),
@@ -68,22 +58,6 @@ WORKLOADS = [
         config=gpt2(vocab_size=256, n_embd=128, n_layer=4, n_head=4),
     ),
 ]
-
-
-class BenchmarkError(Exception):
-    """A failure whose message tells the user all there is to know."""
-
-
-def run(*command: object) -> None:
-    words = [str(word) for word in command]
-    try:
-        result = subprocess.run(words, capture_output=True, text=True, check=False)
-    except OSError as error:
-        raise BenchmarkError(f"cannot start {words[0]}: {error.strerror}") from error
-    if result.returncode != 0:
-        raise BenchmarkError(
-            f"{' '.join(words)} ended with status {result.returncode}:\n{result.stderr.strip()}"
-        )
 
 
 class OsloTrainer:
@@ -114,46 +88,17 @@ class OsloTrainer:
             run(
                 *start,
                 *("--data", self.folder / "tokens.npy", "--steps", steps, "--out", out),
-                *("--lr", LEARNING_RATE, "--clip", CLIP_NORM),
+                *("--lr", LEARNING_RATE, "--clip", CLIP_NORM, "--no-save"),
             )
             lines = (out / "log.jsonl").read_text().splitlines()
         return [json.loads(line)["step_s"] for line in lines]
-
-
-class TorchTrainer:
-    """The usual loop: f32 weights, autocast for bf16, and the fused optimizer."""
-
-    def __init__(self, config: Any, tokens: Any, args: argparse.Namespace, compiled: bool) -> None:
-        self.device = args.device
-        self.autocast = args.dtype == "bf16"
-        self.tokens = torch.from_numpy(tokens)
-        self.model = transformers.AutoModelForCausalLM.from_config(config).to(self.device).train()
-        self.optimizer = torch.optim.AdamW(self.model.parameters(), LEARNING_RATE, fused=True)
-        self.forward = torch.compile(self.model, dynamic=False) if compiled else self.model
-
-    def time_step(self) -> float:
-        start = time.perf_counter()
-        tokens = self.tokens.to(self.device)
-        with torch.autocast(self.device, torch.bfloat16, enabled=self.autocast):
-            loss = self.forward(input_ids=tokens, labels=tokens, use_cache=False).loss
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(self.model.parameters(), CLIP_NORM)
-        self.optimizer.step()
-        self.optimizer.zero_grad()
-        loss.item()  # Waits for the device, as Oslo does to log its loss.
-        return time.perf_counter() - start
-
-    def time_steps(self, steps: int) -> list[float]:
-        return [self.time_step() for _ in range(steps)]
 
 
 def benchmark(workload: Workload, folder: Path, args: argparse.Namespace) -> str:
     """Returns the line to print."""
     config = transformers.AutoConfig.for_model(**workload.config)
     config.max_position_embeddings = max(config.max_position_embeddings, workload.seq)
-    tokens = np.random.default_rng(0).integers(
-        config.vocab_size, size=(workload.batch, workload.seq)
-    )
+    tokens = workload.tokens()
     oslo = OsloTrainer(workload, config, tokens, folder, args)
     if args.build_only:
         oslo.build()
@@ -162,8 +107,8 @@ def benchmark(workload: Workload, folder: Path, args: argparse.Namespace) -> str
     torch.compiler.reset()
     trainers: dict[str, OsloTrainer | TorchTrainer] = {
         "oslo": oslo,
-        "eager": TorchTrainer(config, tokens, args, compiled=False),
-        "torch.compile": TorchTrainer(config, tokens, args, compiled=True),
+        "eager": TorchTrainer(config, tokens, args.device, args.dtype),
+        "torch.compile": TorchTrainer(config, tokens, args.device, args.dtype, "inductor"),
     }
     samples: dict[str, list[float]] = {name: [] for name in trainers}
     for _ in range(args.rounds):

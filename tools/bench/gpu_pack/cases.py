@@ -1,0 +1,108 @@
+"""What a GPU pack holds."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from product import DROPOUT, TINY
+from reference import Training
+from workloads import Workload, gpt2
+
+
+@dataclass(frozen=True)
+class Case:
+    """One planned binary, and the parts of the pack that run it."""
+
+    name: str
+    parts: tuple[str, ...]
+    config: dict[str, Any]
+    training: Training = field(default_factory=Training)
+    workload: str | None = None
+    """Timed cases of one workload differ only in their pins."""
+
+
+PADDED = ("attention_mask", "labels")
+CHECKED = ("self-test", "parity")
+CLIPPED = Training(clip=0.3)
+ADAMW = Training(optimizer="adamw", clip=0.5)
+
+MID_GPT2 = gpt2(n_embd=256, n_head=4, n_layer=2)
+MID_LLAMA: dict[str, Any] = TINY["llama"] | {
+    "vocab_size": 4099,
+    "max_position_embeddings": 512,
+    "hidden_size": 256,
+    "intermediate_size": 704,
+    "head_dim": 128,
+}
+MID = Training(batch=3, rows=6, length=320, clip=0.3, dtype="bf16")
+
+LLAMA_1B = {
+    "model_type": "llama",
+    "vocab_size": 128256,
+    "hidden_size": 2048,
+    "intermediate_size": 8192,
+    "num_hidden_layers": 16,
+    "num_attention_heads": 32,
+    "num_key_value_heads": 8,
+    "max_position_embeddings": 2048,
+    "tie_word_embeddings": True,
+}
+GPU_WORKLOADS = [Workload("gpt2-124m", 64, 1024, gpt2()), Workload("llama-1b", 8, 2048, LLAMA_1B)]
+CPU_WORKLOADS = [Workload(f"{name}-tiny", 8, 32, config) for name, config in TINY.items()]
+
+
+def tiny_cases() -> list[Case]:
+    # GPT-2's key bias has no gradient but rounding noise, which AdamW would make a full step of.
+    trainings = {
+        "gpt2": CLIPPED,
+        "llama-adamw": ADAMW,
+        "gpt2-padded": Training(inputs=PADDED),
+        "llama-remat": Training("1:remat=full"),
+        "gpt2-swap": Training("1:swap=all,microbatch=3"),
+        "llama-unfused": Training("1:attention=unfused", inputs=PADDED),
+        "llama-microbatches": Training("1:microbatch=2", inputs=PADDED),
+        "gpt2-dp": replace(CLIPPED, layout="2:dp=2"),
+        "llama-tp-sp": replace(ADAMW, layout="2:tp=2,sp=1"),
+        "gpt2-pp": replace(CLIPPED, layout="2:pp=2,microbatch=2"),
+    }
+    return [
+        Case(
+            f"{name}-{dtype}",
+            CHECKED if training.layout.startswith("1") else ("ranks",),
+            TINY[name.split("-")[0]],
+            replace(training, dtype=dtype),
+        )
+        for name, training in trainings.items()
+        for dtype in ("f32", "bf16")
+    ]
+
+
+def timed_cases(workload: Workload, dtype: str, variants: list[str]) -> list[Case]:
+    training = Training(batch=workload.batch, length=workload.seq, optimizer="adamw", dtype=dtype)
+    parts = ("self-test", "speed", "memory")
+    cases = [Case(workload.name, parts, workload.config, training, workload.name)]
+    for variant in variants:
+        name, _, pins = variant.rpartition(":")
+        if name in ("", workload.name):
+            pinned = replace(training, layout=f"1:{pins}")
+            cases.append(
+                Case(f"{workload.name}:{pins}", parts[1:], workload.config, pinned, workload.name)
+            )
+    return cases
+
+
+def list_cases(on_gpu: bool, variants: list[str]) -> list[Case]:
+    """A variant is "PINS" or "WORKLOAD:PINS"."""
+    mid_gpt2, mid_llama = (
+        replace(MID, vocabulary=config["vocab_size"]) for config in (MID_GPT2, MID_LLAMA)
+    )
+    cases = [
+        Case("gpt2-mid-bf16", (*CHECKED, "memory"), MID_GPT2, mid_gpt2),
+        Case("gpt2-mid-f32", CHECKED, MID_GPT2, replace(mid_gpt2, dtype="f32")),
+        Case("llama-mid-bf16", CHECKED, MID_LLAMA, replace(mid_llama, inputs=PADDED)),
+        *tiny_cases(),
+        Case("gpt2-dropout", ("self-test",), TINY["gpt2"] | DROPOUT, Training(dtype="bf16")),
+        Case("llama-mid-dp", ("memory",), MID_LLAMA, replace(mid_llama, layout="2:dp=2")),
+    ]
+    for workload in GPU_WORKLOADS if on_gpu else CPU_WORKLOADS:
+        cases += timed_cases(workload, "bf16" if on_gpu else "f32", variants)
+    return cases

@@ -1,0 +1,121 @@
+"""Times PyTorch in a process of its own, which compiles early and then waits for its turn."""
+
+import gc
+import multiprocessing
+import os
+import statistics
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from trainers import Result, catching
+from workloads import WARM_UP_STEPS, BenchmarkError, Workload
+
+TIMEOUT_SECONDS = 240
+
+
+def describe_speed(workload: Workload, step_seconds: list[float]) -> Result:
+    seconds = statistics.median(step_seconds[WARM_UP_STEPS:])
+    rate = workload.batch * workload.seq / seconds
+    return {
+        "passed": True,
+        "summary": f"{rate:,.0f} tokens/s, {1e3 * seconds:.1f} ms",
+        "tokens_per_second": rate,
+        "step_seconds": step_seconds,
+    }
+
+
+@catching
+def time_torch(trainer: Any, workload: Workload, steps: int) -> Result:
+    """Halves the micro-batch until the step fits in memory."""
+    import torch
+
+    trainer.microbatches = 1
+    while True:
+        gc.collect()
+        torch.cuda.empty_cache()
+        try:
+            result = describe_speed(workload, trainer.time_steps(WARM_UP_STEPS + steps))
+        except torch.OutOfMemoryError:
+            if trainer.microbatches >= workload.batch:
+                raise
+            trainer.microbatches *= 2
+            continue
+        if trainer.microbatches > 1:
+            result["summary"] += f", in {trainer.microbatches} micro-batches"
+        return result | {"microbatches": trainer.microbatches}
+
+
+def serve(
+    driver: Connection, workload: Workload, device: str, dtype: str, steps: int, log: Path
+) -> None:
+    with log.open("w") as file:
+        os.dup2(file.fileno(), 2)
+    import torch
+    import transformers
+    from torch._inductor.compile_fx import compile_fx
+
+    from torch_trainer import TorchTrainer
+
+    has_turn = False
+
+    def await_turn() -> None:
+        nonlocal has_turn
+        if not has_turn:
+            has_turn = True
+            driver.send("ready")
+            driver.recv()
+
+    def inductor(graph: Any, inputs: list[Any]) -> Any:
+        """Stops between compiling and running, when only the weights take memory."""
+        compiled = compile_fx(graph, inputs)
+        await_turn()
+        return compiled
+
+    torch._functorch.config.force_non_lazy_backward_lowering = True
+    config = transformers.AutoConfig.for_model(**workload.config)
+    trainer = TorchTrainer(config, workload.tokens(), device, dtype, inductor)
+    compiled = time_torch(trainer, workload, steps)
+    await_turn()
+    driver.send(compiled)
+    trainer.forward = trainer.model
+    driver.send(time_torch(trainer, workload, steps))
+
+
+class Peer:
+    TRAINERS = ("torch.compile", "eager")
+
+    def __init__(self, workload: Workload, device: str, dtype: str, steps: int, log: Path) -> None:
+        self.log = log
+        context = multiprocessing.get_context("spawn")
+        self.pipe, theirs = context.Pipe()
+        self.process = context.Process(
+            target=serve, args=(theirs, workload, device, dtype, steps, log)
+        )
+        self.process.start()
+        theirs.close()
+
+    def receive(self) -> Any:
+        try:
+            if self.pipe.poll(TIMEOUT_SECONDS):
+                return self.pipe.recv()
+            problem = f"said nothing for {TIMEOUT_SECONDS} s"
+        except (EOFError, OSError):
+            problem = "ended early"
+        self.stop()
+        raise BenchmarkError(f"PyTorch {problem}:\n{self.log.read_text()}")
+
+    @catching
+    def await_compilation(self) -> Result:
+        return {"passed": True, "summary": self.receive()}
+
+    @catching
+    def time(self, trainer: str) -> Result:
+        """Takes TRAINERS in order."""
+        if trainer == self.TRAINERS[0] and self.process.is_alive():
+            self.pipe.send("go")
+        return dict(self.receive())
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.join()

@@ -1,0 +1,114 @@
+"""The planned binaries of a pack, and how to run them."""
+
+import functools
+import importlib.util
+import json
+import os
+import re
+import traceback
+import zipfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ParamSpec
+
+import numpy as np
+from safetensors.numpy import save_file
+
+from workloads import CLIP_NORM, LEARNING_RATE, BenchmarkError, Workload, run
+
+PACK = Path(__file__).resolve().parent
+ARCHIVE, MANIFEST = "trainers.zip", "cases.json"
+PARTS = ["self-test", "parity", "ranks", "speed", "memory"]
+TIMEOUT_SECONDS = 60
+
+Result = dict[str, Any]
+"""Has "passed", a one-line "summary", and figures."""
+
+Arguments = ParamSpec("Arguments")
+
+
+def catching(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Turns a failure into a result, so that other cases go on."""
+
+    @functools.wraps(function)
+    def wrapper(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        try:
+            return function(*args, **kwargs)
+        except Exception as error:
+            text = str(error) if isinstance(error, BenchmarkError) else traceback.format_exc()
+            return {"passed": False, "summary": text.strip().splitlines()[-1], "error": text}
+
+    return wrapper
+
+
+def library_path() -> str:
+    """Falls back on the cuBLASLt and NCCL that pip installs for PyTorch."""
+    wheels = importlib.util.find_spec("nvidia")
+    roots = wheels and wheels.submodule_search_locations
+    folders = [str(folder) for root in roots or [] for folder in Path(root).glob("*/lib")]
+    return ":".join(filter(None, [os.environ.get("LD_LIBRARY_PATH"), *folders]))
+
+
+def parse_profile(table: str, steps: int) -> list[dict[str, Any]]:
+    rows = re.findall(r"^ *[\d.]+% +([\d.]+) +(\d+) +[\d.]+  (.*)$", table, re.MULTILINE)
+    return [
+        {"name": name, "ms_per_step": float(ms) / steps, "calls_per_step": int(calls) / steps}
+        for ms, calls, name in rows
+    ]
+
+
+@dataclass(frozen=True)
+class Trainer:
+    case: dict[str, Any]
+    """Its entry in the manifest."""
+    folder: Path
+    """Where it runs."""
+
+    @classmethod
+    def unpack(cls, case: dict[str, Any], scratch: Path) -> "Trainer":
+        folder = scratch / case["name"]
+        folder.mkdir()
+        if "build_error" not in case:
+            with zipfile.ZipFile(PACK / ARCHIVE) as archive:
+                (folder / "trainer").write_bytes(archive.read(case["name"]))
+            (folder / "trainer").chmod(0o755)
+        return cls(case, folder)
+
+    @property
+    def name(self) -> str:
+        return str(self.case["name"])
+
+    @property
+    def workload(self) -> Workload:
+        training = self.case["training"]
+        name = self.case["workload"] or self.name
+        return Workload(name, training["batch"], training["length"], self.case["config"])
+
+    def run(self, *words: object, **variables: str) -> str:
+        """Gives all that it printed."""
+        if "build_error" in self.case:
+            raise BenchmarkError(self.case["build_error"])
+        defaults = {
+            "OSLO_SHARE_GPU": "1",
+            "OSLO_NCCL_TIMEOUT": str(TIMEOUT_SECONDS / 2),
+            "NCCL_DEBUG": "WARN",
+        }
+        variables["LD_LIBRARY_PATH"] = library_path()
+        environment = defaults | dict(os.environ) | variables
+        done = run("./trainer", *words, cwd=self.folder, env=environment, timeout=TIMEOUT_SECONDS)
+        return done.stdout + done.stderr
+
+    def train(self, steps: int, **variables: str) -> tuple[list[dict[str, float]], str]:
+        """From random weights, on random tokens. Gives the log, and all that it printed."""
+        tokens = self.workload.tokens()
+        inputs = {"input_ids": tokens, "labels": tokens, "attention_mask": np.ones_like(tokens)}
+        names = ("input_ids", *self.case["training"]["inputs"])
+        save_file({name: inputs[name] for name in names}, self.folder / "random.safetensors")
+        output = self.run(
+            *("fit", "--data", "random.safetensors", "--steps", steps, "--out", "timed"),
+            *("--lr", LEARNING_RATE, "--clip", CLIP_NORM, "--no-save"),
+            **variables,
+        )
+        lines = (self.folder / "timed/log.jsonl").read_text().splitlines()
+        return [json.loads(line) for line in lines], output
