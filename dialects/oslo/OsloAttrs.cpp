@@ -94,8 +94,15 @@ AxisSet MeshAttr::getActive(AxisSet axes) const {
 }
 
 int64_t MeshAttr::getShardExtent(int64_t extent, AxisSet axes) const {
-  int64_t granule = axes & axisBit(Axis::Microbatch) ? getMicrobatch() : 1;
-  return llvm::divideCeilSigned(extent, getSize(axes) * granule) * granule;
+  int64_t shard = llvm::divideCeilSigned(extent, getSize(axes));
+  if (axes & axisBit(Axis::Microbatch))
+    return llvm::alignTo(shard, getMicrobatch());
+  // Tensor cores and wide accesses need rows of a multiple of 16 bytes. A long
+  // row, such as a vocabulary, can be padded to one for next to nothing.
+  constexpr int64_t kLongRow = 1024, kVector = 8, kTile = 64;
+  if ((axes & axisBit(Axis::Tensor)) && shard > kLongRow && shard % kVector)
+    return llvm::alignTo(shard, kTile);
+  return shard;
 }
 
 //===----------------------------------------------------------------------===//

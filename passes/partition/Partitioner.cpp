@@ -101,8 +101,15 @@ private:
 bool Partitioner::canSplit(const OpSharding &choice, int factor, AxisSet axes) {
   if (factor == ShardingRule::kWhole || choice.factorAxes[factor])
     return false;
-  auto [extent, onlyEven] = choice.rule.factors[factor];
-  return !onlyEven || !resharder.isPadded(extent, axes);
+  if (!choice.rule.factors[factor].onlyEven)
+    return true;
+  auto isEven = [&](Value value, ArrayRef<int> factors) {
+    const int *dim = llvm::find(factors, factor);
+    return !resharder.isPadded(
+        getTensorType(value).getDimSize(dim - factors.begin()), axes);
+  };
+  return isEven(choice.op->getOperand(0), choice.rule.operands[0]) &&
+         isEven(choice.op->getResult(0), choice.rule.results[0]);
 }
 
 int64_t Partitioner::getBytesSplitOn(const OpSharding &choice, int factor,

@@ -18,7 +18,7 @@ static Scalar getShardIndex(ScalarBuilder &s, MeshAttr mesh, AxisSet axes) {
 
 Value Resharder::shift(Value positions, int64_t extent, AxisSet axes,
                        int sign) {
-  if (!axes)
+  if (mesh.getSize(axes) == 1)
     return positions;
   return b.map(positions, [&](ScalarBuilder &s) {
     return s[0] + getShardIndex(s, mesh, axes) *
@@ -41,7 +41,7 @@ Value Resharder::fillPadding(Value local, int64_t dim, int64_t extent,
 }
 
 Value Resharder::keepOnFirstRank(Value local, AxisSet axes) {
-  if (!axes)
+  if (mesh.getSize(axes) == 1)
     return local;
   return b.map(local, [&](ScalarBuilder &s) {
     return getShardIndex(s, mesh, axes).equals(s.i32(0)).selectOrZero(s[0]);
@@ -50,7 +50,7 @@ Value Resharder::keepOnFirstRank(Value local, AxisSet axes) {
 
 Value Resharder::buildCollective(Collective kind, Value input, AxisSet axes,
                                  int64_t dim, Reduction reduction) {
-  if (!axes)
+  if (mesh.getSize(axes) == 1)
     return input;
   RankedTensorType type = getTensorType(input);
   if (kind == Collective::AllGather)

@@ -25,8 +25,9 @@ struct Sharding {
          llvm::ArrayRef<ParameterDimAttr> splits, bool sequenceParallel);
 
   AxisSet getBatchAxes() const { return mesh.getActive(kBatchAxes); }
+  /// A split over one rank still counts, since it may pad.
   AxisSet getTensorAxis() const {
-    return mesh.getActive(axisBit(Axis::Tensor));
+    return mesh.getTp() > 1 || !splits.empty() ? axisBit(Axis::Tensor) : 0;
   }
 
   /// Of an input, a parameter or an edge of the model.

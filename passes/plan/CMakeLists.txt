@@ -20,3 +20,6 @@ oslo_library(OsloPlan
   StageKnapsack.cpp
   TensorSplits.cpp
   LINKS OsloAllocate OsloPlanInputs OsloSchedule OsloSplit)
+# libstdc++ 12's stable_sort calls a function that it has itself deprecated.
+set_source_files_properties(Search.cpp StageKnapsack.cpp
+  PROPERTIES COMPILE_OPTIONS -Wno-deprecated-declarations)

@@ -113,9 +113,25 @@ SmallVector<ParameterDimAttr> SplitChooser::run() {
   }
 }
 
+static SmallVector<ParameterDimAttr> findRowsToPad(const Problem &problem) {
+  auto mesh = MeshAttr::get(problem.getContext(), 1, 1, 1, 1, problem.batch);
+  SmallVector<ParameterDimAttr> splits;
+  DenseSet<DimClass> seen;
+  for (CallOp call : problem.segments)
+    for (ParameterOp weight : problem.classes.getWeights(call))
+      for (auto [dim, extent] : llvm::enumerate(weight.getType().getShape()))
+        if (mesh.getShardExtent(extent, axisBit(Axis::Tensor)) != extent &&
+            seen.insert(problem.classes.get(weight)[dim]).second)
+          splits.push_back(ParameterDimAttr::get(problem.getContext(),
+                                                 weight.getName(), dim));
+  return splits;
+}
+
 SmallVector<ParameterDimAttr> oslo::chooseTensorSplits(const Problem &problem,
                                                        int64_t tp) {
-  if (tp == 1)
-    return {};
-  return SplitChooser(problem, tp).run();
+  if (tp > 1)
+    return SplitChooser(problem, tp).run();
+  if (problem.request.cluster.target == Target::Cuda)
+    return findRowsToPad(problem);
+  return {};
 }

@@ -11,6 +11,8 @@ namespace oslo {
 /// byte of collectives that they add, until most of each segment's weights are
 /// split. For a transformer that gives the MLP's inner dimension, the heads and
 /// the vocabulary.
+///
+/// With one rank, it gives the dimensions that a split pads to a faster size.
 llvm::SmallVector<ParameterDimAttr> chooseTensorSplits(const Problem &problem,
                                                        int64_t tp);
 

@@ -58,3 +58,9 @@
 // SP-COUNT-3: oslo.collective all_reduce {{.*}} : (tensor<8x32xf32>)
 // SP: func.func @input_grads
 // SP:   oslo.collective reduce_scatter
+
+// On GPUs a long odd vocabulary is padded for the tensor cores, on one rank too.
+// RUN: oslo import gpt2 --batch 8 --seq 32 -o - | oslo-opt --oslo-segment --oslo-autodiff \
+// RUN:   --oslo-plan="cluster=h100:1 pin=microbatch=8" --oslo-partition \
+// RUN:   | FileCheck %s --check-prefix=PADDED --implicit-check-not=oslo.collective
+// PADDED: oslo.contract {{.*}} -> tensor<8x32x50304xf32>
