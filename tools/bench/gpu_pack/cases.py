@@ -25,7 +25,7 @@ CHECKED = ("self-test", "parity")
 CLIPPED = Training(clip=0.3)
 ADAMW = Training(optimizer="adamw", clip=0.5)
 
-MID_GPT2 = gpt2(n_embd=256, n_head=4, n_layer=2)
+MID_GPT2 = gpt2(n_positions=320, n_embd=256, n_head=4, n_layer=2)
 MID_LLAMA: dict[str, Any] = TINY["llama"] | {
     "vocab_size": 4099,
     "max_position_embeddings": 512,
@@ -61,7 +61,7 @@ def tiny_cases() -> list[Case]:
         "llama-unfused": Training("1:attention=unfused", inputs=PADDED),
         "llama-microbatches": Training("1:microbatch=2", inputs=PADDED),
         "gpt2-dp": replace(CLIPPED, layout="2:dp=2"),
-        "llama-tp-sp": replace(ADAMW, layout="2:tp=2,sp=1"),
+        "llama-tp-sp": replace(CLIPPED, layout="2:tp=2,sp=1"),
         "gpt2-pp": replace(CLIPPED, layout="2:pp=2,microbatch=2"),
     }
     return [

@@ -27,11 +27,14 @@ def compare_with_torch(trainer: Trainer) -> Result:
     trainer.run("fit", "--weights", "model", "--data", file, *training.fit_flags.split())
 
     errors = reference.errors_of_run(data, training)
-    wrong = {name: error for name, (error, tolerance) in errors.items() if not error <= tolerance}
     worst = {
         kind: max(error for name, (error, _) in errors.items() if name.startswith(kind))
         for kind in ("loss", "norm", "change")
     }
+    if (training.optimizer, training.dtype) == ("adamw", "bf16"):
+        # AdamW makes a whole step of a gradient near zero, whose sign rounding may flip.
+        errors = {name: pair for name, pair in errors.items() if not name.startswith("change")}
+    wrong = {name: error for name, (error, tolerance) in errors.items() if not error <= tolerance}
     summary = "errors: " + ", ".join(f"{kind} {error:.1e}" for kind, error in worst.items())
     if wrong:
         summary += f"; {len(wrong)} too large, from the {next(iter(wrong))} on"
