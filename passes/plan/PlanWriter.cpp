@@ -178,10 +178,11 @@ static Array advise(const Problem &problem, const Candidate &nearest) {
         return a.getPeak() < b.getPeak();
       });
   if (fullest.getPeak() <= budget)
-    return Array{formatv("the swaps need more than the host's {0} for each device; "
-                    "pin swap=none, or use more devices",
-                    formatBytes(cluster.hostMemoryBytes))
-                .str()};
+    return Array{
+        formatv("the swaps need more than the host's {0} for each device; "
+                "pin swap=none, or use more devices",
+                formatBytes(cluster.hostMemoryBytes))
+            .str()};
 
   Array advice{"raise --memory to " + formatBytes(fullest.getPeak())};
   int64_t state = fullest.parameters + fullest.gradients + fullest.optimizer;

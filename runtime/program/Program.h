@@ -161,15 +161,16 @@ struct Matmul {
   Ref a, b, c;
 };
 
-/// Query, output and their gradients: [batch, queries, heads, group, depth].
-/// Key, value and their gradients:    [batch, keys, heads, depth].
-/// Log-sum-exp and scratch (f32), row keys (i32): [batch, queries, heads, group].
-/// Key mask (i32, 0 hides a key):     [batch, keys].
+/// Query, output, their gradients:  [batch, queries, heads, group, depth].
+/// Key, value, their gradients:     [batch, keys, heads, depth].
+/// Log-sum-exp and scratch (f32):   [batch, queries, heads, group].
+/// Row keys (i32):                  the same.
+/// Key mask (i32, 0 hides a key):   [batch, keys].
 ///
 /// Under `causal`, query i sees keys 0..i. A query that sees no key yields
 /// zeros, and a log-sum-exp of 0. With `dropout` above 0, the probability of
-/// key j is kept where `keepsElement(rowKey, j, threshold)` of Random.h says so,
-/// and divided by 1 - dropout.
+/// key j is kept where `keepsElement(rowKey, j, threshold)` of Random.h says
+/// so, and divided by 1 - dropout.
 struct AttentionShape {
   int64_t batch = 0, queries = 0, keys = 0, heads = 0, group = 1, depth = 0;
   float scale = 1, dropout = 0;

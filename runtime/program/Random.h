@@ -1,8 +1,8 @@
 //===- Random.h - Counter-based random bits ---------------------*- C++ -*-===//
 //
 // Random bits are a function of an element's global position, so they are the
-// same under every layout and on recomputation. Generated kernels spell the same
-// arithmetic in IR (dialects/oslo/RandomOps.cpp).
+// same under every layout and on recomputation. Generated kernels spell the
+// same arithmetic in IR (dialects/oslo/RandomOps.cpp).
 //
 //===----------------------------------------------------------------------===//
 

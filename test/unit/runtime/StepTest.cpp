@@ -5,8 +5,8 @@
 #include "runtime/train/StepSettings.h"
 #include "test/unit/runtime/Testing.h"
 
-#include <bit>
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <numeric>
 

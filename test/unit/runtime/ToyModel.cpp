@@ -4,8 +4,8 @@
 
 #include "runtime/program/Mesh.h"
 
-#include <bit>
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 namespace oslo::runtime::toy {
