@@ -33,10 +33,13 @@ static LogicalResult compileForCpu(const Kernel &kernel,
   return success();
 }
 
-static FailureOr<program::Code> compileForCpu(ArrayRef<Kernel> kernels) {
+static FailureOr<program::Code> compileForCpu(ArrayRef<Kernel> kernels,
+                                              bool portable) {
   Operation *first = kernels.front().op;
   program::Code code;
-  if (llvm::Error error = getHostFeatures().moveInto(code.cpuFeatures))
+  if (portable)
+    code.cpuFeatures = getLeastFeatures();
+  else if (llvm::Error error = getHostFeatures().moveInto(code.cpuFeatures))
     return emitError(first->getLoc(), toString(std::move(error)));
 
   code.kernels.resize(kernels.size());
@@ -92,6 +95,6 @@ FailureOr<program::Code> oslo::compileKernels(ArrayRef<exec::KernelOp> ops,
   if (kernels.empty())
     return program::Code();
   return options.target == Target::Cpu
-             ? compileForCpu(kernels)
+             ? compileForCpu(kernels, options.portable)
              : compileForCuda(kernels, options.cudaArchitectures);
 }

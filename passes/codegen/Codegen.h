@@ -12,6 +12,8 @@ struct CodegenOptions {
   Target target = Target::Cpu;
   /// The compute capabilities to assemble cubins for.
   llvm::SmallVector<uint32_t> cudaArchitectures = {80, 90, 100};
+  /// Whether CPU code keeps to AVX2, whatever this machine has.
+  bool portable = false;
 };
 
 /// Compiles `kernels` for this machine's processor or for CUDA, and reports

@@ -2,10 +2,13 @@
 
 #include "passes/emit/Instructions.h"
 
+#include "dialects/oslo/OsloOps.h"
 #include "passes/codegen/Ptx.h"
 #include "passes/codegen/attention/CudaAttention.h"
 #include "passes/emit/Conversions.h"
 
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/IR/LLVMContext.h"
 
@@ -22,11 +25,12 @@ public:
   LogicalResult run(exec::ProgramOp op);
 
 private:
+  LogicalResult addKernels(ArrayRef<exec::KernelOp> kernels);
   LogicalResult addBody(Block &body, program::Routine &routine);
   LogicalResult addOp(Operation *op, program::Routine &routine);
   LogicalResult addAttention(exec::AttentionOp op, program::Routine &routine);
   /// Returns the indices of the kernels to launch.
-  llvm::Expected<SmallVector<uint32_t>>
+  llvm::Expected<std::vector<uint32_t>>
   compileAttention(const program::AttentionShape &shape);
 
   program::Launch translate(exec::LaunchOp op);
@@ -43,7 +47,6 @@ private:
   /// Of each kernel and routine, in its own list.
   DenseMap<StringAttr, uint32_t> indices;
   DenseMap<Value, uint32_t> events;
-  std::map<program::AttentionShape, SmallVector<uint32_t>> attentionKernels;
 };
 
 } // namespace
@@ -137,8 +140,9 @@ static program::AttentionShape getAttentionShape(exec::AttentionOp op) {
           .type = getDType(op.getType())};
 }
 
-llvm::Expected<SmallVector<uint32_t>>
+llvm::Expected<std::vector<uint32_t>>
 Translator::compileAttention(const program::AttentionShape &shape) {
+  auto &attentionKernels = program.selfTest.attentionKernels;
   if (auto known = attentionKernels.find(shape);
       known != attentionKernels.end())
     return known->second;
@@ -153,7 +157,7 @@ Translator::compileAttention(const program::AttentionShape &shape) {
     return module.takeError();
 
   program::Code &code = program.code;
-  SmallVector<uint32_t> &kernels = attentionKernels[shape];
+  std::vector<uint32_t> &kernels = attentionKernels[shape];
   for (program::Kernel &kernel : attention->kernels) {
     kernel.module = code.cudaModules.size();
     kernels.push_back(code.kernels.size());
@@ -171,7 +175,7 @@ LogicalResult Translator::addAttention(exec::AttentionOp op,
     routine.body.emplace_back(std::move(attention));
     return success();
   }
-  llvm::Expected<SmallVector<uint32_t>> kernels =
+  llvm::Expected<std::vector<uint32_t>> kernels =
       compileAttention(attention.shape);
   if (!kernels)
     return emitError(op.getLoc(), llvm::toString(kernels.takeError()));
@@ -201,14 +205,50 @@ LogicalResult Translator::addBody(Block &body, program::Routine &routine) {
       body, [&](Operation &op) { return succeeded(addOp(&op, routine)); }));
 }
 
-LogicalResult Translator::run(exec::ProgramOp op) {
-  auto kernels = llvm::to_vector(op.getOps<exec::KernelOp>());
-  for (auto [index, kernel] : llvm::enumerate(kernels))
-    indices[kernel.getSymNameAttr()] = index;
+static program::Signature getSignature(exec::KernelOp kernel) {
+  Block &body = *kernel.getBody();
+  program::Signature signature{{}, body.getNumArguments()};
+  for (Value buffer :
+       llvm::concat<Value>(ValueRange(body.getArguments()),
+                           ValueRange(body.back().getOperands()))) {
+    RankedTensorType type = getTensorType(buffer);
+    signature.buffers.push_back(
+        {getDType(type.getElementType()), type.getNumElements()});
+  }
+  body.walk([&](Operation *op) {
+    // The last bit of a large angle is far from the last bit of its sine.
+    if (isa<math::SinOp, math::CosOp>(op))
+      signature.precision = program::DType::BF16;
+    for (Type type : op->getResultTypes())
+      if (Type element = getElementTypeOrSelf(type);
+          element.isBF16() || element.isF16())
+        signature.precision = getDType(element);
+  });
+  return signature;
+}
+
+LogicalResult Translator::addKernels(ArrayRef<exec::KernelOp> kernels) {
   FailureOr<program::Code> code = compileKernels(kernels, options);
   if (failed(code))
     return failure();
   program.code = std::move(*code);
+  for (auto [index, kernel] : llvm::enumerate(kernels)) {
+    indices[SymbolTable::getSymbolName(kernel)] = index;
+    program.selfTest.signatures.push_back(getSignature(kernel));
+  }
+  if (options.target == Target::Cpu)
+    return success();
+  FailureOr<program::Code> reference =
+      compileKernels(kernels, {.target = Target::Cpu, .portable = true});
+  if (failed(reference))
+    return failure();
+  program.selfTest.cpuCode = std::move(*reference);
+  return success();
+}
+
+LogicalResult Translator::run(exec::ProgramOp op) {
+  if (failed(addKernels(llvm::to_vector(op.getOps<exec::KernelOp>()))))
+    return failure();
 
   for (auto routine : op.getOps<exec::RoutineOp>()) {
     indices[routine.getSymNameAttr()] = program.routines.size();

@@ -24,8 +24,7 @@ set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI REQUIRED COMPONENTS CXX)
 
 oslo_runtime_library(OsloCpuBackend
-  CpuBackend.cpp CpuDevice.cpp MpiCommunicator.cpp MpiLink.cpp Pages.cpp
-  Reduce.cpp
+  CpuBackend.cpp CpuDevice.cpp MpiCommunicator.cpp MpiLink.cpp Reduce.cpp
   LINKS OsloCpuLibrary OsloProgram)
 target_link_libraries(OsloCpuBackend PRIVATE MPI::MPI_CXX)
 target_compile_definitions(OsloCpuBackend PRIVATE

@@ -4,8 +4,8 @@
 
 #include "runtime/cpu/Attention.h"
 #include "runtime/cpu/Matmul.h"
-#include "runtime/cpu/Pages.h"
 #include "runtime/program/Walk.h"
+#include "runtime/support/Pages.h"
 
 #include <algorithm>
 #include <cstring>

@@ -138,6 +138,8 @@ struct Ref {
   Base base = Base::Frame;
   uint32_t argument = 0;
   uint64_t offset = 0;
+
+  bool operator==(const Ref &) const = default;
 };
 
 /// `buffers` holds the kernel's operands, then its results.
@@ -316,6 +318,31 @@ struct Stage {
   Routine step;
 };
 
+struct TensorType {
+  DType element = DType::F32;
+  int64_t elements = 0;
+
+  bool operator==(const TensorType &) const = default;
+};
+
+/// Of a generated kernel.
+struct Signature {
+  std::vector<TensorType> buffers;
+  uint32_t arguments = 0; ///< How many buffers come before the results.
+  /// Two correct builds agree to about the precision of this type.
+  DType precision = DType::F32;
+};
+
+/// What only the `self-test` command reads.
+struct SelfTest {
+  /// For the generated kernels, which come first in `Code::kernels`.
+  std::vector<Signature> signatures;
+  /// CUDA: those same kernels, built for the CPU.
+  Code cpuCode;
+  /// CUDA: the kernels that each attention launches, in order.
+  std::map<AttentionShape, std::vector<uint32_t>> attentionKernels;
+};
+
 struct Program {
   std::string model;
   Target target = Target::Cpu;
@@ -330,6 +357,7 @@ struct Program {
   std::vector<Stage> stages;
   /// Written beside the trained weights: config.json and plan.json.
   std::map<std::string, std::string> files;
+  SelfTest selfTest;
 };
 
 /// Device memory that a CUDA rank takes for cuBLASLt, outside the arena.

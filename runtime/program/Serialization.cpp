@@ -58,8 +58,11 @@ OSLO_FIELDS(Input, name, sharding, type, limit, ignored)
 OSLO_FIELDS(InputSlot, input, offset, stride)
 OSLO_FIELDS(Stage, arenaBytes, hostPoolBytes, parameters, inputs, loss,
             squaredGradNorm, step)
+OSLO_FIELDS(TensorType, element, elements)
+OSLO_FIELDS(Signature, buffers, arguments, precision)
+OSLO_FIELDS(SelfTest, signatures, cpuCode, attentionKernels)
 OSLO_FIELDS(Program, model, target, optimizer, mesh, numEvents, groups,
-            parameters, inputs, code, routines, stages, files)
+            parameters, inputs, code, routines, stages, files, selfTest)
 #undef OSLO_FIELDS
 
 template <typename T>

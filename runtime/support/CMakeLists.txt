@@ -1,1 +1,1 @@
-oslo_runtime_library(OsloSupport File.cpp TemporaryFolder.cpp Text.cpp)
+oslo_runtime_library(OsloSupport File.cpp Pages.cpp TemporaryFolder.cpp Text.cpp)

@@ -1,8 +1,9 @@
 # Apart from the trainer, so that the compiler can check flags that it forwards.
 oslo_runtime_library(OsloFitOptions FitOptions.cpp LINKS OsloSupport)
+oslo_runtime_library(OsloStepSettings StepSettings.cpp
+  LINKS OsloFitOptions OsloProgram)
 
 oslo_runtime_library(OsloTrainer
   BatchOrder.cpp Checkpoint.cpp Dataset.cpp Executor.cpp Initializer.cpp Job.cpp
-  Main.cpp Progress.cpp Save.cpp Shard.cpp State.cpp StepLog.cpp
-  StepSettings.cpp Trainer.cpp
-  LINKS OsloData OsloFitOptions OsloLaunch OsloProgram)
+  Main.cpp Progress.cpp Save.cpp Shard.cpp State.cpp StepLog.cpp Trainer.cpp
+  LINKS OsloData OsloLaunch OsloSelfTest OsloStepSettings)

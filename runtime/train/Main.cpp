@@ -5,6 +5,7 @@
 #include "runtime/launch/Launcher.h"
 #include "runtime/launch/Terminal.h"
 #include "runtime/program/PlannedBinary.h"
+#include "runtime/selftest/SelfTest.h"
 #include "runtime/support/Text.h"
 #include "runtime/train/Trainer.h"
 
@@ -35,6 +36,8 @@ public:
           return word == "--help" || word == "-h";
         }))
       return printHelp();
+    if (!words.empty() && words[0] == "self-test")
+      return runSelfTest();
     if (words.empty() || words[0] != "fit")
       throw UsageError(concat(words.empty()
                                   ? "no command was given"
@@ -57,8 +60,8 @@ public:
 
 private:
   void printHelp() const {
-    std::cout << "Usage: " << name << " fit --data FILE [flags]\n\nTrains "
-              << program.model
+    std::cout << "Usage: " << name << " fit --data FILE [flags]\n       "
+              << name << " self-test\n\nTrains " << program.model
               << ".\n  ranks: " << program::numRanks(program.mesh)
               << (program.target == program::Target::Cpu ? " (CPU)\n"
                                                          : " (GPU)\n");
@@ -66,6 +69,14 @@ private:
       std::cout << "  input: " << input.name << " "
                 << formatShape(input.sharding.shape) << "\n";
     std::cout << "\nFlags:\n" << fitFlagsHelp();
+  }
+
+  void runSelfTest() {
+    if (words.size() > 1)
+      throw UsageError(
+          concat("self-test takes no flags, but got '", words[1], "'"));
+    backend.checkMachine(program, /*localRanks=*/1);
+    selfTest(program, backend, std::cout);
   }
 
   void runFit(std::span<const std::string> flags) {

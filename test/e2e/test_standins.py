@@ -10,6 +10,7 @@ import pytest
 
 from product import (
     DROPOUT,
+    FAILED,
     PROGRAMS,
     cluster_flags,
     command_line,
@@ -100,6 +101,14 @@ def test_dropout_matches_the_cpu(layout: str) -> None:
     assert train("gpu", cluster_flags(layout, "h100")) == pytest.approx(wanted, rel=1e-4)
 
 
+@pytest.mark.parametrize("dtype", ["f32", "bf16"])
+@pytest.mark.parametrize("family", ["gpt2", "llama"])
+def test_self_test(family: str, dtype: str) -> None:
+    write_config(family, **DROPOUT)
+    run(f"oslo build model --batch 2 --dtype {dtype} {cluster_flags('2:pp=2', 'h100')} -o trainer")
+    assert re.fullmatch(r"all \d+ kernels .* match .*\n", run("./trainer self-test").stdout)
+
+
 def edit_kernels(pattern: str, replacement: str) -> None:
     edits = 0
     for file in Path("nvvm").glob("*.ll"):
@@ -134,6 +143,12 @@ class TestPlantedFaults:
         _, tolerance, _ = TOLERANCES["f32"]
         assert read_log("grad_norm") != pytest.approx(read_log("grad_norm", "sound"), rel=tolerance)
 
+    def named_by_self_test(self) -> set[str]:
+        """The kinds of work that it finds wrong."""
+        lines = run("./trainer self-test", FAILED).stdout.splitlines()
+        assert all(re.search(r"differs in \d+ of \d+ elements; element", line) for line in lines)
+        return {line.split()[0] for line in lines}
+
     @pytest.mark.parametrize(
         ("fault", "seed"),
         [("compute-does-not-wait", SIDE_STREAMS_LATE), ("copies-do-not-wait", SIDE_STREAMS_EARLY)],
@@ -146,6 +161,11 @@ class TestPlantedFaults:
     def test_transposed_operand(self, monkeypatch: pytest.MonkeyPatch) -> None:
         monkeypatch.setenv("OSLO_PLANTED_FAULT", "transposed-operand")
         self.assert_wrong_numbers()
+        assert self.named_by_self_test() == {"matmul"}
+
+    def test_wrong_arithmetic(self) -> None:
+        edit_kernels("fsub ", "fadd ")
+        assert self.named_by_self_test() == {"kernel", "attention"}
 
     def test_missing_barrier(self) -> None:
         edit_kernels(r".*call void @llvm\.nvvm\.barrier\.cta\.sync.*", "")

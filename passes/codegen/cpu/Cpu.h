@@ -25,6 +25,9 @@ mlir::FailureOr<program::Kernel> emitCpuKernel(const Kernel &kernel,
 /// Spells out the `math` ops that LLVM would turn into calls of libm.
 void populateCpuMathPatterns(mlir::RewritePatternSet &patterns);
 
+/// The features that kernels cannot do without, by LLVM's names.
+std::vector<std::string> getLeastFeatures();
+
 /// The features of this processor that kernels use, by LLVM's names.
 llvm::Expected<std::vector<std::string>> getHostFeatures();
 

@@ -23,10 +23,14 @@ constexpr StringLiteral kPipeline =
     "loop-mssa(licm,loop-rotate),loop(indvars),"
     "instcombine<no-verify-fixpoint>,simplifycfg)";
 
+std::vector<std::string> codegen::getLeastFeatures() {
+  return {"avx2", "fma", "f16c"};
+}
+
 Expected<std::vector<std::string>> codegen::getHostFeatures() {
   StringMap<bool> host = sys::getHostCPUFeatures();
   auto isPresent = [&](const std::string &name) { return host.lookup(name); };
-  std::vector<std::string> features{"avx2", "fma", "f16c"};
+  std::vector<std::string> features = getLeastFeatures();
   if (!all_of(features, isPresent))
     return createStringError("CPU ranks need an x86-64 processor with " +
                              join(features, ", ") + ", but this one is " +

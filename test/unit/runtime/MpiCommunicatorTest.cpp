@@ -6,10 +6,10 @@
 
 #include "runtime/cpu/MpiCommunicator.h"
 #include "runtime/cpu/CpuBackend.h"
-#include "runtime/cpu/Pages.h"
 #include "runtime/launch/Launcher.h"
 #include "runtime/program/Mesh.h"
 #include "runtime/support/Float16.h"
+#include "runtime/support/Pages.h"
 
 #include <algorithm>
 #include <cmath>
@@ -158,7 +158,7 @@ TEST(Mpi, DISABLED_CountsExceedAnInt) {
   constexpr int64_t kCount = (int64_t{1} << 31) + 5;
   if (self > 1)
     return;
-  cpu::Pages pages(kCount, "the test");
+  Pages pages(kCount, "the test");
   auto *flags = reinterpret_cast<bool *>(pages.data());
   flags[kCount - 1] = self == 0;
   std::vector<PeerBuffer> none, whole{{1 - self, flags, kCount}};

@@ -1,6 +1,6 @@
 //===- Pages.cpp - Memory straight from the kernel ------------------------===//
 
-#include "runtime/cpu/Pages.h"
+#include "runtime/support/Pages.h"
 
 #include "runtime/support/Text.h"
 
@@ -10,7 +10,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-namespace oslo::runtime::cpu {
+namespace oslo::runtime {
 
 static constexpr uint64_t kHugePageBytes = uint64_t{2} << 20;
 
@@ -50,4 +50,4 @@ uint64_t Pages::residentBytes() const {
   return std::min(bytes, pages * pageBytes);
 }
 
-} // namespace oslo::runtime::cpu
+} // namespace oslo::runtime

@@ -1,13 +1,13 @@
 //===- Pages.h - Memory straight from the kernel ----------------*- C++ -*-===//
 
-#ifndef OSLO_RUNTIME_CPU_PAGES_H
-#define OSLO_RUNTIME_CPU_PAGES_H
+#ifndef OSLO_RUNTIME_SUPPORT_PAGES_H
+#define OSLO_RUNTIME_SUPPORT_PAGES_H
 
 #include <cstddef>
 #include <cstdint>
 #include <span>
 
-namespace oslo::runtime::cpu {
+namespace oslo::runtime {
 
 /// Zeroed memory that takes room only once it is touched, in huge pages where
 /// the kernel allows.
@@ -31,6 +31,6 @@ private:
   uint64_t bytes;
 };
 
-} // namespace oslo::runtime::cpu
+} // namespace oslo::runtime
 
-#endif // OSLO_RUNTIME_CPU_PAGES_H
+#endif // OSLO_RUNTIME_SUPPORT_PAGES_H

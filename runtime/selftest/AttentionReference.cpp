@@ -1,0 +1,181 @@
+//===- AttentionReference.cpp - Attention as plain loops ------------------===//
+//
+// The backward pass takes the output and the log-sum-exp as it finds them, so
+// one row of a gradient costs one sweep over the sequence.
+//
+//===----------------------------------------------------------------------===//
+
+#include "runtime/program/Random.h"
+#include "runtime/selftest/References.h"
+
+#include <cmath>
+
+namespace oslo::runtime::selftest {
+namespace {
+
+using namespace program;
+
+/// A query's row, and the row of a key that it sees.
+struct Pair {
+  int64_t query, key;
+};
+
+class AttentionReference {
+public:
+  AttentionReference(Trial &trial, const AttentionShape &shape)
+      : trial(trial), shape(shape) {}
+
+  void check(const std::function<void(std::span<void *const>)> &run) {
+    if (!shape.backward) {
+      run(buffers);
+      return checkForward();
+    }
+    const Operand &outputGrad = add(query.type), &queryGrad = add(query.type);
+    const Operand &keyGrad = add(key.type), &valueGrad = add(key.type);
+    add(logSumExp.type);
+    run(buffers);
+
+    auto weight = [&](Pair pair) {
+      return std::exp(score(pair) - logSumExp[pair.query]);
+    };
+    auto productGrad = [&](Pair pair) {
+      return shape.scale * weight(pair) *
+             (dropoutFactor(pair) * dot(outputGrad, value, pair) -
+              dot(outputGrad, output, {pair.query, pair.query}));
+    };
+    compare("the query's gradient", queryGrad, [&](int64_t row) {
+      return sum(keysOf(row), productGrad, key, &Pair::key);
+    });
+    compare("the key's gradient", keyGrad, [&](int64_t row) {
+      return sum(queriesOf(row), productGrad, query, &Pair::query);
+    });
+    compare("the value's gradient", valueGrad, [&](int64_t row) {
+      auto kept = [&](Pair pair) { return weight(pair) * dropoutFactor(pair); };
+      return sum(queriesOf(row), kept, outputGrad, &Pair::query);
+    });
+  }
+
+private:
+  using Row = std::vector<double>;
+
+  const Operand &add(TensorType type, bool isUsed = true) {
+    const Operand &operand = isUsed ? trial.add(type) : query;
+    buffers.push_back(operand.onDevice);
+    return operand;
+  }
+
+  void checkForward() {
+    auto getLogSum = [&](int64_t row) {
+      double total = 0;
+      for (Pair pair : keysOf(row))
+        total += std::exp(score(pair));
+      return total == 0 ? 0 : std::log(total);
+    };
+    compare("the output", output, [&](int64_t row) {
+      auto weight = [&, logSum = getLogSum(row)](Pair pair) {
+        return std::exp(score(pair) - logSum) * dropoutFactor(pair);
+      };
+      return sum(keysOf(row), weight, value, &Pair::key);
+    });
+    auto expect = [&](int64_t row) { return Expected{row, {getLogSum(row)}}; };
+    trial.compare("the log-sum-exp", logSumExp, sample(queryRows, expect),
+                  toleranceOf(shape.type));
+  }
+
+  void compare(const std::string &name, const Operand &result,
+               const std::function<Row(int64_t)> &getRow) {
+    auto expect = [&](int64_t row) {
+      Row values = getRow(row);
+      return Expected{row * shape.depth, {values.begin(), values.end()}};
+    };
+    trial.compare(name, result,
+                  sample(result.type.elements / shape.depth, expect),
+                  toleranceOf(shape.type));
+  }
+
+  /// Of the rows of `vectors` on one `side` of the pairs.
+  Row sum(const std::vector<Pair> &pairs,
+          const std::function<double(Pair)> &getFactor, const Operand &vectors,
+          int64_t Pair::*side) const {
+    Row total(shape.depth);
+    for (Pair pair : pairs) {
+      double factor = getFactor(pair);
+      for (int64_t d = 0; d < shape.depth; ++d)
+        total[d] += factor * vectors[pair.*side * shape.depth + d];
+    }
+    return total;
+  }
+
+  double dot(const Operand &left, const Operand &right, Pair rows) const {
+    double total = 0;
+    for (int64_t d = 0; d < shape.depth; ++d)
+      total += left[rows.query * shape.depth + d] *
+               right[rows.key * shape.depth + d];
+    return total;
+  }
+
+  double score(Pair pair) const { return shape.scale * dot(query, key, pair); }
+
+  double dropoutFactor(Pair pair) const {
+    if (shape.dropout == 0)
+      return 1;
+    return keepsElement(static_cast<uint32_t>(rowKeys[pair.query]),
+                        pair.key / shape.heads % shape.keys,
+                        dropoutThreshold(shape.dropout)) /
+           (1.0 - shape.dropout);
+  }
+
+  bool sees(int64_t sample, int64_t i, int64_t j) const {
+    return (!shape.causal || j <= i) &&
+           (!shape.masked || keyMask[sample * shape.keys + j] != 0);
+  }
+
+  std::vector<Pair> keysOf(int64_t row) const {
+    int64_t head = row / shape.group % shape.heads;
+    int64_t token = row / shape.group / shape.heads;
+    int64_t sample = token / shape.queries;
+    std::vector<Pair> pairs;
+    for (int64_t j = 0; j < shape.keys; ++j)
+      if (sees(sample, token % shape.queries, j))
+        pairs.push_back({row, (sample * shape.keys + j) * shape.heads + head});
+    return pairs;
+  }
+
+  std::vector<Pair> queriesOf(int64_t row) const {
+    int64_t head = row % shape.heads, token = row / shape.heads;
+    int64_t sample = token / shape.keys;
+    std::vector<Pair> pairs;
+    for (int64_t i = 0; i < shape.queries; ++i) {
+      int64_t first =
+          ((sample * shape.queries + i) * shape.heads + head) * shape.group;
+      for (int64_t member = 0; member < shape.group; ++member)
+        if (sees(sample, i, token % shape.keys))
+          pairs.push_back({first + member, row});
+    }
+    return pairs;
+  }
+
+  Trial &trial;
+  AttentionShape shape;
+  int64_t queryRows = shape.batch * shape.queries * shape.heads * shape.group;
+  int64_t keyRows = shape.batch * shape.keys * shape.heads;
+  std::vector<void *> buffers;
+  // In the order of `AttentionBuffer`.
+  const Operand &query = add({shape.type, queryRows * shape.depth});
+  const Operand &key = add({shape.type, keyRows * shape.depth});
+  const Operand &value = add(key.type);
+  const Operand &keyMask =
+      add({DType::I32, shape.batch * shape.keys}, shape.masked);
+  const Operand &rowKeys = add({DType::I32, queryRows}, shape.dropout > 0);
+  const Operand &output = add(query.type);
+  const Operand &logSumExp = add({DType::F32, queryRows});
+};
+
+} // namespace
+
+void checkAttention(Trial &trial, const AttentionShape &shape,
+                    const std::function<void(std::span<void *const>)> &run) {
+  AttentionReference(trial, shape).check(run);
+}
+
+} // namespace oslo::runtime::selftest

@@ -1,0 +1,4 @@
+oslo_runtime_library(OsloSelfTest
+  AttentionReference.cpp KernelReference.cpp MatmulReference.cpp
+  SeededTensor.cpp SelfTest.cpp Trial.cpp
+  LINKS OsloStepSettings)

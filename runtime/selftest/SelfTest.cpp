@@ -1,0 +1,147 @@
+//===- SelfTest.cpp - A program's work against plain references -----------===//
+
+#include "runtime/selftest/SelfTest.h"
+
+#include "runtime/program/Mesh.h"
+#include "runtime/program/Walk.h"
+#include "runtime/selftest/References.h"
+#include "runtime/support/Text.h"
+#include "runtime/train/StepSettings.h"
+
+#include <algorithm>
+#include <set>
+
+namespace oslo::runtime {
+namespace {
+
+using namespace program;
+using selftest::Trial;
+
+const char *nameOf(DType type) {
+  return type == DType::BF16 ? "bf16" : type == DType::F16 ? "f16" : "f32";
+}
+
+std::string describe(const MatmulShape &shape) {
+  return concat(
+      "matmul ", formatShape({shape.batch, shape.m, shape.n, shape.k}), " ",
+      shape.transposeA ? "T" : "N", shape.transposeB ? "T" : "N", " ",
+      nameOf(shape.operandType), shape.accumulate ? " added to " : " to ",
+      nameOf(shape.resultType));
+}
+
+std::string describe(const AttentionShape &shape) {
+  return concat("attention ",
+                formatShape({shape.batch, shape.queries, shape.keys,
+                             shape.heads, shape.group, shape.depth}),
+                " ", nameOf(shape.type), " scale ", shape.scale, " dropout ",
+                shape.dropout, shape.causal ? " causal" : "",
+                shape.masked ? " masked" : "",
+                shape.backward ? " backward" : " forward");
+}
+
+/// With a rate and a decay so large that a wrong update shows.
+Settings makeSettings(const Program &program, int rank) {
+  FitOptions options;
+  options.learningRate = 0.5;
+  options.weightDecay = 0.5;
+  Settings settings = stepSettings(options, program.optimizer, /*step=*/1,
+                                   /*totalSteps=*/2, /*samples=*/INT32_MAX);
+  std::ranges::copy(coordinatesOf(program.mesh, rank), settings.begin());
+  return settings;
+}
+
+class StageTest {
+public:
+  StageTest(const Program &program, int rank, Device &device)
+      : program(program), stage(program.stages.at(stageOf(program.mesh, rank))),
+        device(device), settings(makeSettings(program, rank)),
+        references(program) {}
+
+  using Check = std::function<void(Trial &)>;
+
+  /// By name.
+  std::map<std::string, Check> listChecks() const {
+    std::map<std::string, Check> checks;
+    forEachInstruction<Matmul>(program, stage, [&](const Matmul &op) {
+      checks[describe(op.shape)] = [&](Trial &trial) {
+        checkMatmul(trial, op.shape);
+      };
+    });
+    forEachInstruction<Attention>(program, stage, [&](const Attention &op) {
+      checks[describe(op.shape)] = [&](Trial &trial) {
+        checkAttention(trial, op.shape, [&](std::span<void *const> buffers) {
+          device.attention(op.shape, buffers);
+        });
+      };
+    });
+    forEachInstruction<Launch>(
+        program, stage, [&](const Launch &op) { addLaunch(op, checks); });
+    return checks;
+  }
+
+  Trial run(const Check &check) const {
+    Trial trial(device, stage.arenaBytes);
+    check(trial);
+    return trial;
+  }
+
+private:
+  void addLaunch(const Launch &op, std::map<std::string, Check> &checks) const {
+    if (op.kernel < program.selfTest.signatures.size())
+      checks["kernel " + program.code.kernels[op.kernel].name] =
+          [&](Trial &trial) { references.check(trial, op, settings); };
+    for (const auto &entry : program.selfTest.attentionKernels)
+      if (entry.second.at(0) == op.kernel)
+        checks[describe(entry.first)] = [&](Trial &trial) {
+          checkAttention(trial, entry.first,
+                         [&](std::span<void *const> buffers) {
+                           for (uint32_t kernel : entry.second)
+                             device.launch(kernel, buffers, settings);
+                         });
+        };
+  }
+
+  const Program &program;
+  const Stage &stage;
+  Device &device;
+  Settings settings;
+  selftest::ReferenceKernels references;
+};
+
+/// Returns whether there is no difference.
+bool runCheck(const StageTest &test, const std::string &name,
+              const StageTest::Check &check, std::ostream &out) {
+  try {
+    Trial trial = test.run(check);
+    for (const std::string &difference : trial.differences)
+      out << name << ": " << difference << std::endl;
+    if (trial.elementsCompared == 0)
+      out << name << ": ran, but gave nothing finite to compare" << std::endl;
+    return trial.differences.empty();
+  } catch (const Error &error) {
+    fail(name, ": ", error.what());
+  }
+}
+
+} // namespace
+
+void selfTest(const Program &program, Backend &backend, std::ostream &out) {
+  std::set<std::string> checked;
+  int64_t failures = 0;
+  for (int64_t stage = 0; stage < std::ssize(program.stages); ++stage) {
+    Placement placement;
+    placement.rank = peerInStage(program.mesh, /*rank=*/0, stage);
+    std::unique_ptr<Device> device = backend.makeDevice(program, placement);
+    StageTest test(program, placement.rank, *device);
+    for (const auto &[name, check] : test.listChecks())
+      if (checked.insert(name).second)
+        failures += !runCheck(test, name, check, out);
+  }
+  if (failures > 0)
+    fail(failures, " of ", checked.size(),
+         " kernels and library calls differ from their references");
+  out << "all " << checked.size()
+      << " kernels and library calls match their references" << std::endl;
+}
+
+} // namespace oslo::runtime

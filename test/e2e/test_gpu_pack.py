@@ -1,0 +1,40 @@
+"""The GPU pack's logic, with CPU binaries."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+from product import FAILED, PROGRAMS, ROOT, read_json, run
+
+
+def make_pack(flags: str, monkeypatch: pytest.MonkeyPatch, status: int = 0) -> None:
+    with monkeypatch.context() as making:
+        making.setenv("PYTHONPATH", f"{ROOT}/tools/bench:{ROOT}/test/e2e")
+        run(
+            f"{sys.executable} {ROOT}/tools/bench/gpu_pack/make.py pack --cluster local"
+            f" --oslo {PROGRAMS}/oslo {flags}",
+            status,
+        )
+
+
+def verdicts() -> dict[str, dict[str, bool]]:
+    return {
+        part: {name: result["passed"] for name, result in results.items()}
+        for part, results in read_json("gpu-pack.json")["parts"].items()
+        if results
+    }
+
+
+def test_checks(monkeypatch: pytest.MonkeyPatch) -> None:
+    make_pack("--only gpt2-padded-f32", monkeypatch)
+    run(f"{sys.executable} pack/run.py")
+    assert verdicts() == {part: {"gpt2-padded-f32": True} for part in ("self-test", "parity")}
+
+
+def test_a_failing_case_does_not_stop_the_others(monkeypatch: pytest.MonkeyPatch) -> None:
+    make_pack("--only llama-tiny --variant tp=5 --variant remat=full", monkeypatch, FAILED)
+    run(f"{sys.executable} pack/run.py speed memory --no-peers", FAILED)
+    wanted = {"llama-tiny": True, "llama-tiny:tp=5": False, "llama-tiny:remat=full": True}
+    assert verdicts() == {"speed": wanted, "memory": wanted}
+    assert "error: " in Path("gpu-pack.json").read_text()
