@@ -63,6 +63,7 @@ def serve(
         nonlocal has_turn
         if not has_turn:
             has_turn = True
+            torch.cuda.empty_cache()
             driver.send("ready")
             driver.recv()
 

@@ -77,9 +77,10 @@ class Session:
         verdict = "ok" if result["passed"] else "FAILED"
         print(f"{seconds:4.0f}s {part:9} {name:24} {verdict:6} {result['summary'][:160]}")
 
-    def run_self_tests(self) -> None:
-        trainers = self.select("self-test")
-        with ThreadPoolExecutor(WORKERS) as pool:
+    def run_self_tests(self, large: bool) -> None:
+        """A timed trainer is large: it may take all of the GPU's memory."""
+        trainers = [t for t in self.select("self-test") if ("speed" in t.case["parts"]) == large]
+        with ThreadPoolExecutor(1 if large else WORKERS) as pool:
             for trainer, result in zip(trainers, pool.map(self_test, trainers), strict=True):
                 self.record("self-test", trainer.name, result)
 
@@ -152,9 +153,10 @@ class Session:
 
     def run(self) -> bool:
         print(self.machine)
-        self.run_self_tests()
+        self.run_self_tests(large=False)
         self.run_comparisons()
         self.run_speed()
+        self.run_self_tests(large=True)
         for trainer in self.select("memory"):
             self.record("memory", trainer.name, self.measure_memory(trainer))
         verdicts = [case["passed"] for part in self.results.values() for case in part.values()]
