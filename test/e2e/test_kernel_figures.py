@@ -1,0 +1,36 @@
+"""How tools/bench/kernel_figures.py counts memory traffic."""
+
+from kernel_figures import find_gaps
+from step_trace import Program
+
+PROGRAM = """
+exec.kernel @look_up {
+  %0 = oslo.gather %arg0[%arg1] dim 0 : (tensor<100x5xf32>, tensor<2xi32>) -> tensor<2x5xf32>
+}
+exec.routine @layer {
+^bb0(%arg0: !exec.buffer<2000>, %arg1: !exec.buffer<8>, %arg2: !exec.buffer<40>):
+  %0 = exec.alloc : <40>
+  exec.launch @look_up(%arg0, %arg1) -> (%0)
+  exec.launch @scale(%0) -> (%arg2)
+}
+exec.stage 0 {
+  %0 = exec.alloc : <2048>
+  %1 = exec.view %0[0] : <2048> to <2000>
+  %2 = exec.view %0[2000] : <2048> to <8>
+  %3 = exec.alloc : <40>
+  %4 = exec.alloc : <16>
+  exec.call @layer(%1, %2, %3)
+  exec.matmul [1, 2, 2, 5] %3, %3 transposed of f32 to %4 of f32
+  exec.launch @update(%4, %1) -> (%1)
+}
+"""
+
+
+def test_only_what_crosses_a_gap_is_needed() -> None:
+    forward, update = find_gaps(list(Program(PROGRAM).unroll()))
+    assert forward.kernels == ["look_up", "scale"]
+    # Two rows of the table, their positions and the result; the rest is a round trip.
+    assert forward.needed == 40 + 8 + 40
+    assert forward.moved == forward.needed + 2 * 40
+    # The next step reads the table.
+    assert update.needed == update.moved == 16 + 2 * 2000
