@@ -29,8 +29,10 @@ public:
   virtual void transfer(std::span<const PeerBuffer> sends,
                         std::span<const PeerBuffer> receives) = 0;
 
-  /// Blocks until every rank has called it.
-  virtual void barrier() = 0;
+  /// Blocks until every rank has called it, and gives the largest `value`.
+  virtual uint64_t maxOverRanks(uint64_t value) = 0;
+
+  void barrier() { maxOverRanks(0); }
 };
 
 } // namespace oslo::runtime

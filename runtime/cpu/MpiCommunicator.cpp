@@ -148,11 +148,12 @@ public:
       link->finish();
   }
 
-  void barrier() override {
-    if (!link)
-      return;
-    link->joinBarrier();
-    link->finish();
+  uint64_t maxOverRanks(uint64_t value) override {
+    if (link) {
+      link->replaceByMax(value);
+      link->finish();
+    }
+    return value;
   }
 
 private:

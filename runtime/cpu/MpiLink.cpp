@@ -61,8 +61,9 @@ void MpiLink::receive(int rank, std::span<std::byte> bytes) {
                     rank, kTag, MPI_COMM_WORLD, requests->add()));
 }
 
-void MpiLink::joinBarrier() {
-  check(MPI_Ibarrier(MPI_COMM_WORLD, requests->add()));
+void MpiLink::replaceByMax(uint64_t &value) {
+  check(MPI_Iallreduce(MPI_IN_PLACE, &value, /*count=*/1, MPI_UINT64_T, MPI_MAX,
+                       MPI_COMM_WORLD, requests->add()));
 }
 
 // MPI_Waitall would spin on a core that the awaited rank may need.

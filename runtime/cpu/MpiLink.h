@@ -6,6 +6,7 @@
 #include "runtime/launch/Placement.h"
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <span>
 
@@ -23,7 +24,7 @@ public:
   /// These return at once; the buffer is in use until `finish` returns.
   void send(int rank, std::span<const std::byte> bytes);
   void receive(int rank, std::span<std::byte> bytes);
-  void joinBarrier();
+  void replaceByMax(uint64_t &value);
 
   /// Blocks until everything that was posted has ended.
   void finish();

@@ -132,13 +132,15 @@ void NcclCommunicator::submit(std::string_view name, const Team &team,
   });
 }
 
-void NcclCommunicator::synchronize(const Team &team) {
+uint64_t NcclCommunicator::maxOver(const Team &team, uint64_t value) {
+  device.upload(device.scratch(), &value, sizeof(value));
   if (team.size > 1)
     submit("barrier", team, [&](CUstream stream) {
       nccl().ncclAllReduce(device.scratch(), device.scratch(), /*count=*/1,
-                           ncclUint8, ncclMax, team.comm.get(), stream);
+                           ncclUint64, ncclMax, team.comm.get(), stream);
     });
-  device.queue().drain();
+  device.download(&value, device.scratch(), sizeof(value));
+  return value;
 }
 
 //===----------------------------------------------------------------------===//
@@ -164,7 +166,7 @@ NcclCommunicator::~NcclCommunicator() {
   try {
     // Teams are aborted, which could cut off a rank that is still receiving.
     if (world->comm)
-      barrier();
+      maxOver(*world, 0);
   } catch (const Error &) {
     // This rank's work is done, and the rank that failed reports it.
   }
@@ -202,7 +204,7 @@ NcclCommunicator::connect(const std::vector<int> &members, size_t index) {
   nccl().ncclCommInitRankConfig(&comm, team.size, id, position, &config);
   team.comm = {comm, nccl().ncclCommAbort.unchecked};
   awaitEnqueued(team);
-  synchronize(team);
+  maxOver(team, 0);
   if (position == 0)
     std::filesystem::remove(file);
   return team;
@@ -269,6 +271,8 @@ void NcclCommunicator::transfer(std::span<const PeerBuffer> sends,
   });
 }
 
-void NcclCommunicator::barrier() { synchronize(*world); }
+uint64_t NcclCommunicator::maxOverRanks(uint64_t value) {
+  return maxOver(*world, value);
+}
 
 } // namespace oslo::runtime::cuda

@@ -26,7 +26,7 @@ public:
                   void *destination) override;
   void transfer(std::span<const PeerBuffer> sends,
                 std::span<const PeerBuffer> receives) override;
-  void barrier() override;
+  uint64_t maxOverRanks(uint64_t value) override;
 
 private:
   /// Some ranks, connected. One rank or none need no `comm`.
@@ -38,7 +38,7 @@ private:
   void connectAll(const program::Program &program);
   const Team &connect(const std::vector<int> &members, size_t index);
   void warmTransfers(const program::Program &program);
-  void synchronize(const Team &team);
+  uint64_t maxOver(const Team &team, uint64_t value);
 
   /// Runs the NCCL calls that `post(stream)` makes as one operation.
   template <typename Post>

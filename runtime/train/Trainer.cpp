@@ -40,7 +40,7 @@ public:
         std::chrono::duration<double>(std::chrono::steady_clock::now() - start)
             .count();
     record.learningRate = learningRate(job.options, step, job.totalSteps);
-    record.peakBytes = rank.device.peakBytes();
+    record.peakBytes = rank.communicator.maxOverRanks(rank.device.peakBytes());
     return record;
   }
 

@@ -40,6 +40,15 @@ def test_import_plan_build_and_fit_equal_train() -> None:
     assert 0 < max(read_log("peak_bytes")) <= read_json("plan.json")["peak_bytes"]
 
 
+def test_the_logged_peak_is_that_of_the_fullest_rank() -> None:
+    # The logits make the last stage larger than the first.
+    write_config("gpt2", vocab_size=20000)
+    run("oslo train model --data data.npy --cluster local:2 --pin pp=2,microbatch=8 --steps 1")
+    plan = read_json("run/plan.json")
+    first, last = (stage["peak_bytes"] for stage in plan["stages"])
+    assert first < read_log("peak_bytes")[0] <= last
+
+
 def test_a_tight_budget_is_met() -> None:
     shape = "--data data.npy --cluster local:1 --pin microbatch=8"
     run(f"oslo plan model {shape} --json roomy.json")

@@ -10,7 +10,7 @@
 
 namespace oslo::standins {
 
-/// A double holds every value of each type exactly.
+/// A double holds every value of each type exactly, but for u64s above 2^53.
 struct ElementType {
   const char *name;
   uint64_t bytes;
@@ -37,6 +37,7 @@ inline constexpr auto kBF16 = ElementType::of<runtime::BFloat16, float>("bf16");
 inline constexpr auto kF16 = ElementType::of<runtime::Float16, float>("f16");
 inline constexpr auto kI32 = ElementType::of<int32_t, int64_t>("i32");
 inline constexpr auto kU8 = ElementType::of<uint8_t, int64_t>("u8");
+inline constexpr auto kU64 = ElementType::of<uint64_t>("u64");
 
 } // namespace oslo::standins
 

@@ -134,11 +134,8 @@ ncclResult_t submit(ncclComm_t handle, cudaStream_t stream, Exchange exchange) {
 
 const ElementType &elementTypeOf(ncclDataType_t type) {
   static const std::map<ncclDataType_t, ElementType> types{
-      {ncclFloat32, kF32},
-      {ncclBfloat16, kBF16},
-      {ncclFloat16, kF16},
-      {ncclInt32, kI32},
-      {ncclUint8, kU8}};
+      {ncclFloat32, kF32}, {ncclBfloat16, kBF16}, {ncclFloat16, kF16},
+      {ncclInt32, kI32},   {ncclUint8, kU8},      {ncclUint64, kU64}};
   require(types.contains(type), "NCCL's data type ", type, " is not modelled");
   return types.at(type);
 }

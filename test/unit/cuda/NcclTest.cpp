@@ -122,7 +122,8 @@ TEST(Nccl, ExchangesTensors) {
     PeerBuffer receive{1 - rank.index, rank.destination(), 16};
     rank.communicator->transfer({&send, 1}, {&receive, 1});
     EXPECT_EQ(rank.read(4), first ? tens : ones);
-    rank.communicator->barrier();
+    EXPECT_EQ(rank.communicator->maxOverRanks(first ? 7 : 5ULL << 32),
+              5ULL << 32);
   });
 }
 

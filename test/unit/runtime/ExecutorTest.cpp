@@ -38,7 +38,7 @@ struct Recorder final : Communicator {
                 std::span<const PeerBuffer> receives) override {
     peers = {sends[0].rank, receives[0].rank};
   }
-  void barrier() override {}
+  uint64_t maxOverRanks(uint64_t value) override { return value; }
 
   std::vector<int> peers;
 };

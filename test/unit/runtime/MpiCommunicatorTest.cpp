@@ -141,6 +141,11 @@ TEST(Mpi, MaximumKeepsNan) {
       allReduce(self == 2 ? NAN : 1.F, DType::F32, Reduction::Max, kWorld)));
 }
 
+TEST(Mpi, AllRanksLearnTheLargestValue) {
+  EXPECT_EQ(communicator->maxOverRanks(self == 3 ? 5ULL << 32 : self),
+            5ULL << 32);
+}
+
 TEST(Mpi, TransfersArePostedTogetherAndMatchInOrder) {
   std::vector<int32_t> sent = elements(100000), received(sent.size());
   int next = (self + 1) % 6, previous = (self + 5) % 6;
