@@ -3,7 +3,7 @@
 #include "runtime/cpu/Attention.h"
 
 #include "runtime/Error.h"
-#include "runtime/program/Random.h"
+#include "test/unit/Definitions.h"
 #include "test/unit/cpu/Tensor.h"
 
 #include <algorithm>
@@ -52,84 +52,15 @@ struct Buffers {
   std::vector<uint32_t> rowKeys = std::vector<uint32_t>(rows);
 };
 
-/// The definition, row by row. Like the kernel, its backward pass reads the
-/// stored output, which is rounded.
-class Reference {
-public:
-  explicit Reference(const Buffers &x)
-      : output(x.query.size()), logSumExp(x.rows), queryGrad(x.query.size()),
-        keyGrad(x.key.size()), valueGrad(x.key.size()), x(x), shape(x.shape) {
-    for (int64_t row = 0; row < x.rows; ++row)
-      addRow(row);
-  }
-
-  std::vector<double> output, logSumExp, queryGrad, keyGrad, valueGrad;
-
-private:
-  struct SeenKey {
-    int64_t index;
-    double score, dropoutFactor;
-  };
-
-  double dot(const Tensor &a, int64_t i, const Tensor &b, int64_t j) const {
-    double sum = 0;
-    for (int64_t d = 0; d < shape.depth; ++d)
-      sum += a[i * shape.depth + d] * b[j * shape.depth + d];
-    return sum;
-  }
-
-  void add(std::vector<double> &a, int64_t i, double factor, const Tensor &b,
-           int64_t j) const {
-    for (int64_t d = 0; d < shape.depth; ++d)
-      a[i * shape.depth + d] += factor * b[j * shape.depth + d];
-  }
-
-  std::vector<SeenKey> keysSeenBy(int64_t row) const {
-    int64_t head = row / shape.group % shape.heads;
-    int64_t token = row / shape.group / shape.heads;
-    int64_t query = token % shape.queries, sample = token / shape.queries;
-    std::vector<SeenKey> seen;
-    for (int64_t key = 0; key < shape.keys; ++key) {
-      if ((shape.causal && key > query) ||
-          (shape.masked && x.keyMask[sample * shape.keys + key] == 0))
-        continue;
-      int64_t index = (sample * shape.keys + key) * shape.heads + head;
-      bool kept = program::keepsElement(
-          x.rowKeys[row], key, program::dropoutThreshold(shape.dropout));
-      seen.push_back({index, shape.scale * dot(x.query, row, x.key, index),
-                      kept / (1.0 - shape.dropout)});
-    }
-    return seen;
-  }
-
-  void addRow(int64_t row) {
-    std::vector<SeenKey> seen = keysSeenBy(row);
-    double sum = 0;
-    for (const SeenKey &key : seen)
-      sum += std::exp(key.score);
-    logSumExp[row] = seen.empty() ? 0 : std::log(sum);
-    double meanGrad = dot(x.outputGrad, row, x.output, row);
-    for (auto [index, score, factor] : seen) {
-      double weight = std::exp(score) / sum;
-      double scoreGrad =
-          weight * (factor * dot(x.outputGrad, row, x.value, index) - meanGrad);
-      add(output, row, weight * factor, x.value, index);
-      add(valueGrad, index, weight * factor, x.outputGrad, row);
-      add(queryGrad, row, scoreGrad * shape.scale, x.key, index);
-      add(keyGrad, index, scoreGrad * shape.scale, x.query, row);
-    }
-  }
-
-  const Buffers &x;
-  AttentionShape shape;
-};
-
 class Attention : public IsaTest {
 protected:
   static void check(Buffers x, double tolerance = 1e-5) {
     Buffers many = x;
     x.runBothPasses(/*threads=*/1, GetParam());
-    Reference expected(x);
+    AttentionReference expected(x.shape, {x.query.read(), x.key.read(),
+                                          x.value.read(), x.outputGrad.read(),
+                                          x.keyMask.data(), x.rowKeys.data(),
+                                          /*storedOutput=*/x.output.read()});
     EXPECT_TRUE(x.output.isNear(expected.output, tolerance));
     EXPECT_TRUE(x.logSumExp.isNear(expected.logSumExp, tolerance));
     EXPECT_TRUE(x.queryGrad.isNear(expected.queryGrad, tolerance));

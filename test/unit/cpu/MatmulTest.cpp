@@ -4,6 +4,7 @@
 
 #include "runtime/Error.h"
 #include "runtime/cpu/MatmulKernel.h"
+#include "test/unit/Definitions.h"
 #include "test/unit/cpu/Tensor.h"
 
 namespace oslo::runtime::cpu {
@@ -28,18 +29,7 @@ struct Operands {
 };
 
 std::vector<double> reference(const MatmulShape &shape, const Operands &x) {
-  int64_t m = shape.m, n = shape.n, depth = shape.k;
-  std::vector<double> result(x.c.size());
-  for (int64_t at = 0; at < x.c.size(); ++at) {
-    int64_t matrix = at / n / m, i = at / n % m, j = at % n;
-    result[at] = shape.accumulate ? x.c[at] : 0;
-    for (int64_t k = 0; k < depth; ++k)
-      result[at] += x.a[matrix * m * depth +
-                        (shape.transposeA ? k * m + i : i * depth + k)] *
-                    x.b[matrix * n * depth +
-                        (shape.transposeB ? j * depth + k : k * n + j)];
-  }
-  return result;
+  return multiply(shape, x.a.read(), x.b.read(), x.c.read());
 }
 
 /// One rounding of f32 for each term.

@@ -39,6 +39,12 @@ public:
     std::memcpy(&bits, &bytes[index * width], width);
     return std::bit_cast<float>(bits << (32 - 8 * width));
   }
+  std::vector<double> read() const {
+    std::vector<double> values(size());
+    for (int64_t i = 0; i < size(); ++i)
+      values[i] = (*this)[i];
+    return values;
+  }
 
   /// Whether each element is within `tolerance`, then rounded once.
   testing::AssertionResult isNear(const std::vector<double> &expected,

@@ -1,12 +1,11 @@
 //===- AttentionTest.cpp - Attention on a GPU against plain loops ---------===//
 
-#include "runtime/program/Random.h"
 #include "runtime/program/Serialization.h"
 #include "runtime/support/File.h"
+#include "test/unit/Definitions.h"
 #include "test/unit/cuda/GpuTest.h"
 
 #include <algorithm>
-#include <numeric>
 
 namespace oslo::runtime::cuda {
 namespace {
@@ -14,7 +13,6 @@ namespace {
 using program::AttentionShape;
 using program::DType;
 using Tensor = ArenaImage::Tensor;
-using Values = std::vector<double>;
 
 struct Buffers {
   explicit Buffers(const AttentionShape &shape) : shape(shape) {
@@ -53,84 +51,6 @@ struct Buffers {
   Tensor scratch = image.add(DType::F32, rows);
 };
 
-/// The definition, row by row, from the inputs alone.
-class Reference {
-public:
-  explicit Reference(Buffers &x)
-      : output(x.query.size), logSumExp(x.rows), queryGrad(x.query.size),
-        keyGrad(x.key.size), valueGrad(x.key.size), shape(x.shape),
-        query(x.image.read(x.query)), key(x.image.read(x.key)),
-        value(x.image.read(x.value)), outputGrad(x.image.read(x.outputGrad)),
-        keyMask(x.image.data<int32_t>(x.keyMask)),
-        rowKeys(x.image.data<uint32_t>(x.rowKeys)) {
-    for (int64_t row = 0; row < x.rows; ++row)
-      addRow(row);
-  }
-
-  Values output, logSumExp, queryGrad, keyGrad, valueGrad;
-
-private:
-  struct SeenKey {
-    int64_t index;
-    double weight, dropoutFactor;
-  };
-
-  double dot(const Values &a, int64_t i, const Values &b, int64_t j) const {
-    const double *first = &a[i * shape.depth];
-    return std::inner_product(first, first + shape.depth, &b[j * shape.depth],
-                              0.0);
-  }
-
-  void add(Values &a, int64_t i, double factor, const Values &b,
-           int64_t j) const {
-    for (int64_t d = 0; d < shape.depth; ++d)
-      a[i * shape.depth + d] += factor * b[j * shape.depth + d];
-  }
-
-  std::vector<SeenKey> keysSeenBy(int64_t row) const {
-    int64_t head = row / shape.group % shape.heads;
-    int64_t token = row / shape.group / shape.heads;
-    int64_t firstKey = token / shape.queries * shape.keys;
-    std::vector<SeenKey> seen;
-    for (int64_t j = 0; j < shape.keys; ++j) {
-      if ((shape.causal && j > token % shape.queries) ||
-          (shape.masked && keyMask[firstKey + j] == 0))
-        continue;
-      int64_t index = (firstKey + j) * shape.heads + head;
-      bool kept = program::keepsElement(
-          rowKeys[row], j, program::dropoutThreshold(shape.dropout));
-      seen.push_back({index,
-                      std::exp(shape.scale * dot(query, row, key, index)),
-                      kept / (1.0 - shape.dropout)});
-    }
-    return seen;
-  }
-
-  void addRow(int64_t row) {
-    std::vector<SeenKey> seen = keysSeenBy(row);
-    double sum = 0;
-    for (const SeenKey &each : seen)
-      sum += each.weight;
-    logSumExp[row] = seen.empty() ? 0 : std::log(sum);
-    for (auto [index, weight, factor] : seen) {
-      add(output, row, weight / sum * factor, value, index);
-      add(valueGrad, index, weight / sum * factor, outputGrad, row);
-    }
-    double delta = dot(outputGrad, row, output, row);
-    for (auto [index, weight, factor] : seen) {
-      double grad = shape.scale * weight / sum *
-                    (factor * dot(outputGrad, row, value, index) - delta);
-      add(queryGrad, row, grad, key, index);
-      add(keyGrad, index, grad, query, row);
-    }
-  }
-
-  AttentionShape shape;
-  Values query, key, value, outputGrad;
-  const int32_t *keyMask;
-  const uint32_t *rowKeys;
-};
-
 void check(Device &device, const program::Routine &routine) {
   Buffers x(std::get<program::Attention>(routine.body[0]).shape);
   SCOPED_TRACE(testing::PrintToString(
@@ -145,7 +65,11 @@ void check(Device &device, const program::Routine &routine) {
   };
   ArenaImage result = x.image.after(device, bothPasses);
 
-  Reference expected(x);
+  AttentionReference expected(
+      x.shape,
+      {x.image.read(x.query), x.image.read(x.key), x.image.read(x.value),
+       x.image.read(x.outputGrad), x.image.data<int32_t>(x.keyMask),
+       x.image.data<uint32_t>(x.rowKeys)});
   DType type = x.shape.type;
   EXPECT_TRUE(isNear(result.read(x.output), expected.output, type));
   EXPECT_TRUE(isNear(result.read(x.logSumExp), expected.logSumExp, DType::F32));

@@ -1,6 +1,7 @@
 //===- DeviceTest.cpp - Products, copies and launches on a GPU ------------===//
 
 #include "runtime/Error.h"
+#include "test/unit/Definitions.h"
 #include "test/unit/cuda/GpuTest.h"
 
 #include <gmock/gmock.h>
@@ -14,23 +15,6 @@ using program::DType;
 using program::MatmulShape;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
-
-std::vector<double> multiply(const MatmulShape &shape,
-                             const std::vector<double> &a,
-                             const std::vector<double> &b,
-                             std::vector<double> c) {
-  int64_t m = shape.m, n = shape.n, depth = shape.k;
-  for (int64_t at = 0; at < std::ssize(c); ++at) {
-    int64_t matrix = at / n / m, i = at / n % m, j = at % n;
-    c[at] = shape.accumulate ? c[at] : 0;
-    for (int64_t k = 0; k < depth; ++k)
-      c[at] += a[matrix * m * depth +
-                 (shape.transposeA ? k * m + i : i * depth + k)] *
-               b[matrix * n * depth +
-                 (shape.transposeB ? j * depth + k : k * n + j)];
-  }
-  return c;
-}
 
 class CudaMatmul : public GpuTest {
 protected:
