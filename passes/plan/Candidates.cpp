@@ -40,6 +40,24 @@ public:
   SmallVector<Grid> grids;
   std::string reason;
 };
+
+/// Which sizes of micro-batch a model allows. Only the padding of the batch can
+/// change that, so one even cut and one padded cut stand for all.
+class MicrobatchRule {
+public:
+  explicit MicrobatchRule(const Problem &problem)
+      : batch(problem.batch), whyNotEven(tryCut(problem, batch)),
+        whyNotPadded(whyNotEven.empty() ? tryCut(problem, batch + 1) : "") {}
+
+  /// Empty if each of `dp` ranks can run its share `size` samples at a time.
+  std::string whyNot(int64_t dp, int64_t size) const;
+
+private:
+  static std::string tryCut(const Problem &problem, int64_t microbatches);
+
+  int64_t batch;
+  std::string whyNotEven, whyNotPadded;
+};
 } // namespace
 
 static std::set<int64_t> listDivisors(int64_t number) {
@@ -69,11 +87,11 @@ static std::string spellSizePins(const Pins &pins) {
   return llvm::join(words, ",");
 }
 
-/// Empty if the model can be cut into micro-batches.
-static std::string whyNoMicrobatches(const Problem &problem) {
+std::string MicrobatchRule::tryCut(const Problem &problem,
+                                   int64_t microbatches) {
   Sharding sharding{
       problem.classes,
-      MeshAttr::get(problem.getContext(), 1, 1, problem.batch, 1, 1),
+      MeshAttr::get(problem.getContext(), 1, 1, microbatches, 1, 1),
       {}};
   for (CallOp call : problem.segments)
     if (auto graph = partitionGraph(call, sharding); !graph)
@@ -81,7 +99,20 @@ static std::string whyNoMicrobatches(const Problem &problem) {
   return "";
 }
 
-static GridSieve sieveGrids(const Problem &problem, StringRef noMicrobatches) {
+std::string MicrobatchRule::whyNot(int64_t dp, int64_t size) const {
+  int64_t count = llvm::divideCeilSigned(batch, dp * size);
+  if (count == 1)
+    return "";
+  if (count > kMaxMicrobatches)
+    return formatv("a step would have {0} micro-batches, wanted at most {1}",
+                   count, kMaxMicrobatches);
+  if (!whyNotPadded.empty() && dp * count * size != batch)
+    return whyNotPadded + " that do not divide the batch evenly";
+  return whyNotEven;
+}
+
+static GridSieve sieveGrids(const Problem &problem,
+                            const MicrobatchRule &rule) {
   const Cluster &cluster = problem.request.cluster;
   const Pins &pins = problem.request.pins;
   GridSieve sieve(cluster.devices);
@@ -97,8 +128,8 @@ static GridSieve sieveGrids(const Problem &problem, StringRef noMicrobatches) {
   sieve.require(
       [&](Grid grid) { return grid.pp <= std::ssize(problem.calls); },
       formatv(
-          "the pins ask for more stages than the {0} segments that the model "
-          "can be cut into; pin pp={0} or less",
+          "the pins ask for more stages than the {0} that the model can be cut "
+          "into; pin pp={0} or less",
           problem.calls.size()));
 
   if (pins.sp.value_or(false)) {
@@ -123,11 +154,11 @@ static GridSieve sieveGrids(const Problem &problem, StringRef noMicrobatches) {
                 "share of the batch of {1}; pin a smaller microbatch or "
                 "dp, or raise --batch",
                 *size, problem.batch));
-    sieve.require(
-        [&](Grid grid) {
-          return noMicrobatches.empty() || *size == getShare(grid);
-        },
-        formatv("{0}; drop microbatch={1}", noMicrobatches, *size));
+    if (!sieve.grids.empty())
+      sieve.require(
+          [&](Grid grid) { return rule.whyNot(grid.dp, *size).empty(); },
+          formatv("{0}; drop microbatch={1}",
+                  rule.whyNot(sieve.grids.front().dp, *size), *size));
   }
 
   sieve.prefer([&](Grid grid) { return grid.dp <= problem.batch; });
@@ -147,8 +178,8 @@ static std::set<int64_t> listMicrobatchSizes(int64_t share) {
 llvm::Expected<std::vector<LayoutFamily>>
 oslo::listLayouts(const Problem &problem) {
   const Pins &pins = problem.request.pins;
-  std::string noMicrobatches = whyNoMicrobatches(problem);
-  GridSieve sieve = sieveGrids(problem, noMicrobatches);
+  MicrobatchRule rule(problem);
+  GridSieve sieve = sieveGrids(problem, rule);
   if (sieve.grids.empty())
     return llvm::createStringError(sieve.reason);
 
@@ -158,10 +189,10 @@ oslo::listLayouts(const Problem &problem) {
     if (!splits.contains(tp))
       splits[tp] = chooseTensorSplits(problem, tp);
     int64_t share = llvm::divideCeilSigned(problem.batch, dp);
-    std::set<int64_t> sizes{pins.microbatch.value_or(share)};
-    if (!pins.microbatch && noMicrobatches.empty())
-      sizes = listMicrobatchSizes(share);
-
+    std::set<int64_t> sizes = pins.microbatch ? std::set{*pins.microbatch}
+                                              : listMicrobatchSizes(share);
+    std::erase_if(sizes,
+                  [&](int64_t size) { return !rule.whyNot(dp, size).empty(); });
     for (bool sp : {false, true}) {
       if (pins.sp.value_or(sp) != sp ||
           (sp && (tp == 1 || !problem.classes.getSequence())))

@@ -7,6 +7,9 @@
 
 namespace oslo {
 
+/// A stage's table, and so the time to compile it, grows with their number.
+inline constexpr int64_t kMaxMicrobatches = 1 << 16;
+
 /// Layouts that differ only in the size of a micro-batch, ascending.
 using LayoutFamily = llvm::SmallVector<Layout>;
 

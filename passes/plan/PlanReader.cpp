@@ -2,6 +2,8 @@
 
 #include "passes/plan/PlanJson.h"
 
+#include "passes/plan/Candidates.h"
+
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -102,9 +104,10 @@ makeMesh(const StoredLayout &layout, const Cluster &cluster, ModelOp model) {
         "dp={0}, tp={1} and pp={2} do not make its cluster's {3} devices", dp,
         tp, pp, cluster.devices);
   int64_t share = llvm::divideCeilSigned(model.getBatchSize(), dp);
-  if (microbatch < 1 || microbatch > share)
-    return refuse("it has microbatch={0}, wanted 1 to {1} for a batch of {2}",
-                  microbatch, share, model.getBatchSize());
+  int64_t least = llvm::divideCeilSigned(share, kMaxMicrobatches);
+  if (microbatch < least || microbatch > share)
+    return refuse("it has microbatch={0}, wanted {1} to {2} for a batch of {3}",
+                  microbatch, least, share, model.getBatchSize());
   return MeshAttr::get(model.getContext(), pp, dp,
                        llvm::divideCeilSigned(share, microbatch), tp,
                        microbatch);

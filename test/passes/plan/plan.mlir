@@ -22,7 +22,7 @@
 // RUN: not %{step} --oslo-plan="cluster=local:4 pin=tp=3" 2>&1 | FileCheck %s --check-prefix=DEVICES
 // DEVICES: with the pins tp=3, dp * tp * pp cannot equal the cluster's number of devices, 4
 // RUN: not %{step} --oslo-plan="cluster=local:8 pin=pp=8" 2>&1 | FileCheck %s --check-prefix=STAGES
-// STAGES: more stages than the 6 segments
+// STAGES: more stages than the 6 that the model can be cut into
 // RUN: not %{step} --oslo-plan="cluster=local:2 pin=dp=2,sp=1" 2>&1 | FileCheck %s --check-prefix=ALONE
 // ALONE: sp=1 splits the sequence among tensor-parallel ranks
 // RUN: not %{step} --oslo-plan="cluster=local:2 pin=dp=2,microbatch=5" 2>&1 | FileCheck %s --check-prefix=SHARE
