@@ -24,16 +24,9 @@ struct StoredPlacement {
   bool swap = false;
 };
 
-struct StoredLayout {
-  int64_t dp = 0, tp = 0, pp = 0, sp = 0, microbatch = 0;
-  Schedule schedule = Schedule::OneFOneB;
-  std::string attention;
-};
-
 struct StoredChoices {
   int64_t budget = 0;
   Optimizer optimizer = Optimizer::AdamW;
-  StoredLayout layout;
   std::vector<StoredSplit> splits;
   std::vector<StoredPlacement> placements;
 };
@@ -68,22 +61,12 @@ bool fromJSON(const json::Value &value, StoredPlacement &out, json::Path path) {
          object.map("price", out.price) && object.map("swap", out.swap);
 }
 
-bool fromJSON(const json::Value &value, StoredLayout &out, json::Path path) {
-  json::ObjectMapper object(value, path);
-  Named<Schedule> schedule{out.schedule};
-  return object && object.map("dp", out.dp) && object.map("tp", out.tp) &&
-         object.map("pp", out.pp) && object.map("sp", out.sp) &&
-         object.map("microbatch", out.microbatch) &&
-         object.map("schedule", schedule) &&
-         object.map("attention", out.attention);
-}
-
 bool fromJSON(const json::Value &value, StoredChoices &out, json::Path path) {
   json::ObjectMapper object(value, path);
   Named<Optimizer> optimizer{out.optimizer};
   return object && object.map("budget_bytes", out.budget) &&
          object.map("optimizer", optimizer) &&
-         object.map("layout", out.layout) && object.map("splits", out.splits) &&
+         object.map("splits", out.splits) &&
          object.map("placements", out.placements);
 }
 } // namespace
@@ -94,12 +77,27 @@ static llvm::Error refuse(const char *format, Values &&...values) {
       formatv(format, std::forward<Values>(values)...));
 }
 
+/// A layout is a value for each pin, so it is refused where pins would be.
+static llvm::Expected<Pins> readLayout(const json::Object *layout) {
+  if (!layout)
+    return refuse("it has no layout");
+  std::string text;
+  for (const auto *entry : json::sortedElements(*layout)) {
+    const auto &[key, value] = *entry;
+    std::optional<StringRef> word = value.getAsString();
+    text += word ? formatv("{0}={1},", StringRef(key), *word).str()
+                 : formatv("{0}={1},", StringRef(key), value).str();
+  }
+  return parsePins(text);
+}
+
 static llvm::Expected<MeshAttr>
-makeMesh(const StoredLayout &layout, const Cluster &cluster, ModelOp model) {
+makeMesh(const Pins &layout, const Cluster &cluster, ModelOp model) {
+  if (!layout.dp || !layout.tp || !layout.pp || !layout.microbatch)
+    return refuse("its layout needs dp, tp, pp and microbatch");
   auto [dp, tp, pp, microbatch] =
-      std::tuple(layout.dp, layout.tp, layout.pp, layout.microbatch);
-  if (std::min({dp, tp, pp}) < 1 ||
-      double(dp) * double(tp) * double(pp) != double(cluster.devices))
+      std::tuple(*layout.dp, *layout.tp, *layout.pp, *layout.microbatch);
+  if (double(dp) * double(tp) * double(pp) != double(cluster.devices))
     return refuse(
         "dp={0}, tp={1} and pp={2} do not make its cluster's {3} devices", dp,
         tp, pp, cluster.devices);
@@ -114,7 +112,7 @@ makeMesh(const StoredLayout &layout, const Cluster &cluster, ModelOp model) {
 }
 
 static llvm::Expected<std::vector<PlacementAttr>>
-makePlacements(const StoredChoices &choices, ModelOp model) {
+makePlacements(const StoredChoices &choices, int64_t pp, ModelOp model) {
   auto calls = llvm::to_vector(model.getOps<CallOp>());
   if (calls.size() != choices.placements.size())
     return refuse("it places {0} calls, but this model has {1}; plan it again",
@@ -135,9 +133,8 @@ makePlacements(const StoredChoices &choices, ModelOp model) {
                                             stored.remat, stored.price,
                                             stored.swap));
   }
-  if (stages != choices.layout.pp)
-    return refuse("it places calls on {0} stages, but has pp={1}", stages,
-                  choices.layout.pp);
+  if (stages != pp)
+    return refuse("it places calls on {0} stages, but has pp={1}", stages, pp);
   return placements;
 }
 
@@ -156,14 +153,18 @@ llvm::Expected<StoredPlan> oslo::readPlanJson(StringRef text, ModelOp model) {
   if (json::Path::Root root("plan"); !fromJSON(*value, choices, root))
     return root.getError();
 
+  llvm::Expected<Pins> pins = readLayout(object->getObject("layout"));
+  if (!pins)
+    return pins.takeError();
+
   StoredPlan stored;
   Request &request = stored.request;
   request.budget = choices.budget;
   request.optimizer = choices.optimizer;
-  request.pins.unfusedAttention = choices.layout.attention == "unfused";
+  request.pins.unfusedAttention = pins->unfusedAttention;
   Layout &layout = stored.plan.layout;
-  layout.sequenceParallel = choices.layout.sp != 0;
-  layout.schedule = choices.layout.schedule;
+  layout.sequenceParallel = pins->sp.value_or(false);
+  layout.schedule = pins->schedule.value_or(Schedule::OneFOneB);
   for (const StoredSplit &split : choices.splits)
     layout.splits.push_back(
         ParameterDimAttr::get(model.getContext(), split.parameter, split.dim));
@@ -171,11 +172,11 @@ llvm::Expected<StoredPlan> oslo::readPlanJson(StringRef text, ModelOp model) {
   if (llvm::Error error =
           readCluster(*object->get("cluster")).moveInto(request.cluster))
     return error;
-  if (llvm::Error error = makeMesh(choices.layout, request.cluster, model)
-                              .moveInto(layout.mesh))
-    return error;
   if (llvm::Error error =
-          makePlacements(choices, model).moveInto(stored.plan.placements))
+          makeMesh(*pins, request.cluster, model).moveInto(layout.mesh))
+    return error;
+  if (llvm::Error error = makePlacements(choices, layout.mesh.getPp(), model)
+                              .moveInto(stored.plan.placements))
     return error;
   return stored;
 }

@@ -17,7 +17,10 @@
 // OTHER: cannot use the plan {{.*}}: it places 6 calls, but this model has 2
 // RUN: sed 's/"1f1b"/"fast"/' %t.json > %t.edited.json
 // RUN: not %{step} --oslo-plan=plan=%t.edited.json 2>&1 | FileCheck %s --check-prefix=EDITED
-// EDITED: unknown name at plan.layout.schedule
+// EDITED: pin schedule=fast has an unknown value; use schedule=gpipe|1f1b
+// RUN: sed 's/"zero": 0/"zero": 3/' %t.json > %t.edited.json
+// RUN: not %{step} --oslo-plan=plan=%t.edited.json 2>&1 | FileCheck %s --check-prefix=ZERO
+// ZERO: pin zero=3 is not supported yet
 
 // RUN: not %{step} --oslo-plan="cluster=local:4 pin=tp=3" 2>&1 | FileCheck %s --check-prefix=DEVICES
 // DEVICES: with the pins tp=3, dp * tp * pp cannot equal the cluster's number of devices, 4
