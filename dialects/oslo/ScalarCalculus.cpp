@@ -8,6 +8,7 @@
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/StringMap.h"
 
+#include <cfloat>
 #include <numbers>
 
 using namespace mlir;
@@ -50,9 +51,9 @@ static const llvm::StringMap<Rule> &getRules() {
          return (p.a < zero).select(-p.g, (zero < p.a).selectOrZero(p.g));
        }},
       // Where exp overflows under a division, as in a sigmoid, g is 0 and y is
-      // infinite; the true product is 0.
-      {"math.exp",
-       [](Point p) { return p.g.equals(p.g.like(0)).select(p.g, p.g * p.y); }},
+      // infinite; the true product is 0. Every rule is linear in g, so that
+      // partial sums pass through it.
+      {"math.exp", [](Point p) { return p.g * p.y.min(p.y.like(FLT_MAX)); }},
       {"math.exp2", [](Point p) { return p.g * p.y * ln2; }},
       {"math.expm1", [](Point p) { return p.g * (p.y + 1); }},
       {"math.log", [](Point p) { return p.g / p.a; }},
