@@ -34,7 +34,14 @@ Json parseObject(const fs::path &path, std::string_view text) {
       fail(path, " lists ", parsed, " twice");
     return true;
   };
-  Json object = Json::parse(text, rejectRepeats, /*allow_exceptions=*/false);
+  Json object;
+  try {
+    object = Json::parse(text, rejectRepeats);
+  } catch (const Json::parse_error &error) {
+    fail(path, " is damaged: its JSON is invalid at byte ", error.byte);
+  } catch (const Json::out_of_range &) {
+    fail(path, " is damaged: its JSON holds a number that is too large");
+  }
   if (!object.is_object())
     fail(path, " is damaged: a JSON object was expected at its start");
   return object;

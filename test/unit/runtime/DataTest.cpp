@@ -120,6 +120,10 @@ TEST_F(Tensors, FollowsAnIndexInsideItsFolder) {
   EXPECT_ERROR(openWeights(folder.path()), "lacks tensor 'b'");
   write(kWeightsIndexFile, formatWeightsIndex({{"a", "../one"}}, 1));
   EXPECT_ERROR(openWeights(folder.path()), "same folder");
+  write(kWeightsIndexFile, R"({"weight_map": {"a": "one",}})");
+  EXPECT_ERROR(openWeights(folder.path()), "invalid at byte 28");
+  write(kWeightsIndexFile, R"({"metadata": 1e999})");
+  EXPECT_ERROR(openWeights(folder.path()), "too large");
 }
 
 TEST_F(Tensors, DataHasEqualRows) {
