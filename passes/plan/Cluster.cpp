@@ -74,8 +74,8 @@ static StringRef readField(const json::Value &json, Target &field) {
 }
 
 static StringRef readField(const json::Value &json, int64_t &field) {
-  std::optional<StringRef> text = json.getAsString();
-  field = (text ? expectedToOptional(parseBytes(*text)) : json.getAsInteger())
+  std::string digits = std::to_string(json.getAsInteger().value_or(-1));
+  field = expectedToOptional(parseBytes(json.getAsString().value_or(digits)))
               .value_or(-1);
   return field >= 0 ? "" : R"(a whole number, or a size such as "80GiB")";
 }

@@ -216,6 +216,10 @@ FailureOr<Outcome> Search::run() {
     if (!candidate.plan.placements.empty())
       finalists.push_back({std::move(candidate), family});
   }
+  if (finalists.empty())
+    return emitError(UnknownLoc::get(problem.getContext()),
+                     "the time or the memory of a step is too large to count; "
+                     "check the sizes of the model, and the cluster's figures");
   if (failed(confirmBest(finalists)))
     return failure();
 

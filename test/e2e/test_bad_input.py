@@ -139,6 +139,18 @@ def test_weights_of_another_shape() -> None:
     assert "transformer.wte.weight" in refusal(f"{TRAIN} --set n_embd=64 --cluster local:2")
 
 
+@pytest.mark.parametrize(
+    ("figure", "cause"),
+    [
+        ('"memory_bandwidth": 1e-310', "too large to count"),
+        ('"context_bytes": 9223372036854775807', "'context_bytes' is 9223372036854775807"),
+    ],
+)
+def test_cluster_whose_figures_overflow(figure: str, cause: str) -> None:
+    Path("cluster.json").write_text(f'{{"version": 1, "preset": "h100", {figure}}}')
+    assert cause in refusal("oslo plan model --cluster cluster.json")
+
+
 def test_pickled_weights_are_not_passed_over() -> None:
     Path("model/pytorch_model.bin").touch()
     assert "pytorch_model.bin" in refusal(TRAIN)
