@@ -110,9 +110,8 @@ void checkFinite(const StepRecord &record) {
        std::isnan(lossIsFinite ? record.gradNorm : record.loss) ? "not a number"
                                                                 : "infinite",
        ", so training stopped without saving; ",
-       record.step == 1
-           ? "check the weights, and that the batch has labels that count"
-           : "try a lower --lr, or a --warmup");
+       record.step == 1 ? "check the weights and the data"
+                        : "try a lower --lr, or a --warmup");
 }
 
 std::string describeStart(const Job &job) {

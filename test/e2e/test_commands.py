@@ -6,7 +6,9 @@ import signal
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
 from product import (
     FAILED,
@@ -47,6 +49,13 @@ def test_the_logged_peak_is_that_of_the_fullest_rank() -> None:
     plan = read_json("run/plan.json")
     first, last = (stage["peak_bytes"] for stage in plan["stages"])
     assert first < read_log("peak_bytes")[0] <= last
+
+
+def test_a_batch_without_labels_has_no_gradient() -> None:
+    tokens = np.load("data.npy")
+    save_file({"input_ids": tokens, "labels": np.full_like(tokens, -100)}, "data.safetensors")
+    run("oslo train model --data data.safetensors --cluster local:1 --steps 1")
+    assert read_log("loss") == read_log("grad_norm") == [0]
 
 
 def test_a_tight_budget_is_met() -> None:
