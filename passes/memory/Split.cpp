@@ -26,6 +26,7 @@ public:
 private:
   OpSet findWeightGradOps();
   OpSet getBackwardSlice(ValueRange roots);
+  Value findSavedToOverwrite(Value value) const;
   Port getSource(Value value);
   void build(Phase phase, const OpSet &ops, SmallVector<Port> results);
 
@@ -64,6 +65,26 @@ OpSet Splitter::getBackwardSlice(ValueRange roots) {
   return getSlice(roots, [&](Operation *op) { return !isKept(op); });
 }
 
+/// A saved tensor that is needed only to compute `value`, element for element.
+/// So the gradient of the logits takes no second buffer.
+Value Splitter::findSavedToOverwrite(Value value) const {
+  auto map = value.getDefiningOp<MapOp>();
+  if (!map || !backward.contains(map))
+    return nullptr;
+  auto isInBackward = [&](OpOperand &use) { return !isKept(use.getOwner()); };
+  Indices indices = map.getParsedIndices();
+  for (auto [operand, term] : llvm::zip(map.getInputs(), indices.operands)) {
+    if (term != indices.result || operand.getType() != value.getType() ||
+        llvm::count_if(operand.getUses(), isInBackward) != 1)
+      continue;
+    if (isKept(operand.getDefiningOp()))
+      return operand;
+    if (Value found = findSavedToOverwrite(operand))
+      return found;
+  }
+  return nullptr;
+}
+
 /// Where a function gets a value that it does not compute.
 Port Splitter::getSource(Value value) {
   if (isa<BlockArgument>(value))
@@ -71,7 +92,10 @@ Port Splitter::getSource(Value value) {
   bool isSaved = isKept(value.getDefiningOp());
   auto &handed = isSaved ? saved : deferred;
   Port port{isSaved ? PortKind::Saved : PortKind::Deferred,
-            unsigned(handed.size()), nullptr, value};
+            unsigned(handed.size())};
+  if (Value overwritten = findSavedToOverwrite(value))
+    port = getSource(overwritten);
+  port.value = value;
   return handed.try_emplace(value, port).first->second;
 }
 

@@ -88,9 +88,9 @@ private:
   /// Each value as it is produced, and in the other layouts that it is used in.
   DenseMap<Value, Shard> shards;
   DenseMap<std::pair<Value, Attribute>, Value> resharded;
-  DenseMap<std::tuple<Value, int64_t, Reduction>, Value> filled;
-  /// The shards of parameters, whose padding is always zero.
-  DenseSet<Value> zeroPadded;
+  /// A bit for each dimension of a shard whose padding is known to be zero, as
+  /// that of a parameter always is.
+  DenseMap<Value, unsigned> zeroedDims;
 };
 } // namespace
 
@@ -223,9 +223,9 @@ FailureOr<Value> Partitioner::buildOperand(const OpSharding &choice,
   unsigned index = operand.getOperandNumber();
   const ShardingRule &rule = choice.rule;
   ArrayRef<int> factors = rule.operands[index];
-  FailureOr<Value> given =
-      getLocal(operand.get(),
-               choice.getLayout(factors, choice.partialOperands[index], 0));
+  LayoutAttr layout =
+      choice.getLayout(factors, choice.partialOperands[index], 0);
+  FailureOr<Value> given = getLocal(operand.get(), layout);
   if (failed(given))
     return failure();
   Value local = *given;
@@ -237,18 +237,24 @@ FailureOr<Value> Partitioner::buildOperand(const OpSharding &choice,
                            choice.getAxes(positions->factor), -1);
 
   bool sums = rule.reduction == Reduction::Sum;
-  if (!isFloatTensor(local) || (sums && zeroPadded.contains(local)))
+  if (!isFloatTensor(local))
     return local;
   for (auto [dim, factor] : llvm::enumerate(factors)) {
     AxisSet axes = choice.getAxes(factor);
     int64_t extent = getTensorType(operand.get()).getDimSize(dim);
     if (!resharder.isPadded(extent, axes) || !choice.isReduced(factor))
       continue;
-    Value &known = filled[{local, dim, rule.reduction}];
-    if (!known)
-      known = resharder.fillPadding(local, int64_t(dim), extent, axes,
-                                    sums ? 0 : -INFINITY);
-    local = known;
+    if (sums && zeroedDims.lookup(local) & (1U << dim))
+      continue;
+    Value filled = resharder.fillPadding(local, int64_t(dim), extent, axes,
+                                         sums ? 0 : -INFINITY);
+    if (sums) {
+      // Later uses take it too, so that only one of the two is ever stored.
+      unsigned dims = zeroedDims.lookup(local) | (1U << dim);
+      zeroedDims[filled] = dims;
+      resharded[{operand.get(), layout}] = filled;
+    }
+    local = filled;
   }
   return local;
 }
@@ -344,7 +350,7 @@ llvm::Expected<OwningOpRef<func::FuncOp>> Partitioner::run() {
     shards[port.value] = {argument, port.layout};
     if (port.kind == PortKind::Operand &&
         call.getOperand(port.index).getDefiningOp<ParameterOp>())
-      zeroPadded.insert(argument);
+      zeroedDims[argument] = ~0U;
   }
 
   for (ShardableOp op : graph.getOps<ShardableOp>()) {

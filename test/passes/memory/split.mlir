@@ -8,13 +8,18 @@
 // NONE-LABEL: oslo.segment @mlp
 // NONE:         func.func @forward({{.*}}<saved
 // NONE-COUNT-2:   oslo.contract
-// NONE:         func.func @input_grads({{.*}}<deferred
+// NONE:         func.func @input_grads(
 // NONE-COUNT-2:   oslo.contract
 // NONE-NOT:       oslo.contract
 // NONE:         func.func @weight_grads
 // NONE-COUNT-2:   oslo.contract {{.*}} into %arg
 // NONE-NOT:       oslo.contract
+// The gradient of the logits overwrites them.
 // NONE-LABEL: oslo.segment @loss
+// NONE:         func.func @input_grads(
+// NONE-SAME:      tensor<8x32x256xf32> {oslo.port = #oslo.port<[[LOGITS:saved [0-9]+]]>}
+// NONE-SAME:      -> (
+// NONE-SAME:      tensor<8x32x256xf32> {oslo.port = #oslo.port<[[LOGITS]]>}
 
 // Nothing is saved, and the product whose result no gradient needs is not rerun.
 // REDEFINE: %{pins} = remat=full
