@@ -56,8 +56,8 @@ static int64_t countGroups(exec::StageOp stage, const SymbolTable &symbols) {
   DenseSet<std::pair<Attribute, Attribute>> groups;
   SetVector<Operation *> scopes;
   scopes.insert(stage);
-  for (size_t i = 0; i < scopes.size(); ++i) {
-    for (Operation &op : scopes[i]->getRegion(0).front()) {
+  for (size_t visited = 0; visited < scopes.size();) {
+    for (Operation &op : scopes[visited++]->getRegion(0).front()) {
       if (auto call = dyn_cast<exec::CallOp>(op))
         scopes.insert(symbols.lookup(call.getCalleeAttr().getAttr()));
       if (auto collective = dyn_cast<exec::CollectiveOp>(op))

@@ -93,8 +93,8 @@ void Segmenter::gather(Piece &piece, ArrayRef<Operation *> own,
         ops.insert(op);
   };
   visit(roots);
-  for (size_t i = 0; i < ops.size(); ++i)
-    visit(ops[i]->getOperands());
+  for (size_t visited = 0; visited < ops.size();)
+    visit(ops[visited++]->getOperands());
 
   piece.ops.assign(ops.begin(), ops.end());
   llvm::sort(piece.ops,

@@ -5,6 +5,7 @@
 #include "runtime/support/Float16.h"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 
 namespace oslo::runtime::cpu {
@@ -36,7 +37,9 @@ void reduceWith(Combine combine, Parts parts, std::span<std::byte> result) {
 template <typename Element, typename Wide>
 void reduceAs(program::Reduction reduction, Parts parts,
               std::span<std::byte> result) {
-  auto maximum = [](Wide a, Wide b) { return b > a || b != b ? b : a; };
+  auto maximum = [](Wide a, Wide b) {
+    return b > a || std::isnan(static_cast<double>(b)) ? b : a;
+  };
   if (reduction == program::Reduction::Sum)
     reduceWith<Element, Wide>(std::plus<Wide>(), parts, result);
   else
