@@ -20,7 +20,7 @@ using namespace oslo::program;
 
 namespace {
 
-enum Feature : unsigned { kCausal = 1, kMasked = 2, kDropout = 4, kAll = 7 };
+enum Feature : unsigned { Causal = 1, Masked = 2, Dropout = 4, All = 7 };
 
 struct Case {
   DType type;
@@ -29,22 +29,22 @@ struct Case {
 };
 
 constexpr Case kCases[] = {
-    {DType::BF16, 2, 256, 256, 2, 1, 64, kCausal},
-    {DType::BF16, 1, 256, 256, 2, 4, 128, kCausal},
-    {DType::BF16, 2, 301, 301, 3, 1, 64, kAll},
-    {DType::BF16, 2, 171, 171, 2, 3, 128, kAll},
+    {DType::BF16, 2, 256, 256, 2, 1, 64, Causal},
+    {DType::BF16, 1, 256, 256, 2, 4, 128, Causal},
+    {DType::BF16, 2, 301, 301, 3, 1, 64, All},
+    {DType::BF16, 2, 171, 171, 2, 3, 128, All},
     {DType::BF16, 1, 1, 1, 1, 1, 1, 0},
-    {DType::BF16, 3, 16, 16, 2, 2, 8, kCausal},
-    {DType::BF16, 2, 5, 397, 1, 2, 24, kMasked},
-    {DType::BF16, 1, 70, 333, 2, 1, 16, kCausal},
-    {DType::BF16, 1, 90, 90, 1, 2, 256, kCausal},
+    {DType::BF16, 3, 16, 16, 2, 2, 8, Causal},
+    {DType::BF16, 2, 5, 397, 1, 2, 24, Masked},
+    {DType::BF16, 1, 70, 333, 2, 1, 16, Causal},
+    {DType::BF16, 1, 90, 90, 1, 2, 256, Causal},
     {DType::F16, 2, 128, 192, 2, 1, 32, 0},
-    {DType::F16, 1, 270, 75, 2, 7, 80, kCausal | kDropout},
-    {DType::F16, 2, 77, 77, 2, 1, 141, kAll},
-    {DType::F32, 2, 128, 128, 2, 1, 64, kCausal},
-    {DType::F32, 2, 101, 101, 2, 3, 41, kAll},
-    {DType::F32, 2, 19, 150, 1, 2, 8, kMasked},
-    {DType::F32, 1, 70, 50, 1, 1, 256, kDropout},
+    {DType::F16, 1, 270, 75, 2, 7, 80, Causal | Dropout},
+    {DType::F16, 2, 77, 77, 2, 1, 141, All},
+    {DType::F32, 2, 128, 128, 2, 1, 64, Causal},
+    {DType::F32, 2, 101, 101, 2, 3, 41, All},
+    {DType::F32, 2, 19, 150, 1, 2, 8, Masked},
+    {DType::F32, 1, 70, 50, 1, 1, 256, Dropout},
 };
 
 AttentionShape shapeOf(const Case &each) {
@@ -55,9 +55,9 @@ AttentionShape shapeOf(const Case &each) {
           .group = each.group,
           .depth = each.depth,
           .scale = 4 / std::sqrt(float(each.depth)),
-          .dropout = each.features & kDropout ? 0.25F : 0,
-          .causal = (each.features & kCausal) != 0,
-          .masked = (each.features & kMasked) != 0,
+          .dropout = each.features & Dropout ? 0.25F : 0,
+          .causal = (each.features & Causal) != 0,
+          .masked = (each.features & Masked) != 0,
           .type = each.type};
 }
 

@@ -22,7 +22,13 @@ using namespace program;
 using enum CollectiveKind;
 
 constexpr Mesh kMesh{3, 1, 1, 2};
-enum GroupIndex : uint32_t { kStages, kPair, kWorld, kEnds, kAlone };
+enum GroupIndex : uint32_t {
+  StagesGroup,
+  PairGroup,
+  WorldGroup,
+  EndsGroup,
+  AloneGroup
+};
 const std::vector<Group> kGroups{
     {bitOf(Axis::Pipeline), {}},
     {bitOf(Axis::Tensor), {}},
@@ -121,24 +127,24 @@ TEST(Mpi, ReduceScatterTakesEachBlocksShare) {
 TEST(Mpi, HalvesAreRoundedOnce) {
   // Added one at a time in 16 bits, each small term would vanish.
   EXPECT_EQ(float(allReduce(BFloat16(self == 0 ? 256 : 1), DType::BF16,
-                            Reduction::Sum, kWorld)),
+                            Reduction::Sum, WorldGroup)),
             260);
   EXPECT_EQ(float(allReduce(Float16(self == 0 ? 2048 : 1), DType::F16,
-                            Reduction::Sum, kWorld)),
+                            Reduction::Sum, WorldGroup)),
             2052);
 }
 
 TEST(Mpi, EveryRankSumsInRankOrder) {
   EXPECT_EQ(allReduce(std::array{1e8F, 1.F, -1e8F, 1.F, 1.F, 1.F}[self],
-                      DType::F32, Reduction::Sum, kWorld),
+                      DType::F32, Reduction::Sum, WorldGroup),
             3);
 }
 
 TEST(Mpi, MaximumKeepsNan) {
-  EXPECT_EQ(allReduce(float(-self), DType::F32, Reduction::Max, kStages),
+  EXPECT_EQ(allReduce(float(-self), DType::F32, Reduction::Max, StagesGroup),
             -(self % 2));
-  EXPECT_TRUE(std::isnan(
-      allReduce(self == 2 ? NAN : 1.F, DType::F32, Reduction::Max, kWorld)));
+  EXPECT_TRUE(std::isnan(allReduce(self == 2 ? NAN : 1.F, DType::F32,
+                                   Reduction::Max, WorldGroup)));
 }
 
 TEST(Mpi, AllRanksLearnTheLargestValue) {
@@ -170,8 +176,8 @@ TEST(Mpi, DISABLED_CountsExceedAnInt) {
   communicator->transfer(self == 0 ? whole : none, self == 0 ? none : whole);
   flags[kCount - 2] = self == 1;
   communicator->collective(
-      {AllReduce, Reduction::Max, kPair, DType::Bool, 1, kCount, {}, {}}, flags,
-      flags);
+      {AllReduce, Reduction::Max, PairGroup, DType::Bool, 1, kCount, {}, {}},
+      flags, flags);
   EXPECT_TRUE(!flags[kCount - 3] && flags[kCount - 2] && flags[kCount - 1]);
 }
 

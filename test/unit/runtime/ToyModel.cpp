@@ -14,15 +14,15 @@ namespace {
 using namespace program;
 
 enum Offset : uint64_t {
-  kMaster = 0,
-  kMean = 256,
-  kSquare = 512,
-  kGrad = 768,
-  kLoss = 1024,
-  kNorm = 1280,
-  kTokens = 1536
+  MasterOffset = 0,
+  MeanOffset = 256,
+  SquareOffset = 512,
+  GradOffset = 768,
+  LossOffset = 1024,
+  NormOffset = 1280,
+  TokensOffset = 1536
 };
-enum KernelIndex : uint32_t { kAccumulate, kMeasure, kUpdate };
+enum KernelIndex : uint32_t { AccumulateKernel, MeasureKernel, UpdateKernel };
 
 /// What a generated kernel would hold as constants.
 Program running;
@@ -97,28 +97,30 @@ Collective sum(uint32_t group, uint64_t offset, int64_t count) {
 }
 
 Stage makeStage(int32_t microbatches, int64_t elements) {
-  Stage stage{kTokens + microbatches * kAlignment,
+  Stage stage{TokensOffset + microbatches * kAlignment,
               0,
-              {{0, kMaster, kMaster, {kMean, kSquare}}},
-              {{0, kTokens, kAlignment}},
-              kLoss,
-              kNorm,
+              {{0, MasterOffset, MasterOffset, {MeanOffset, SquareOffset}}},
+              {{0, TokensOffset, kAlignment}},
+              LossOffset,
+              NormOffset,
               {"step", {}}};
   std::vector<Instruction> &body = stage.step.body;
-  body.emplace_back(Zero{frame(kGrad), kTokens - kGrad});
+  body.emplace_back(Zero{frame(GradOffset), TokensOffset - GradOffset});
   for (int32_t i = 0; i < microbatches; ++i)
-    body.emplace_back(Call{0,
-                           {frame(kTokens + i * kAlignment), frame(kMaster),
-                            frame(kGrad), frame(kLoss)},
-                           0,
-                           i,
-                           std::nullopt});
-  body.insert(
-      body.end(),
-      {sum(0, kGrad, elements), sum(1, kLoss, 1),
-       Launch{kMeasure, {frame(kGrad), frame(kNorm)}}, sum(2, kNorm, 1),
-       Launch{kUpdate,
-              {frame(kMaster), frame(kMean), frame(kSquare), frame(kGrad)}}});
+    body.emplace_back(
+        Call{0,
+             {frame(TokensOffset + i * kAlignment), frame(MasterOffset),
+              frame(GradOffset), frame(LossOffset)},
+             0,
+             i,
+             std::nullopt});
+  body.insert(body.end(),
+              {sum(0, GradOffset, elements), sum(1, LossOffset, 1),
+               Launch{MeasureKernel, {frame(GradOffset), frame(NormOffset)}},
+               sum(2, NormOffset, 1),
+               Launch{UpdateKernel,
+                      {frame(MasterOffset), frame(MeanOffset),
+                       frame(SquareOffset), frame(GradOffset)}}});
   return stage;
 }
 
@@ -154,7 +156,7 @@ Program makeProgram(const Mesh &mesh) {
                           {.name = "update", .tasks = kVocabulary}};
   program.routines = {
       {"forward",
-       {Launch{kAccumulate,
+       {Launch{AccumulateKernel,
                {argument(0), argument(1), argument(2), argument(3)}}}}};
   program.stages.assign(stages, makeStage(microbatches, kVocabulary * columns));
   program.files = {{"config.json", "{}"}};
