@@ -57,6 +57,8 @@ def PlanPass : Oslo_Pass<"oslo-plan"> {
     Option<"policyFile", "policy", "std::string", "",
            "a JSON file of patterns and pins for each type of device">,
     Option<"pins", "pin", "std::string", "", "fixed choices, such as tp=2,pp=4">,
+    Option<"ghostBatch", "ghost-batch", "bool", "false",
+           "let each micro-batch have its own statistics across samples">,
     Option<"optimizer", "optimizer", "std::string", [{"adamw"}], "adamw or sgd">,
     Option<"planFile", "plan", "std::string", "",
            "take this plan JSON in place of a search">

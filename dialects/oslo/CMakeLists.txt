@@ -20,6 +20,7 @@ oslo_library(OsloDialect
   OsloDialect.cpp
   RandomOps.cpp
   ReducingOps.cpp
+  Samples.cpp
   Scalar.cpp
   ScalarCalculus.cpp
   Segment.cpp

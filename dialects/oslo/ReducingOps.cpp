@@ -1,6 +1,6 @@
 //===- ReducingOps.cpp - Contractions and reductions ----------------------===//
 
-#include "dialects/oslo/TensorBuilder.h"
+#include "dialects/oslo/Samples.h"
 
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/StringExtras.h"
@@ -70,17 +70,23 @@ OpCost ContractOp::getCost() {
 // ReduceOp
 //===----------------------------------------------------------------------===//
 
-LogicalResult ReduceOp::verify() {
-  if (failed(Indices::verify(*this, getIndices(), getInput().getType())))
+static LogicalResult verifyReduction(Operation *op, StringRef text) {
+  if (failed(Indices::verify(op, text, op->getOperand(0).getType())))
     return failure();
-  Indices indices = getParsedIndices();
+  Indices indices(text);
   StringRef rest = indices.operands.front();
   for (char index : indices.result) {
     if (!rest.contains(index))
-      return emitOpError() << "has index '" << Twine(index)
-                           << "' out of order, or not in its operand";
+      return op->emitOpError() << "has index '" << Twine(index)
+                               << "' out of order, or not in its operand";
     rest = rest.split(index).second;
   }
+  return success();
+}
+
+LogicalResult ReduceOp::verify() {
+  if (failed(verifyReduction(*this, getIndices())))
+    return failure();
   if (!isFloatTensor(getResult()))
     return emitOpError() << "yields " << getType() << ", wanted floats";
   return success();
@@ -120,4 +126,94 @@ SmallVector<Value> ReduceOp::buildGradients(TensorBuilder &b, Value grad,
 OpCost ReduceOp::getCost() {
   return {.scalarFlops = double(getInput().getType().getNumElements()),
           .bytes = getTouchedBytes(*this)};
+}
+
+//===----------------------------------------------------------------------===//
+// MeanOp and CountOp
+//===----------------------------------------------------------------------===//
+
+static LogicalResult verifySamplesFirst(Operation *op) {
+  RankedTensorType type = getTensorType(op->getOperand(0));
+  // The loss, which gives the batch, is verified later.
+  auto loss = dyn_cast<LossOp>(op->getBlock()->back());
+  auto terms = loss && loss.getNumOperands()
+                   ? dyn_cast<RankedTensorType>(loss.getOperand(0).getType())
+                   : nullptr;
+  if (type.getRank() == 0 || (terms && terms.getRank() > 0 &&
+                              terms.getDimSize(0) != type.getDimSize(0)))
+    return op->emitOpError()
+           << "takes " << type << ", wanted the samples first";
+  return success();
+}
+
+static int64_t countReduced(MeanOp op) {
+  return op.getInput().getType().getNumElements() /
+         op.getType().getNumElements();
+}
+
+LogicalResult MeanOp::verify() {
+  if (failed(verifyReduction(*this, getIndices())))
+    return failure();
+  if (!getType().getElementType().isF32())
+    return emitOpError() << "yields " << getType() << ", wanted f32";
+  if (!getOverSamples())
+    return success();
+  if (getParsedIndices().result.starts_with(getIndices().take_front()))
+    return emitOpError("is over the samples, but keeps its first index");
+  return verifySamplesFirst(*this);
+}
+
+/// The divisor is at least 1, since a ghost batch may hold no real sample.
+static Value divideByCount(TensorBuilder &b, MeanOp op, Value sum) {
+  auto count = double(countReduced(op));
+  auto correction = double(op.getCorrection());
+  if (!op.getOverSamples())
+    return b.map(sum, [&](ScalarBuilder &s) {
+      return s[0] * (1 / std::max(count - correction, 1.0));
+    });
+  int64_t batch = op.getInput().getType().getDimSize(0);
+  Value share = b.map(b.sum(markRealSamples(b, batch)), [&](ScalarBuilder &s) {
+    Scalar real = s[0] * (count / double(batch));
+    Scalar one = s.f32(1);
+    return one / (correction > 0 ? real - correction : real).max(one);
+  });
+  return b.map({sum, share}, [](ScalarBuilder &s) { return s[0] * s[1]; });
+}
+
+static Value broadcast(TensorBuilder &b, StringRef kept, StringRef all,
+                       Value grad, Value like) {
+  return b.map(Indices::join(kept, all), grad, getTensorType(like),
+               [](ScalarBuilder &s) { return s[0]; });
+}
+
+SmallVector<Value> MeanOp::expand(TensorBuilder &b) {
+  Value input = getInput();
+  if (getOverSamples())
+    input = keepRealSamples(b, input);
+  return {
+      divideByCount(b, *this, b.reduce(Reduction::Sum, getIndices(), input))};
+}
+
+SmallVector<Value> MeanOp::buildGradients(TensorBuilder &b, Value grad,
+                                          ArrayRef<bool> wanted) {
+  Indices indices = getParsedIndices();
+  Value spread = broadcast(b, indices.result, indices.operands.front(),
+                           divideByCount(b, *this, grad), getInput());
+  return {getOverSamples() ? keepRealSamples(b, spread) : spread};
+}
+
+LogicalResult CountOp::verify() {
+  if (getType().getRank() != 0 || !getType().getElementType().isF32())
+    return emitOpError() << "yields " << getType() << ", wanted an f32 scalar";
+  return verifySamplesFirst(*this);
+}
+
+SmallVector<Value> CountOp::expand(TensorBuilder &b) {
+  return {b.sum(keepRealSamples(b, getInput()))};
+}
+
+SmallVector<Value> CountOp::buildGradients(TensorBuilder &b, Value grad,
+                                           ArrayRef<bool> wanted) {
+  std::string all = Indices::ofRank(getInput().getType().getRank());
+  return {keepRealSamples(b, broadcast(b, "", all, grad, getInput()))};
 }

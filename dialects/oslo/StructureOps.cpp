@@ -119,12 +119,24 @@ LogicalResult ParameterOp::verify() {
 }
 
 LogicalResult LossOp::verify() {
-  ArrayRef<int64_t> shape = getTerms().getType().getShape();
-  if (shape.empty())
-    return emitOpError("has a scalar, wanted terms with the samples first");
-  if (getWeights() && getWeights().getType().getShape() != shape)
-    return emitOpError() << "has weights of " << getWeights().getType()
-                         << " for terms of " << getTerms().getType();
+  if (getTerms().empty() ||
+      (!getWeights().empty() && getWeights().size() != getTerms().size()))
+    return emitOpError() << "has " << getTerms().size()
+                         << " tensors of terms and " << getWeights().size()
+                         << " of weights, wanted weights for all terms or none";
+  for (Value terms : getTerms()) {
+    if (getTensorType(terms).getRank() == 0)
+      return emitOpError("has a scalar, wanted terms with the samples first");
+    int64_t samples = getTensorType(terms).getDimSize(0);
+    if (int64_t first = getTensorType(getOperand(0)).getDimSize(0);
+        samples != first)
+      return emitOpError() << "has terms of " << first << " and of " << samples
+                           << " samples, wanted one batch";
+  }
+  for (auto [terms, weights] : llvm::zip(getTerms(), getWeights()))
+    if (getTensorType(weights).getShape() != getTensorType(terms).getShape())
+      return emitOpError() << "has weights of " << weights.getType()
+                           << " for terms of " << terms.getType();
   return success();
 }
 

@@ -55,14 +55,21 @@ def Oslo_ParameterOp : Oslo_Op<"parameter", [HasParent<"ModelOp">]> {
   }];
 }
 
-def Oslo_LossOp : Oslo_Op<"loss", [Terminator, HasParent<"ModelOp">]> {
-  let summary = "The weighted mean of `terms` over the whole batch";
+def Oslo_LossOp : Oslo_Op<"loss", [Terminator, AttrSizedOperandSegments,
+                                   HasParent<"ModelOp">]> {
+  let summary = "The sum of the weighted means of `terms` over the whole batch";
   let description = [{
-    Both tensors have the samples first. `weights`, all ones if absent, depend on
-    inputs alone, so their sum is known before any micro-batch runs.
+    All tensors have the samples first. Each of `terms` has its own `weights`, or
+    all have weights of 1. Weights depend on inputs alone, so their sums are
+    known before any micro-batch runs. A mean whose weights are all 0 is 0.
   }];
-  let arguments = (ins Oslo_FloatTensor:$terms,
-                       Optional<Oslo_FloatTensor>:$weights);
+  let arguments = (ins Variadic<Oslo_FloatTensor>:$terms,
+                       Variadic<Oslo_FloatTensor>:$weights);
+  let builders = [OpBuilder<(ins "::mlir::Value":$terms,
+                                 CArg<"::mlir::Value", "{}">:$weights), [{
+    build($_builder, $_state, ::mlir::ValueRange(terms),
+          weights ? ::mlir::ValueRange(weights) : ::mlir::ValueRange());
+  }]>];
   let assemblyFormat =
       "$terms (`weights` $weights^)? attr-dict `:` type(operands)";
 }
@@ -107,7 +114,8 @@ def Oslo_PlanOp : Oslo_Op<"plan", [HasParent<"::mlir::ModuleOp">]> {
     and with `sequence_parallel` what lies between them on the sequence.
     `flops_per_byte` and `link_cost` turn products and collectives into bytes of
     memory traffic, the unit in which recomputation is priced. `zero` shards the
-    optimizer's state over `dp`, then gradients too, then weights too.
+    optimizer's state over `dp`, then gradients too, then weights too. With
+    `ghost_batches`, a reduction across the samples covers one micro-batch.
   }];
   let arguments = (ins Oslo_Target:$target, Oslo_MeshAttr:$mesh,
                        TypedArrayAttrBase<Oslo_ParameterDimAttr, "dims">:$splits,
@@ -115,11 +123,13 @@ def Oslo_PlanOp : Oslo_Op<"plan", [HasParent<"::mlir::ModuleOp">]> {
                        Oslo_Schedule:$schedule, Oslo_Optimizer:$optimizer,
                        F64Attr:$flops_per_byte, F64Attr:$link_cost,
                        DefaultValuedAttr<ConfinedAttr<I64Attr,
-                           [IntNonNegative, IntMaxValue<3>]>, "0">:$zero);
+                           [IntNonNegative, IntMaxValue<3>]>, "0">:$zero,
+                       UnitAttr:$ghost_batches);
   let assemblyFormat = [{
     $target `mesh` $mesh `splits` $splits
     (`sequence_parallel` $sequence_parallel^)?
     (`unfused_attention` $unfused_attention^)?
+    (`ghost_batches` $ghost_batches^)?
     (`zero` $zero^)? `schedule` $schedule `optimizer` $optimizer
     `flops_per_byte` $flops_per_byte `link_cost` $link_cost attr-dict
   }];

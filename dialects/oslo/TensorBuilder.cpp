@@ -128,6 +128,14 @@ Value TensorBuilder::sum(Value input) {
                 Indices::ofRank(getTensorType(input).getRank()) + "->", input);
 }
 
+Value TensorBuilder::mean(StringRef indices, Value input, int64_t correction,
+                          bool overSamples) {
+  Indices parsed(indices);
+  auto type = RankedTensorType::get(
+      parsed.getShape(parsed.result, input.getType()), getF32Type());
+  return MeanOp::create(*this, type, indices, input, correction, overSamples);
+}
+
 Value TensorBuilder::reshape(Value input, ArrayRef<int64_t> shape) {
   return createOrFold<ReshapeOp>(getTensorType(input).clone(shape), input);
 }

@@ -42,6 +42,9 @@ public:
                      mlir::Value input);
   /// The f32 sum over all of `input`.
   mlir::Value sum(mlir::Value input);
+  /// An `oslo.mean`, which is f32.
+  mlir::Value mean(llvm::StringRef indices, mlir::Value input,
+                   int64_t correction = 0, bool overSamples = false);
 
   mlir::Value reshape(mlir::Value input, llvm::ArrayRef<int64_t> shape);
   mlir::Value slice(mlir::Value input, int64_t dim, int64_t start,

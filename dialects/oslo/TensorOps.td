@@ -146,6 +146,36 @@ def Oslo_NormOp : Oslo_Composite<"norm"> {
   }] # signature;
 }
 
+def Oslo_MeanOp : Oslo_Composite<"mean"> {
+  let summary = "The f32 mean over the indices that the result lacks";
+  let description = [{
+    The remaining indices keep their order. A sum of n elements is divided by
+    n - `correction`. With `over_samples`, the first index is the batch, and the
+    rows that pad a short batch do not count.
+  }];
+  let arguments = (ins StrAttr:$indices, Oslo_FloatTensor:$input,
+                       DefaultValuedAttr<Oslo_Natural, "0">:$correction,
+                       UnitAttr:$over_samples);
+  let assemblyFormat = [{
+    $indices $input (`correction` $correction^)?
+    (`over_samples` $over_samples^)?
+  }] # signature;
+  let extraClassDeclaration = [{
+    Indices getParsedIndices() { return Indices(getIndices()); }
+  }];
+}
+
+def Oslo_CountOp : Oslo_Composite<"count"> {
+  let summary = "The f32 sum of a tensor over the real samples of the batch";
+  let description = [{
+    The operand has the samples first. If it depends on inputs alone and the sum
+    serves only the terms of the loss, the sum is taken before any micro-batch
+    runs, so it does not couple samples.
+  }];
+  let arguments = (ins Oslo_FloatTensor:$input);
+  let assemblyFormat = "$input " # signature;
+}
+
 def Oslo_SoftmaxOp : Oslo_Composite<"softmax"> {
   let summary = "Softmax over the last dimension";
   let arguments = (ins Oslo_FloatTensor:$input);

@@ -75,10 +75,15 @@ LogicalResult Segmenter::traceDependences() {
   }
 
   auto loss = cast<LossOp>(body.back());
-  if (loss.getWeights() && trained.contains(loss.getWeights().getDefiningOp()))
+  auto isAnyIn = [](ValueRange values, const DenseSet<Operation *> &set) {
+    return llvm::any_of(values, [&](Value value) {
+      return set.contains(value.getDefiningOp());
+    });
+  };
+  if (isAnyIn(loss.getWeights(), trained))
     return emitError(loss.getLoc(), "the weights of the loss depend on a "
                                     "parameter, wanted on inputs alone");
-  if (!fedByData.contains(loss.getTerms().getDefiningOp()))
+  if (!isAnyIn(loss.getTerms(), fedByData))
     return emitError(loss.getLoc(), "the loss does not depend on any input");
   return success();
 }
