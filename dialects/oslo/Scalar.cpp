@@ -46,6 +46,7 @@ Scalar Scalar::operator/(Scalar rhs) const {
 }
 
 Scalar Scalar::operator&(Scalar rhs) const { return apply<arith::AndIOp>(rhs); }
+Scalar Scalar::operator|(Scalar rhs) const { return apply<arith::OrIOp>(rhs); }
 Scalar Scalar::operator^(Scalar rhs) const { return apply<arith::XOrIOp>(rhs); }
 
 Scalar Scalar::operator<(Scalar rhs) const {
@@ -82,6 +83,18 @@ Scalar Scalar::toFloat() const {
   if (value.getType().isInteger(1))
     return {*builder, arith::UIToFPOp::create(*builder, f32, value)};
   return {*builder, arith::SIToFPOp::create(*builder, f32, value)};
+}
+
+Scalar Scalar::to(Type type) const {
+  if (value.getType() == type)
+    return *this;
+  if (type.isFloat())
+    return toFloat();
+  if (type.isInteger(1))
+    return ~equals(like(0));
+  if (isFloat())
+    return {*builder, arith::FPToSIOp::create(*builder, type, value)};
+  return {*builder, arith::ExtUIOp::create(*builder, type, value)};
 }
 
 Scalar Scalar::select(Scalar ifTrue, Scalar ifFalse) const {

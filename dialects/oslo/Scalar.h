@@ -33,19 +33,25 @@ public:
   Scalar operator*(Scalar rhs) const;
   Scalar operator/(Scalar rhs) const;
   Scalar operator&(Scalar rhs) const;
+  Scalar operator|(Scalar rhs) const;
   Scalar operator^(Scalar rhs) const;
   Scalar operator<(Scalar rhs) const;
   Scalar operator<=(Scalar rhs) const;
   Scalar operator+(double rhs) const { return *this + like(rhs); }
   Scalar operator-(double rhs) const { return *this - like(rhs); }
   Scalar operator*(double rhs) const { return *this * like(rhs); }
+  Scalar operator/(double rhs) const { return *this / like(rhs); }
   Scalar operator-() const;
+  /// Flips every bit.
+  Scalar operator~() const { return *this ^ like(-1); }
 
   Scalar equals(Scalar rhs) const;
   Scalar max(Scalar rhs) const;
   Scalar min(Scalar rhs) const;
   Scalar exp() const;
   Scalar toFloat() const;
+  /// Converts as C does.
+  Scalar to(mlir::Type type) const;
   /// On an i1.
   Scalar select(Scalar ifTrue, Scalar ifFalse) const;
   Scalar selectOrZero(Scalar ifTrue) const {
