@@ -22,6 +22,10 @@ struct ImportOptions {
   std::vector<std::string> overrides;
   /// Tells which inputs exist, and how long a sequence is. May be empty.
   std::filesystem::path data;
+  /// Of a .pt2: whether to take the program that was exported in eval mode.
+  bool inEvalMode = false;
+  /// Of a traced graph: whether to leave it as it was translated, op by op.
+  bool raw = false;
 };
 
 /// Each gives a verified module with one `oslo.model`.
@@ -31,6 +35,9 @@ importConfig(const ModelSource &source, const ImportOptions &options,
 llvm::Expected<mlir::OwningOpRef<mlir::ModuleOp>>
 importIr(const ModelSource &source, const ImportOptions &options,
          mlir::MLIRContext &context);
+llvm::Expected<mlir::OwningOpRef<mlir::ModuleOp>>
+importPt2(const std::filesystem::path &path, const ImportOptions &options,
+          mlir::MLIRContext &context);
 
 } // namespace oslo
 
