@@ -58,7 +58,7 @@ Type oslo::getScalarType(Type tensor) {
 
 OpOperand *oslo::getTiedOperand(OpResult result) {
   Operation *op = result.getOwner();
-  if (isa<ContractOp, ScatterAddOp>(op))
+  if (isa<ContractOp, ScatterOp>(op))
     return op->getNumOperands() == 3 ? &op->getOpOperand(2) : nullptr;
   if (auto loop = dyn_cast<LoopOp>(op))
     return result.getResultNumber() < loop.getSums().size()

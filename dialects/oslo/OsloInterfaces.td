@@ -54,4 +54,19 @@ def CostedOp : Oslo_Interface<"CostedOp"> {
   ];
 }
 
+def ScatterOp : Oslo_Interface<"ScatterOp"> {
+  let description = [{ An op that combines updates into the rows of a table. }];
+  let methods = [
+    InterfaceMethod<"How they combine.", "::oslo::Reduction", "getKind">,
+    InterfaceMethod<"The rows to combine.", "::mlir::Value", "getUpdates">,
+    InterfaceMethod<"Where each goes.", "::mlir::Value", "getPositions">,
+    InterfaceMethod<"The table to start from, or null.", "::mlir::Value",
+                    "getInto">,
+    InterfaceMethod<"The dimension that positions run along.", "int64_t",
+                    "getDim">,
+    InterfaceMethod<"How many dimensions the table and the positions share.",
+                    "int64_t", "getBatch">
+  ];
+}
+
 #endif // OSLO_DIALECTS_OSLO_OSLOINTERFACES_TD

@@ -103,6 +103,15 @@ Value TensorBuilder::splat(RankedTensorType type, double value) {
 // Other primitives
 //===----------------------------------------------------------------------===//
 
+Value TensorBuilder::constant(DenseElementsAttr value) {
+  auto type = cast<RankedTensorType>(value.getType());
+  if (!value.isSplat())
+    return ConstantOp::create(*this, type, cast<ElementsAttr>(value));
+  if (type.getElementType().isFloat())
+    return splat(type, value.getSplatValue<APFloat>().convertToDouble());
+  return splat(type, double(value.getSplatValue<APInt>().getSExtValue()));
+}
+
 Value TensorBuilder::iota(int64_t extent) {
   return IotaOp::create(*this, RankedTensorType::get(extent, getI32Type()));
 }
@@ -166,11 +175,38 @@ Value TensorBuilder::concat(ValueRange inputs, int64_t dim) {
 }
 
 Value TensorBuilder::gather(Value table, Value positions, int64_t dim,
-                            std::optional<int64_t> frozen) {
+                            std::optional<int64_t> frozen, int64_t batch) {
   RankedTensorType type = getTensorType(table);
   SmallVector<int64_t> shape(type.getShape().take_front(dim));
-  llvm::append_range(shape, getTensorType(positions).getShape());
+  llvm::append_range(shape,
+                     getTensorType(positions).getShape().drop_front(batch));
   llvm::append_range(shape, type.getShape().drop_front(dim + 1));
   return GatherOp::create(*this, type.clone(shape), table, positions, dim,
-                          frozen ? getI64IntegerAttr(*frozen) : nullptr);
+                          frozen ? getI64IntegerAttr(*frozen) : nullptr, batch);
+}
+
+Value TensorBuilder::scatter(Reduction kind, Value updates, Value positions,
+                             int64_t extent, int64_t dim, int64_t batch,
+                             Value into) {
+  ArrayRef<int64_t> rows = getTensorType(updates).getShape();
+  SmallVector<int64_t> shape(rows.take_front(dim));
+  shape.push_back(extent);
+  llvm::append_range(
+      shape, rows.drop_front(dim + getTensorType(positions).getRank() - batch));
+  auto type = RankedTensorType::get(shape, getF32Type());
+  if (kind == Reduction::Sum)
+    return ScatterAddOp::create(*this, type, updates, positions, into, dim,
+                                batch);
+  return ScatterMaxOp::create(*this, type, updates, positions, into, dim,
+                              batch);
+}
+
+Value TensorBuilder::cumsum(Value input, int64_t dim, bool reverse) {
+  return CumsumOp::create(*this, input.getType(), input, dim, reverse);
+}
+
+Value TensorBuilder::stopGradient(Value input) {
+  if (!isFloatTensor(input))
+    return input;
+  return StopGradientOp::create(*this, input.getType(), input);
 }

@@ -33,6 +33,8 @@ public:
   mlir::Value add(mlir::Value lhs, mlir::Value rhs);
   mlir::Value convert(mlir::Value input, mlir::Type element);
   mlir::Value splat(mlir::RankedTensorType type, double value);
+  /// Of f32, i32 or i1. Equal elements give a splat.
+  mlir::Value constant(mlir::DenseElementsAttr value);
   mlir::Value iota(int64_t extent);
 
   mlir::Value contract(llvm::StringRef indices, mlir::Value lhs,
@@ -53,7 +55,14 @@ public:
                   int64_t fill = 0);
   mlir::Value concat(mlir::ValueRange inputs, int64_t dim);
   mlir::Value gather(mlir::Value table, mlir::Value positions, int64_t dim = 0,
-                     std::optional<int64_t> frozen = {});
+                     std::optional<int64_t> frozen = {}, int64_t batch = 0);
+  /// The result is f32, and has `extent` along `dim`.
+  mlir::Value scatter(Reduction kind, mlir::Value updates,
+                      mlir::Value positions, int64_t extent, int64_t dim = 0,
+                      int64_t batch = 0, mlir::Value into = {});
+  mlir::Value cumsum(mlir::Value input, int64_t dim, bool reverse = false);
+  /// Integers are given back as they are.
+  mlir::Value stopGradient(mlir::Value input);
 };
 
 /// `type` with another extent along `dim`.

@@ -97,28 +97,57 @@ def Oslo_IotaOp : Oslo_Primitive<"iota"> {
   let assemblyFormat = "attr-dict `:` type($result)";
 }
 
+def Oslo_ConstantOp : Oslo_Primitive<"constant"> {
+  let summary = "Dense f32, i32 or i1 data, which lies in the kernels' code";
+  let arguments = (ins ElementsAttr:$value);
+  let hasCustomAssemblyFormat = 1;
+}
+
 def Oslo_GatherOp : Oslo_Primitive<"gather"> {
   let summary = "Looks up positions along one dimension";
   let description = [{
     The result has the shape of `positions` in place of dimension `dim`. A
     position out of range gives zeros. Position `frozen` gets no gradient.
+
+    The first `batch` dimensions of `positions` are those of the table, each of
+    whose entries then has its own positions. They lie before `dim`, and the
+    result has them once.
   }];
   let arguments = (ins Oslo_Tensor:$table, Oslo_IndexTensor:$positions,
-                       Oslo_Natural:$dim, OptionalAttr<I64Attr>:$frozen);
-  let assemblyFormat =
-      "$table `[` $positions `]` `dim` $dim (`frozen` $frozen^)? " # signature;
+                       Oslo_Natural:$dim, OptionalAttr<I64Attr>:$frozen,
+                       DefaultValuedAttr<Oslo_Natural, "0">:$batch);
+  let assemblyFormat = [{
+    $table `[` $positions `]` `dim` $dim (`batch` $batch^)? (`frozen` $frozen^)?
+  }] # signature;
 }
 
-def Oslo_ScatterAddOp : Oslo_Primitive<"scatter_add"> {
+class Oslo_Scatter<string mnemonic, string reduction>
+    : Oslo_Primitive<mnemonic, [ScatterOp]> {
+  let arguments = (ins Oslo_FloatTensor:$updates, Oslo_IndexTensor:$positions,
+                       Optional<Oslo_FloatTensor>:$into, Oslo_Natural:$dim,
+                       DefaultValuedAttr<Oslo_Natural, "0">:$batch);
+  let assemblyFormat = [{
+    $updates `at` $positions `dim` $dim (`batch` $batch^)? (`into` $into^)?
+  }] # signature;
+  let extraClassDeclaration =
+      "Reduction getKind() { return Reduction::" # reduction # "; }";
+}
+
+def Oslo_ScatterAddOp : Oslo_Scatter<"scatter_add", "Sum"> {
   let summary = "Adds updates at positions along one dimension";
   let description = [{
-    The transpose of `gather`. It adds, in a fixed order, to zeros, or to `into`
-    in that tensor's buffer. Updates at a position out of range are dropped.
+    The transpose of `gather`. It adds, in f32 and in a fixed order, to zeros, or
+    to `into` in that tensor's buffer. Updates at a position out of range are
+    dropped.
   }];
-  let arguments = (ins Oslo_FloatTensor:$updates, Oslo_IndexTensor:$positions,
-                       Optional<Oslo_FloatTensor>:$into, Oslo_Natural:$dim);
-  let assemblyFormat =
-      "$updates `at` $positions `dim` $dim (`into` $into^)? " # signature;
+}
+
+def Oslo_ScatterMaxOp : Oslo_Scatter<"scatter_max", "Max"> {
+  let summary = "The largest update at each position along one dimension";
+  let description = [{
+    As `scatter_add`, but it starts from minus infinity if there is no `into`.
+    Ties share the gradient.
+  }];
 }
 
 //===----------------------------------------------------------------------===//
@@ -197,6 +226,26 @@ def Oslo_DropoutOp : Oslo_Composite<"dropout"> {
   let arguments = (ins Oslo_FloatTensor:$input, F32Attr:$rate,
                        Oslo_Natural:$site);
   let assemblyFormat = "$input `rate` $rate `site` $site " # signature;
+}
+
+def Oslo_CumsumOp : Oslo_Op<"cumsum", [Pure,
+    DeclareOpInterfaceMethods<DifferentiableOp>,
+    DeclareOpInterfaceMethods<ExpandableOp>]> {
+  let summary = "Running sums of floats or integers along one dimension";
+  let description = [{
+    Each element is summed with those before it, or with `reverse`, with those
+    after it. Floats are summed in f32.
+  }];
+  let arguments = (ins Oslo_Tensor:$input, Oslo_Natural:$dim,
+                       UnitAttr:$reverse);
+  let results = (outs Oslo_Tensor:$result);
+  let assemblyFormat = "(`reverse` $reverse^)? $input `dim` $dim " # signature;
+}
+
+def Oslo_StopGradientOp : Oslo_Composite<"stop_gradient"> {
+  let summary = "Its operand, to which no gradient flows back";
+  let arguments = (ins Oslo_FloatTensor:$input);
+  let assemblyFormat = "$input " # signature;
 }
 
 def Oslo_RandomKeysOp
