@@ -37,6 +37,8 @@ public:
   virtual bool matmulAndAdd(const program::MatmulShape &shape, const void *a,
                             const void *b, void *c, const void *bias,
                             const void *addend) = 0;
+  virtual void convolve(const program::ConvolutionShape &shape, const void *lhs,
+                        const void *rhs, void *result, void *scratch) = 0;
   virtual void attention(const program::AttentionShape &shape,
                          std::span<void *const> buffers) = 0;
   virtual void fill(void *buffer, uint64_t bytes, uint8_t value) = 0;

@@ -212,6 +212,27 @@ def Exec_MatmulOp : Exec_Step<"matmul", [AttrSizedOperandSegments,
   }] # operandTypes;
 }
 
+def Exec_ConvolutionOp : Exec_Step<"convolution"> {
+  let summary = "An `oslo.convolution`, by the back end's library";
+  let description = [{ The library may write anything to `scratch`. }];
+  let arguments = (ins Oslo_ConvolutionKind:$kind,
+                       Arg<Exec_Buffer, "", [MemRead]>:$lhs,
+                       Arg<Exec_Buffer, "", [MemRead]>:$rhs,
+                       Arg<Exec_Buffer, "", [MemWrite]>:$destination,
+                       Arg<Optional<Exec_Buffer>, "", [MemWrite]>:$scratch,
+                       DenseI64ArrayAttr:$image, DenseI64ArrayAttr:$filter,
+                       DenseI64ArrayAttr:$features, DenseI64ArrayAttr:$strides,
+                       DenseI64ArrayAttr:$padding, DenseI64ArrayAttr:$dilations,
+                       UnitAttr:$accumulate, TypeAttr:$operand_type,
+                       TypeAttr:$result_type);
+  let assemblyFormat = [{
+    $kind `image` $image `filter` $filter `features` $features
+    `strides` $strides `padding` $padding `dilations` $dilations $lhs `,` $rhs
+    `of` $operand_type `to` (`accumulate` $accumulate^)? $destination
+    `of` $result_type (`scratch` $scratch^)?
+  }] # operandTypes;
+}
+
 def Exec_AttentionOp : Exec_Step<"attention", [AttrSizedOperandSegments]> {
   let summary = "Tiled attention, forward or backward";
   let description = [{

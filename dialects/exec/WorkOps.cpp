@@ -1,6 +1,7 @@
 //===- WorkOps.cpp - Launches, library calls, messages and copies ---------===//
 
 #include "dialects/exec/Verification.h"
+#include "dialects/oslo/Windows.h"
 
 using namespace mlir;
 
@@ -96,6 +97,24 @@ LogicalResult MatmulOp::verify() {
                                        getOperandType())) &&
                  succeeded(verifyHolds(*this, "C", getC(), {batch, m, n},
                                        getResultType())));
+}
+
+LogicalResult ConvolutionOp::verify() {
+  ConvolutionShapes shapes{getImage(), getFilter(), getFeatures()};
+  auto [lhs, rhs, result] = shapes.order(getKind());
+  auto holds = [&](StringRef what, Value buffer, ArrayRef<int64_t> shape,
+                   Type element) {
+    return succeeded(verifyShape(*this, shape, getStrides().size() + 2)) &&
+           succeeded(verifyFloat(*this, element)) &&
+           succeeded(verifyHolds(*this, what, buffer, shape, element));
+  };
+  return success(
+      holds("the first operand", getLhs(), lhs, getOperandType()) &&
+      holds("the second operand", getRhs(), rhs, getOperandType()) &&
+      holds("the result", getDestination(), result, getResultType()) &&
+      succeeded(verifyConvolution(*this, shapes)) &&
+      succeeded(verifyWindows(*this, getFilter().drop_front(2), getStrides(),
+                              getPadding(), getDilations())));
 }
 
 static LogicalResult verifyBias(AttentionOp op, ArrayRef<int64_t> scores) {

@@ -28,4 +28,5 @@ oslo_library(OsloDialect
   ShardedOps.cpp
   ShardingRule.cpp
   StructureOps.cpp
-  TensorBuilder.cpp)
+  TensorBuilder.cpp
+  WindowOps.cpp)

@@ -52,6 +52,12 @@ def Oslo_Reduction : Oslo_Enum<"Reduction", "reduction", [
 def Oslo_NormKind : Oslo_Enum<"NormKind", "kind of norm", [
   ["Layer", "layer"], ["Rms", "rms"]]>;
 
+def Oslo_ConvolutionKind : Oslo_Enum<"ConvolutionKind", "kind of convolution", [
+  ["Forward", "forward"], ["Transposed", "transposed"], ["Filter", "filter"]]>;
+
+def Oslo_PoolKind : Oslo_Enum<"PoolKind", "kind of pooling", [
+  ["Sum", "sum"], ["Max", "max"], ["ArgMax", "argmax"]]>;
+
 def Oslo_Collective : Oslo_Enum<"Collective", "kind of collective", [
   ["AllReduce", "all_reduce"], ["AllGather", "all_gather"],
   ["ReduceScatter", "reduce_scatter"]]>;

@@ -56,9 +56,13 @@ Type oslo::getScalarType(Type tensor) {
                                  : element;
 }
 
+bool oslo::isProduct(Operation *op) {
+  return isa_and_nonnull<ContractOp, ConvolutionOp>(op);
+}
+
 OpOperand *oslo::getTiedOperand(OpResult result) {
   Operation *op = result.getOwner();
-  if (isa<ContractOp, ScatterOp>(op))
+  if (isProduct(op) || isa<ScatterOp>(op))
     return op->getNumOperands() == 3 ? &op->getOpOperand(2) : nullptr;
   if (auto loop = dyn_cast<LoopOp>(op))
     return result.getResultNumber() < loop.getSums().size()

@@ -45,8 +45,15 @@ double getTouchedBytes(mlir::Operation *op);
 /// What the body of a map sees of an element: f32, i32 or i1.
 mlir::Type getScalarType(mlir::Type tensor);
 
+/// A contraction or a convolution: a sum of products of its first two operands,
+/// which a library computes, and adds to the third if there is one.
+bool isProduct(mlir::Operation *op);
+
+/// Checks the element types of a product.
+mlir::LogicalResult verifyProductTypes(mlir::Operation *op);
+
 /// The operand whose buffer `result` is written in, if any: the `into` of a
-/// contraction or scatter, also through a fusion, or a sum of a loop.
+/// product or scatter, also through a fusion, or a sum of a loop.
 mlir::OpOperand *getTiedOperand(mlir::OpResult result);
 
 } // namespace oslo

@@ -12,6 +12,22 @@ using namespace oslo;
 // ContractOp
 //===----------------------------------------------------------------------===//
 
+LogicalResult oslo::verifyProductTypes(Operation *op) {
+  Type element = getElementTypeOrSelf(op->getOperand(0));
+  if (Type other = getElementTypeOrSelf(op->getOperand(1)); element != other)
+    return op->emitOpError() << "multiplies " << element << " by " << other
+                             << ", wanted one type";
+  OpResult result = op->getResult(0);
+  if (Type sum = getElementTypeOrSelf(result); sum != element && !sum.isF32())
+    return op->emitOpError()
+           << "yields " << sum << ", wanted f32 or " << element;
+  if (OpOperand *into = getTiedOperand(result);
+      into && into->get().getType() != result.getType())
+    return op->emitOpError() << "adds into " << into->get().getType()
+                             << ", wanted " << result.getType();
+  return success();
+}
+
 LogicalResult ContractOp::verify() {
   if (failed(Indices::verify(*this, getIndices(),
                              {getLhs().getType(), getRhs().getType()})))
@@ -20,17 +36,7 @@ LogicalResult ContractOp::verify() {
     if (llvm::isAlpha(index) && getIndices().count(index) < 2)
       return emitOpError() << "has index '" << Twine(index)
                            << "' in one tensor, wanted two or three";
-  Type element = getElementTypeOrSelf(getLhs());
-  if (element != getElementTypeOrSelf(getRhs()))
-    return emitOpError() << "multiplies " << element << " by "
-                         << getElementTypeOrSelf(getRhs())
-                         << ", wanted one type";
-  if (Type sum = getType().getElementType(); sum != element && !sum.isF32())
-    return emitOpError() << "yields " << sum << ", wanted f32 or " << element;
-  if (getInto() && getInto().getType() != getType())
-    return emitOpError() << "adds into " << getInto().getType() << ", wanted "
-                         << getType();
-  return success();
+  return verifyProductTypes(*this);
 }
 
 ShardingRule ContractOp::getShardingRule() {

@@ -151,6 +151,67 @@ def Oslo_ScatterMaxOp : Oslo_Scatter<"scatter_max", "Max"> {
 }
 
 //===----------------------------------------------------------------------===//
+// Sliding windows
+//===----------------------------------------------------------------------===//
+
+defvar Oslo_Sliding = (ins DenseI64ArrayAttr:$strides,
+                           DenseI64ArrayAttr:$padding,
+                           DenseI64ArrayAttr:$dilations);
+defvar Oslo_SlidingFormat =
+    " `strides` $strides `padding` $padding `dilations` $dilations ";
+
+def Oslo_ConvolutionOp : Oslo_Primitive<"convolution"> {
+  let summary = "Convolution along one to three dimensions, summed in f32";
+  let description = [{
+    It relates an image of [batch, groups * inputs, positions...], a filter of
+    [groups * outputs, inputs, taps...] and features of
+    [batch, groups * outputs, windows...]. Tap t of window w meets position
+    w * stride + t * dilation - padding, and the image is zero outside. So the
+    shapes tell the number of groups, and the padding at the far end.
+
+    - `forward` gives the features of an image and a filter.
+    - `transposed` gives the image of features and a filter.
+    - `filter` gives the filter of an image and features.
+
+    The last two are the gradients of the first. With `into`, the result is added
+    to that tensor, in its buffer.
+  }];
+  let arguments = !con((ins Oslo_ConvolutionKind:$kind, Oslo_FloatTensor:$lhs,
+                            Oslo_FloatTensor:$rhs,
+                            Optional<Oslo_FloatTensor>:$into), Oslo_Sliding);
+  let assemblyFormat = "$kind $lhs `,` $rhs (`into` $into^)?" #
+                       Oslo_SlidingFormat # signature;
+}
+
+def Oslo_PoolOp : Oslo_Primitive<"pool"> {
+  let summary = "The sum or maximum of each window over the last dimensions";
+  let description = [{
+    Windows lie as in `oslo.convolution`, and taps outside the input are skipped.
+    `argmax` gives, as an i32, the row-major number of the first tap that holds
+    the maximum. That tap alone gets the gradient of `max`.
+  }];
+  let arguments = !con((ins Oslo_PoolKind:$kind, Oslo_FloatTensor:$input,
+                            DenseI64ArrayAttr:$taps), Oslo_Sliding);
+  let assemblyFormat =
+      "$kind $input `taps` $taps" # Oslo_SlidingFormat # signature;
+}
+
+def Oslo_UnpoolOp : Oslo_Op<"unpool", [Pure,
+    DeclareOpInterfaceMethods<ShardableOp>,
+    DeclareOpInterfaceMethods<CostedOp>]> {
+  let summary = "The gradient of `oslo.pool`";
+  let description = [{
+    Adds each element to all taps of its window, or to the `chosen` one.
+  }];
+  let arguments = !con((ins Oslo_FloatTensor:$input,
+                            Optional<Oslo_IndexTensor>:$chosen,
+                            DenseI64ArrayAttr:$taps), Oslo_Sliding);
+  let results = (outs Oslo_FloatTensor:$result);
+  let assemblyFormat = "$input (`at` $chosen^)? `taps` $taps" #
+                       Oslo_SlidingFormat # signature;
+}
+
+//===----------------------------------------------------------------------===//
 // Scalars
 //===----------------------------------------------------------------------===//
 

@@ -2,6 +2,7 @@
 
 #include "runtime/cpu/CpuDevice.h"
 
+#include "runtime/Error.h"
 #include "runtime/cpu/Attention.h"
 #include "runtime/cpu/Matmul.h"
 #include "runtime/program/Walk.h"
@@ -62,6 +63,10 @@ public:
     return false;
   }
 
+  void convolve(const program::ConvolutionShape &, const void *, const void *,
+                void *, void *) override {
+    throw Error("this runtime has no convolution");
+  }
   void attention(const AttentionShape &shape,
                  std::span<void *const> buffers) override {
     attentions.at(shape)(buffers);

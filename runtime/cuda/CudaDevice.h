@@ -4,6 +4,7 @@
 #define OSLO_RUNTIME_CUDA_CUDADEVICE_H
 
 #include "runtime/Device.h"
+#include "runtime/Error.h"
 #include "runtime/cuda/Kernels.h"
 #include "runtime/cuda/Matmuls.h"
 #include "runtime/cuda/Staging.h"
@@ -37,6 +38,10 @@ public:
   bool matmulAndAdd(const program::MatmulShape &shape, const void *a,
                     const void *b, void *c, const void *bias,
                     const void *addend) override;
+  void convolve(const program::ConvolutionShape &, const void *, const void *,
+                void *, void *) override {
+    throw Error("this runtime has no convolution");
+  }
   void attention(const program::AttentionShape &shape,
                  std::span<void *const> buffers) override;
   void fill(void *buffer, uint64_t bytes, uint8_t value) override;

@@ -19,7 +19,7 @@
 
 namespace oslo::program {
 
-inline constexpr uint32_t kFormatVersion = 2;
+inline constexpr uint32_t kFormatVersion = 3;
 inline constexpr uint64_t kAlignment = 256;
 
 enum class Target : uint8_t { Cpu, Cuda };
@@ -173,6 +173,39 @@ struct Matmul {
   std::optional<Epilogue> epilogue = std::nullopt;
 };
 
+/// Features from image and filter, image from features and filter, or filter
+/// from image and features.
+enum class ConvolutionKind : uint8_t { Forward, Transposed, Filter };
+
+/// Tap t of window w meets position w * stride + t * dilation - padding.
+struct ConvolutionDim {
+  int64_t positions = 1, taps = 1, windows = 1;
+  int64_t stride = 1, padding = 0, dilation = 1;
+
+  auto operator<=>(const ConvolutionDim &) const = default;
+};
+
+/// Image:     [batch, groups, inputs, positions...], and zero outside.
+/// Filter:    [groups, outputs, inputs, taps...].
+/// Features:  [batch, groups, outputs, windows...].
+/// Sums are in f32. With fewer than three dimensions, the first are trivial.
+struct ConvolutionShape {
+  ConvolutionKind kind = ConvolutionKind::Forward;
+  int64_t batch = 1, groups = 1, inputs = 1, outputs = 1;
+  std::array<ConvolutionDim, 3> dims{};
+  bool accumulate = false;
+  DType operandType = DType::F32, resultType = DType::F32;
+  uint64_t scratchBytes = 0;
+
+  auto operator<=>(const ConvolutionShape &) const = default;
+};
+
+struct Convolution {
+  ConvolutionShape shape;
+  Ref lhs, rhs, result;
+  Ref scratch; ///< Unused if it has no bytes.
+};
+
 /// Query, output, their gradients:  [batch, queries, heads, group, depth].
 /// Key, value, their gradients:     [batch, keys, heads, depth].
 /// Log-sum-exp and scratch (f32):   [batch, queries, heads, group].
@@ -289,8 +322,8 @@ struct Call {
   std::optional<int32_t> microbatch, siteBase;
 };
 
-using Instruction = std::variant<Launch, Matmul, Attention, Collective,
-                                 Transfer, Copy, Await, Fill, Call>;
+using Instruction = std::variant<Launch, Matmul, Convolution, Attention,
+                                 Collective, Transfer, Copy, Await, Fill, Call>;
 
 struct Routine {
   std::string name;
@@ -399,7 +432,8 @@ struct Program {
   SelfTest selfTest;
 };
 
-/// Device memory that a CUDA rank takes for cuBLASLt, outside the arena.
+/// Device memory that a CUDA rank takes for cuBLASLt and cuDNN, outside the
+/// arena.
 inline constexpr uint64_t kCudaWorkspaceBytes = uint64_t{32} << 20;
 
 } // namespace oslo::program

@@ -40,6 +40,10 @@ OSLO_FIELDS(MatmulShape, batch, m, n, k, transposeA, transposeB, accumulate,
             operandType, resultType)
 OSLO_FIELDS(Epilogue, bias, addend, fallback)
 OSLO_FIELDS(Matmul, shape, a, b, c, epilogue)
+OSLO_FIELDS(ConvolutionDim, positions, taps, windows, stride, padding, dilation)
+OSLO_FIELDS(ConvolutionShape, kind, batch, groups, inputs, outputs, dims,
+            accumulate, operandType, resultType, scratchBytes)
+OSLO_FIELDS(Convolution, shape, lhs, rhs, result, scratch)
 OSLO_FIELDS(AttentionShape, batch, queries, keys, heads, group, depth, scale,
             dropout, causal, masked, backward, type, window, packed, biasShape,
             biasType, biasGrad)

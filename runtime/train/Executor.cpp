@@ -60,6 +60,13 @@ void Executor::run(const Matmul &matmul, const Frame &frame) {
     run(epilogue->fallback, frame);
 }
 
+void Executor::run(const Convolution &convolution, const Frame &frame) {
+  rank.device.convolve(convolution.shape, resolve(convolution.lhs, frame),
+                       resolve(convolution.rhs, frame),
+                       resolve(convolution.result, frame),
+                       resolve(convolution.scratch, frame));
+}
+
 void Executor::run(const Attention &attention, const Frame &frame) {
   rank.device.attention(attention.shape,
                         resolve(attention.buffers, frame, buffers));

@@ -25,6 +25,7 @@ private:
   void run(const program::Routine &routine, const Frame &frame);
   void run(const program::Launch &launch, const Frame &frame);
   void run(const program::Matmul &matmul, const Frame &frame);
+  void run(const program::Convolution &convolution, const Frame &frame);
   void run(const program::Attention &attention, const Frame &frame);
   void run(const program::Collective &collective, const Frame &frame);
   void run(const program::Transfer &transfer, const Frame &frame);

@@ -1,0 +1,250 @@
+//===- WindowOps.cpp - Convolution and pooling ----------------------------===//
+
+#include "dialects/oslo/TensorBuilder.h"
+#include "dialects/oslo/Windows.h"
+
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace oslo;
+
+LogicalResult oslo::verifyWindows(Operation *op, ArrayRef<int64_t> taps,
+                                  ArrayRef<int64_t> strides,
+                                  ArrayRef<int64_t> padding,
+                                  ArrayRef<int64_t> dilations) {
+  // So that no position overflows.
+  constexpr int64_t kLimit = int64_t{1} << 24;
+  auto check = [&](StringRef name, ArrayRef<int64_t> values, int64_t least) {
+    if (values.size() == taps.size() && llvm::all_of(values, [&](int64_t value) {
+          return value >= least && value <= kLimit;
+        }))
+      return true;
+    op->emitOpError() << "has " << name << " [" << values << "], wanted "
+                      << taps.size() << " numbers from " << least << " to "
+                      << kLimit;
+    return false;
+  };
+  return success(check("taps", taps, 1) && check("strides", strides, 1) &&
+                 check("padding", padding, -kLimit) &&
+                 check("dilations", dilations, 1));
+}
+
+static SmallVector<int64_t> collect(ArrayRef<Window> windows,
+                                    int64_t Window::*field) {
+  return llvm::map_to_vector(
+      windows, [&](const Window &window) { return window.*field; });
+}
+
+//===----------------------------------------------------------------------===//
+// ConvolutionOp
+//===----------------------------------------------------------------------===//
+
+ConvolutionShapes oslo::getShapes(ConvolutionOp op) {
+  return ConvolutionShapes::of(op.getKind(), op.getLhs().getType().getShape(),
+                               op.getRhs().getType().getShape(),
+                               op.getType().getShape());
+}
+
+Windows oslo::getWindows(ConvolutionOp op) {
+  return getWindows(op, getShapes(op).filter.drop_front(2));
+}
+
+Value oslo::convolve(TensorBuilder &b, ConvolutionKind kind, Value lhs,
+                     Value rhs, ArrayRef<Window> windows, RankedTensorType type,
+                     Value into) {
+  return ConvolutionOp::create(
+      b, type, kind, lhs, rhs, into, collect(windows, &Window::stride),
+      collect(windows, &Window::padding), collect(windows, &Window::dilation));
+}
+
+LogicalResult oslo::verifyConvolution(Operation *op,
+                                      const ConvolutionShapes &shapes) {
+  auto [image, filter, features] = shapes;
+  auto refuse = [&] {
+    return op->emitOpError()
+           << "has an image of [" << shapes.image << "], a filter of ["
+           << shapes.filter << "] and features of [" << shapes.features
+           << "], wanted ";
+  };
+  if (image.size() < 3 || image.size() > 5 || filter.size() != image.size() ||
+      features.size() != image.size())
+    return refuse() << "3, 4 or 5 dimensions in all of them";
+  if (image[0] != features[0])
+    return refuse() << "one batch";
+  if (filter[0] != features[1])
+    return refuse() << "a filter for each channel of the features";
+  if (image[1] % filter[1] != 0 || filter[0] % countGroups(shapes) != 0)
+    return refuse() << "channels that fall into equal groups";
+  return success();
+}
+
+LogicalResult ConvolutionOp::verify() {
+  ConvolutionShapes shapes = getShapes(*this);
+  return success(
+      succeeded(verifyConvolution(*this, shapes)) &&
+      succeeded(verifyWindows(*this, shapes.filter.drop_front(2), getStrides(),
+                              getPadding(), getDilations())) &&
+      succeeded(verifyProductTypes(*this)));
+}
+
+/// A grouped convolution splits by whole groups. Their number follows from the
+/// shapes, so the same op serves for a shard.
+ShardingRule ConvolutionOp::getShardingRule() {
+  ConvolutionShapes shapes = getShapes(*this);
+  int64_t groups = countGroups(shapes);
+  using Terms = ConvolutionRoles<std::string>;
+  auto terms = (groups == 1 ? Terms{"ni", "oi", "no"} : Terms{"ng", "g_", "ng"})
+                   .order(getKind());
+  for (std::string &term : terms)
+    term.resize(shapes.image.size(), '_');
+  ShardingRule rule = ShardingRule::fromTerms(
+      *this, {terms[0], terms[1], terms[2]}, StringRef(terms[2]));
+  if (groups > 1)
+    rule.factors[rule.operands[0][1]] = {
+        groups,
+        /*onlyEven=*/shapes.image[1] != groups || shapes.filter[0] != groups};
+  return rule;
+}
+
+bool ConvolutionOp::isLinearIn(ArrayRef<bool> marked) {
+  return marked[0] != marked[1] && (!getInto() || marked[2]);
+}
+
+/// Each of the three tensors is a convolution of the other two.
+SmallVector<Value> ConvolutionOp::buildGradients(TensorBuilder &b, Value grad,
+                                                 ArrayRef<bool> wanted) {
+  using enum ConvolutionKind;
+  SmallVector<Value> grads(wanted.size(), grad);
+  auto tensors = ConvolutionRoles<Value>::of(
+      getKind(), getLhs(), getRhs(),
+      b.convert(grad, getElementTypeOrSelf(getLhs())));
+  auto kinds =
+      ConvolutionRoles<ConvolutionKind>{Transposed, Filter, Forward}.order(
+          getKind());
+  for (unsigned operand : {0, 1}) {
+    if (!wanted[operand])
+      continue;
+    auto [lhs, rhs, like] = tensors.order(kinds[operand]);
+    grads[operand] = convolve(b, kinds[operand], lhs, rhs, getWindows(*this),
+                              getTensorType(like));
+  }
+  return grads;
+}
+
+OpCost ConvolutionOp::getCost() {
+  ConvolutionShapes shapes = getShapes(*this);
+  return {.productFlops =
+              2.0 * double(ShapedType::getNumElements(shapes.features)) *
+              double(ShapedType::getNumElements(shapes.filter.drop_front())),
+          .bytes = getTouchedBytes(*this)};
+}
+
+//===----------------------------------------------------------------------===//
+// PoolOp and UnpoolOp
+//===----------------------------------------------------------------------===//
+
+template <typename Op, typename... Leading>
+static Value createPooling(TensorBuilder &b, ArrayRef<Window> windows,
+                           Leading... leading) {
+  return Op::create(b, leading..., collect(windows, &Window::taps),
+                    collect(windows, &Window::stride),
+                    collect(windows, &Window::padding),
+                    collect(windows, &Window::dilation));
+}
+
+Value oslo::pool(TensorBuilder &b, PoolKind kind, Value input,
+                 ArrayRef<Window> windows, ArrayRef<int64_t> counts) {
+  RankedTensorType type = getTensorType(input);
+  SmallVector<int64_t> shape(type.getShape().drop_back(counts.size()));
+  llvm::append_range(shape, counts);
+  Type element =
+      kind == PoolKind::ArgMax ? b.getI32Type() : type.getElementType();
+  return createPooling<PoolOp>(b, windows, type.clone(shape, element), kind,
+                               input);
+}
+
+template <typename Op> static LogicalResult verifyPooling(Op op, Type element) {
+  ArrayRef<int64_t> from = op.getInput().getType().getShape();
+  ArrayRef<int64_t> to = op.getType().getShape();
+  size_t sliding = op.getTaps().size();
+  if (from.size() != to.size() || sliding > from.size() ||
+      from.drop_back(sliding) != to.drop_back(sliding))
+    return op.emitOpError()
+           << "makes [" << to << "] of [" << from
+           << "], wanted them to differ only in their last " << sliding
+           << " dimensions";
+  if (op.getType().getElementType() != element)
+    return op.emitOpError() << "yields " << op.getType().getElementType()
+                            << ", wanted " << element;
+  if (failed(verifyWindows(op, op.getTaps(), op.getStrides(), op.getPadding(),
+                           op.getDilations())))
+    return failure();
+  if (llvm::product_of(op.getTaps(), 1.0) > INT32_MAX)
+    return op.emitOpError() << "has taps [" << op.getTaps()
+                            << "], wanted fewer than 2^31 in all";
+  return success();
+}
+
+/// It splits along the dimensions over which no window slides.
+template <typename Op> static ShardingRule getPoolingRule(Op op) {
+  RankedTensorType type = op.getType();
+  std::string term = Indices::ofRank(type.getRank());
+  size_t dim = term.size() - op.getTaps().size();
+  for (const Window &window : getWindows(op, op.getTaps())) {
+    if (window != Window() ||
+        type.getDimSize(dim) != op.getInput().getType().getDimSize(dim))
+      term[dim] = '_';
+    ++dim;
+  }
+  return ShardingRule::fromTerms(op, {term, term}, StringRef(term));
+}
+
+static OpCost getPoolingCost(Operation *op, RankedTensorType pooled,
+                             ArrayRef<int64_t> taps) {
+  return {.scalarFlops =
+              llvm::product_of(taps, double(pooled.getNumElements())),
+          .bytes = getTouchedBytes(op)};
+}
+
+LogicalResult PoolOp::verify() {
+  return verifyPooling(*this, getKind() == PoolKind::ArgMax
+                                  ? IntegerType::get(getContext(), 32)
+                                  : getElementTypeOrSelf(getInput()));
+}
+
+ShardingRule PoolOp::getShardingRule() { return getPoolingRule(*this); }
+
+bool PoolOp::isLinearIn(ArrayRef<bool> marked) {
+  return getKind() == PoolKind::Sum;
+}
+
+SmallVector<Value> PoolOp::buildGradients(TensorBuilder &b, Value grad,
+                                          ArrayRef<bool> wanted) {
+  Windows windows = getWindows(*this, getTaps());
+  Value chosen;
+  if (getKind() == PoolKind::Max)
+    chosen = pool(b, PoolKind::ArgMax, getInput(), windows,
+                  getType().getShape().take_back(windows.size()));
+  return {createPooling<UnpoolOp>(b, windows, getInput().getType(), grad,
+                                  chosen)};
+}
+
+OpCost PoolOp::getCost() { return getPoolingCost(*this, getType(), getTaps()); }
+
+LogicalResult UnpoolOp::verify() {
+  ArrayRef<int64_t> shape = getInput().getType().getShape();
+  if (getChosen() && getChosen().getType().getShape() != shape)
+    return emitOpError() << "chooses by " << getChosen().getType()
+                         << ", wanted the shape [" << shape << "]";
+  return verifyPooling(*this, getElementTypeOrSelf(getInput()));
+}
+
+ShardingRule UnpoolOp::getShardingRule() { return getPoolingRule(*this); }
+
+bool UnpoolOp::isLinearIn(ArrayRef<bool> marked) {
+  return !getChosen() || !marked[1];
+}
+
+OpCost UnpoolOp::getCost() {
+  return getPoolingCost(*this, getInput().getType(), getTaps());
+}

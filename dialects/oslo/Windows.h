@@ -1,0 +1,96 @@
+//===- Windows.h - Windows that slide over a tensor -------------*- C++ -*-===//
+
+#ifndef OSLO_DIALECTS_OSLO_WINDOWS_H
+#define OSLO_DIALECTS_OSLO_WINDOWS_H
+
+#include "dialects/oslo/OsloOps.h"
+
+namespace oslo {
+
+/// Along one dimension, tap `t` of window `w` is at position
+/// `w * stride + t * dilation - padding`.
+struct Window {
+  int64_t taps = 1, stride = 1, padding = 0, dilation = 1;
+
+  bool operator==(const Window &) const = default;
+
+  /// From its first tap to its last.
+  int64_t getSpan() const { return (taps - 1) * dilation + 1; }
+  /// How many fit over `extent` elements and `after` more of padding.
+  int64_t count(int64_t extent, int64_t after) const {
+    return llvm::divideFloorSigned(padding + extent + after - getSpan(),
+                                   stride) +
+           1;
+  }
+  /// How far the last of `count` windows reaches past `extent` elements.
+  int64_t getOverhang(int64_t count, int64_t extent) const {
+    return (count - 1) * stride + getSpan() - padding - extent;
+  }
+};
+
+using Windows = llvm::SmallVector<Window, 3>;
+
+/// Of an op with `strides`, `padding` and `dilations`.
+template <typename Op> Windows getWindows(Op op, llvm::ArrayRef<int64_t> taps) {
+  Windows windows;
+  for (auto [size, stride, padding, dilation] : llvm::zip_equal(
+           taps, op.getStrides(), op.getPadding(), op.getDilations()))
+    windows.push_back({size, stride, padding, dilation});
+  return windows;
+}
+
+/// Checks the attributes that `getWindows` reads.
+mlir::LogicalResult verifyWindows(mlir::Operation *op,
+                                  llvm::ArrayRef<int64_t> taps,
+                                  llvm::ArrayRef<int64_t> strides,
+                                  llvm::ArrayRef<int64_t> padding,
+                                  llvm::ArrayRef<int64_t> dilations);
+
+/// Something for each of the three tensors of a convolution.
+template <typename T> struct ConvolutionRoles {
+  T image, filter, features;
+
+  static ConvolutionRoles of(ConvolutionKind kind, T lhs, T rhs, T result) {
+    if (kind == ConvolutionKind::Forward)
+      return {lhs, rhs, result};
+    if (kind == ConvolutionKind::Transposed)
+      return {result, rhs, lhs};
+    return {lhs, result, rhs};
+  }
+
+  /// The two operands, then the result.
+  std::array<T, 3> order(ConvolutionKind kind) const {
+    if (kind == ConvolutionKind::Forward)
+      return {image, filter, features};
+    if (kind == ConvolutionKind::Transposed)
+      return {features, filter, image};
+    return {image, features, filter};
+  }
+};
+
+using ConvolutionShapes = ConvolutionRoles<llvm::ArrayRef<int64_t>>;
+
+ConvolutionShapes getShapes(ConvolutionOp op);
+Windows getWindows(ConvolutionOp op);
+
+inline int64_t countGroups(const ConvolutionShapes &shapes) {
+  return shapes.image[1] / shapes.filter[1];
+}
+
+/// Checks that the ranks, the batch and the channels agree.
+mlir::LogicalResult verifyConvolution(mlir::Operation *op,
+                                      const ConvolutionShapes &shapes);
+
+/// The `taps` of `windows` are not read: the filter has them.
+mlir::Value convolve(TensorBuilder &b, ConvolutionKind kind, mlir::Value lhs,
+                     mlir::Value rhs, llvm::ArrayRef<Window> windows,
+                     mlir::RankedTensorType type, mlir::Value into = nullptr);
+
+/// There are `counts` windows along each of the last dimensions.
+mlir::Value pool(TensorBuilder &b, PoolKind kind, mlir::Value input,
+                 llvm::ArrayRef<Window> windows,
+                 llvm::ArrayRef<int64_t> counts);
+
+} // namespace oslo
+
+#endif // OSLO_DIALECTS_OSLO_WINDOWS_H
