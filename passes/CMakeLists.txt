@@ -1,9 +1,9 @@
 oslo_tablegen(OsloPassesGen Passes.td Passes.h.inc "-gen-pass-decls -name Oslo")
 
 foreach(folder segment autodiff plan partition memory codegen pipeline schedule
-               check emit)
+               check emit finetune)
   add_subdirectory(${folder})
 endforeach()
 
 oslo_library(OsloPasses Pipeline.cpp
-  LINKS OsloCheck OsloEmit OsloPlan OsloSegment)
+  LINKS OsloCheck OsloEmit OsloFineTune OsloPlan OsloSegment)

@@ -4,6 +4,35 @@ include "mlir/Pass/PassBase.td"
 
 class Oslo_Pass<string name> : Pass<name, "::mlir::ModuleOp">;
 
+def FreezePass : Oslo_Pass<"oslo-freeze"> {
+  let summary = "Freeze the parameters that patterns name";
+  let description = [{
+    Runs on a model, before `--oslo-stack-weights`.
+    Example: test/passes/finetune/freeze.mlir.
+  }];
+  let options = [
+    ListOption<"patterns", "names", "std::string",
+               "patterns of the parameters, or of the modules that hold them">
+  ];
+}
+
+def LoraPass : Oslo_Pass<"oslo-lora"> {
+  let summary = "Add low-rank adapters to products, and freeze all else";
+  let description = [{
+    Runs on a model, before `--oslo-stack-weights`. Names and formulas are those
+    of PEFT. Example: test/passes/finetune/lora.mlir.
+  }];
+  let options = [
+    Option<"rank", "rank", "int64_t", "8", "the rank of each adapter">,
+    Option<"targets", "targets", "std::string", "",
+           "a pattern of the modules to adapt; by default all but the last">,
+    Option<"alpha", "alpha", "double", "0",
+           "adapters are scaled by alpha / rank; by default it is the rank">,
+    Option<"dropout", "dropout", "double", "0",
+           "the rate of dropout on each adapter's input">
+  ];
+}
+
 def StackWeightsPass : Oslo_Pass<"oslo-stack-weights"> {
   let summary = "Make one product of those that apply like weights to one tensor";
   let description = [{

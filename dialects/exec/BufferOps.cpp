@@ -71,7 +71,8 @@ static FailureOr<int64_t> verifySpread(ParameterOp op, int64_t elements) {
               op.getLayout().getSplitAxes()))
     return op.emitOpError()
            << "is spread over pp, mb or an axis that splits it";
-  int64_t held = getBufferBytes(op.getMaster()) / int64_t(sizeof(float));
+  int64_t held = getBufferBytes(op.getCompute()) * CHAR_BIT /
+                 cast<ShapedType>(op.getType()).getElementTypeBitWidth();
   int64_t end = op.getFirst().value_or(0) + elements;
   if (llvm::divideCeilSigned(end, getMesh(op).getSize(axes)) > held)
     return op.emitOpError()
@@ -98,12 +99,17 @@ LogicalResult ParameterOp::verify() {
                            << ShapedType::getNumElements(*stored)
                            << " elements, wanted " << global.getNumElements();
   }
-  if ((element == f32) != (getMaster() == getCompute()))
-    return emitOpError() << "computes in " << element << ", so wanted "
-                         << (element == f32 ? "one buffer" : "two buffers")
+  bool isTrained = getRole() == ParameterRole::Trained;
+  Type masterType = isTrained ? f32 : element;
+  if ((element == masterType) != (getMaster() == getCompute()))
+    return emitOpError() << "computes in " << element
+                         << (isTrained ? "" : " and is not trained")
+                         << ", so wanted "
+                         << (element == masterType ? "one buffer"
+                                                   : "two buffers")
                          << " for the master and compute copies";
   Optimizer optimizer = (*this)->getParentOfType<ProgramOp>().getOptimizer();
-  size_t states = optimizer == Optimizer::AdamW ? 2 : 0;
+  size_t states = isTrained && optimizer == Optimizer::AdamW ? 2 : 0;
   if (getState().size() != states)
     return emitOpError() << "has " << getState().size()
                          << " state buffers, wanted " << states << " for "
@@ -116,7 +122,7 @@ LogicalResult ParameterOp::verify() {
         verifyHolds(*this, what, buffer,
                     getSpread() ? ArrayRef(*held) : local->getShape(), type));
   };
-  return success(holds("the master copy", getMaster(), f32) &&
+  return success(holds("the master copy", getMaster(), masterType) &&
                  holds("the compute copy", getCompute(), element) &&
                  llvm::all_of(getState(), [&](Value state) {
                    return holds("the optimizer's state", state, f32);

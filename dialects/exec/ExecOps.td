@@ -139,7 +139,8 @@ def Exec_ParameterOp : Exec_Binding<"parameter"> {
     `type` is the global tensor, in the compute type. The buffers may be on the
     host. With `spread`, the shard lies from element `first` on in a flat bucket
     that is cut equally over those axes, and the buffers hold this rank's part of
-    the whole bucket.
+    the whole bucket. Only a trained parameter has `state` and a master copy
+    apart from the one to compute with.
   }];
   let arguments = (ins StrAttr:$name, TypeAttrOf<AnyRankedTensor>:$type,
                        Oslo_LayoutAttr:$layout, F32Attr:$mean,
@@ -148,9 +149,13 @@ def Exec_ParameterOp : Exec_Binding<"parameter"> {
                        OptionalAttr<StrArrayAttr>:$aliases,
                        OptionalAttr<Oslo_AxesAttr>:$spread,
                        OptionalAttr<Exec_Natural>:$first, Exec_Buffer:$master,
-                       Exec_Buffer:$compute, Variadic<Exec_Buffer>:$state);
+                       Exec_Buffer:$compute, Variadic<Exec_Buffer>:$state,
+                       DefaultValuedAttr<Oslo_ParameterRole,
+                           "::oslo::ParameterRole::Trained">:$role,
+                       UnitAttr:$integer);
   let assemblyFormat = [{
     $name $type $layout (`spread` $spread^ `from` $first)?
+    ($role^)? (`integer` $integer^)?
     `master` $master `compute` $compute (`state` $state^)?
   }] # operandTypes;
 }

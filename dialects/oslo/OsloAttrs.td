@@ -85,6 +85,9 @@ def Oslo_Remat : Oslo_Enum<"Remat", "what may be recomputed", [
   ["None", "none"], ["Selective", "selective"], ["Full", "full"],
   ["Priced", "priced"]]>;
 
+def Oslo_ParameterRole : Oslo_Enum<"ParameterRole", "what changes a parameter", [
+  ["Trained", "trained"], ["Frozen", "frozen"], ["Buffer", "buffer"]]>;
+
 def Oslo_PortKind : Oslo_Enum<"PortKind", "kind of port", [
   ["Operand", "operand"], ["Result", "result"],
   ["OperandGrad", "operand_grad"], ["ResultGrad", "result_grad"],
@@ -157,7 +160,8 @@ def Oslo_PortAttr : Oslo_Attr<"Port", "port"> {
     ones from the input-gradient to the weight-gradient function. A port that is
     both an argument and a result of one function is updated in place. Where a
     backward function reads a kept value, `keep` or `swap` overrides the call's
-    placement.
+    placement. The `parameter_grad` of a buffer is the change that its update
+    asks for; once sharded, times the real samples of the shard.
   }];
   let parameters = (ins EnumParameter<Oslo_PortKind>:$kind, "unsigned":$index,
                         Oslo_OptionalEnum<Oslo_Policy, "Auto">:$policy);

@@ -44,6 +44,8 @@ static LogicalResult verifyMember(Operation &op, Form form) {
   if (isa<InputOp, ParameterOp>(op))
     return success();
   if (form == Form::Model) {
+    if (isa<UpdateOp>(op))
+      return success();
     if (!isa<DifferentiableOp, RandomKeysOp>(op) ||
         getTiedOperand(op.getOpResult(0)))
       return op.emitOpError("is not for a model, which holds primitives and "
@@ -111,11 +113,33 @@ LogicalResult ParameterOp::verify() {
       return emitOpError() << "is stored as [" << *stored << "], but has "
                            << getType().getNumElements() << " elements";
   }
+  if (getInteger() && isTrained())
+    return emitOpError("is an integer, which only a frozen parameter or a "
+                       "buffer can be");
+  if ((isBuffer() || getInteger()) && !getType().getElementType().isF32())
+    return emitOpError() << "is " << (isBuffer() ? "a buffer" : "an integer")
+                         << " of " << getType().getElementType()
+                         << ", wanted f32";
   if (failed(verifyLayout(*this, getLayoutAttr(), getType())))
     return failure();
   ArrayRef<int64_t> shape = getType().getShape();
   return verifyMembers(*this, shape, getStored().value_or(shape),
                        getLayoutAttr());
+}
+
+LogicalResult UpdateOp::verify() {
+  auto isOwnUpdate = [](OpOperand &use) {
+    return isa<UpdateOp>(use.getOwner()) && use.getOperandNumber() == 0;
+  };
+  if (llvm::count_if(getBuffer().getUses(), isOwnUpdate) > 1)
+    return emitOpError("is one of several for its buffer, wanted one");
+  // In a segment, the buffer is an operand of the call.
+  if (isa<BlockArgument>(getBuffer()))
+    return success();
+  auto parameter = getBuffer().getDefiningOp<ParameterOp>();
+  if (!parameter || !parameter.isBuffer())
+    return emitOpError("wanted an oslo.parameter that is marked as a buffer");
+  return success();
 }
 
 LogicalResult LossOp::verify() {
@@ -154,7 +178,7 @@ LogicalResult SegmentOp::verifyRegions() {
         getResults(function).size() != function.getNumResults())
       return op.emitOpError("has an argument or result with no oslo.port");
     for (Operation &inner : function.front().without_terminator())
-      if (!isa<CostedOp, ExpandableOp>(inner))
+      if (!isa<CostedOp, ExpandableOp, UpdateOp>(inner))
         return inner.emitOpError(
             "is in a segment, which holds only tensor ops");
   }

@@ -37,22 +37,46 @@ def Oslo_InputOp : Oslo_Op<"input", [HasParent<"ModelOp">]> {
 }
 
 def Oslo_ParameterOp : Oslo_Op<"parameter", [HasParent<"ModelOp">]> {
-  let summary = "A trained tensor";
+  let summary = "A tensor of the weights file";
   let description = [{
     The result has the type to compute in; the master copy and the gradient are
     f32. Files hold it under `name` or one of `aliases`, reshaped to `stored`, so
     a fused QKV weight can show its heads here. With no file, it starts from a
     normal distribution.
+
+    A `frozen` parameter has no gradient, master copy or optimizer state. Nor has
+    a `buffer`, which is always f32 and which an `oslo.update` may change. With
+    `integer`, either is f32 here and an integer in files.
   }];
   let arguments = (ins StrAttr:$name, F32Attr:$mean, F32Attr:$deviation,
                        OptionalAttr<DenseI64ArrayAttr>:$stored,
                        OptionalAttr<StrArrayAttr>:$aliases,
-                       OptionalAttr<Oslo_LayoutAttr>:$layout);
+                       OptionalAttr<Oslo_LayoutAttr>:$layout,
+                       DefaultValuedAttr<Oslo_ParameterRole,
+                           "::oslo::ParameterRole::Trained">:$role,
+                       UnitAttr:$integer);
   let results = (outs Oslo_FloatTensor:$result);
   let assemblyFormat = [{
-    $name `normal` `(` $mean `,` $deviation `)` (`stored` $stored^)?
+    $name ($role^)? (`integer` $integer^)?
+    `normal` `(` $mean `,` $deviation `)` (`stored` $stored^)?
     (`aliases` $aliases^)? (`layout` $layout^)? attr-dict `:` type($result)
   }];
+  let extraClassDeclaration = [{
+    bool isTrained() { return getRole() == ParameterRole::Trained; }
+    bool isFrozen() { return getRole() == ParameterRole::Frozen; }
+    bool isBuffer() { return getRole() == ParameterRole::Buffer; }
+  }];
+}
+
+def Oslo_UpdateOp : Oslo_Op<"update", [AllTypesMatch<["buffer", "value"]>]> {
+  let summary = "Gives a buffer its value for the next step";
+  let description = [{
+    Every read in this step sees the old value, and no gradient flows through the
+    new one. Where micro-batches give different values, the buffer takes their
+    mean, weighted by real samples. A buffer has at most one update.
+  }];
+  let arguments = (ins Oslo_FloatTensor:$buffer, Oslo_FloatTensor:$value);
+  let assemblyFormat = "$buffer `to` $value attr-dict `:` type($buffer)";
 }
 
 def Oslo_LossOp : Oslo_Op<"loss", [Terminator, AttrSizedOperandSegments,

@@ -334,6 +334,9 @@ struct Routine {
 // Stages
 //===----------------------------------------------------------------------===//
 
+/// What changes a parameter: the optimizer, nothing, or the model itself.
+enum class ParameterRole : uint8_t { Trained, Frozen, Buffer };
+
 /// With no weights to load, an element starts as `mean` plus `deviation` times
 /// a normal number drawn from the seed, the name and its global index.
 struct Parameter {
@@ -345,14 +348,17 @@ struct Parameter {
   Sharding sharding;
   DType computeType = DType::F32;
   float mean = 0, deviation = 0;
+  ParameterRole role = ParameterRole::Trained;
+  /// Whether files hold it as integers. It is f32 in memory.
+  bool isInteger = false;
 };
 
 /// Where a stage keeps its shard of a parameter, in the arena or the host pool.
 /// All padding is zero. A tied parameter has equal copies on several stages.
 struct ParameterSlot {
   uint32_t parameter = 0;
-  Ref master;  ///< f32
-  Ref compute; ///< Equals `master` if the compute type is f32.
+  Ref master;  ///< f32, unless it equals `compute`.
+  Ref compute; ///< Equals `master` if it is f32, or if it is not trained.
   std::vector<Ref> optimizerState; ///< f32; AdamW's two moments.
   /// With `spread`, the shard lies from element `first` on in a flat bucket.
   /// The `i`th rank along those axes has the bucket's `held` elements from `i *
@@ -427,7 +433,8 @@ struct Program {
   Code code;
   std::vector<Routine> routines;
   std::vector<Stage> stages;
-  /// Written beside the trained weights: config.json and plan.json.
+  /// Written beside the trained weights: config.json and plan.json. With an
+  /// adapter_config.json, the trained parameters are an adapter to the others.
   std::map<std::string, std::string> files;
   SelfTest selfTest;
 };

@@ -58,7 +58,7 @@ OSLO_FIELDS(Fill, buffer, bytes, value)
 OSLO_FIELDS(Call, routine, arguments, frameOffset, microbatch, siteBase)
 OSLO_FIELDS(Routine, name, body)
 OSLO_FIELDS(Parameter, name, aliases, storedShape, sharding, computeType, mean,
-            deviation)
+            deviation, role, isInteger)
 OSLO_FIELDS(ParameterSlot, parameter, master, compute, optimizerState, spread,
             first, held)
 OSLO_FIELDS(Input, name, sharding, type, limit, ignored)

@@ -1,0 +1,1 @@
+oslo_library(OsloFineTune FreezePass.cpp LoraPass.cpp LINKS OsloDialect)
