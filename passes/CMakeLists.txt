@@ -6,4 +6,4 @@ foreach(folder segment autodiff plan partition memory codegen pipeline schedule
 endforeach()
 
 oslo_library(OsloPasses Pipeline.cpp
-  LINKS OsloCheck OsloEmit OsloFineTune OsloPlan OsloSegment)
+  LINKS OsloCheck OsloEmit OsloFineTune OsloPlan OsloSegment OsloSimplify)

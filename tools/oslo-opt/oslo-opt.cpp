@@ -2,11 +2,13 @@
 
 #include "passes/Pipeline.h"
 #include "passes/codegen/Codegen.h"
+#include "passes/simplify/Simplify.h"
 #include "tools/oslo-opt/CompilePipeline.h"
 
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 
 int main(int argc, char **argv) {
+  oslo::registerSimplifyPasses();
   oslo::registerOsloPasses();
   oslo::registerPrintKernelsPass();
   oslo::registerCompilePipeline();

@@ -1,0 +1,17 @@
+//===- CleanUp.h - What follows each rewrite of a model ---------*- C++ -*-===//
+
+#ifndef OSLO_PASSES_SIMPLIFY_CLEANUP_H
+#define OSLO_PASSES_SIMPLIFY_CLEANUP_H
+
+#include "dialects/oslo/OsloOps.h"
+
+namespace oslo {
+
+/// Merges equal ops, and drops the ops and parameters that nothing uses. What
+/// depends on no parameter moves to the top, so that the first layer to need a
+/// mask or a table is like the later ones.
+void cleanUp(ModelOp model);
+
+} // namespace oslo
+
+#endif // OSLO_PASSES_SIMPLIFY_CLEANUP_H

@@ -1,0 +1,17 @@
+//===- Simplify.cpp - From an importer's model to a tidy one --------------===//
+
+#include "passes/simplify/Simplify.h"
+
+#include "mlir/Pass/Pass.h"
+
+namespace oslo {
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "passes/simplify/Passes.h.inc"
+} // namespace oslo
+
+void oslo::addSimplifyPasses(mlir::OpPassManager &passes, mlir::Type element) {
+  passes.addPass(createMergeMapsPass());
+}
+
+void oslo::registerSimplifyPasses() { registerOsloSimplifyPasses(); }
