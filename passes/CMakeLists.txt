@@ -1,7 +1,7 @@
 oslo_tablegen(OsloPassesGen Passes.td Passes.h.inc "-gen-pass-decls -name Oslo")
 
 foreach(folder segment autodiff plan partition memory codegen pipeline schedule
-               check emit finetune)
+               check emit finetune simplify)
   add_subdirectory(${folder})
 endforeach()
 
