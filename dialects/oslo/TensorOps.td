@@ -179,8 +179,8 @@ def Oslo_ConvolutionOp : Oslo_Primitive<"convolution"> {
   let arguments = !con((ins Oslo_ConvolutionKind:$kind, Oslo_FloatTensor:$lhs,
                             Oslo_FloatTensor:$rhs,
                             Optional<Oslo_FloatTensor>:$into), Oslo_Sliding);
-  let assemblyFormat = "$kind $lhs `,` $rhs (`into` $into^)?" #
-                       Oslo_SlidingFormat # signature;
+  let assemblyFormat = !strconcat("$kind $lhs `,` $rhs (`into` $into^)?",
+                                  Oslo_SlidingFormat, signature);
 }
 
 def Oslo_PoolOp : Oslo_Primitive<"pool"> {
@@ -193,7 +193,7 @@ def Oslo_PoolOp : Oslo_Primitive<"pool"> {
   let arguments = !con((ins Oslo_PoolKind:$kind, Oslo_FloatTensor:$input,
                             DenseI64ArrayAttr:$taps), Oslo_Sliding);
   let assemblyFormat =
-      "$kind $input `taps` $taps" # Oslo_SlidingFormat # signature;
+      !strconcat("$kind $input `taps` $taps", Oslo_SlidingFormat, signature);
 }
 
 def Oslo_UnpoolOp : Oslo_Op<"unpool", [Pure,
@@ -207,8 +207,8 @@ def Oslo_UnpoolOp : Oslo_Op<"unpool", [Pure,
                             Optional<Oslo_IndexTensor>:$chosen,
                             DenseI64ArrayAttr:$taps), Oslo_Sliding);
   let results = (outs Oslo_FloatTensor:$result);
-  let assemblyFormat = "$input (`at` $chosen^)? `taps` $taps" #
-                       Oslo_SlidingFormat # signature;
+  let assemblyFormat = !strconcat("$input (`at` $chosen^)? `taps` $taps",
+                                  Oslo_SlidingFormat, signature);
 }
 
 //===----------------------------------------------------------------------===//
