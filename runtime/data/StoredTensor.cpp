@@ -107,6 +107,15 @@ std::optional<uint64_t> storedBytes(StoredType type,
   return bytes;
 }
 
+void convertElements(StoredType type, const char *data,
+                     std::span<double> values) {
+  withElementType(type, [&]<typename From>(From) {
+    int64_t index = 0;
+    for (double &value : values)
+      value = convert<double>(load<From>(data, index++, /*bigEndian=*/false));
+  });
+}
+
 void StoredTensor::read(int64_t first, std::span<float> values) const {
   readAs(*this, first, values);
 }

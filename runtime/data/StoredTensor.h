@@ -43,6 +43,10 @@ constexpr bool isFloat(StoredType type) {
 std::optional<uint64_t> storedBytes(StoredType type,
                                     const std::vector<int64_t> &shape);
 
+/// Converts the little-endian elements that start at `data`.
+void convertElements(StoredType type, const char *data,
+                     std::span<double> values);
+
 struct StoredTensor {
   StoredType type = StoredType::F32;
   std::vector<int64_t> shape;
