@@ -27,6 +27,7 @@ oslo_library(OsloDialect
   ShapeOps.cpp
   ShardedOps.cpp
   ShardingRule.cpp
+  Source.cpp
   StructureOps.cpp
   TensorBuilder.cpp
   WindowOps.cpp)

@@ -3,6 +3,7 @@
 #include "dialects/oslo/TensorBuilder.h"
 #include "passes/Passes.h"
 #include "passes/autodiff/Expand.h"
+#include "passes/autodiff/Loss.h"
 #include "passes/autodiff/LossScale.h"
 
 #include "mlir/IR/TypeUtilities.h"
@@ -86,39 +87,17 @@ SmallVector<Port> Differentiator::seedResults() {
   return results;
 }
 
-/// Each micro-batch divides by the count of the whole batch, so that their
-/// losses and gradients simply add up.
 SmallVector<Port> Differentiator::seedLoss() {
-  SmallVector<Port> results = getResults(graph);
-  Value terms = results.front().value;
-  RankedTensorType type = getTensorType(terms).clone(b.getF32Type());
-  Value given = results.size() > 1 ? results[1].value : b.splat(type, 1);
-
-  std::string text = Indices::ofRank(type.getRank());
-  StringRef all = text;
-  Value weights =
-      b.map(Indices::join({all, all.take_front()}, all),
-            {given, b.iota(type.getDimSize(0))}, type, [](ScalarBuilder &s) {
-              Scalar isReal = s[1] < s.setting(Setting::Samples);
-              return isReal.selectOrZero(s[0]);
-            });
-  Value count =
-      addArgument(graph, {PortKind::Count}, type.clone(ArrayRef<int64_t>()))
-          .value;
-  Value shares = b.map({weights, count}, [](ScalarBuilder &s) {
-    return s[0].equals(s.f32(0)).select(s[0], s[0] / s[1]);
-  });
-  Value loss = b.sum(b.map({shares, terms}, [](ScalarBuilder &s) {
-    return s[0].equals(s.f32(0)).select(s[0], s[0] * s[1]);
-  }));
-  // The reported loss stays as it is, and the update divides the scale out.
-  if (scalesLoss)
-    shares = b.map(shares, [](ScalarBuilder &s) {
-      return s[0] * s.setting(Setting::LossScale);
-    });
-  accumulate(terms, shares);
-  return {{PortKind::Count, 0, {}, b.sum(weights)},
-          {PortKind::Loss, 0, {}, loss}};
+  Loss loss = buildLoss(call);
+  for (auto [terms, shares] : loss.seeds) {
+    // The reported loss stays as it is, and the update divides the scale out.
+    if (scalesLoss)
+      shares = b.map(shares, [](ScalarBuilder &s) {
+        return s[0] * s.setting(Setting::LossScale);
+      });
+    accumulate(terms, shares);
+  }
+  return loss.results;
 }
 
 LogicalResult Differentiator::propagate(Operation *op) {

@@ -1,1 +1,1 @@
-oslo_library(OsloAutodiff AutodiffPass.cpp Expand.cpp LINKS OsloDialect)
+oslo_library(OsloAutodiff AutodiffPass.cpp Expand.cpp Loss.cpp LINKS OsloDialect)

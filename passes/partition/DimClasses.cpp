@@ -2,6 +2,8 @@
 
 #include "passes/partition/DimClasses.h"
 
+#include "dialects/oslo/Samples.h"
+
 using namespace mlir;
 using namespace oslo;
 
@@ -17,6 +19,8 @@ DimClasses::DimClasses(ModelOp model) {
   unsigned samples = firstIds[model.getBody()->back().getOperand(0)];
   for (InputOp input : model.getOps<InputOp>())
     classes.join(samples, firstIds[input]);
+  for (Value numbers : sampleNumbers)
+    classes.join(samples, firstIds[numbers]);
   classes.compress();
   batch = classes[samples];
   findSequence(model);
@@ -47,8 +51,10 @@ void DimClasses::addGraph(func::FuncOp graph) {
   for (Value argument : graph.getArguments())
     add(argument);
   for (ShardableOp op : graph.getOps<ShardableOp>()) {
-    if (llvm::all_of(op->getOperands(),
-                     [&](Value operand) { return isConstant(operand); }))
+    if (isa<IotaOp>(op) && op->hasAttr(kSampleNumbersAttr))
+      sampleNumbers.push_back(op->getResult(0));
+    else if (llvm::all_of(op->getOperands(),
+                          [&](Value operand) { return isConstant(operand); }))
       continue;
     for (Value result : op->getResults())
       add(result);

@@ -17,7 +17,8 @@ using DimClass = unsigned;
 /// the inner dimensions of the MLPs another, and so on.
 ///
 /// A value that depends on no argument, such as an iota, has no classes: equal
-/// constants of unrelated meaning would join what does not belong together.
+/// constants of unrelated meaning would join what does not belong together. The
+/// exception is the numbers of the samples, which are in the batch's class.
 class DimClasses {
 public:
   /// Of a model whose graphs hold their gradients.
@@ -50,6 +51,7 @@ private:
   /// The dimensions of a value have consecutive ids.
   llvm::DenseMap<mlir::Value, unsigned> firstIds;
   unsigned numIds = 0;
+  llvm::SmallVector<mlir::Value> sampleNumbers;
   llvm::IntEqClasses classes;
   DimClass batch = 0;
   std::optional<DimClass> sequence;

@@ -32,7 +32,7 @@ static LogicalResult partition(ModelOp model) {
   llvm::Expected<Sharding> sharding = Sharding::create(
       model, classes, plan.getMesh(),
       llvm::to_vector(plan.getSplits().getAsRange<ParameterDimAttr>()),
-      plan.getSequenceParallel());
+      plan.getSequenceParallel(), plan.getGhostBatches());
   if (!sharding)
     return emitError(plan.getLoc(), llvm::toString(sharding.takeError()));
 

@@ -8,6 +8,8 @@
 
 #include "passes/partition/Partitioner.h"
 
+#include "dialects/oslo/Samples.h"
+#include "dialects/oslo/Source.h"
 #include "passes/check/Claims.h"
 #include "passes/partition/Resharder.h"
 
@@ -61,7 +63,8 @@ class Partitioner {
 public:
   Partitioner(CallOp call, const Sharding &sharding)
       : call(call), sharding(sharding), classes(sharding.classes),
-        b(call.getLoc(), call.getContext()), resharder(b, sharding.mesh) {}
+        b(call.getLoc(), call.getContext()),
+        resharder(b, sharding.mesh, sharding.ghostBatches) {}
 
   llvm::Expected<OwningOpRef<func::FuncOp>> run();
 
@@ -236,9 +239,14 @@ FailureOr<Value> Partitioner::buildOperand(const OpSharding &choice,
 
   if (auto positions = rule.positions; positions && !positions->inResult &&
                                        positions->tensor == index &&
-                                       choice.getAxes(positions->factor))
-    return resharder.shift(local, rule.factors[positions->factor].extent,
-                           choice.getAxes(positions->factor), -1);
+                                       choice.getAxes(positions->factor)) {
+    AxisSet axes = choice.getAxes(positions->factor);
+    // A ghost batch would look up the other samples, and find zeros.
+    if (sharding.ghostBatches && (axes & axisBit(Axis::Microbatch)))
+      return failure();
+    return resharder.shift(local, rule.factors[positions->factor].extent, axes,
+                           -1);
+  }
 
   bool sums = rule.reduction == Reduction::Sum;
   if (!isFloatTensor(local))
@@ -273,6 +281,7 @@ FailureOr<SmallVector<Shard>> Partitioner::build(const OpSharding &choice) {
   }
   Operation *op = b.clone(*choice.op.operator->());
   op->setOperands(operands);
+  op->removeDiscardableAttr(kSampleNumbersAttr);
   for (auto [factor, axes] :
        llvm::zip_equal(choice.rule.factors, choice.factorAxes))
     if (factor.onlyEven &&
@@ -347,10 +356,7 @@ void Partitioner::claimThinSplits(func::FuncOp local) {
 }
 
 static llvm::Error mixesSamples(Operation *op) {
-  std::string where;
-  if (auto loc = op->getLoc()->findInstanceOf<FileLineColLoc>())
-    where = " on line " + std::to_string(loc.getLine());
-  return llvm::createStringError(op->getName().getStringRef() + where +
+  return llvm::createStringError(describeSource(op) +
                                  " needs all samples of the batch at once, "
                                  "which rules out micro-batches");
 }

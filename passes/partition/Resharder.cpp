@@ -66,15 +66,18 @@ FailureOr<Value> Resharder::reshard(Shard from, ArrayRef<int64_t> globalShape,
                                     LayoutAttr to) {
   SmallVector<AxisSet> splits(from.layout.getSplits());
   ArrayRef<AxisSet> wanted = to.getSplits();
-  AxisSet toSum = from.layout.getPartialSum() & ~to.getPartialSum();
-  AxisSet exchanged = toSum | from.layout.getPartialMax();
+  // What is to be split holds the samples of other micro-batches too.
+  AxisSet ownPart = ghostAxes & ~to.getSplitAxes();
+  AxisSet toSum = from.layout.getPartialSum() & ~to.getPartialSum() & ~ownPart;
+  AxisSet toMax = from.layout.getPartialMax() & ~ownPart;
+  AxisSet exchanged = toSum | toMax;
   for (auto [axes, wantedAxes] : llvm::zip_equal(splits, wanted))
     exchanged |= axes == wantedAxes ? 0 : axes;
   if (exchanged & axisBit(Axis::Microbatch))
     return failure();
 
-  Value local = buildCollective(Collective::AllReduce, from.local,
-                                from.layout.getPartialMax(), 0, Reduction::Max);
+  Value local = buildCollective(Collective::AllReduce, from.local, toMax, 0,
+                                Reduction::Max);
   for (auto [dim, extent] : llvm::enumerate(globalShape)) {
     AxisSet axes = wanted[dim];
     if (splits[dim] || !axes || (axes & ~toSum))
@@ -100,6 +103,6 @@ FailureOr<Value> Resharder::reshard(Shard from, ArrayRef<int64_t> globalShape,
       local =
           b.gather(local, getShardPositions(extent, wanted[dim]), int64_t(dim));
 
-  return keepOnFirstRank(local,
-                         to.getPartialSum() & ~from.layout.getPartialSum());
+  return keepOnFirstRank(local, to.getPartialSum() &
+                                    ~from.layout.getPartialSum() & ~ghostAxes);
 }

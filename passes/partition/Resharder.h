@@ -16,7 +16,12 @@ struct Shard {
 /// Builds the ops that depend on where a rank is in the mesh.
 class Resharder {
 public:
-  Resharder(TensorBuilder &b, MeshAttr mesh) : b(b), mesh(mesh) {}
+  /// With `ghostBatches`, each micro-batch takes its own part of a sum or
+  /// maximum for the whole, and all that it computes is its part of a later
+  /// sum.
+  Resharder(TensorBuilder &b, MeshAttr mesh, bool ghostBatches = false)
+      : b(b), mesh(mesh),
+        ghostAxes(ghostBatches ? axisBit(Axis::Microbatch) : 0) {}
 
   /// Fails if micro-batches would have to exchange values, since they do not
   /// exist at the same time.
@@ -47,6 +52,7 @@ private:
 
   TensorBuilder &b;
   MeshAttr mesh;
+  AxisSet ghostAxes;
 };
 
 } // namespace oslo

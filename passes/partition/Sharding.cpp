@@ -27,7 +27,8 @@ findClass(ModelOp model, const DimClasses &classes, ParameterDimAttr split) {
 
 llvm::Expected<Sharding>
 Sharding::create(ModelOp model, const DimClasses &classes, MeshAttr mesh,
-                 ArrayRef<ParameterDimAttr> splits, bool sequenceParallel) {
+                 ArrayRef<ParameterDimAttr> splits, bool sequenceParallel,
+                 bool ghostBatches) {
   int64_t batch = model.getBatchSize();
   if (mesh.getShardExtent(batch, mesh.getActive(kBatchAxes)) !=
       mesh.getMicrobatch())
@@ -36,7 +37,7 @@ Sharding::create(ModelOp model, const DimClasses &classes, MeshAttr mesh,
         "each of {3} data-parallel ranks",
         batch, mesh.getMb(), mesh.getMicrobatch(), mesh.getDp()));
 
-  Sharding sharding{classes, mesh, {}, sequenceParallel};
+  Sharding sharding{classes, mesh, {}, sequenceParallel, ghostBatches};
   for (ParameterDimAttr split : splits) {
     std::optional<DimClass> found = findClass(model, classes, split);
     if (!found)

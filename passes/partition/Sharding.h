@@ -12,17 +12,19 @@ namespace oslo {
 /// An assignment of dimension classes to mesh axes. The batch lies on `dp` and
 /// `mb`. On `tp`, each tensor and op is split on the first of `splits` that it
 /// has; with `sequenceParallel`, what lies between those is split on the
-/// sequence.
+/// sequence. With `ghostBatches`, a reduction across the samples covers one
+/// micro-batch, on all data-parallel ranks.
 struct Sharding {
   const DimClasses &classes;
   MeshAttr mesh;
   llvm::SmallVector<DimClass> splits;
-  bool sequenceParallel = false;
+  bool sequenceParallel = false, ghostBatches = false;
 
   /// From a plan's choices, if they suit the model.
   static llvm::Expected<Sharding>
   create(ModelOp model, const DimClasses &classes, MeshAttr mesh,
-         llvm::ArrayRef<ParameterDimAttr> splits, bool sequenceParallel);
+         llvm::ArrayRef<ParameterDimAttr> splits, bool sequenceParallel,
+         bool ghostBatches);
 
   AxisSet getBatchAxes() const { return mesh.getActive(kBatchAxes); }
   /// A split over one rank still counts, since it may pad.

@@ -98,6 +98,21 @@ static void adviseMicrobatch(const Problem &problem,
   advice.push_back(formatv("pin microbatch={0}", *size));
 }
 
+/// The search takes ghost batches of one sample only if they are pinned.
+static void adviseGhostBatches(const Problem &problem,
+                               std::vector<std::string> &advice) {
+  Request request = problem.request;
+  bool wereAllowed = std::exchange(request.allowsGhostBatches, true);
+  std::string words = wereAllowed ? "" : "allow --ghost-batch";
+  if (!wereAllowed && fits(problem, request))
+    return advice.push_back(words);
+  if (request.pins.microbatch)
+    return;
+  request.pins.microbatch = 1;
+  if (fits(problem, request))
+    advice.push_back(words + (wereAllowed ? "" : " and ") + "pin microbatch=1");
+}
+
 /// The step has one batch size. But a rank of a wider `dp` that shards no state
 /// runs what it would with a smaller batch, and needs no less.
 static void adviseBatch(const Problem &problem, const Layout &nearest,
@@ -196,6 +211,8 @@ std::vector<std::string> oslo::adviseChanges(const Problem &problem,
     tryPins("drop all pins", {});
   advisePolicies(problem, advice);
 
+  if (couplesSamples(problem))
+    adviseGhostBatches(problem, advice);
   adviseDevices(problem, advice);
   adviseBatch(problem, outcome.winner.plan.layout, advice);
   Request sgd = given;

@@ -51,18 +51,22 @@ public:
 /// change that, so one even cut and one padded cut stand for all.
 class MicrobatchRule {
 public:
-  explicit MicrobatchRule(const Problem &problem)
-      : batch(problem.batch), whyNotEven(tryCut(problem, batch)),
-        whyNotPadded(whyNotEven.empty() ? tryCut(problem, batch + 1) : "") {}
+  explicit MicrobatchRule(const Problem &problem);
 
   /// Empty if each of `dp` ranks can run its share `size` samples at a time.
   std::string whyNot(int64_t dp, int64_t size) const;
+  /// To follow "drop microbatch=N", if ghost batches are another way out.
+  StringRef getWayOut() const { return wayOut; }
+
+  bool takesGhostBatches(MeshAttr mesh) const {
+    return usesGhosts && mesh.getMb() > 1;
+  }
 
 private:
-  static std::string tryCut(const Problem &problem, int64_t microbatches);
-
   int64_t batch;
+  bool usesGhosts = false;
   std::string whyNotEven, whyNotPadded;
+  StringRef wayOut;
 };
 } // namespace
 
@@ -93,16 +97,39 @@ static std::string spellSizePins(const Pins &pins) {
   return llvm::join(words, ",");
 }
 
-std::string MicrobatchRule::tryCut(const Problem &problem,
-                                   int64_t microbatches) {
+/// Empty if the batch can be cut so, or else the reason.
+static std::string tryCut(const Problem &problem, int64_t microbatches,
+                          bool ghostBatches) {
   Sharding sharding{
       problem.classes,
       MeshAttr::get(problem.getContext(), 1, 1, microbatches, 1, 1),
-      {}};
+      {},
+      /*sequenceParallel=*/false,
+      ghostBatches};
   for (CallOp call : problem.segments)
     if (auto graph = partitionGraph(call, sharding); !graph)
       return llvm::toString(graph.takeError());
   return "";
+}
+
+bool oslo::couplesSamples(const Problem &problem) {
+  return !tryCut(problem, problem.batch, /*ghostBatches=*/false).empty();
+}
+
+MicrobatchRule::MicrobatchRule(const Problem &problem)
+    : batch(problem.batch),
+      whyNotEven(tryCut(problem, batch, /*ghostBatches=*/false)) {
+  if (!whyNotEven.empty()) {
+    std::string whyNoGhosts = tryCut(problem, batch, /*ghostBatches=*/true);
+    usesGhosts = problem.request.allowsGhostBatches;
+    if (usesGhosts)
+      whyNotEven = whyNoGhosts;
+    else if (whyNoGhosts.empty())
+      wayOut =
+          ", or give each micro-batch its own statistics with --ghost-batch";
+  }
+  if (whyNotEven.empty())
+    whyNotPadded = tryCut(problem, batch + 1, usesGhosts);
 }
 
 std::string MicrobatchRule::whyNot(int64_t dp, int64_t size) const {
@@ -214,8 +241,9 @@ static GridSieve sieveGrids(const Problem &problem, int64_t cuts,
     if (!sieve.grids.empty())
       sieve.require(
           [&](Grid grid) { return rule.whyNot(grid.dp, *size).empty(); },
-          formatv("{0}; drop microbatch={1}",
-                  rule.whyNot(sieve.grids.front().dp, *size), *size));
+          formatv("{0}; drop microbatch={1}{2}",
+                  rule.whyNot(sieve.grids.front().dp, *size), *size,
+                  rule.getWayOut()));
   }
 
   sieve.prefer([&](Grid grid) { return grid.dp <= problem.batch; });
@@ -248,6 +276,11 @@ static SmallVector<MeshAttr> listMeshes(const Problem &problem, Grid grid,
       meshes.push_back(MeshAttr::get(problem.getContext(), grid.pp, grid.dp,
                                      llvm::divideCeilSigned(share, size),
                                      grid.tp, size));
+  // The statistics of one sample may be no statistics at all.
+  if (!pin && grid.dp == 1)
+    llvm::erase_if(meshes, [&](MeshAttr mesh) {
+      return rule.takesGhostBatches(mesh) && mesh.getMicrobatch() == 1;
+    });
   return meshes;
 }
 
@@ -274,8 +307,8 @@ llvm::Expected<SearchSpace> oslo::listLayouts(const Problem &problem) {
       for (MeshAttr mesh : listMeshes(problem, grid, rule))
         for (auto [schedule, chunks] : listPipelines(problem, grid.pp, cuts))
           for (int64_t zero : listZeroLevels(pins, grid.dp))
-            family.push_back(
-                {mesh, splits[grid.tp], sp, schedule, chunks, zero});
+            family.push_back({mesh, splits[grid.tp], sp, schedule, chunks, zero,
+                              rule.takesGhostBatches(mesh)});
     }
   }
   return space;

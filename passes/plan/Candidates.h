@@ -22,6 +22,9 @@ struct SearchSpace {
 /// At least one family, or why the pins allow none.
 llvm::Expected<SearchSpace> listLayouts(const Problem &problem);
 
+/// Whether some op needs all samples of the batch at once.
+bool couplesSamples(const Problem &problem);
+
 } // namespace oslo
 
 #endif // OSLO_PASSES_PLAN_CANDIDATES_H

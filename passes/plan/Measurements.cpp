@@ -6,12 +6,12 @@ using namespace mlir;
 using namespace oslo;
 
 /// Segments see `pp` not at all, and `dp` only where there is padding to mask
-/// or a value to share, which takes a layout with no micro-batches.
+/// or a value to share, which takes ghost batches or no micro-batches.
 llvm::Expected<Measurements::Model &>
 Measurements::getModel(const Layout &layout) {
   MeshAttr mesh = layout.mesh;
   bool isPlain =
-      mesh.getMb() > 1 &&
+      mesh.getMb() > 1 && !layout.ghostBatches &&
       mesh.getSize(kBatchAxes) * mesh.getMicrobatch() == problem.batch;
   std::tuple key(isPlain ? 0 : mesh.getDp(), mesh.getTp(), mesh.getMicrobatch(),
                  layout.sequenceParallel);

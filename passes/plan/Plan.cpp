@@ -62,7 +62,7 @@ void oslo::attachPlan(ModuleOp module, const Problem &problem,
                  layout.sequenceParallel,
                  request.pins.unfusedAttention.value_or(false), layout.schedule,
                  request.optimizer, APFloat(rates.flopsPerByte),
-                 APFloat(rates.linkCost), layout.zero, /*ghost_batches=*/false);
+                 APFloat(rates.linkCost), layout.zero, layout.ghostBatches);
   for (auto [call, placement] :
        llvm::zip_equal(model.getOps<CallOp>(), plan.placements))
     call.setPlacementAttr(placement);

@@ -15,6 +15,8 @@ struct Layout {
   bool sequenceParallel = false;
   Schedule schedule = Schedule::OneFOneB;
   int64_t chunks = 1, zero = 0;
+  /// Whether each micro-batch has its own statistics across the samples.
+  bool ghostBatches = false;
 
   PipelineShape getShape() const {
     return {schedule, mesh.getPp(), chunks, mesh.getMb()};

@@ -61,6 +61,7 @@ llvm::Expected<StoredPlan> PlanPass::readOptions() const {
     return llvm::createStringError("unknown optimizer '" + optimizer +
                                    "', wanted adamw or sgd");
   request.optimizer = *known;
+  request.allowsGhostBatches = ghostBatch;
   return StoredPlan{request, {}, policies};
 }
 

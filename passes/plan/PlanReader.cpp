@@ -135,7 +135,8 @@ static llvm::Error checkItems(const json::Object &plan, StringRef key,
 /// itself are not read, so there only near misses of optional ones count.
 static llvm::Error checkSpelling(const json::Object &plan) {
   constexpr unsigned kNear = 2;
-  for (StringRef known : {"host_budget_bytes", "policies", "splits"})
+  for (StringRef known :
+       {"ghost_batches", "host_budget_bytes", "policies", "splits"})
     for (const auto *entry : json::sortedElements(plan))
       if (StringRef key = entry->first;
           key != known && key.edit_distance_insensitive(known) <= kNear)
@@ -176,6 +177,7 @@ llvm::Expected<StoredPlan> oslo::readPlanJson(StringRef text, ModelOp model) {
   if (JsonReader host = root["host_budget_bytes"]; host.exists())
     request.hostBudget = std::min(host.integer(), kNoLimit);
   request.optimizer = root["optimizer"].name(symbolizeOptimizer);
+  layout.ghostBatches = root["ghost_batches"].flag(false);
   for (const JsonReader &split : root["splits"].items())
     layout.splits.push_back(ParameterDimAttr::get(
         model.getContext(), split["parameter"].text(), split["dim"].integer()));

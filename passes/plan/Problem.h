@@ -18,6 +18,8 @@ struct Request {
   Optimizer optimizer = Optimizer::AdamW;
   /// The host memory that each rank may use, if not all its share.
   std::optional<int64_t> hostBudget = std::nullopt;
+  /// Whether micro-batches may cut across an op that couples samples.
+  bool allowsGhostBatches = false;
 
   Space getLimits() const {
     return {budget, hostBudget.value_or(cluster.hostMemoryBytes)};

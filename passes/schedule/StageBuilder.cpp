@@ -215,7 +215,7 @@ void StageBuilder::runTask(Task task, const Duties &taskDuties) {
   call(known->second, task.chunk, task.microbatch);
 }
 
-/// Every micro-batch divides its loss by the count of the whole batch.
+/// Every micro-batch divides its loss by counts of the whole batch.
 void StageBuilder::countLabels() {
   int64_t part = parts.shape.getNumParts() - 1;
   CallOp last = parts.getCalls(part).back();
@@ -225,11 +225,13 @@ void StageBuilder::countLabels() {
   TaskRoutine routine =
       buildTaskRoutine(context, "stage" + Twine(stage) + "_count",
                        Slot{last, {Phase::Count}}, stashes[chunk], {});
-  exec::ZeroOp::create(b, state.count);
+  for (Value count : state.counts)
+    exec::ZeroOp::create(b, count);
   for (int64_t microbatch = 0; microbatch < parts.shape.microbatches;
        ++microbatch)
     call(routine, chunk, microbatch);
-  b.allReduce(state.count, state.mesh.getActive(axisBit(Axis::Data)));
+  for (Value count : state.counts)
+    b.allReduce(count, state.mesh.getActive(axisBit(Axis::Data)));
 }
 
 void StageBuilder::beginStep() {

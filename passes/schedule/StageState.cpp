@@ -197,7 +197,11 @@ StageState::StageState(ExecBuilder &b, ModelOp model, PlanOp plan,
       bind(b, input);
 
   loss = b.allocPersistent(sizeof(float), "loss");
-  count = b.allocPersistent(sizeof(float), "count");
+  CallOp last = parts.getCalls(parts.shape.getNumParts() - 1).back();
+  for (const Routine::Argument &argument :
+       parts.getRoutine(last, Phase::Count).arguments)
+    if (argument.kind == PortKind::Count)
+      counts.push_back(b.allocPersistent(sizeof(float), "count"));
   squaredGradNorm = b.allocPersistent(sizeof(float), "squared gradient norm");
   exec::MetricsOp::create(b, loss, squaredGradNorm);
 }

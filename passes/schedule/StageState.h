@@ -88,7 +88,9 @@ public:
   std::list<Pool> pools;
   std::list<Cohort> cohorts;
   std::list<Bucket> buckets;
-  mlir::Value loss, count, squaredGradNorm;
+  mlir::Value loss, squaredGradNorm;
+  /// One for each `count` port of the loss.
+  llvm::SmallVector<mlir::Value> counts;
 
 private:
   void layOut(ModelOp model, PlanOp plan, const Parts &parts, int64_t stage);

@@ -93,7 +93,9 @@ Value TaskBuilder::getTensor(int64_t slot, TensorKey key,
 Value TaskBuilder::getBuffer(int64_t slot, Routine::Argument argument) {
   CallOp call = slots[slot].call;
   if (argument.kind == PortKind::Loss || argument.kind == PortKind::Count)
-    return b.get(argument.kind == PortKind::Loss ? state.loss : state.count);
+    return b.get(argument.kind == PortKind::Loss
+                     ? state.loss
+                     : state.counts[argument.index]);
   if (std::optional<TensorKey> key = getTensorKey(call, argument))
     return getTensor(slot, *key, argument);
   Value outer = call.getOperand(argument.index);

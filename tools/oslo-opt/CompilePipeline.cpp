@@ -44,6 +44,7 @@ struct CompileOptions : PassPipelineOptions<CompileOptions> {
                                     llvm::cl::desc("likewise")};
   Option<std::string> policy{*this, "policy", llvm::cl::desc("likewise")};
   Option<std::string> pins{*this, "pin", llvm::cl::desc("likewise")};
+  Option<bool> ghostBatch{*this, "ghost-batch", llvm::cl::desc("likewise")};
   Option<std::string> optimizer{*this, "optimizer", llvm::cl::init("adamw"),
                                 llvm::cl::desc("likewise")};
   Option<std::string> plan{*this, "plan", llvm::cl::desc("likewise")};
@@ -99,6 +100,7 @@ static void buildPipeline(OpPassManager &passes,
                       .recompute = llvm::to_vector(options.recompute),
                       .policyFile = options.policy,
                       .pins = options.pins,
+                      .ghostBatch = options.ghostBatch,
                       .optimizer = options.optimizer,
                       .planFile = options.plan}));
   auto report = std::make_unique<ReportPass>();

@@ -139,6 +139,9 @@ constexpr Flag kFlags[] = {
      "remat = none|selective|full|auto;\n"
      "swap = none|activations|optimizer|state|all|auto;\n"
      "attention = fused|unfused"},
+    {"--ghost-batch", "", Planning, storeSwitch<&CommandLine::ghostBatch>,
+     "allow micro-batches across batch norm and the like,\n"
+     "each with its own statistics"},
     {"--optimizer", "adamw|sgd", Planning, storeText<&CommandLine::optimizer>,
      "(default: adamw)"},
     {"--plan", "FILE", Compiling, storeText<&CommandLine::planFile>,
@@ -301,6 +304,9 @@ static Error checkComplete(CommandLine &line) {
     return wrongUsage(
         "--plan fixes the host's budget, the cuts and the policies; drop "
         "--host-memory, --cut, --keep, --swap, --recompute and --policy");
+  if (!line.planFile.empty() && line.ghostBatch)
+    return wrongUsage(
+        "--plan says whether there are ghost batches; drop --ghost-batch");
   if (line.command != Command::Train)
     return Error::success();
   if (line.data.empty())

@@ -38,7 +38,7 @@ struct CommandLine {
   std::string cluster, memory, hostMemory, pins, optimizer, policyFile;
   std::vector<std::string> cuts, keep, swap, recompute;
   std::string planFile, json, output;
-  bool listsActivations = false, poison = false;
+  bool listsActivations = false, ghostBatch = false, poison = false;
 
   /// Checked, and to be passed on to the planned binary.
   std::vector<std::string> fitWords;

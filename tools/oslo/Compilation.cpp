@@ -90,6 +90,7 @@ std::vector<std::string> Compilation::describeInputs() {
                                   line.pins,
                                   line.optimizer,
                                   policyText,
+                                  line.ghostBatch ? "ghost-batch" : "",
                                   line.poison ? "poison" : ""};
   for (const auto *list :
        {&line.cuts, &line.keep, &line.swap, &line.recompute}) {
@@ -129,6 +130,7 @@ Expected<std::string> Compilation::plan() {
   options.recompute = llvm::to_vector(line.recompute);
   options.policyFile = line.policyFile;
   options.pins = line.pins;
+  options.ghostBatch = line.ghostBatch;
   options.planFile = line.planFile;
   if (!line.cluster.empty())
     options.cluster = line.cluster;

@@ -84,6 +84,10 @@ static std::string drawLayout(const JsonReader &plan) {
                         formatCount(layout["microbatch"].integer(), "sample");
   if (layout["dp"].integer() > 1)
     batches += " on each replica";
+  if (plan["ghost_batches"].flag(false))
+    batches +=
+        "; statistics across samples cover ghost batches of " +
+        std::to_string(layout["microbatch"].integer() * layout["dp"].integer());
   if (layout["attention"].text() == "unfused")
     batches += "; attention is unfused";
   return drawHeading(plan["fits"].flag() || isStored(plan) ? "Layout"

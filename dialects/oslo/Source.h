@@ -1,0 +1,23 @@
+//===- Source.h - Where in the user's model an op comes from ----*- C++ -*-===//
+
+#ifndef OSLO_DIALECTS_OSLO_SOURCE_H
+#define OSLO_DIALECTS_OSLO_SOURCE_H
+
+#include "mlir/IR/Operation.h"
+
+namespace oslo {
+
+/// From a location such as `loc("layers.3.mlp.up"("aten.linear"))`. What it does
+/// not tell is empty.
+struct Source {
+  explicit Source(mlir::Operation *op);
+
+  llvm::StringRef module, opName;
+};
+
+/// As in "aten.batch_norm in stem.norm", or "oslo.map on line 7".
+std::string describeSource(mlir::Operation *op);
+
+} // namespace oslo
+
+#endif // OSLO_DIALECTS_OSLO_SOURCE_H

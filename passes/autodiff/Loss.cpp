@@ -1,0 +1,97 @@
+//===- Loss.cpp - The loss of one micro-batch -----------------------------===//
+
+#include "passes/autodiff/Loss.h"
+
+#include "dialects/oslo/Samples.h"
+
+using namespace mlir;
+using namespace oslo;
+
+namespace {
+class LossBuilder {
+public:
+  explicit LossBuilder(CallOp call)
+      : call(call), graph(getFunction(getSegment(call), Phase::Graph)),
+        b(&graph.front().back()) {}
+
+  Loss run();
+
+private:
+  bool isKnownFirst(Value value);
+  Value sumFirst(Value sum);
+  Value addMean(Value terms, Value given);
+
+  CallOp call;
+  func::FuncOp graph;
+  TensorBuilder b;
+  Loss loss;
+};
+} // namespace
+
+/// Whether `value` depends on inputs alone, and on no other count.
+bool LossBuilder::isKnownFirst(Value value) {
+  SmallVector<Value> pending{value};
+  DenseSet<Operation *> seen;
+  while (!pending.empty()) {
+    Value next = pending.pop_back_val();
+    if (Operation *op = next.getDefiningOp()) {
+      if (seen.insert(op).second)
+        llvm::append_range(pending, op->getOperands());
+      continue;
+    }
+    unsigned index = cast<BlockArgument>(next).getArgNumber();
+    if (index >= call.getNumOperands() ||
+        !call.getOperand(index).getDefiningOp<InputOp>())
+      return false;
+  }
+  return true;
+}
+
+Value LossBuilder::sumFirst(Value sum) {
+  auto index = unsigned(loss.results.size());
+  loss.results.push_back({PortKind::Count, index, {}, sum});
+  return addArgument(graph, {PortKind::Count, index}, sum.getType()).value;
+}
+
+/// Weights of 1 if `given` is null.
+Value LossBuilder::addMean(Value terms, Value given) {
+  RankedTensorType type = getTensorType(terms).clone(b.getF32Type());
+  Value weights = keepRealSamples(
+      b, given ? b.convert(given, b.getF32Type()) : b.splat(type, 1));
+  Value count = b.sum(weights);
+  if (isKnownFirst(weights))
+    count = sumFirst(count);
+  else // A ghost batch takes its own count for its share of the whole.
+    count = b.map({count, b.sum(markRealSamples(b, type.getDimSize(0)))},
+                  [](ScalarBuilder &s) {
+                    Scalar samples = s.setting(Setting::Samples).toFloat();
+                    return s[0] * (samples / s[1]);
+                  });
+  Value shares = b.map({weights, count}, [](ScalarBuilder &s) {
+    return s[0].equals(s.f32(0)).select(s[0], s[0] / s[1]);
+  });
+  loss.seeds.emplace_back(terms, shares);
+  return b.sum(b.map({shares, terms}, [](ScalarBuilder &s) {
+    return s[0].equals(s.f32(0)).select(s[0], s[0] * s[1]);
+  }));
+}
+
+Loss LossBuilder::run() {
+  for (CountOp count : llvm::to_vector(graph.getOps<CountOp>()))
+    if (isKnownFirst(count.getInput()))
+      count.replaceAllUsesWith(sumFirst(count.expand(b).front()));
+
+  ValueRange operands = graph.front().back().getOperands();
+  size_t means = cast<LossOp>(call->getBlock()->back()).getTerms().size();
+  Value total;
+  for (size_t index = 0; index < means; ++index) {
+    Value mean = addMean(operands[index], operands.size() > means
+                                              ? operands[means + index]
+                                              : Value());
+    total = total ? b.add(total, mean) : mean;
+  }
+  loss.results.push_back({PortKind::Loss, 0, {}, total});
+  return loss;
+}
+
+Loss oslo::buildLoss(CallOp call) { return LossBuilder(call).run(); }
