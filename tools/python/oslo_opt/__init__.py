@@ -1,0 +1,27 @@
+"""Plans and trains PyTorch, transformers and Keras 3 models with the Oslo compiler.
+
+    exported = oslo_opt.export(model, (images[:2], labels[:2]), loss=F.cross_entropy)
+    print(oslo_opt.plan(exported, cluster="h100:8", batch=256))
+    run = oslo_opt.fit(exported, (images, labels), cluster="local:4", batch=32, steps=100)
+
+No framework is imported before a model is exported.
+"""
+
+from ._commands import build, export, fit, plan
+from ._errors import CompilerError, ExportError, NoPlanFitsError, OsloError
+from ._results import Exported, Plan, Run, Trainer
+
+__all__ = [
+    "CompilerError",
+    "ExportError",
+    "Exported",
+    "NoPlanFitsError",
+    "OsloError",
+    "Plan",
+    "Run",
+    "Trainer",
+    "build",
+    "export",
+    "fit",
+    "plan",
+]

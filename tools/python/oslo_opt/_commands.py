@@ -1,0 +1,249 @@
+"""`export`, `plan`, `build` and `fit`."""
+
+import json
+import os
+import shutil
+import sys
+import tempfile
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
+
+from safetensors.numpy import save_file
+
+from ._errors import CompilerError, ExportError, NoPlanFitsError, OsloError
+from ._flags import BuildFlags, FitFlags, PathLike, PlanFlags, to_words
+from ._process import find_compiler, run
+from ._results import Exported, Plan, Run, Trainer
+from ._trees import map_arrays, name_arrays, to_numpy
+
+if TYPE_CHECKING:
+    from ._subject import Subject
+
+Loss = Callable[..., Any]
+
+_DEFAULT_BATCH = 8
+
+
+def export(
+    model: Any,
+    example: Any,
+    *,
+    loss: Loss | None = None,
+    path: PathLike | None = None,
+    weights: bool = True,
+    per_sample: bool = False,
+    dynamic: Mapping[str, Sequence[int]] | None = None,
+) -> Exported:
+    """Records a model with its loss, in training and in evaluation mode.
+
+    Args:
+        model: A `torch.nn.Module`, such as a transformers model, or a Keras 3 model.
+        example: A batch of any size, with the samples first in every array. With `loss`, it is
+            `(inputs, *targets)` for `loss(model(inputs), *targets)`, or a dict for
+            `loss(model(**the keys that forward names), example)`. Without, it is the arguments of
+            a model that returns its loss, or `(x, y[, sample_weight])` for a compiled Keras model.
+        loss: Gives the scalar to minimise.
+        path: Where the archive goes; by default, a file that lasts as long as the result.
+        weights: Whether the archive at `path` holds the parameters' values.
+        per_sample: The model is written for one sample, and is mapped over the batch.
+        dynamic: For some inputs, the dimensions besides the batch that later data may change.
+    """
+    from ._archive import write_archive
+
+    subject = _wrap(model, example, loss, per_sample)
+    file = Path(path or Path(tempfile.mkdtemp(prefix="oslo-"), "model.pt2")).absolute()
+    exported = Exported(file, tuple(subject.example), subject)
+    if not path:
+        weakref.finalize(exported, shutil.rmtree, file.parent, ignore_errors=True)
+    write_archive(subject, file, weights=weights and bool(path), dynamic=dynamic or {})
+    return exported
+
+
+def plan(
+    model: Any,
+    data: Any = None,
+    *,
+    loss: Loss | None = None,
+    per_sample: bool = False,
+    **flags: Unpack[PlanFlags],
+) -> Plan:
+    """Finds the fastest plan that fits, or raises `NoPlanFitsError`.
+
+    `model` is the result of `export`, a model to export with the first rows of `data`, or anything
+    that the command line takes. `data` is arrays nested like the example, or a file.
+    """
+    source = _resolve(model, data, loss, per_sample, flags)
+    with _scratch() as scratch:
+        settings = _add_optimizer(source, flags, only="optimizer")
+        return _compile("plan", source, settings | _write_data(source, data, scratch), scratch)
+
+
+def build(
+    model: Any,
+    data: Any = None,
+    *,
+    path: PathLike = "trainer",
+    plan: Plan | PathLike | None = None,
+    loss: Loss | None = None,
+    per_sample: bool = False,
+    **flags: Unpack[BuildFlags],
+) -> Trainer:
+    """Compiles a binary that trains the model, by a given `plan` or after a search."""
+    source = _resolve(model, data, loss, per_sample, flags)
+    binary = Path(path).absolute()
+    with _scratch() as scratch:
+        settings = {} if plan else _add_optimizer(source, flags, only="optimizer")
+        settings |= {**flags, **_write_data(source, data, scratch), **_write_plan(plan, scratch)}
+        chosen = _compile("build", source, settings, scratch, words=["-o", str(binary)])
+    return Trainer(binary, chosen, source if isinstance(source, Exported) else None)
+
+
+def fit(
+    model: Any,
+    data: Any,
+    *,
+    out: PathLike | None = None,
+    plan: Plan | PathLike | None = None,
+    loss: Loss | None = None,
+    per_sample: bool = False,
+    quiet: bool = False,
+    **flags: Unpack[FitFlags],
+) -> Run:
+    """Trains an object from its present weights, and loads the trained ones back into it.
+
+    `model` may also be the result of `build`. `out` is temporary by default, or "run" if there
+    is no object to take the weights or there are checkpoints or adapters to keep.
+    """
+    trainer = model if isinstance(model, Trainer) else None
+    source = trainer.exported if trainer else _resolve(model, data, loss, per_sample, flags)
+    subject = source._subject if isinstance(source, Exported) else None
+    holder = subject if subject and subject.has_weights() else None
+    if not holder or any(flags.get(name) for name in ("save_every", "resume", "lora")):
+        out = out or "run"
+    with _scratch() as scratch:
+        folder = Path(out or scratch / "run")
+        settings = _add_optimizer(source, flags) | _write_data(source, data, scratch)
+        settings |= {"out": folder, **_write_plan(plan, scratch)}
+        if (trainer or plan) and "optimizer" not in flags:
+            settings.pop("optimizer", None)
+        if holder and "weights" not in flags:
+            settings["weights"] = holder.save_weights(scratch / "start.safetensors")
+        if trainer:
+            run(trainer.path, ["fit", *to_words(settings)], lambda line: _echo(line, quiet))
+            chosen = trainer.plan
+        else:
+            assert source
+            chosen = _compile("train", source, settings, scratch, quiet=quiet)
+        if holder and flags.get("save", True):
+            holder.load_weights(folder)
+        log = [json.loads(line) for line in (folder / "log.jsonl").read_text().splitlines()]
+    return Run(chosen, log, folder if out else None)
+
+
+def _is_instance(model: Any, module: str, name: str) -> bool:
+    """Without importing a framework that the user has not."""
+    return module in sys.modules and isinstance(model, getattr(sys.modules[module], name))
+
+
+def _wrap(model: Any, example: Any, loss: Loss | None, per_sample: bool) -> "Subject":
+    if _is_instance(model, "keras", "Layer"):
+        from ._keras import KerasSubject
+
+        if per_sample:
+            raise ExportError("per_sample is for PyTorch modules; a Keras model takes a batch")
+        return KerasSubject(model, example, loss)
+    if not _is_instance(model, "torch.nn", "Module"):
+        raise ExportError(
+            f"the model is a {type(model).__name__}, wanted a torch.nn.Module or a Keras 3 model"
+        )
+    if any(_is_instance(part, "transformers", "PreTrainedModel") for part in model.modules()):
+        from ._transformers import TransformersSubject
+
+        return TransformersSubject(model, example, loss, per_sample)
+    from ._torch import TorchSubject
+
+    return TorchSubject(model, example, loss, per_sample)
+
+
+def _resolve(
+    model: Any, data: Any, loss: Loss | None, per_sample: bool, flags: Mapping[str, Any]
+) -> Exported | str:
+    if isinstance(model, str | os.PathLike):
+        if loss or per_sample:
+            raise OsloError("loss and per_sample apply to an export, and this model is past that")
+        return model if isinstance(model, Exported) else os.fspath(model)
+    if data is None or isinstance(data, str | os.PathLike):
+        raise OsloError("a model is exported with an example; give arrays, or call export first")
+    rows = flags.get("batch") or _DEFAULT_BATCH
+    example = map_arrays(lambda _, array: array[:rows] if array.ndim else array, data)
+    return export(model, example, loss=loss, per_sample=per_sample)
+
+
+def _add_optimizer(
+    source: Exported | str | None, flags: Mapping[str, Any], only: str | None = None
+) -> dict[str, Any]:
+    """The user's flags, over those that the model brings."""
+    brought = source._subject.optimizer_flags(flags) if isinstance(source, Exported) else {}
+    return {name: value for name, value in brought.items() if only in (None, name)} | dict(flags)
+
+
+@contextmanager
+def _scratch() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="oslo-") as folder:
+        yield Path(folder)
+
+
+def _write_data(source: Exported | str | None, data: Any, scratch: Path) -> dict[str, Any]:
+    if data is None or isinstance(data, str | os.PathLike):
+        return {"data": data}
+    arrays = source._subject.name_data(data) if isinstance(source, Exported) else name_arrays(data)
+    if list(arrays) == [""]:
+        arrays = {"input_ids": arrays[""]}
+    file = scratch / "data.safetensors"
+    save_file({name: to_numpy(array) for name, array in arrays.items()}, file)
+    return {"data": file}
+
+
+def _write_plan(plan: Plan | PathLike | None, scratch: Path) -> dict[str, Any]:
+    if not isinstance(plan, Plan):
+        return {"plan": plan}
+    file = scratch / "given.json"
+    file.write_text(json.dumps(plan.json))
+    return {"plan": file}
+
+
+def _echo(line: str, quiet: bool) -> None:
+    if not quiet:
+        print(line, end="", flush=True)
+
+
+def _compile(
+    command: str,
+    source: Exported | str,
+    flags: Mapping[str, Any],
+    scratch: Path,
+    *,
+    words: Sequence[str] = (),
+    quiet: bool = True,
+) -> Plan:
+    file = scratch / "plan.json"
+    lines: list[str] = []
+
+    def take(line: str) -> None:
+        lines.append(line)
+        _echo(line, quiet)
+
+    def read_plan() -> Plan:
+        return Plan(json.loads(file.read_text()), "".join(lines))
+
+    arguments = [command, os.fspath(source), *to_words({**flags, "json": file}), *words]
+    try:
+        run(find_compiler(), arguments, take)
+    except CompilerError as error:
+        if error.status == NoPlanFitsError.STATUS:
+            raise NoPlanFitsError(str(error), read_plan()) from None
+        raise
+    return read_plan()

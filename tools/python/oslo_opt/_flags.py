@@ -1,0 +1,77 @@
+"""The compiler's flags as keywords: `host_memory="1GiB"` is `--host-memory 1GiB`."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal, TypedDict
+
+PathLike = str | os.PathLike[str]
+Patterns = str | Sequence[str]
+
+
+class PlanFlags(TypedDict, total=False):
+    batch: int
+    seq: int
+    dtype: Literal["f32", "bf16", "f16"]
+    set: Mapping[str, Any]
+    importer: Literal["native", "export"]
+    freeze: Patterns
+    lora: int
+    cluster: PathLike
+    memory: str | int
+    host_memory: str | int
+    pin: str | Mapping[str, str | int]
+    ghost_batch: int
+    cut: Patterns
+    keep: Patterns
+    swap: Patterns
+    recompute: Patterns
+    policy: PathLike
+    list_activations: bool
+    optimizer: Literal["adamw", "sgd"]
+
+
+class BuildFlags(PlanFlags, total=False):
+    poison: bool
+
+
+class FitFlags(BuildFlags, total=False):
+    weights: PathLike
+    steps: int
+    lr: float
+    lr_schedule: Literal["constant", "linear", "cosine"]
+    warmup: int
+    weight_decay: float
+    clip: float
+    loss_scale: float
+    growth_interval: int
+    seed: int
+    shuffle: bool
+    save: bool
+    save_every: int
+    resume: bool
+
+
+# The command line spells these as --no-NAME.
+_ON_BY_DEFAULT = ("shuffle", "save")
+
+
+def to_words(flags: Mapping[str, Any]) -> Iterator[str]:
+    """A name that is no flag is passed on too, for the compiler to refuse."""
+    for name, value in flags.items():
+        flag = "--" + name.replace("_", "-")
+        if name in _ON_BY_DEFAULT:
+            yield from [] if value or value is None else [f"--no-{name}"]
+        elif value is None or isinstance(value, bool):
+            yield from [flag] if value else []
+        elif isinstance(value, Mapping):
+            spell = json.dumps if name == "set" else _spell_pin
+            yield from (f"{flag}={key}={spell(item)}" for key, item in value.items())
+        elif isinstance(value, list | tuple):
+            yield from (f"{flag}={item}" for item in value)
+        else:
+            yield f"{flag}={value}"
+
+
+def _spell_pin(value: object) -> str:
+    return str(int(value) if isinstance(value, bool) else value)

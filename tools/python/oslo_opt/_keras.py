@@ -1,0 +1,146 @@
+"""A Keras 3 model on the torch back end as the exporter's subject."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import keras
+import torch
+from torch.fx.traceback import annotate
+from torch.overrides import TorchFunctionMode
+from torch.utils.weak import WeakIdKeyDictionary
+
+from ._archive import explain
+from ._errors import ExportError
+from ._keras_optimizer import read_optimizer
+from ._subject import Subject, Tensors
+
+_PARTS = ("x", "y", "sample_weight")
+
+
+class KerasSubject(Subject):
+    """Keras keeps variables outside torch's view, so `root` lends it tensors in their place."""
+
+    def __init__(self, model: Any, example: Any, loss: Callable[..., Any] | None) -> None:
+        if keras.backend.backend() != "torch":
+            raise ExportError(
+                f"Keras runs on {keras.backend.backend()}, wanted torch; set KERAS_BACKEND=torch "
+                "before importing keras"
+            )
+        if not loss and not getattr(model, "compiled", False):
+            raise ExportError("the model has no loss; compile it, or pass loss=function")
+        if isinstance(example, Mapping) and not ("x" in example and example.keys() <= {*_PARTS}):
+            raise ExportError(f"the example has the keys {list(example)}, wanted a tuple {_PARTS}")
+        super().__init__(model.name, torch.nn.Module(), _PARTS, example)
+        self._model, self._loss = model, loss
+        try:
+            self._lend_variables()
+        except Exception as error:
+            raise ExportError(explain(error)) from error
+
+    @torch.no_grad()
+    def _lend_variables(self) -> None:
+        """A trial builds the model and its loss, and shows which variables a step assigns."""
+        rows = {name: tensor[:2] for name, tensor in self.example.items()}
+        if not self._model.built:
+            self._model(self.fill(rows)["x"])
+        self._variables = {f"v{index}": each for index, each in enumerate(self._model.weights)}
+        values = {name: variable.value.detach() for name, variable in self._variables.items()}
+        _, assigned = self._run_with(values, rows, training=True)
+        trainable = {id(variable) for variable in self._model.trainable_variables}
+        for name, value in values.items():
+            if name in assigned:
+                self.root.register_buffer(name, value)
+            else:
+                is_trained = id(self._variables[name]) in trainable
+                self.root.register_parameter(name, torch.nn.Parameter(value, is_trained))
+
+    def _run_with(self, values: Tensors, inputs: Tensors, training: bool) -> tuple[Any, Tensors]:
+        """The results, and the new values of the variables that were assigned."""
+        lent = [(variable, values[name]) for name, variable in self._variables.items()]
+        with keras.StatelessScope(lent, collect_losses=True) as scope:
+            before = [scope.get_current_value(variable) for variable, _ in lent]
+            results = self._run(inputs, training)
+        after = [scope.get_current_value(variable) for variable, _ in lent]
+        changes = zip(self._variables, before, after, strict=True)
+        return results, {name: new for name, old, new in changes if new is not old}
+
+    def _run(self, inputs: Tensors, training: bool) -> tuple[Any, Any]:
+        parts = self.fill(inputs)
+        outputs = self._model(parts["x"], training=training)
+        if self._loss:
+            targets = [parts[name] for name in _PARTS[1:] if name in parts]
+            return sum(self._model.losses, self._loss(outputs, *targets)), outputs
+        x, y, weights = map(parts.get, _PARTS)
+        return self._model._compute_loss(x, y, outputs, weights, training), outputs
+
+    def compute(self, inputs: Tensors, training: bool) -> tuple[Any, Any]:
+        values = {name: getattr(self.root, name) for name in self._variables}
+        weights = {id(variable) for variable in self._variables.values()}
+        with _Unseeded([each.value for each in self._model.variables if id(each) not in weights]):
+            (loss, outputs), assigned = self._run_with(values, inputs, training)
+        for name, value in assigned.items():
+            values[name].copy_(value.detach())
+        return loss, outputs
+
+    @contextmanager
+    def in_mode(self, training: bool) -> Iterator[None]:
+        """Marks each op with its layer's path."""
+        marks: list[Any] = []
+
+        def enter(layer: Any, _: Any) -> None:
+            marks.append(annotate({"layer": _dotted(layer.path or layer.name)}))
+            marks[-1].__enter__()
+
+        def leave(*_: Any) -> None:
+            marks.pop().__exit__(None, None, None)
+
+        with ExitStack() as hooks:
+            for layer in self._model._flatten_layers(include_self=False):
+                hooks.enter_context(layer.register_forward_pre_hook(enter))
+                hooks.enter_context(layer.register_forward_hook(leave, always_call=True))
+            yield
+
+    def finish(self, program: Any) -> Any:
+        for node in program.graph.nodes:
+            if path := node.meta.pop("custom", {}).get("layer"):
+                if node.op == "call_function":
+                    node.meta["nn_module_stack"][path] = (path, "keras.Layer")
+        return program
+
+    def stored_names(self) -> dict[str, list[str]]:
+        paths: dict[str, str] = {}
+        for name, variable in self._variables.items():
+            path = _dotted(variable.path)
+            paths[f"{path}.{name}" if path in paths else path] = name
+        return {name: [path] for path, name in paths.items()}
+
+    def optimizer_flags(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        optimizer = getattr(self._model, "optimizer", None)
+        return {} if optimizer is None or "optimizer" in given else read_optimizer(optimizer, given)
+
+
+def _dotted(path: str) -> str:
+    return path.replace("/", ".")
+
+
+class _Unseeded(TorchFunctionMode):
+    """Keras reads its seeds into Python, which cannot be traced. Oslo's masks follow `seed`."""
+
+    def __init__(self, seeds: list[torch.Tensor]) -> None:
+        super().__init__()
+        self._seeds = WeakIdKeyDictionary()
+        for seed in seeds:
+            self._seeds[seed] = True
+
+    def __torch_function__(
+        self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        is_seed = any(isinstance(each, torch.Tensor) and each in self._seeds for each in args)
+        if is_seed and function is torch.Tensor.__int__:
+            return 0
+        result = function(*args, **(kwargs or {}))
+        for tensor in result if isinstance(result, tuple) else [result]:
+            if is_seed and isinstance(tensor, torch.Tensor):
+                self._seeds[tensor] = True
+        return result

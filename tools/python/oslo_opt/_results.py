@@ -1,0 +1,76 @@
+"""What `export`, `plan`, `build` and `fit` return."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ._subject import Subject
+
+
+@dataclass(frozen=True, eq=False)
+class Exported:
+    """A `.pt2` archive, and the way back to the object that it was made from."""
+
+    path: Path
+    inputs: tuple[str, ...]
+    """The names that a data file must use."""
+    _subject: "Subject" = field(repr=False)
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Prints as its report."""
+
+    json: dict[str, Any] = field(repr=False)
+    report: str = field(repr=False)
+
+    @property
+    def fits(self) -> bool:
+        return bool(self.json["fits"])
+
+    @property
+    def step_seconds(self) -> float:
+        """As predicted."""
+        return float(self.json["step_seconds"])
+
+    @property
+    def peak_bytes(self) -> int:
+        """Of the fullest device."""
+        return int(self.json["peak_bytes"])
+
+    @property
+    def layout(self) -> dict[str, Any]:
+        """A value for each pin."""
+        return dict(self.json["layout"])
+
+    def __str__(self) -> str:
+        return self.report
+
+    def __repr__(self) -> str:
+        return f"Plan(fits={self.fits}, layout={self.layout})"
+
+
+@dataclass(frozen=True)
+class Trainer:
+    """A planned binary."""
+
+    path: Path
+    plan: Plan
+    exported: Exported | None
+
+
+@dataclass(frozen=True)
+class Run:
+    plan: Plan
+    log: list[dict[str, Any]] = field(repr=False)
+    """The lines of log.jsonl, one for each step."""
+    out: Path | None
+    """The run's folder, unless that was temporary."""
+
+    @property
+    def losses(self) -> list[float]:
+        return [step["loss"] for step in self.log]

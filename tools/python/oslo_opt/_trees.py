@@ -1,0 +1,52 @@
+"""Arrays nested in dicts, tuples, lists and dataclasses. An array's name is its dotted path."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ._errors import OsloError
+
+
+def map_arrays(function: Callable[[str, Any], Any], tree: Any, path: str = "") -> Any:
+    """The same tree with `function(name, array)` for each array. Other leaves stay."""
+
+    def visit(key: object, child: Any) -> Any:
+        return map_arrays(function, child, f"{path}.{key}" if path else str(key))
+
+    if hasattr(tree, "__array__") and not np.isscalar(tree):
+        return function(path, tree)
+    if isinstance(tree, Mapping):
+        return {key: visit(key, child) for key, child in tree.items()}
+    if isinstance(tree, tuple) and hasattr(tree, "_fields"):
+        return type(tree)(*map(visit, tree._fields, tree))
+    if isinstance(tree, tuple | list):
+        return type(tree)(visit(index, child) for index, child in enumerate(tree))
+    if dataclasses.is_dataclass(tree) and not isinstance(tree, type):
+        names = [field.name for field in dataclasses.fields(tree) if field.init]
+        return dataclasses.replace(tree, **{key: visit(key, getattr(tree, key)) for key in names})
+    return tree
+
+
+def name_arrays(tree: Any) -> dict[str, Any]:
+    arrays: dict[str, Any] = {}
+
+    def add(name: str, array: Any) -> Any:
+        if name in arrays:
+            raise OsloError(f"two arrays are both named '{name}'; rename one")
+        arrays[name] = array
+        return array
+
+    map_arrays(add, tree)
+    return arrays
+
+
+def to_numpy(array: Any) -> np.ndarray[Any, Any]:
+    if hasattr(array, "detach"):
+        array = array.detach().cpu()
+        # NumPy has no bf16.
+        if array.is_floating_point() and array.element_size() < 4:
+            array = array.float()
+        array = array.numpy()
+    return np.asarray(array, order="C")
