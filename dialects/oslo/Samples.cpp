@@ -28,6 +28,17 @@ Value oslo::keepRealSamples(TensorBuilder &b, Value value, int64_t dim,
                });
 }
 
+Value oslo::findKeptSamples(Value masked) {
+  auto map = masked.getDefiningOp<MapOp>();
+  if (!map || map.getNumOperands() != 2)
+    return nullptr;
+  Indices indices = map.getParsedIndices();
+  Operation *numbers = map.getOperand(1).getDefiningOp();
+  bool isMask = numbers && numbers->hasAttr(kSampleNumbersAttr) &&
+                indices.operands[1] == indices.result.take_front();
+  return isMask ? map.getOperand(0) : nullptr;
+}
+
 Value oslo::markRealSamples(TensorBuilder &b, int64_t batch) {
   return b.map(numberSamples(b, batch),
                [](ScalarBuilder &s) { return isReal(s, s[0]).toFloat(); });

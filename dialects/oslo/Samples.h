@@ -20,6 +20,9 @@ inline constexpr llvm::StringLiteral kSampleNumbersAttr = "oslo.sample_numbers";
 mlir::Value keepRealSamples(TensorBuilder &b, mlir::Value value,
                             int64_t dim = 0, double fill = 0);
 
+/// What `keepRealSamples` took, if it made `masked` along dimension 0; or null.
+mlir::Value findKeptSamples(mlir::Value masked);
+
 /// An f32 vector that is 1 for each real sample, and 0 for the others.
 mlir::Value markRealSamples(TensorBuilder &b, int64_t batch);
 

@@ -7,8 +7,13 @@
 
 namespace oslo {
 
-/// From a location such as `loc("layers.3.mlp.up"("aten.linear"))`. What it does
-/// not tell is empty.
+/// A unit attribute of a model whose activations are named after their modules.
+/// Where the inputs of equal segments then differ in name, they go without one,
+/// and the segments are shared all the same.
+inline constexpr llvm::StringLiteral kDerivedNamesAttr = "oslo.derived_names";
+
+/// From a location such as `loc("layers.3.mlp.up"("aten.linear"))`. What it
+/// does not tell is empty.
 struct Source {
   explicit Source(mlir::Operation *op);
 
