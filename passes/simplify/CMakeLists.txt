@@ -4,7 +4,13 @@ oslo_tablegen(OsloSimplifyGen Passes.td
 oslo_library(OsloSimplify
   CleanUp.cpp
   Expression.cpp
+  Factors.cpp
+  FindAttention.cpp
   MergeMaps.cpp
   Origins.cpp
+  Ranges.cpp
+  Scores.cpp
+  ShowFactors.cpp
   Simplify.cpp
+  View.cpp
   LINKS OsloDialect)

@@ -11,7 +11,8 @@
 using namespace mlir;
 using namespace oslo;
 
-static void eraseUnused(Block &body) {
+void oslo::eraseUnused(ModelOp model) {
+  Block &body = *model.getBody();
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))
     if (op.getNumResults() > 0 && op.use_empty() && !isa<InputOp>(op))
       op.erase();
@@ -39,7 +40,7 @@ static void hoistShared(ModelOp model) {
 }
 
 void oslo::cleanUp(ModelOp model) {
-  eraseUnused(*model.getBody());
+  eraseUnused(model);
   IRRewriter rewriter(model.getContext());
   // Maps are equal only once their bodies are merged, which CSE does last.
   for (bool changed = true; changed;) {

@@ -7,9 +7,11 @@
 
 namespace oslo {
 
-/// Merges equal ops, and drops the ops and parameters that nothing uses. What
-/// depends on no parameter moves to the top, so that the first layer to need a
-/// mask or a table is like the later ones.
+/// Drops the ops and parameters that nothing uses.
+void eraseUnused(ModelOp model);
+
+/// Also merges equal ops. What depends on no parameter moves to the top, so
+/// that the first layer to need a mask or a table is like the later ones.
 void cleanUp(ModelOp model);
 
 } // namespace oslo

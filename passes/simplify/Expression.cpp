@@ -48,6 +48,12 @@ Value Expression::apply(MapOp map, ValueRange elements) {
   return copies.lookup(map.getYielded());
 }
 
+void Expression::replaceLeaves(function_ref<Value(const Named &)> replace) {
+  for (Named &leaf : leaves)
+    leaf.value = replace(leaf);
+  known.clear();
+}
+
 const Named *Expression::getLeaf(Value scalar) const {
   auto argument = dyn_cast<BlockArgument>(scalar);
   return argument ? &leaves[argument.getArgNumber()] : nullptr;

@@ -31,6 +31,9 @@ public:
   /// For further ops on the scalars.
   ScalarBuilder &getBuilder() { return scalars; }
 
+  /// Has each leaf read another tensor of the same rank.
+  void replaceLeaves(llvm::function_ref<mlir::Value(const Named &)> replace);
+
   /// Null if `scalar` is no leaf.
   const Named *getLeaf(mlir::Value scalar) const;
   /// Those that `scalar` depends on, in the order that they were read.

@@ -8,6 +8,24 @@ include "mlir/Pass/PassBase.td"
 
 class Oslo_Pass<string name> : Pass<name, "::mlir::ModuleOp">;
 
+def ShowFactorsPass : Oslo_Pass<"oslo-show-factors"> {
+  let summary = "Split dimensions into the factors that reshapes reveal";
+  let description = [{
+    Reshapes, transposes, broadcasts and dimensions of extent 1 then vanish into
+    the indices of other ops, and weights show their heads.
+    Example: test/passes/simplify/show-factors.mlir.
+  }];
+}
+
+def FindAttentionPass : Oslo_Pass<"oslo-find-attention"> {
+  let summary = "Make an oslo.attention of two products and a softmax";
+  let description = [{
+    Runs after `--oslo-show-factors`, and leaves a transpose for another run of
+    that to remove. A mask that attention has no word for becomes a bias.
+    Example: test/passes/simplify/find-attention.mlir.
+  }];
+}
+
 def MergeMapsPass : Oslo_Pass<"oslo-merge-maps"> {
   let summary = "Make one map of a formula that is spread over several";
   let description = [{

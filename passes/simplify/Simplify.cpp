@@ -11,6 +11,9 @@ namespace oslo {
 } // namespace oslo
 
 void oslo::addSimplifyPasses(mlir::OpPassManager &passes, mlir::Type element) {
+  passes.addPass(createShowFactorsPass());
+  passes.addPass(createFindAttentionPass());
+  passes.addPass(createShowFactorsPass());
   passes.addPass(createMergeMapsPass());
 }
 
