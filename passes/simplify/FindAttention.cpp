@@ -5,8 +5,10 @@
 #include "passes/simplify/Scores.h"
 #include "passes/simplify/View.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/Pass/Pass.h"
+#include "llvm/ADT/StringExtras.h"
 
 namespace oslo {
 #define GEN_PASS_DEF_FINDATTENTIONPASS

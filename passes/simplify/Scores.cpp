@@ -4,6 +4,7 @@
 
 #include "passes/simplify/Ranges.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Matchers.h"
 
 using namespace mlir;

@@ -179,8 +179,9 @@ std::string Rebuilder::chooseOrder(ValueRange old,
     return std::pair(origins.hasInput(old[at]),
                      getTensorType(tensors[at].value).getNumElements());
   };
-  llvm::stable_sort(ranked,
-                    [&](size_t x, size_t y) { return weigh(x) > weigh(y); });
+  llvm::sort(ranked, [&](size_t x, size_t y) {
+    return std::pair(weigh(y), x) < std::pair(weigh(x), y);
+  });
   std::string order;
   for (size_t at : ranked)
     order = mergeIndices(order, tensors[at].term, weigh(ranked[0]).first);

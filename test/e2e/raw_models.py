@@ -65,7 +65,12 @@ class RawModel:
         return result
 
     def op(
-        self, text: str, inputs: list[Tensor], shape: list[int], element: str = "f32", body: str = ""
+        self,
+        text: str,
+        inputs: list[Tensor],
+        shape: list[int],
+        element: str = "f32",
+        body: str = "",
     ) -> Tensor:
         types = ", ".join(each.type for each in inputs)
         return self.emit(f"{text} : ({types}) -> {{result}} {body}", shape, element)
@@ -169,7 +174,9 @@ class RawModel:
         if self.draw.random() < 0.5:
             return self.map("arith.addf", x, self.op(f"oslo.softmax {x.name}", [x], x.shape))
         weight = self.parameter(x.shape[-1:], mean=1.0)
-        return self.op(f"oslo.norm rms {x.name} scale {weight.name} epsilon 0.5", [x, weight], x.shape)
+        return self.op(
+            f"oslo.norm rms {x.name} scale {weight.name} epsilon 0.5", [x, weight], x.shape
+        )
 
     def positions(self, shape: list[int], limit: int) -> Tensor:
         """They vary along some of their dimensions, and may be just 0, 1, 2 and so on."""

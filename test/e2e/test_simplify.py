@@ -27,7 +27,9 @@ def test_drawn_model_keeps_its_numbers(seed):
             f" --optimizer sgd --lr 0.1 --weight-decay 0 --no-shuffle --out {name}"
         )
     for key in ("loss", "grad_norm"):
-        np.testing.assert_allclose(read_log(key, "tidy"), read_log(key, "raw"), rtol=1e-4, atol=1e-6)
+        np.testing.assert_allclose(
+            read_log(key, "tidy"), read_log(key, "raw"), rtol=1e-4, atol=1e-6
+        )
     raw, tidy = (load_file(f"{name}/model.safetensors") for name in ("raw", "tidy"))
     for name, weight in tidy.items():
         np.testing.assert_allclose(weight, raw[name], atol=1e-5, err_msg=name, strict=True)
