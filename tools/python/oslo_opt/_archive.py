@@ -16,10 +16,19 @@ import torch
 from torch.export.pt2_archive._package import package_pt2
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
+from ._batch import free_batch, get_batch, is_batch_fixed
 from ._errors import ExportError
 from ._randomness import Randomness
+from ._selections import Selections
 from ._subject import Subject, Tensors
 from ._trees import name_arrays
+
+_CHECKS = (
+    torch.ops.aten._assert_async.msg,
+    torch.ops.aten._assert_scalar.default,
+    torch.ops.aten._assert_tensor_metadata.default,
+    torch.ops.aten.sym_constrain_range_for_size.default,
+)
 
 Dimensions = Mapping[str, Sequence[int]]
 
@@ -29,12 +38,12 @@ def write_archive(
 ) -> None:
     if unknown := dynamic.keys() - subject.example.keys():
         raise ExportError(f"dynamic names {sorted(unknown)}, wanted {list(subject.example)}")
-    programs = {"model": _trace(subject, dynamic, training=True)}
+    programs = {"model": _record(subject, dynamic, training=True)}
     if not weights:
         _drop_parameters(programs["model"])
     if with_eval:
         try:
-            programs["eval"] = _drop_parameters(_trace(subject, dynamic, training=False))
+            programs["eval"] = _drop_parameters(_record(subject, dynamic, training=False))
         except ExportError as error:
             warnings.warn(f"only training mode is recorded: {error}", stacklevel=3)
     extra = {"version": 1, "name": subject.name, "inputs": list(subject.example)}
@@ -47,9 +56,24 @@ def write_archive(
         )
 
 
-def _trace(subject: Subject, dynamic: Dimensions, training: bool) -> Any:
+def _record(subject: Subject, dynamic: Dimensions, training: bool) -> Any:
+    program = _trace(subject, subject.example, dynamic, training)
+    if is_batch_fixed(program):
+        longer = {name: torch.cat([rows, rows[:1]]) for name, rows in subject.example.items()}
+        try:
+            other = _trace(subject, longer, dynamic, training)
+            with _quietly():
+                program = _export(free_batch(program, other), subject.example, dynamic)
+            _drop_dead_nodes(program)
+        except (ExportError, ValueError) as error:
+            warnings.warn(f"the batch is fixed at {get_batch(program)}: {error}", stacklevel=4)
+    program.example_inputs = None  # The user's data stays out of the archive.
+    return program
+
+
+def _trace(subject: Subject, example: Tensors, dynamic: Dimensions, training: bool) -> Any:
     def forward(_: torch.nn.Module, inputs: Tensors) -> Tensors:
-        with Randomness():
+        with Randomness(), Selections():
             loss, outputs = subject.compute(inputs, training)
         if not isinstance(loss, torch.Tensor) or loss.ndim or not loss.is_floating_point():
             found = f"{loss.dtype} of rank {loss.ndim}" if hasattr(loss, "ndim") else repr(loss)
@@ -58,23 +82,23 @@ def _trace(subject: Subject, dynamic: Dimensions, training: bool) -> Any:
         results = {name.removeprefix("output."): value for name, value in results.items()}
         return {"loss": loss} | {name: value for name, value in results.items() if name != "loss"}
 
-    shapes = {
-        name: dict.fromkeys((0, *dynamic.get(name, ())), torch.export.Dim.AUTO)
-        for name in subject.example
-    }
     subject.root.forward = MethodType(forward, subject.root)
     try:
-        with subject.in_mode(training), torch.enable_grad(), _quietly():
-            program = torch.export.export(
-                subject.root, (subject.example,), dynamic_shapes=(shapes,), strict=False
-            )
-            program = subject.finish(program)
+        with subject.in_mode(training), _quietly():
+            program = subject.finish(_export(subject.root, example, dynamic))
     except Exception as error:
         raise ExportError(explain(error)) from error
     _drop_dead_nodes(program)
     _refuse_stray_parameters(program)
-    program.example_inputs = None  # The user's data stays out of the archive.
     return program
+
+
+@torch.enable_grad()
+def _export(module: torch.nn.Module, example: Tensors, dynamic: Dimensions) -> Any:
+    shapes = {
+        name: dict.fromkeys((0, *dynamic.get(name, ())), torch.export.Dim.AUTO) for name in example
+    }
+    return torch.export.export(module, (example,), dynamic_shapes=(shapes,), strict=False)
 
 
 @contextmanager
@@ -93,15 +117,28 @@ def _drop_dead_nodes(program: Any) -> None:
     """What the loss does not need, such as a metric, should not have to be supported."""
 
     def has_effect(node: Any) -> bool:
-        if node.target is torch.ops.aten._assert_tensor_metadata.default:
+        if node.target in _CHECKS:
             return False
         # A nested graph may write to a buffer.
         is_nested = isinstance(node.target, torch._ops.HigherOrderOperator)
         return is_nested or bool(node.is_impure(impure_random=False))
 
+    # Keras converts every operand of every op.
+    for node in program.graph.nodes:
+        if getattr(node.target, "overloadpacket", None) is torch.ops.aten.to:
+            source = node.args[0]
+            is_output = any(user.op == "output" for user in node.users)
+            if _is_plain_alias(node) and not is_output:
+                node.replace_all_uses_with(source)
     for module in program.graph_module.modules():
         module.graph.eliminate_dead_code(has_effect)
         module.recompile()
+
+
+def _is_plain_alias(conversion: Any) -> bool:
+    source, *options = conversion.args
+    is_copy = any(each is True for each in (*options, *conversion.kwargs.values()))
+    return not is_copy and conversion.meta["val"].dtype == source.meta["val"].dtype
 
 
 def _drop_parameters(program: Any) -> Any:
@@ -126,7 +163,7 @@ def _refuse_stray_parameters(program: Any) -> None:
             )
 
 
-def explain(error: BaseException) -> str:
+def explain(error: Exception, way_out: str = "; check that the model runs on the example") -> str:
     """One line: where the model's own code was, what went wrong, and the way out."""
     frames: list[traceback.FrameSummary] = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if not _is_machinery(Path(frame.filename))]
@@ -139,7 +176,7 @@ def explain(error: BaseException) -> str:
             "in tensors, with torch.where in place of a branch"
         )
     reason = " ".join(str(error).strip().split("\n\n")[0].split())
-    return f"{place}{type(error).__name__}: {reason}; check that the model runs on the example"
+    return f"{place}{type(error).__name__}: {reason}{way_out}"
 
 
 def _is_machinery(file: Path) -> bool:

@@ -17,11 +17,14 @@ class PlanFlags(TypedDict, total=False):
     importer: Literal["native", "export"]
     freeze: Patterns
     lora: int
+    lora_targets: Patterns
+    lora_alpha: float
+    lora_dropout: float
     cluster: PathLike
     memory: str | int
     host_memory: str | int
     pin: str | Mapping[str, str | int]
-    ghost_batch: int
+    ghost_batch: bool
     cut: Patterns
     keep: Patterns
     swap: Patterns

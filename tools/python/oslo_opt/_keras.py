@@ -6,12 +6,11 @@ from typing import Any
 
 import keras
 import torch
-from torch.fx.traceback import annotate
-from torch.overrides import TorchFunctionMode
-from torch.utils.weak import WeakIdKeyDictionary
+from torch.fx.traceback import annotate, preserve_node_meta
 
 from ._archive import explain
 from ._errors import ExportError
+from ._keras_modes import Means, Unseeded
 from ._keras_optimizer import read_optimizer
 from ._subject import Subject, Tensors
 
@@ -77,7 +76,8 @@ class KerasSubject(Subject):
     def compute(self, inputs: Tensors, training: bool) -> tuple[Any, Any]:
         values = {name: getattr(self.root, name) for name in self._variables}
         weights = {id(variable) for variable in self._variables.values()}
-        with _Unseeded([each.value for each in self._model.variables if id(each) not in weights]):
+        seeds = [each.value for each in self._model.variables if id(each) not in weights]
+        with Unseeded(seeds), Means(), preserve_node_meta():
             (loss, outputs), assigned = self._run_with(values, inputs, training)
         for name, value in assigned.items():
             values[name].copy_(value.detach())
@@ -103,9 +103,9 @@ class KerasSubject(Subject):
 
     def finish(self, program: Any) -> Any:
         for node in program.graph.nodes:
-            if path := node.meta.pop("custom", {}).get("layer"):
-                if node.op == "call_function":
-                    node.meta["nn_module_stack"][path] = (path, "keras.Layer")
+            path = node.meta.pop("custom", {}).get("layer")
+            if path and node.op == "call_function":
+                node.meta["nn_module_stack"][path] = (path, "keras.Layer")
         return program
 
     def stored_names(self) -> dict[str, list[str]]:
@@ -122,25 +122,3 @@ class KerasSubject(Subject):
 
 def _dotted(path: str) -> str:
     return path.replace("/", ".")
-
-
-class _Unseeded(TorchFunctionMode):
-    """Keras reads its seeds into Python, which cannot be traced. Oslo's masks follow `seed`."""
-
-    def __init__(self, seeds: list[torch.Tensor]) -> None:
-        super().__init__()
-        self._seeds = WeakIdKeyDictionary()
-        for seed in seeds:
-            self._seeds[seed] = True
-
-    def __torch_function__(
-        self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        is_seed = any(isinstance(each, torch.Tensor) and each in self._seeds for each in args)
-        if is_seed and function is torch.Tensor.__int__:
-            return 0
-        result = function(*args, **(kwargs or {}))
-        for tensor in result if isinstance(result, tuple) else [result]:
-            if is_seed and isinstance(tensor, torch.Tensor):
-                self._seeds[tensor] = True
-        return result

@@ -52,3 +52,15 @@ def _toss(chance: float) -> bool:
 def _draw_mask(like: torch.Tensor, chance: float) -> torch.Tensor:
     ones = torch.ones_like(like, dtype=torch.float32)
     return (torch.nn.functional.dropout(ones, 1 - chance) > 0).to(like.dtype)
+
+
+def rejoin_dropout(graph: Any) -> None:
+    """vmap takes dropout apart, into `x * (bernoulli(keep) / keep)`."""
+    aten = torch.ops.aten
+    for product in graph.find_nodes(op="call_function", target=aten.mul.Tensor):
+        kept, scaled = product.args
+        if getattr(scaled, "target", None) is aten.div.Scalar:
+            mask, keep = scaled.args
+            is_mask = mask.target is aten.bernoulli.p and mask.args[1] == keep
+            if is_mask and kept.meta["val"].shape == mask.meta["val"].shape:
+                product.target, product.args = aten.dropout.default, (kept, 1 - keep, True)
