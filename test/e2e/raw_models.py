@@ -29,7 +29,7 @@ def replaced(shape: list[int], dim: int, *extents: int) -> list[int]:
 
 
 class RawModel:
-    """Each step takes one tensor to the next. The samples get mixed up with all other dimensions."""
+    """Each step takes one tensor to the next, and may mix the samples with other dimensions."""
 
     def __init__(self, seed: int, batch: int, steps: int) -> None:
         self.draw = random.Random(seed)
