@@ -66,13 +66,32 @@ static const llvm::StringMap<Rule> &getRules() {
        [](Point p) { return p.g * (-p.a * p.a).exp() * (2 * inv_sqrtpi); }},
       {"math.sin", [](Point p) { return p.g * p.a.apply<math::CosOp>(); }},
       {"math.cos", [](Point p) { return -p.g * p.a.apply<math::SinOp>(); }},
+      {"math.tan", [](Point p) { return p.g * (p.y * p.y + 1); }},
+      {"math.atan", [](Point p) { return p.g / (p.a * p.a + 1); }},
+      {"math.atan2",
+       [](Point p) {
+         Scalar square = p.a * p.a + p.b * p.b;
+         return (square.like(0) < square)
+             .selectOrZero(p.g * (p.wrt ? -p.a : p.b) / square);
+       }},
+      {"math.copysign",
+       [](Point p) {
+         Scalar zero = p.g.like(0);
+         return p.wrt ? zero : p.a.equals(zero).select(zero, p.g * (p.y / p.a));
+       }},
       {"math.powf",
        [](Point p) {
-         return p.g * (p.wrt ? p.y * p.a.apply<math::LogOp>()
-                             : p.b * p.a.apply<math::PowFOp>(p.b - 1));
+         // x^0 is flat in x, and 0^y in y, where the formulas give NaN.
+         Scalar zero = p.g.like(0);
+         Scalar slope = p.wrt ? p.y * p.a.apply<math::LogOp>()
+                              : p.b * p.a.apply<math::PowFOp>(p.b - 1);
+         return p.g * (p.wrt ? p.a : p.b).equals(zero).select(zero, slope);
        }},
       {"math.floor", nullptr},
       {"math.ceil", nullptr},
+      {"math.trunc", nullptr},
+      {"math.round", nullptr},
+      {"math.roundeven", nullptr},
   };
   return rules;
 }

@@ -112,14 +112,13 @@ static DenseMap<Value, double> getUsedShares(Block &body) {
   };
   for (Operation &op : llvm::reverse(body)) {
     for (Value operand : op.getOperands()) {
-      double share =
-          isa<YieldOp, ScatterAddOp>(op) ? 1 : shares[op.getResult(0)];
+      double share = isa<YieldOp, ScatterOp>(op) ? 1 : shares[op.getResult(0)];
       if (isa<SliceOp, GatherOp>(op))
         share *= getSize(op.getResult(0)) / getSize(operand);
       shares[operand] = std::min(shares[operand] + share, 1.0);
     }
-    if (auto scatter = dyn_cast<ScatterAddOp>(op); scatter && scatter.getInto())
-      for (Value sums : {Value(scatter.getInto()), Value(scatter)})
+    if (auto scatter = dyn_cast<ScatterOp>(op); scatter && scatter.getInto())
+      for (Value sums : {scatter.getInto(), Value(op.getResult(0))})
         shares[sums] =
             std::min(getSize(scatter.getUpdates()) / getSize(sums), 1.0);
   }

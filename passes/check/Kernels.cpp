@@ -121,7 +121,8 @@ static FailureOr<Contents> inferOp(Operation *launch, Operation *op,
     return LogicalResult(
         op->emitOpError("is in a kernel, which holds only primitives"));
 
-  bool addsToLast = getTiedOperand(op->getResult(0));
+  // A maximum may take the same term on every rank, like any other operand.
+  bool addsToLast = getTiedOperand(op->getResult(0)) && !isa<ScatterMaxOp>(op);
   ArrayRef<Contents> terms = operands.drop_back(addsToLast);
   auto results = getRule(shardable, terms.size()).apply(launch, ranks, terms);
   if (failed(results))

@@ -12,6 +12,7 @@ oslo_library(OsloFuse
   fuse/Outline.cpp
   fuse/Reductions.cpp
   fuse/Roots.cpp
+  fuse/Scatters.cpp
   fuse/SideBySide.cpp
   kernel/Kernel.cpp
   LINKS OsloDialect)

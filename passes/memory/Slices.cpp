@@ -43,7 +43,7 @@ OpSet oslo::getBackwardOps(func::FuncOp graph, const OpSet &forward) {
 }
 
 bool oslo::isLibraryOp(Operation *op) {
-  return !codegen::isFusible(op) || isa<ScatterAddOp>(op);
+  return !codegen::isFusible(op) || isa<ScatterOp>(op);
 }
 
 bool oslo::isElementwise(Operation *op) {

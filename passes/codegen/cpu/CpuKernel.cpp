@@ -2,7 +2,8 @@
 //
 // A unit of work is a tile of the columns of one group of rows, and a task is a
 // run of units. A row that is reduced is one tile, and its later phases find it
-// in the cache.
+// in the cache. A scatter with few tiles has several units in each, which own
+// different rows of its table.
 //
 //===----------------------------------------------------------------------===//
 
@@ -36,9 +37,23 @@ struct Tiling {
     taskUnits = std::max<int64_t>(kTaskElements / (groupRows * tileColumns), 1);
   }
 
+  /// Each owner looks at all positions, so narrow updates pay for few of them.
+  void shareRows(int64_t updates, int64_t rows) {
+    constexpr int64_t kMaxUnits = 16, kColumnsPerOwner = 4;
+    owners = std::max<int64_t>(
+        std::min({kMaxUnits / units, tileColumns / kColumnsPerOwner,
+                  updates * tileColumns / kTaskElements, rows}),
+        1);
+    units *= owners;
+  }
+
   int64_t getTasks() const { return llvm::divideCeil(units, taskUnits); }
 
-  int64_t columns, tileColumns, tiles, units, taskUnits;
+  int64_t columns, tileColumns, tiles, units, taskUnits, owners = 1;
+};
+
+struct Interval {
+  Value begin, end;
 };
 
 class Emitter {
@@ -46,12 +61,12 @@ public:
   Emitter(const Part &part, const Tiling &tiling, Elements &elements)
       : part(part), tiling(tiling), elements(elements) {}
 
-  void emitUnit(Scope &scope, const Index &unit) {
-    auto [group, tile] = unit.divide(tiling.tiles);
+  /// What the units of `run` do in the tile `number`, counted over all groups.
+  void emitTile(Scope &scope, const Index &number, Interval run) {
     if (part.scatter)
-      emitScatter(scope, group, tile);
-    else
-      emitGroup(scope, group, tile);
+      return emitScatter(scope, number, run);
+    auto [group, tile] = number.divide(tiling.tiles);
+    emitGroup(scope, group, tile);
   }
 
 private:
@@ -146,22 +161,45 @@ private:
       elements.getBuffer(output.buffer).store(scope, index, value);
   }
 
-  /// A task adds its columns of every update, in their order.
-  void emitScatter(Scope &scope, const Index &outer, const Index &tile) {
-    ScatterAddOp op = part.scatter;
-    int64_t rows = op.getType().getDimSize(op.getDim());
+  /// The rows of the table that `run` owns in the tile `number`.
+  Interval getOwnedRows(Scope &scope, Value number, Interval run,
+                        int64_t rows) {
+    Value first = scope.multiply(number, tiling.owners);
+    auto getFirstRow = [&](Value unit) {
+      Value owner = scope.apply<arith::MinSIOp>(
+          scope.apply<arith::MaxSIOp>(scope.apply<arith::SubIOp>(unit, first),
+                                      scope.index(0)),
+          scope.index(tiling.owners));
+      return scope.apply<arith::MinSIOp>(
+          scope.multiply(owner, llvm::divideCeil(rows, tiling.owners)),
+          scope.index(rows));
+    };
+    return {getFirstRow(run.begin), getFirstRow(run.end)};
+  }
+
+  /// Goes through the positions once for all of `run`'s rows, and applies their
+  /// updates in order.
+  void emitScatter(Scope &scope, const Index &number, Interval run) {
+    auto [outer, tile] = number.divide(tiling.tiles);
+    int64_t rows = getTableSections(part.scatter).extent;
+    Interval owned =
+        getOwnedRows(scope, number.collapse(scope).value, run, rows);
+    Value count = scope.apply<arith::SubIOp>(owned.end, owned.begin);
     auto emitUpdate = [&](Scope &each, const Index &update, const Values &) {
-      Value position = elements.getPosition(op, update);
-      each.when(each.isBelow(position, rows), [&](Scope &valid) {
-        Index row = valid.variable(valid.toIndex(position), rows);
+      Value position = each.toIndex(elements.getPosition(outer, update));
+      Value isOwned = arith::CmpIOp::create(
+          each.getBuilder(), arith::CmpIPredicate::ult,
+          each.apply<arith::SubIOp>(position, owned.begin), count);
+      each.when(isOwned, [&](Scope &valid) {
+        Index row = valid.variable(position, rows);
         sweep(valid, tile, {}, [&](Scope &inner, Index column, const Values &) {
-          elements.addUpdate(inner, outer, update, row, column);
+          elements.applyUpdate(inner, outer, update, row, column);
           return Values();
         });
       });
       return Values();
     };
-    scope.repeat(getUpdateSections(op).extent, {}, emitUpdate);
+    scope.repeat(getUpdateSections(part.scatter).extent, {}, emitUpdate);
   }
 
   const Part &part;
@@ -173,16 +211,24 @@ private:
 
 /// The same on AVX2 and AVX-512, so that both sum in the same order. Each step
 /// of a sum waits for the last, so a long row runs more sums side by side.
-static int64_t chooseWidth(const Space &space) {
-  constexpr int64_t kLongRow = 2048;
-  return space.reducesRows && space.columns >= kLongRow ? 32 : 16;
+static int64_t chooseWidth(const Part &part) {
+  constexpr int64_t kLongRow = 2048, kWidth = 16;
+  // A load has to wait for a masked store to the same row.
+  if (part.scatter)
+    return std::min<int64_t>(
+        llvm::bit_floor<uint64_t>(getUpdateSections(part.scatter).inner),
+        kWidth);
+  return part.space.reducesRows && part.space.columns >= kLongRow ? 2 * kWidth
+                                                                  : kWidth;
 }
 
 static Tiling chooseTiling(const Part &part) {
-  int64_t width = chooseWidth(part.space);
+  int64_t width = chooseWidth(part);
   if (part.scatter) {
     auto [outer, updates, inner] = getUpdateSections(part.scatter);
-    return {outer, updates, inner, /*wholeRows=*/false, width};
+    Tiling tiling(outer, updates, inner, /*wholeRows=*/false, width);
+    tiling.shareRows(updates, getTableSections(part.scatter).extent);
+    return tiling;
   }
   const Space &space = part.space;
   return {space.getGroups(), space.groupRows, space.columns, space.reducesRows,
@@ -203,7 +249,7 @@ static Values loadArray(ImplicitLocOpBuilder &b, Value array, Type type,
 /// Each of a kernel's `tasks` runs an equal share of the tasks of each part.
 static LogicalResult emitPart(const Part &part, int64_t tasks, Block &body,
                               ValueRange pointers, const Values &settings) {
-  Scope entry(part.op->getLoc(), body, chooseWidth(part.space), part.indexType);
+  Scope entry(part.op->getLoc(), body, chooseWidth(part), part.indexType);
   Tiling tiling = chooseTiling(part);
   auto getFirstUnit = [&](Value task) {
     if (tiling.getTasks() < tasks)
@@ -215,15 +261,20 @@ static LogicalResult emitPart(const Part &part, int64_t tasks, Block &body,
         entry.multiply(entry.toIndex(task), tiling.taskUnits),
         entry.index(tiling.units));
   };
-  Value begin = getFirstUnit(body.getArgument(2));
-  Value end = getFirstUnit(body.getArgument(3));
+  Interval run{getFirstUnit(body.getArgument(2)),
+               getFirstUnit(body.getArgument(3))};
+  Value owners = entry.index(tiling.owners);
+  Value begin = entry.apply<arith::DivUIOp>(run.begin, owners);
+  Value end = entry.apply<arith::CeilDivUIOp>(run.end, owners);
   LogicalResult status = success();
   entry.loop(begin, end, /*step=*/1, {},
-             [&](Scope &scope, Value unit, const Values &) {
+             [&](Scope &scope, Value tile, const Values &) {
                Elements elements(part, Target::Cpu, scope,
                                  part.select(pointers), settings);
                Emitter(part, tiling, elements)
-                   .emitUnit(scope, scope.variable(unit, tiling.units));
+                   .emitTile(scope,
+                             scope.variable(tile, tiling.units / tiling.owners),
+                             run);
                status = elements.getStatus();
                return Values();
              });

@@ -1,8 +1,9 @@
 //===- CpuMath.cpp - Elementary functions without libm --------------------===//
 //
 // Most are upstream's. Its sine, cosine and power lose too many digits for the
-// angles of a rotary embedding, so those are computed here, in f64. So is exp,
-// in f32 and with fewer instructions, since the loss spends its time there.
+// angles of a rotary embedding, and its arc tangent is NaN at the origin, so
+// those are computed here, in f64. So is exp, in f32 and with fewer
+// instructions, since the loss spends its time there.
 //
 //===----------------------------------------------------------------------===//
 
@@ -79,6 +80,31 @@ public:
     return of<arith::SelectOp>(isInteger(of<arith::MulFOp>(whole, 0.5)), sine,
                                of<arith::NegFOp>(sine));
   }
+
+  Value atan2(Value y, Value x) {
+    using std::numbers::pi;
+    Value across = of<math::AbsFOp>(x), up = of<math::AbsFOp>(y);
+    Value slope = of<arith::DivFOp>(of<arith::MinimumFOp>(across, up),
+                                    of<arith::MaximumFOp>(across, up));
+    // Two zeros, or two infinities, have no quotient.
+    slope = of<arith::SelectOp>(
+        compare(Predicate::OEQ, across, up),
+        of<arith::SelectOp>(compare(Predicate::OEQ, up, 0.0), 0.0, 1.0), slope);
+    // Of half the angle, for which the series is short.
+    slope = of<arith::DivFOp>(
+        slope, of<arith::AddFOp>(
+                   of<math::SqrtOp>(of<math::FmaOp>(slope, slope, 1.0)), 1.0));
+    Value angle = of<arith::MulFOp>(
+        slope, series(of<arith::MulFOp>(slope, slope), /*terms=*/10, [](int n) {
+          return (n % 2 ? -2.0 : 2.0) / (2 * n + 1);
+        }));
+    angle = of<arith::SelectOp>(compare(Predicate::OGT, up, across),
+                                of<arith::SubFOp>(pi / 2, angle), angle);
+    Value isLeft = compare(Predicate::OLT, of<math::CopySignOp>(1.0, x), 0.0);
+    return of<math::CopySignOp>(
+        of<arith::SelectOp>(isLeft, of<arith::SubFOp>(pi, angle), angle), y);
+  }
+  Value atan(Value x) { return atan2(x, toValue(1.0)); }
 
   Value pow(Value x, Value y) {
     Value size = of<math::AbsFOp>(x);
@@ -182,6 +208,14 @@ private:
 
 Value expand(Formula &f, math::SinOp, Value x) { return f.sin(x, 0); }
 Value expand(Formula &f, math::CosOp, Value x) { return f.sin(x, 0.5); }
+Value expand(Formula &f, math::TanOp, Value x) {
+  Value sine = f.sin(x, 0);
+  return f.of<arith::DivFOp>(sine, f.sin(x, 0.5));
+}
+Value expand(Formula &f, math::AtanOp, Value x) { return f.atan(x); }
+Value expand(Formula &f, math::Atan2Op op, Value y) {
+  return f.atan2(y, f.widen(op.getRhs()));
+}
 Value expand(Formula &f, math::PowFOp op, Value x) {
   return f.pow(x, f.widen(op.getRhs()));
 }
@@ -208,6 +242,9 @@ void codegen::populateCpuMathPatterns(RewritePatternSet &patterns) {
   patterns.add(computeExp);
   patterns.add(computeInF64<math::SinOp>);
   patterns.add(computeInF64<math::CosOp>);
+  patterns.add(computeInF64<math::TanOp>);
+  patterns.add(computeInF64<math::AtanOp>);
+  patterns.add(computeInF64<math::Atan2Op>);
   populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
     return llvm::is_contained({"math.erf", "math.expm1", "math.log",
                                "math.log1p", "math.log2", "math.tanh"},

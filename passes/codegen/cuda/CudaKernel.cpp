@@ -259,9 +259,9 @@ private:
   /// Each row of the result has one owner, which looks through all positions
   /// and adds its updates in their order. That needs no atomics and no sort.
   void emitScatter(Scope &scope, const Index &team) {
-    ScatterAddOp op = part.scatter;
+    ScatterOp op = part.scatter;
     Sections updates = getUpdateSections(op);
-    int64_t rows = op.getType().getDimSize(op.getDim());
+    int64_t rows = getTableSections(op).extent;
     auto [rest, tile] = team.divide(teams.tiles);
     auto [outer, owner] = rest.divide(teams.owners);
     Step column = getColumn(scope, tile, updates.inner);
@@ -269,16 +269,16 @@ private:
     auto visitBatch = [&](Scope &each, const Index &batch, const Values &) {
       Index first = batch * kWarpSize;
       Step mine = clamp(each, first + member, updates.extent, /*width=*/1);
-      forEachLane(each, isOwned(each, mine, owner, rows),
+      forEachLane(each, isOwned(each, outer, mine, owner, rows),
                   [&](Scope &found, Index lane) {
                     Index update = found.variable(
                         (first + lane).collapse(found).value, updates.extent);
                     Value position =
-                        found.toIndex(elements.getPosition(op, update));
+                        found.toIndex(elements.getPosition(outer, update));
                     found.when(column.isActive, [&](Scope &active) {
-                      elements.addUpdate(active, outer, update,
-                                         active.variable(position, rows),
-                                         column.position);
+                      elements.applyUpdate(active, outer, update,
+                                           active.variable(position, rows),
+                                           column.position);
                     });
                   });
       return Values();
@@ -286,9 +286,9 @@ private:
     scope.repeat(llvm::divideCeil(updates.extent, kWarpSize), {}, visitBatch);
   }
 
-  Value isOwned(Scope &scope, const Step &update, const Index &owner,
-                int64_t rows) {
-    Value position = elements.getPosition(part.scatter, update.position);
+  Value isOwned(Scope &scope, const Index &outer, const Step &update,
+                const Index &owner, int64_t rows) {
+    Value position = elements.getPosition(outer, update.position);
     Value remainder = scope.apply<arith::AndIOp>(scope.toIndex(position),
                                                  scope.index(teams.owners - 1));
     Value matches =

@@ -65,14 +65,14 @@ static Teams chooseForElements(const Part &part) {
 static Teams chooseForScatter(const Part &part) {
   // Every warp reads all positions, so more would only repeat that work.
   constexpr int64_t kMaxWarps = 8192;
-  ScatterAddOp op = part.scatter;
+  ScatterOp op = part.scatter;
   auto [outer, updates, inner] = getUpdateSections(op);
+  int64_t rows = getTableSections(op).extent;
   Teams teams{.size = kWarpSize};
-  teams.width = chooseWidth(part, getNumElements(op), inner);
+  teams.width = chooseWidth(part, outer * rows * inner, inner);
   teams.tiles = divideCeil(inner / teams.width, kWarpSize);
   teams.owners = llvm::bit_floor<uint64_t>(std::clamp<int64_t>(
-      kMaxWarps / (outer * teams.tiles), 1,
-      std::min(updates, op.getType().getDimSize(op.getDim()))));
+      kMaxWarps / (outer * teams.tiles), 1, std::min(updates, rows)));
   teams.count = outer * teams.owners * teams.tiles;
   return teams;
 }

@@ -41,7 +41,7 @@ static bool canShareKernel(const Group &group) {
     return false;
   SmallVector<Value, kMaxRoots> values;
   for (const Root *root : group) {
-    if (!isFusible(root->op) || isa<ScatterAddOp>(root->op))
+    if (!isFusible(root->op) || isa<ScatterOp>(root->op))
       return false;
     values.push_back(root->op->getResult(0));
   }

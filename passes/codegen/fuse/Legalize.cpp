@@ -23,25 +23,14 @@ std::string codegen::filterIndices(StringRef term,
   return kept;
 }
 
-/// A scatter works in the buffer of its `into`, which is f32 here so that a
-/// position that comes many times is rounded once.
-static Value legalizeScatter(TensorBuilder &b, ScatterAddOp op) {
-  if (op.getInto())
-    return nullptr;
-  RankedTensorType type = op.getType().clone(b.getF32Type());
-  Value sum = ScatterAddOp::create(b, type, op.getUpdates(), op.getPositions(),
-                                   b.splat(type, 0), op.getDim());
-  return b.convert(sum, op.getType().getElementType());
-}
-
 static Value legalizeOp(Operation *op, Target target) {
   TensorBuilder b(op);
   if (auto contraction = dyn_cast<ContractOp>(op))
     return legalizeContraction(b, contraction);
   if (auto reduction = dyn_cast<ReduceOp>(op))
     return legalizeReduction(b, reduction, target);
-  if (auto scatter = dyn_cast<ScatterAddOp>(op))
-    return legalizeScatter(b, scatter);
+  if (auto scatter = dyn_cast<ScatterOp>(op))
+    return legalizeScatter(b, scatter, target);
   return nullptr;
 }
 
@@ -67,7 +56,7 @@ void codegen::separateBuffers(Block &body) {
     if (isOpTriviallyDead(&op))
       op.erase();
   for (Operation &op : body)
-    if (isa<ContractOp, ScatterAddOp>(op))
+    if (isa<ContractOp, ScatterOp>(op))
       if (OpOperand *into = getTiedOperand(op.getResult(0));
           into && !isSoleView(into->get()))
         replaceByCopy(*into);

@@ -17,6 +17,7 @@ void separateBuffers(mlir::Block &body);
 /// Each builds the result of `op` anew, or gives null if `op` is legal.
 mlir::Value legalizeContraction(TensorBuilder &b, ContractOp op);
 mlir::Value legalizeReduction(TensorBuilder &b, ReduceOp op, Target target);
+mlir::Value legalizeScatter(TensorBuilder &b, ScatterOp op, Target target);
 
 /// `input`, whose indices are `from`, with them in the order `to`.
 mlir::Value transpose(TensorBuilder &b, mlir::Value input, llvm::StringRef from,

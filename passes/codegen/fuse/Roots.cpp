@@ -26,7 +26,7 @@ static double getLaunchCost(Target target) {
 
 bool codegen::isFusible(Operation *op) {
   return isa<MapOp, ReduceOp, ReshapeOp, SliceOp, PadOp, ConcatOp, IotaOp,
-             GatherOp, ScatterAddOp>(op);
+             ConstantOp, GatherOp, ScatterOp>(op);
 }
 
 /// For one element of the result.
@@ -112,7 +112,7 @@ static double getElementBytes(Value tensor) {
 
 static bool shouldInline(Operation *op, const Expression &expression,
                          Target target) {
-  if (!isFusible(op) || isa<ReduceOp, ScatterAddOp>(op))
+  if (!isFusible(op) || isa<ReduceOp, ScatterOp>(op))
     return false;
   if (isa<ReshapeOp>(op))
     return true;

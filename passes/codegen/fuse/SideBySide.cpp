@@ -45,7 +45,7 @@ static int64_t getBlockColumns(FusionOp op) {
 /// All parts get one size of block, and the registers of the hungriest, which
 /// must not slow a large one.
 static bool suit(FusionOp a, FusionOp b) {
-  if (!a.getOps<ScatterAddOp>().empty() || !b.getOps<ScatterAddOp>().empty())
+  if (!a.getOps<ScatterOp>().empty() || !b.getOps<ScatterOp>().empty())
     return false;
   int64_t left = getBlockColumns(a), right = getBlockColumns(b);
   if (left && right && left != right)

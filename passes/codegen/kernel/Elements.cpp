@@ -60,7 +60,7 @@ Value Elements::compute(Value tensor, const Index &index) {
   if (auto argument = dyn_cast<BlockArgument>(tensor))
     return getBuffer(argument.getArgNumber()).load(getScope(index), index);
   return TypeSwitch<Operation *, Value>(tensor.getDefiningOp())
-      .Case<MapOp, SliceOp, PadOp, ConcatOp, IotaOp, GatherOp>(
+      .Case<MapOp, SliceOp, PadOp, ConcatOp, IotaOp, ConstantOp, GatherOp>(
           [&](auto op) { return compute(op, index); })
       .Default([&](Operation *op) {
         if (succeeded(status))
@@ -247,6 +247,51 @@ Value Elements::compute(IotaOp op, const Index &index) {
                       scope.getBuilder().getI32Type());
 }
 
+/// The kernels of a module share one copy of equal data.
+static LLVM::GlobalOp declareData(ModuleOp module, DenseElementsAttr data,
+                                  Type stored) {
+  if (data.getElementType() != stored)
+    data = data.mapValues(stored, [&](const APInt &bit) {
+      return bit.zext(stored.getIntOrFloatBitWidth());
+    });
+  data = data.reshape(RankedTensorType::get(data.getNumElements(), stored));
+  unsigned count = 0;
+  for (auto global : module.getOps<LLVM::GlobalOp>()) {
+    if (global.getValueOrNull() == data)
+      return global;
+    ++count;
+  }
+  auto b =
+      ImplicitLocOpBuilder::atBlockBegin(module.getLoc(), module.getBody());
+  return LLVM::GlobalOp::create(
+      b, LLVM::LLVMArrayType::get(stored, data.getNumElements()),
+      /*isConstant=*/true, LLVM::Linkage::Internal,
+      ("data$" + Twine(count)).str(), data, /*alignment=*/16);
+}
+
+Value Elements::compute(ConstantOp op, const Index &index) {
+  ImplicitLocOpBuilder &b = entry.getBuilder();
+  Format format = getFormat(op);
+  LLVM::GlobalOp data = declareData(
+      b.getBlock()->getParentOp()->getParentOfType<ModuleOp>(),
+      cast<DenseElementsAttr>(op.getValue()), format.getStoredType());
+  return Buffer{LLVM::AddressOfOp::create(b, data), format}.load(
+      getScope(index), index);
+}
+
+/// Which of the positions of a gather or scatter serves entry `lookup` of the
+/// section `outer` of `table`.
+template <typename Op>
+static Index getPositionIndex(Op op, Value table, const Index &outer,
+                              const Index &lookup) {
+  Sections positions =
+      Sections::around(op.getPositions(), op.getBatch(), op.getBatch());
+  if (positions.outer == 1)
+    return lookup;
+  int64_t sharing = Sections::around(table, op.getBatch(), op.getDim()).extent;
+  return outer.divide(sharing).first * positions.inner + lookup;
+}
+
 /// A map may yield poison, such as a float too large for an integer, and a
 /// range check means nothing on that.
 Value Elements::getFrozen(Value tensor, const Index &index) {
@@ -255,13 +300,15 @@ Value Elements::getFrozen(Value tensor, const Index &index) {
 }
 
 Value Elements::compute(GatherOp op, const Index &index) {
-  int64_t end = op.getDim() + op.getPositions().getType().getRank();
+  int64_t end =
+      op.getDim() + op.getPositions().getType().getRank() - op.getBatch();
   Sections table = Sections::around(op.getTable(), op.getDim());
   auto [outer, lookup, inner] =
       split(index, Sections::around(op, op.getDim(), end));
 
-  Scope &scope = getScope(lookup);
-  Value position = getFrozen(op.getPositions(), lookup);
+  Index at = getPositionIndex(op, op.getTable(), outer, lookup);
+  Scope &scope = getScope(at);
+  Value position = getFrozen(op.getPositions(), at);
   Value isValid = scope.isBelow(position, table.extent);
   Variable row = scope.variable(
       scope.select(isValid, scope.toIndex(position), scope.index(0)),
@@ -272,19 +319,27 @@ Value Elements::compute(GatherOp op, const Index &index) {
   return getScope(index).select(isValid, element, getConstant(op, 0));
 }
 
-Value Elements::getPosition(ScatterAddOp op, const Index &update) {
-  return getFrozen(op.getPositions(), update);
+Value Elements::getPosition(const Index &outer, const Index &update) {
+  ScatterOp op = part.scatter;
+  return getFrozen(op.getPositions(),
+                   getPositionIndex(op, op.getInto(), outer, update));
 }
 
-void Elements::addUpdate(Scope &scope, const Index &outer, const Index &update,
-                         const Index &position, const Index &inner) {
-  ScatterAddOp op = part.scatter;
-  Buffer sums = getBuffer(part.buffers.size() - 1);
-  Index at = join(outer, position, inner, Sections::around(op, op.getDim()));
-  Value added =
+static Value combineBy(Reduction kind, Scope &scope, Value lhs, Value rhs) {
+  return kind == Reduction::Sum ? scope.apply<arith::AddFOp>(lhs, rhs)
+                                : scope.apply<arith::MaximumFOp>(lhs, rhs);
+}
+
+void Elements::applyUpdate(Scope &scope, const Index &outer,
+                           const Index &update, const Index &position,
+                           const Index &inner) {
+  ScatterOp op = part.scatter;
+  Buffer table = getBuffer(part.buffers.size() - 1);
+  Index at = join(outer, position, inner, getTableSections(op));
+  Value given =
       get(op.getUpdates(), join(outer, update, inner, getUpdateSections(op)));
-  sums.store(scope, at,
-             scope.apply<arith::AddFOp>(sums.load(scope, at), added));
+  table.store(scope, at,
+              combineBy(op.getKind(), scope, table.load(scope, at), given));
 }
 
 //===----------------------------------------------------------------------===//
@@ -297,9 +352,7 @@ Value codegen::getIdentity(Scope &scope, ReduceOp op) {
 }
 
 Value codegen::combine(Scope &scope, ReduceOp op, Value lhs, Value rhs) {
-  return op.getKind() == Reduction::Sum
-             ? scope.apply<arith::AddFOp>(lhs, rhs)
-             : scope.apply<arith::MaximumFOp>(lhs, rhs);
+  return combineBy(op.getKind(), scope, lhs, rhs);
 }
 
 Value codegen::combineLanes(Scope &scope, ReduceOp op, Value vector) {

@@ -35,11 +35,12 @@ public:
 
   Buffer getBuffer(unsigned number) const;
 
-  /// Position `update` of the kernel's scatter, safe to compare and branch on.
-  mlir::Value getPosition(ScatterAddOp op, const Index &update);
-  /// Adds one vector of the updates of the kernel's scatter.
-  void addUpdate(Scope &scope, const Index &outer, const Index &update,
-                 const Index &position, const Index &inner);
+  /// Where an update of the kernel's scatter goes, safe to compare and branch
+  /// on.
+  mlir::Value getPosition(const Index &outer, const Index &update);
+  /// Combines one vector of those updates with the result.
+  void applyUpdate(Scope &scope, const Index &outer, const Index &update,
+                   const Index &position, const Index &inner);
 
 private:
   Scope &getScope(const Index &index);
@@ -53,6 +54,7 @@ private:
   mlir::Value compute(PadOp op, const Index &index);
   mlir::Value compute(ConcatOp op, const Index &index);
   mlir::Value compute(IotaOp op, const Index &index);
+  mlir::Value compute(ConstantOp op, const Index &index);
   mlir::Value compute(GatherOp op, const Index &index);
   /// The element of `piece`, which lies at `start` along `dim` of `whole`, or
   /// `otherwise` where `index` is outside it.

@@ -6,9 +6,13 @@ using namespace mlir;
 using namespace oslo;
 using namespace oslo::codegen;
 
-Sections codegen::getUpdateSections(ScatterAddOp op) {
-  return Sections::around(op.getUpdates(), op.getDim(),
-                          op.getDim() + op.getPositions().getType().getRank());
+Sections codegen::getUpdateSections(ScatterOp op) {
+  int64_t rank = getTensorType(op.getPositions()).getRank() - op.getBatch();
+  return Sections::around(op.getUpdates(), op.getDim(), op.getDim() + rank);
+}
+
+Sections codegen::getTableSections(ScatterOp op) {
+  return Sections::around(op->getResult(0), op.getDim());
 }
 
 static FailureOr<IntegerType> getIndexType(Operation *kernel, Block &body) {
@@ -75,7 +79,7 @@ static FailureOr<Part> analyzePart(Operation *op) {
   llvm::append_range(part.buffers, body.getArguments());
   part.buffers.append(results);
 
-  if (auto scatter = results.front().getDefiningOp<ScatterAddOp>()) {
+  if (auto scatter = results.front().getDefiningOp<ScatterOp>()) {
     if (results.size() > 1 ||
         !isa_and_present<BlockArgument>(scatter.getInto()))
       return scatter.emitOpError("must be the one result of its kernel, and "

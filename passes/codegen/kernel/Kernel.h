@@ -33,7 +33,7 @@ struct Part {
   /// 32 bits wherever those are enough.
   mlir::IntegerType indexType;
 
-  ScatterAddOp scatter;
+  ScatterOp scatter;
   Space space;
   llvm::SmallVector<Phase> phases;
   /// Results with one element for each row, stored after the last phase.
@@ -55,7 +55,9 @@ struct Kernel {
 };
 
 /// The updates of `op` around the dimensions of its positions.
-Sections getUpdateSections(ScatterAddOp op);
+Sections getUpdateSections(ScatterOp op);
+/// Its result around the dimension that the positions run along.
+Sections getTableSections(ScatterOp op);
 
 } // namespace oslo::codegen
 

@@ -42,7 +42,7 @@ func.func @map_drops_index(%x: tensor<2x3xf32>) {
 
 func.func @no_derivative(%x: tensor<2x3xf32>) {
   // expected-error @+1 {{has no known derivative}}
-  %0 = oslo.map "ab->ab" math.atan(%x) : (tensor<2x3xf32>) -> tensor<2x3xf32>
+  %0 = oslo.map "ab->ab" math.cbrt(%x) : (tensor<2x3xf32>) -> tensor<2x3xf32>
   return
 }
 

@@ -1,4 +1,5 @@
 oslo_unit_test(CodegenTest
+  IndexingTest.cpp
   KernelTest.cpp
   LayerTest.cpp
   MathTest.cpp

@@ -45,9 +45,14 @@ TEST_P(MathTest, FunctionsAreAccurate) {
            {"math.rsqrt", 1e-6, 1e6},
            {"math.sin", -1e7, 1e7, {kUlp, 0}},
            {"math.cos", -1e7, 1e7, {kUlp, 0}},
+           {"math.tan", -1e3, 1e3},
+           {"math.atan", -10, 10},
            {"math.exp2", -10, 10},
            {"math.floor", -9, 9, {}},
            {"math.ceil", -9, 9, {}},
+           {"math.trunc", -9, 9, {}},
+           {"math.round", -9, 9, {}},
+           {"math.roundeven", -9, 9, {}},
        }) {
     SCOPED_TRACE(name);
     reset();
@@ -67,7 +72,7 @@ TEST_P(MathTest, InfinitiesAndNansPassThrough) {
   }
 }
 
-TEST_P(MathTest, PowersFollowTheCLibrary) {
+TEST_P(MathTest, PowersAndAnglesFollowTheCLibrary) {
   Tensor special{-INFINITY, -3, -2, -1, -0.5,     -0.0, 0,
                  0.5,       1,  2,  3,  INFINITY, NAN};
   Tensor bases, exponents;
@@ -79,6 +84,10 @@ TEST_P(MathTest, PowersFollowTheCLibrary) {
          apply("math.powf", {addInput(kSamples, f32, 0, 1e6),
                              addInput(kSamples, f32, -5, 5)})},
         {kUlp, 0});
+  reset();
+  SmallVector<Value> points{addValues(f32, bases), addValues(f32, exponents)};
+  check({apply("math.atan2", points), apply("math.copysign", points)},
+        {4 * kUlp, 0});
 }
 
 TEST_P(MathTest, NarrowFloatsRoundToNearestEven) {

@@ -149,9 +149,60 @@ private:
                                    x, y, into));
   }
 
+  Value addConstant(ArrayRef<int64_t> shape) {
+    auto type =
+        RankedTensorType::get(shape, pick<Type>({f32, i32, b.getI1Type()}));
+    Type element = type.getElementType();
+    SmallVector<Attribute> data(type.getNumElements());
+    for (Attribute &attr : data)
+      attr = element.isFloat()
+                 ? Attribute(b.getFloatAttr(element, below(9) - 4))
+                 : b.getIntegerAttr(element, -below(2));
+    return b.constant(DenseElementsAttr::get(type, data));
+  }
+
+  Value addGather(Value x, int64_t dim) {
+    ArrayRef<int64_t> shape = getTensorType(x).getShape();
+    int64_t batch = below(dim + 1);
+    Shape lookups(shape.take_front(batch));
+    lookups.append(below(3), 1 + below(6));
+    return b.gather(x, addInput(lookups, i32, -1, shape[dim] + 1), dim,
+                    /*frozen=*/{}, batch);
+  }
+
+  Value addScatter(Value x, int64_t dim) {
+    ArrayRef<int64_t> shape = getTensorType(x).getShape();
+    int64_t batch = below(dim + 1), rows = 1 + below(9);
+    Shape lookups(shape.take_front(batch));
+    lookups.push_back(shape[dim]);
+    RankedTensorType table = withExtent(getTensorType(x), dim, rows);
+    Value into = below(2) ? find(table.getShape(), f32) : nullptr;
+    Value result =
+        b.scatter(pick<Reduction>({Reduction::Sum, Reduction::Max}), x,
+                  addInput(lookups, i32, -1, rows + 1), rows, dim, batch, into);
+    // A row with no update may be infinite.
+    return b.map(
+        result, [](ScalarBuilder &s) { return wrap(s, s[0].max(s.f32(-5))); },
+        pickType());
+  }
+
+  /// Moves the elements of `x` about as integers or booleans.
+  Value addThroughIntegers(Value x, int64_t dim) {
+    Type element = pick<Type>({i32, b.getI1Type()});
+    Value y = b.map(x, [&](ScalarBuilder &s) { return s[0].to(element); });
+    int64_t extent = getTensorType(x).getDimSize(dim);
+    if (element == i32 && below(2))
+      y = b.cumsum(y, dim);
+    y = b.concat({b.pad(y, dim, /*start=*/1, extent + 1, /*fill=*/1), y}, dim);
+    y = addGather(b.slice(y, dim, below(extent), extent), dim);
+    return b.map(y, [](ScalarBuilder &s) { return wrap(s, s[0].toFloat()); });
+  }
+
   Value addOp(Value x) {
     RankedTensorType type = getTensorType(x);
     ArrayRef<int64_t> shape = type.getShape();
+    if (shape.empty() && below(2))
+      return addMap(x, "", find(shape));
     if (shape.empty() || shape.size() > 5)
       return addReshape(x);
     std::string term = Indices::ofRank(shape.size());
@@ -161,7 +212,7 @@ private:
       return wrap(b.reduce(pick<Reduction>({Reduction::Sum, Reduction::Max}),
                            Indices::join(StringRef(term), part), x));
     };
-    switch (below(13)) {
+    switch (below(16)) {
     case 0:
       return addMap(x, term, find(shape));
     case 1:
@@ -193,16 +244,17 @@ private:
            x},
           dim);
     }
-    case 10: {
-      Shape lookups(below(3), 1 + below(6));
-      return b.gather(x, addInput(lookups, i32, -1, extent + 1), dim);
-    }
-    case 11: {
-      RankedTensorType sums = withExtent(type, dim, 1 + below(9)).clone(f32);
-      Value positions = addInput(extent, i32, -1, sums.getDimSize(dim) + 1);
-      Value into = below(2) ? find(sums.getShape(), f32) : nullptr;
-      return wrap(ScatterAddOp::create(b, sums, x, positions, into, dim));
-    }
+    case 10:
+      return addGather(x, dim);
+    case 11:
+      return addScatter(x, dim);
+    case 12:
+      return wrap(b.cumsum(b.convert(x, f32), dim, /*reverse=*/below(2)));
+    case 13:
+      part = shuffled(part);
+      return addMap(x, part, addConstant(getShape(part, shape)));
+    case 14:
+      return addThroughIntegers(x, dim);
     default:
       return addContraction(x);
     }

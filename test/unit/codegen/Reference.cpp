@@ -58,6 +58,10 @@ const llvm::StringMap<Formula> kFormulas{
     FORMULA("math.absf", std::abs(a)),
     FORMULA("math.rsqrt", 1 / std::sqrt(a)),
     FORMULA("math.powf", std::pow(a, b)),
+    FORMULA("math.atan2", std::atan2(a, b)),
+    FORMULA("math.copysign", std::copysign(a, b)),
+    FORMULA("math.roundeven", std::nearbyint(a)),
+    UNARY(atan),
     UNARY(ceil),
     UNARY(cos),
     UNARY(erf),
@@ -68,9 +72,12 @@ const llvm::StringMap<Formula> kFormulas{
     UNARY(log),
     UNARY(log1p),
     UNARY(log2),
+    UNARY(round),
     UNARY(sin),
     UNARY(sqrt),
+    UNARY(tan),
     UNARY(tanh),
+    UNARY(trunc),
 };
 
 Formula always(double value) {
@@ -198,15 +205,19 @@ struct Evaluator {
   }
 
   /// Visits the offsets of the elements of `part`, and where they lie in
-  /// `whole`. Its dimensions from `dim` on stand for `positions` there.
+  /// `whole`. Its dimensions from `dim` on stand for `positions` there, of
+  /// which each entry of its first `batch` dimensions has an equal share.
   static void forEachPlace(Value whole, int64_t dim, const Tensor &positions,
-                           function_ref<void(int64_t, int64_t)> visit) {
+                           function_ref<void(int64_t, int64_t)> visit,
+                           int64_t batch = 0) {
     ArrayRef<int64_t> shape = getTensorType(whole).getShape();
     int64_t outer = ShapedType::getNumElements(shape.take_front(dim));
     int64_t inner = ShapedType::getNumElements(shape.drop_front(dim + 1));
-    int64_t offset = 0;
+    int64_t shares = ShapedType::getNumElements(shape.take_front(batch));
+    int64_t share = std::ssize(positions) / shares, offset = 0;
     for (int64_t o = 0; o < outer; ++o)
-      for (double position : positions)
+      for (double position :
+           ArrayRef(positions).slice(o * shares / outer * share, share))
         for (int64_t i = 0; i < inner; ++i, ++offset)
           if (position >= 0 && position < shape[dim])
             visit(offset, (o * shape[dim] + int64_t(position)) * inner + i);
@@ -218,10 +229,12 @@ struct Evaluator {
     return numbers;
   }
 
-  void pick(Value whole, int64_t dim, const Tensor &positions, Tensor &result) {
-    forEachPlace(whole, dim, positions, [&](int64_t to, int64_t from) {
-      result[to] = values[whole][from];
-    });
+  void pick(Value whole, int64_t dim, const Tensor &positions, Tensor &result,
+            int64_t batch = 0) {
+    forEachPlace(
+        whole, dim, positions,
+        [&](int64_t to, int64_t from) { result[to] = values[whole][from]; },
+        batch);
   }
 
   void place(Value part, Value whole, int64_t dim, int64_t start,
@@ -233,12 +246,21 @@ struct Evaluator {
 
   void compute(ReshapeOp op, Tensor &result) { result = values[op.getInput()]; }
   void compute(IotaOp op, Tensor &result) { result = count(0, op, 0); }
+  void compute(ConstantOp op, Tensor &result) {
+    for (auto [element, attr] :
+         llvm::zip(result, op.getValue().getValues<Attribute>())) {
+      auto real = dyn_cast<FloatAttr>(attr);
+      element =
+          real ? real.getValueAsDouble() : cast<IntegerAttr>(attr).getInt();
+    }
+  }
   void compute(SliceOp op, Tensor &result) {
     pick(op.getInput(), op.getDim(), count(op.getStart(), op, op.getDim()),
          result);
   }
   void compute(GatherOp op, Tensor &result) {
-    pick(op.getTable(), op.getDim(), values[op.getPositions()], result);
+    pick(op.getTable(), op.getDim(), values[op.getPositions()], result,
+         op.getBatch());
   }
   void compute(PadOp op, Tensor &result) {
     llvm::fill(result, int64_t(op.getFill()));
@@ -251,13 +273,18 @@ struct Evaluator {
       start += getTensorType(part).getDimSize(op.getDim());
     }
   }
-  void compute(ScatterAddOp op, Tensor &result) {
+  void compute(ScatterOp op, Tensor &result) {
+    bool isSum = op.getKind() == Reduction::Sum;
+    llvm::fill(result, isSum ? 0 : -INFINITY);
     if (op.getInto())
       result = values[op.getInto()];
-    forEachPlace(op, op.getDim(), values[op.getPositions()],
-                 [&](int64_t from, int64_t to) {
-                   result[to] += values[op.getUpdates()][from];
-                 });
+    forEachPlace(
+        op->getResult(0), op.getDim(), values[op.getPositions()],
+        [&](int64_t from, int64_t to) {
+          double x = values[op.getUpdates()][from];
+          result[to] = isSum ? result[to] + x : std::max(result[to], x);
+        },
+        op.getBatch());
   }
 
   const program::Settings &settings;
@@ -277,7 +304,7 @@ std::vector<Tensor> test::evaluate(Block &body, std::vector<Tensor> arguments,
     Tensor result(type.getNumElements());
     TypeSwitch<Operation *>(&op)
         .Case<MapOp, ContractOp, ReduceOp, ReshapeOp, IotaOp, SliceOp, GatherOp,
-              PadOp, ConcatOp, ScatterAddOp>(
+              PadOp, ConcatOp, ConstantOp, ScatterOp>(
             [&](auto primitive) { evaluator.compute(primitive, result); })
         .DefaultUnreachable("not a primitive");
     for (double &element : result)
