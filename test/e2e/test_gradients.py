@@ -30,14 +30,16 @@ class Step(NamedTuple):
     gradients: Tensors
 
 
-def step_with_oslo(model: Path, weights: Tensors, data: Tensors, layout: str = "1") -> Step:
+def step_with_oslo(
+    model: Path, weights: Tensors, data: Tensors, layout: str = "1", device: str = "local"
+) -> Step:
     Path("weights").mkdir(exist_ok=True)
     save_file(weights, "weights/model.safetensors")
     save_file(data, "data.safetensors")
     out = f"run{len(list(Path().glob('run*')))}"
     run(
         f"oslo train {model} --weights weights --data data.safetensors --no-shuffle --steps 1"
-        f" --optimizer sgd --lr {RATE} --weight-decay 0 --clip 0 {cluster_flags(layout)}"
+        f" --optimizer sgd --lr {RATE} --weight-decay 0 --clip 0 {cluster_flags(layout, device)}"
         f" --out {out}"
     )
     assert_pins_hold(layout, out)
@@ -172,6 +174,8 @@ def over_positions(text: str, operand: Operand, function: Callable[..., Tensor])
     return Case(positions + use, [operand], lambda a: function(a.double(), hot))
 
 
+SQUARES = torch.arange(BATCH * 5.0).square().reshape(BATCH, 5) / 256
+
 CASES = {
     "addf": scalar("arith.addf", torch.add, 2),
     "subf": scalar("arith.subf", torch.sub, 2),
@@ -195,6 +199,15 @@ CASES = {
     "erf": scalar("math.erf", torch.erf),
     "sin": scalar("math.sin", torch.sin),
     "cos": scalar("math.cos", torch.cos),
+    "tan": formula(
+        "%bounded = math.tanh %x : f32; %z = math.tan %bounded : f32", lambda x, y: x.tanh().tan()
+    ),
+    "atan": scalar("math.atan", torch.atan),
+    "atan2": scalar("math.atan2", torch.atan2, 2),
+    "copysign": scalar("math.copysign", torch.copysign, 2),
+    "trunc": scalar("math.trunc", torch.trunc),
+    "round": scalar("math.round", torch.round),
+    "roundeven": scalar("math.roundeven", torch.round),
     "powf": scalar("math.powf", torch.pow, 2, low=0.1),
     "floor": scalar("math.floor", torch.floor),
     "ceil": scalar("math.ceil", torch.ceil),
@@ -265,6 +278,32 @@ CASES = {
     "scatter_add": over_positions(
         "scatter_add $a at $at dim 1", activation(6, 5), lambda a, hot: hot.T @ a
     ),
+    "gather_batched": op(
+        "gather $a[$b] dim 1 batch 1",
+        [activation(7, 10), integers(-1, 8, 5)],
+        lambda a, at: one_hot(at, 7) @ a.double(),
+    ),
+    "scatter_add_batched": op(
+        "scatter_add $a at $b dim 1 batch 1",
+        [activation(5, 10), integers(-1, 8, 5)],
+        lambda a, at: one_hot(at, 7).mT @ a.double(),
+    ),
+    "scatter_max": op(
+        "scatter_max $a at $b dim 1 batch 1 into $c",
+        [activation(9, 10), integers(0, 4, 9), activation(5, 10)],
+        lambda a, at, c: c.scatter_reduce(1, at.long()[..., None].expand_as(a), a, "amax"),
+    ),
+    "constant": Case(
+        f"${{out}}_data = oslo.constant dense<{SQUARES.tolist()}> : {type_of(SQUARES)}\n"
+        '$out = oslo.map "bi,bi->bi" arith.mulf($a, ${out}_data) : ($types, $types) -> $result',
+        [activation(5)],
+        lambda a: a * SQUARES,
+    ),
+    "cumsum": op("cumsum $a dim 1", [activation(19, 3)], lambda a: a.cumsum(1)),
+    "cumsum_reversed": op(
+        "cumsum reverse $a dim 1", [activation(19)], lambda a: a.flip(1).cumsum(1).flip(1)
+    ),
+    "stop_gradient": op("stop_gradient $a", [activation(5)], torch.detach),
     "layer_norm": op(
         "norm layer $a scale $b bias $c epsilon 0.01",
         [activation(4, 19), weight(19), weight(19)],

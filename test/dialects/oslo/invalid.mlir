@@ -293,3 +293,59 @@ oslo.model @no_segment version 1 {
   %y = oslo.call @gone(%x) : (tensor<2x3xf32>) -> tensor<2x3xf32>
   oslo.loss %y : tensor<2x3xf32>
 }
+
+// -----
+
+func.func @batch_past_dim(%x: tensor<2x3xf32>, %at: tensor<4xi32>) {
+  // expected-error @+1 {{has 1 batch dimensions, but indexes dimension 0}}
+  %0 = oslo.gather %x[%at] dim 0 batch 1 : (tensor<2x3xf32>, tensor<4xi32>) -> tensor<3xf32>
+  return
+}
+
+// -----
+
+func.func @other_batch(%x: tensor<2x3xf32>, %at: tensor<4xi32>) {
+  // expected-error @+1 {{wanted the first 1 extents of 'tensor<2x5xf32>'}}
+  %0 = oslo.scatter_max %x at %at dim 1 batch 1 : (tensor<2x3xf32>, tensor<4xi32>) -> tensor<2x5xf32>
+  return
+}
+
+// -----
+
+func.func @narrow_constant() {
+  // expected-error @+1 {{holds 'bf16', wanted f32, i32 or i1}}
+  %0 = oslo.constant dense<[1.0, 2.0]> : tensor<2xbf16>
+  return
+}
+
+// -----
+
+func.func @sparse_constant() {
+  // expected-error @+1 {{holds no dense data}}
+  %0 = oslo.constant sparse<[[0]], [1.0]> : tensor<2xf32>
+  return
+}
+
+// -----
+
+func.func @cumsum_past_rank(%x: tensor<2x3xf32>) {
+  // expected-error @+1 {{sums along dimension 2 of a tensor of rank 2}}
+  %0 = oslo.cumsum %x dim 2 : (tensor<2x3xf32>) -> tensor<2x3xf32>
+  return
+}
+
+// -----
+
+func.func @cumsum_of_booleans(%x: tensor<2xi1>) {
+  // expected-error @+1 {{sums i1, wanted floats or i32}}
+  %0 = oslo.cumsum %x dim 0 : (tensor<2xi1>) -> tensor<2xi1>
+  return
+}
+
+// -----
+
+func.func @stop_and_convert(%x: tensor<2x3xf32>) {
+  // expected-error @+1 {{yields 'tensor<2x3xf16>', wanted 'tensor<2x3xf32>'}}
+  %0 = oslo.stop_gradient %x : (tensor<2x3xf32>) -> tensor<2x3xf16>
+  return
+}

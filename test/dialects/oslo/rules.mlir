@@ -29,6 +29,12 @@ func.func @rules(%x: tensor<2x6x8xf32>, %w: tensor<8x5xf32>, %bias: tensor<8xf32
   %9 = oslo.gather %w[%ids] dim 0 : (tensor<8x5xf32>, tensor<2x6xi32>) -> tensor<2x6x5xf32>
   // CHECK: oslo.scatter_add {{.*}} oslo.rule = "abc,ab->dc"
   %10 = oslo.scatter_add %x at %ids dim 0 : (tensor<2x6x8xf32>, tensor<2x6xi32>) -> tensor<7x8xf32>
+  // CHECK: oslo.gather {{.*}} dim 1 batch 1 {{.*}} oslo.rule = "abc,ad->adc"
+  %own = oslo.gather %x[%ids] dim 1 batch 1 : (tensor<2x6x8xf32>, tensor<2x6xi32>) -> tensor<2x6x8xf32>
+  // CHECK: oslo.scatter_max {{.*}} dim 1 batch 1 {{.*}} oslo.rule = "abc,ab->adc"
+  %top = oslo.scatter_max %x at %ids dim 1 batch 1 : (tensor<2x6x8xf32>, tensor<2x6xi32>) -> tensor<2x7x8xf32>
+  // CHECK: oslo.constant {{.*}} oslo.rule = "->_"} dense<[3, 1, 4]> : tensor<3xi32>
+  %data = oslo.constant dense<[3, 1, 4]> : tensor<3xi32>
 
   // CHECK: oslo.attention {{.*}} oslo.rule = "a_bc_,a_b_,a_b_,a_->a_bc_,a_bc"
   %11:2 = oslo.attention causal %q, %k, %k mask %ids scale 0.5
