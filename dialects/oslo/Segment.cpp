@@ -96,8 +96,10 @@ bool oslo::appliesWeight(Operation *op, function_ref<bool(Value)> isParameter) {
     return false;
   ShardingRule rule = shardable.getShardingRule();
   auto isSummed = [&](int factor) {
-    return factor != ShardingRule::kWhole &&
-           !llvm::is_contained(rule.results.front(), factor);
+    // What a product needs whole are the taps of a convolution.
+    return factor == ShardingRule::kWhole
+               ? isProduct(op)
+               : !llvm::is_contained(rule.results.front(), factor);
   };
   for (auto [operand, factors] : llvm::zip(op->getOperands(), rule.operands))
     if (isParameter(operand) && llvm::any_of(factors, isSummed))

@@ -12,10 +12,10 @@ LogicalResult oslo::verifyWindows(Operation *op, ArrayRef<int64_t> taps,
                                   ArrayRef<int64_t> strides,
                                   ArrayRef<int64_t> padding,
                                   ArrayRef<int64_t> dilations) {
-  // So that no position overflows.
-  constexpr int64_t kLimit = int64_t{1} << 24;
+  constexpr int64_t kLimit = Window::kLimit;
   auto check = [&](StringRef name, ArrayRef<int64_t> values, int64_t least) {
-    if (values.size() == taps.size() && llvm::all_of(values, [&](int64_t value) {
+    if (values.size() == taps.size() &&
+        llvm::all_of(values, [&](int64_t value) {
           return value >= least && value <= kLimit;
         }))
       return true;
@@ -27,6 +27,21 @@ LogicalResult oslo::verifyWindows(Operation *op, ArrayRef<int64_t> taps,
   return success(check("taps", taps, 1) && check("strides", strides, 1) &&
                  check("padding", padding, -kLimit) &&
                  check("dilations", dilations, 1));
+}
+
+/// Kernels and libraries compute positions in 32 bits.
+static LogicalResult verifyReach(Operation *op, ArrayRef<Window> windows,
+                                 ArrayRef<int64_t> extents,
+                                 ArrayRef<int64_t> counts) {
+  constexpr int64_t kLongest = int64_t{1} << 30;
+  for (auto [window, extent, count] :
+       llvm::zip_equal(windows, extents.take_back(windows.size()),
+                       counts.take_back(windows.size())))
+    if (std::max(extent, count) > kLongest || window.getReach(count) > kLongest)
+      return op->emitOpError()
+             << "slides " << count << " windows over " << extent
+             << " positions, wanted all of them within 2^30";
+  return success();
 }
 
 static SmallVector<int64_t> collect(ArrayRef<Window> windows,
@@ -84,6 +99,8 @@ LogicalResult ConvolutionOp::verify() {
       succeeded(verifyConvolution(*this, shapes)) &&
       succeeded(verifyWindows(*this, shapes.filter.drop_front(2), getStrides(),
                               getPadding(), getDilations())) &&
+      succeeded(verifyReach(*this, getWindows(*this), shapes.image,
+                            shapes.features)) &&
       succeeded(verifyProductTypes(*this)));
 }
 
@@ -169,20 +186,26 @@ template <typename Op> static LogicalResult verifyPooling(Op op, Type element) {
   size_t sliding = op.getTaps().size();
   if (from.size() != to.size() || sliding > from.size() ||
       from.drop_back(sliding) != to.drop_back(sliding))
-    return op.emitOpError()
-           << "makes [" << to << "] of [" << from
-           << "], wanted them to differ only in their last " << sliding
-           << " dimensions";
+    return op.emitOpError() << "makes [" << to << "] of [" << from
+                            << "], wanted them to differ only in their last "
+                            << sliding << " dimensions";
   if (op.getType().getElementType() != element)
     return op.emitOpError() << "yields " << op.getType().getElementType()
                             << ", wanted " << element;
   if (failed(verifyWindows(op, op.getTaps(), op.getStrides(), op.getPadding(),
                            op.getDilations())))
     return failure();
-  if (llvm::product_of(op.getTaps(), 1.0) > INT32_MAX)
-    return op.emitOpError() << "has taps [" << op.getTaps()
-                            << "], wanted fewer than 2^31 in all";
-  return success();
+  Windows windows = getWindows(op, op.getTaps());
+  double span = 1;
+  for (const Window &window : windows)
+    span *= double(window.getSpan());
+  if (span > INT32_MAX)
+    return op.emitOpError()
+           << "has taps [" << op.getTaps()
+           << "], wanted them to span fewer than 2^31 elements";
+  if (isa<UnpoolOp>(op))
+    std::swap(from, to);
+  return verifyReach(op, windows, from, to);
 }
 
 /// It splits along the dimensions over which no window slides.
@@ -199,10 +222,20 @@ template <typename Op> static ShardingRule getPoolingRule(Op op) {
   return ShardingRule::fromTerms(op, {term, term}, StringRef(term));
 }
 
-static OpCost getPoolingCost(Operation *op, RankedTensorType pooled,
-                             ArrayRef<int64_t> taps) {
+int64_t oslo::countVisits(Operation *op) {
+  if (auto pooling = dyn_cast<PoolOp>(op))
+    return llvm::product_of(pooling.getTaps());
+  int64_t visits = 1;
+  if (auto unpool = dyn_cast<UnpoolOp>(op))
+    for (const Window &window : getWindows(unpool, unpool.getTaps()))
+      visits *= window.countOverlapping();
+  return visits;
+}
+
+static OpCost getPoolingCost(Operation *op) {
   return {.scalarFlops =
-              llvm::product_of(taps, double(pooled.getNumElements())),
+              double(countVisits(op)) *
+              double(getTensorType(op->getResult(0)).getNumElements()),
           .bytes = getTouchedBytes(op)};
 }
 
@@ -225,11 +258,11 @@ SmallVector<Value> PoolOp::buildGradients(TensorBuilder &b, Value grad,
   if (getKind() == PoolKind::Max)
     chosen = pool(b, PoolKind::ArgMax, getInput(), windows,
                   getType().getShape().take_back(windows.size()));
-  return {createPooling<UnpoolOp>(b, windows, getInput().getType(), grad,
-                                  chosen)};
+  return {
+      createPooling<UnpoolOp>(b, windows, getInput().getType(), grad, chosen)};
 }
 
-OpCost PoolOp::getCost() { return getPoolingCost(*this, getType(), getTaps()); }
+OpCost PoolOp::getCost() { return getPoolingCost(*this); }
 
 LogicalResult UnpoolOp::verify() {
   ArrayRef<int64_t> shape = getInput().getType().getShape();
@@ -245,6 +278,4 @@ bool UnpoolOp::isLinearIn(ArrayRef<bool> marked) {
   return !getChosen() || !marked[1];
 }
 
-OpCost UnpoolOp::getCost() {
-  return getPoolingCost(*this, getInput().getType(), getTaps());
-}
+OpCost UnpoolOp::getCost() { return getPoolingCost(*this); }

@@ -10,6 +10,9 @@ namespace oslo {
 /// Along one dimension, tap `t` of window `w` is at position
 /// `w * stride + t * dilation - padding`.
 struct Window {
+  /// Of the magnitude of each field, so that no position overflows.
+  static constexpr int64_t kLimit = int64_t{1} << 24;
+
   int64_t taps = 1, stride = 1, padding = 0, dilation = 1;
 
   bool operator==(const Window &) const = default;
@@ -22,9 +25,13 @@ struct Window {
                                    stride) +
            1;
   }
-  /// How far the last of `count` windows reaches past `extent` elements.
-  int64_t getOverhang(int64_t count, int64_t extent) const {
-    return (count - 1) * stride + getSpan() - padding - extent;
+  /// Where the last of `count` windows ends.
+  int64_t getReach(int64_t count) const {
+    return (count - 1) * stride + getSpan() - padding;
+  }
+  /// The most windows whose spans hold one position.
+  int64_t countOverlapping() const {
+    return llvm::divideCeilSigned(getSpan(), stride);
   }
 };
 
@@ -38,6 +45,10 @@ template <typename Op> Windows getWindows(Op op, llvm::ArrayRef<int64_t> taps) {
     windows.push_back({size, stride, padding, dilation});
   return windows;
 }
+
+/// How many elements of its input one element of a pool or an unpool looks at;
+/// 1 for any other op.
+int64_t countVisits(mlir::Operation *op);
 
 /// Checks the attributes that `getWindows` reads.
 mlir::LogicalResult verifyWindows(mlir::Operation *op,

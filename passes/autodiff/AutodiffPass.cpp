@@ -68,7 +68,7 @@ void Differentiator::accumulate(Value value, Value grad) {
       isParameter(value) ? b.getF32Type() : getElementTypeOrSelf(value);
   // A product sums in f32, so a weight's gradient need never be rounded.
   if (isParameter(value) && grad.use_empty() &&
-      grad.getDefiningOp<ContractOp>() &&
+      isProduct(grad.getDefiningOp()) &&
       !llvm::is_contained(llvm::make_second_range(grads), grad))
     grad.setType(getTensorType(grad).clone(element));
   grad = b.convert(grad, element);

@@ -18,6 +18,9 @@ Effects oslo::getEffects(Operation *op) {
   if (auto matmul = dyn_cast<exec::MatmulOp>(op);
       matmul && matmul.getAccumulate())
     effects.reads.push_back(&matmul.getCMutable());
+  if (auto convolution = dyn_cast<exec::ConvolutionOp>(op);
+      convolution && convolution.getAccumulate())
+    effects.reads.push_back(&convolution.getDestinationMutable());
   return effects;
 }
 

@@ -1,5 +1,6 @@
 //===- Libraries.cpp - Shardings through products and attention -----------===//
 
+#include "dialects/oslo/Windows.h"
 #include "passes/check/Rule.h"
 #include "passes/check/Work.h"
 
@@ -17,16 +18,14 @@ static Rule::Tensor spell(StringRef term, StringRef letters,
   return tensor;
 }
 
-FailureOr<Contents> oslo::inferProduct(exec::MatmulOp op, const Ranks &ranks,
-                                       const Contents &a, const Contents &b) {
-  auto tensor = [&](StringRef term) {
-    return spell(term, "bmnk", op.getShape());
-  };
+/// `tensors` are the two operands and the result.
+static FailureOr<Contents> multiply(Operation *op, const Ranks &ranks,
+                                    std::array<Rule::Tensor, 3> tensors,
+                                    const Contents &a, const Contents &b) {
   Rule rule;
   rule.name = "the product";
-  rule.operands = {tensor(op.getTransposeA() ? "bkm" : "bmk"),
-                   tensor(op.getTransposeB() ? "bnk" : "bkn")};
-  rule.results = {tensor("bmn")};
+  rule.operands = {tensors[0], tensors[1]};
+  rule.results = {tensors[2]};
   rule.isLinearIn = [](ArrayRef<bool> marked) {
     return marked[0] != marked[1];
   };
@@ -34,6 +33,34 @@ FailureOr<Contents> oslo::inferProduct(exec::MatmulOp op, const Ranks &ranks,
   if (failed(results))
     return failure();
   return results->front();
+}
+
+FailureOr<Contents> oslo::inferProduct(exec::MatmulOp op, const Ranks &ranks,
+                                       const Contents &a, const Contents &b) {
+  auto tensor = [&](StringRef term) {
+    return spell(term, "bmnk", op.getShape());
+  };
+  return multiply(op, ranks,
+                  {tensor(op.getTransposeA() ? "bkm" : "bmk"),
+                   tensor(op.getTransposeB() ? "bnk" : "bkn"), tensor("bmn")},
+                  a, b);
+}
+
+/// The dimensions that windows slide over come last and are never split, so
+/// they can be left out.
+FailureOr<Contents> oslo::inferProduct(exec::ConvolutionOp op,
+                                       const Ranks &ranks, const Contents &a,
+                                       const Contents &b) {
+  bool isGrouped = op.getImage()[1] != op.getFilter()[1];
+  auto tensor = [&](StringRef dense, StringRef grouped,
+                    ArrayRef<int64_t> shape) {
+    StringRef term = isGrouped ? grouped : dense;
+    return spell(term, term, shape);
+  };
+  ConvolutionRoles<Rule::Tensor> tensors{tensor("ni", "ng", op.getImage()),
+                                         tensor("oi", "gI", op.getFilter()),
+                                         tensor("no", "ng", op.getFeatures())};
+  return multiply(op, ranks, tensors.order(op.getKind()), a, b);
 }
 
 /// Without the dimensions that it is broadcast over.

@@ -80,11 +80,15 @@ private:
   LogicalResult run(Operation *op);
   LogicalResult run(exec::LaunchOp op);
   LogicalResult run(exec::MatmulOp op);
+  LogicalResult run(exec::ConvolutionOp op);
   LogicalResult run(exec::AttentionOp op);
   LogicalResult run(exec::CollectiveOp op);
   LogicalResult run(exec::TransferOp op);
   LogicalResult run(exec::CopyOp op);
   LogicalResult run(exec::ZeroOp op);
+  template <typename Op> FailureOr<Contents> multiply(Op op);
+  template <typename Op>
+  LogicalResult writeProduct(Op op, const Contents &product);
   LogicalResult runAmongStages(exec::CollectiveOp op);
   Launch getLaunch(Operation *op, FlatSymbolRefAttr kernel, ValueRange inputs,
                    ValueRange outputs);
@@ -125,21 +129,37 @@ LogicalResult StageRunner::run(exec::LaunchOp op) {
       .run();
 }
 
+/// A product's first two operands are its factors, and the third its result.
+template <typename Op> FailureOr<Contents> StageRunner::multiply(Op op) {
+  FailureOr<Contents> a = frame().read(op, op->getOperand(0));
+  FailureOr<Contents> b = failed(a) ? a : frame().read(op, op->getOperand(1));
+  return failed(b) ? b : inferProduct(op, job.ranks, *a, *b);
+}
+
+template <typename Op>
+LogicalResult StageRunner::writeProduct(Op op, const Contents &product) {
+  Value result = op->getOperand(2);
+  if (!op.getAccumulate())
+    return frame().write(op, result, product);
+  FailureOr<Contents> sum = frame().read(op, result);
+  sum = failed(sum) ? sum : job.ranks.combine(op, *sum, product);
+  return failed(sum) ? failure() : frame().write(op, result, *sum);
+}
+
 LogicalResult StageRunner::run(exec::MatmulOp op) {
-  FailureOr<Contents> a = frame().read(op, op.getA());
-  FailureOr<Contents> b = failed(a) ? a : frame().read(op, op.getB());
-  FailureOr<Contents> c = failed(b) ? b : inferProduct(op, job.ranks, *a, *b);
+  FailureOr<Contents> c = multiply(op);
   if (failed(c))
     return failure();
   if (op.getFallback())
     return getLaunch(op, op.getFallbackAttr(), op->getOperands().drop_front(3),
                      op->getOperands().slice(2, 1))
         .run({*c});
-  if (op.getAccumulate()) {
-    FailureOr<Contents> sum = frame().read(op, op.getC());
-    c = failed(sum) ? sum : job.ranks.combine(op, *sum, *c);
-  }
-  return failed(c) ? failure() : frame().write(op, op.getC(), *c);
+  return writeProduct(op, *c);
+}
+
+LogicalResult StageRunner::run(exec::ConvolutionOp op) {
+  FailureOr<Contents> product = multiply(op);
+  return failed(product) ? failure() : writeProduct(op, *product);
 }
 
 LogicalResult StageRunner::run(exec::AttentionOp op) {
@@ -302,9 +322,9 @@ LogicalResult StageRunner::leave() {
 
 LogicalResult StageRunner::run(Operation *op) {
   return llvm::TypeSwitch<Operation *, LogicalResult>(op)
-      .Case<exec::LaunchOp, exec::MatmulOp, exec::AttentionOp,
-            exec::CollectiveOp, exec::TransferOp, exec::CopyOp, exec::ZeroOp>(
-          [&](auto work) { return run(work); })
+      .Case<exec::LaunchOp, exec::MatmulOp, exec::ConvolutionOp,
+            exec::AttentionOp, exec::CollectiveOp, exec::TransferOp,
+            exec::CopyOp, exec::ZeroOp>([&](auto work) { return run(work); })
       .Case<exec::AllocOp, exec::ViewOp, exec::ParameterOp, exec::InputOp,
             exec::MetricsOp, exec::AwaitOp, exec::PoisonOp>(
           [](auto) { return success(); })

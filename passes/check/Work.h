@@ -17,9 +17,12 @@ mlir::FailureOr<llvm::SmallVector<Contents>>
 inferKernel(mlir::Operation *op, mlir::Block &body, const Ranks &ranks,
             llvm::ArrayRef<Contents> inputs);
 
-/// Of A times B alone.
+/// Of the two operands alone.
 mlir::FailureOr<Contents> inferProduct(exec::MatmulOp op, const Ranks &ranks,
                                        const Contents &a, const Contents &b);
+mlir::FailureOr<Contents> inferProduct(exec::ConvolutionOp op,
+                                       const Ranks &ranks, const Contents &a,
+                                       const Contents &b);
 
 mlir::FailureOr<llvm::SmallVector<Contents>>
 inferAttention(exec::AttentionOp op, const Ranks &ranks,

@@ -3,6 +3,7 @@ add_subdirectory(attention)
 oslo_library(OsloFuse
   Space.cpp
   fuse/Contractions.cpp
+  fuse/Convolutions.cpp
   fuse/Epilogues.cpp
   fuse/Fuse.cpp
   fuse/FusePass.cpp
@@ -32,5 +33,6 @@ oslo_library(OsloCodegen
   kernel/Buffer.cpp
   kernel/Elements.cpp
   kernel/Index.cpp
+  kernel/Pooling.cpp
   kernel/Scope.cpp
   LINKS OsloFuse OsloExecDialect)

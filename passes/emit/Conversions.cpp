@@ -80,6 +80,18 @@ program::Reduction convert(Reduction reduction) {
   llvm_unreachable("unknown reduction");
 }
 
+program::ConvolutionKind convert(ConvolutionKind kind) {
+  switch (kind) {
+  case ConvolutionKind::Forward:
+    return program::ConvolutionKind::Forward;
+  case ConvolutionKind::Transposed:
+    return program::ConvolutionKind::Transposed;
+  case ConvolutionKind::Filter:
+    return program::ConvolutionKind::Filter;
+  }
+  llvm_unreachable("unknown kind of convolution");
+}
+
 program::Mesh convert(MeshAttr mesh) {
   program::Mesh sizes;
   for (unsigned axis = 0; axis < sizes.size(); ++axis)

@@ -12,6 +12,7 @@ program::Target convert(Target target);
 program::Optimizer convert(Optimizer optimizer);
 program::CollectiveKind convert(Collective kind);
 program::Reduction convert(Reduction reduction);
+program::ConvolutionKind convert(ConvolutionKind kind);
 program::Mesh convert(MeshAttr mesh);
 
 program::DType getDType(mlir::Type element);

@@ -2,7 +2,7 @@
 
 #include "passes/emit/Instructions.h"
 
-#include "dialects/oslo/OsloOps.h"
+#include "dialects/oslo/Windows.h"
 #include "passes/codegen/Ptx.h"
 #include "passes/codegen/attention/CudaAttention.h"
 #include "passes/emit/Conversions.h"
@@ -37,6 +37,7 @@ private:
 
   program::Launch translate(exec::LaunchOp op);
   program::Matmul translate(exec::MatmulOp op);
+  program::Convolution translate(exec::ConvolutionOp op);
   program::Collective translate(exec::CollectiveOp op);
   program::Transfer translate(exec::TransferOp op);
   program::Copy translate(exec::CopyOp op);
@@ -86,6 +87,31 @@ program::Matmul Translator::translate(exec::MatmulOp op) {
           .b = getRef(op.getB()),
           .c = getRef(op.getC()),
           .epilogue = std::move(epilogue)};
+}
+
+program::Convolution Translator::translate(exec::ConvolutionOp op) {
+  ArrayRef<int64_t> image = op.getImage(), filter = op.getFilter();
+  int64_t groups = countGroups({image, filter, op.getFeatures()});
+  Value scratch = op.getScratch();
+  program::ConvolutionShape shape{.kind = convert(op.getKind()),
+                                  .batch = image[0],
+                                  .groups = groups,
+                                  .inputs = filter[1],
+                                  .outputs = filter[0] / groups,
+                                  .accumulate = op.getAccumulate(),
+                                  .operandType = getDType(op.getOperandType()),
+                                  .resultType = getDType(op.getResultType()),
+                                  .scratchBytes =
+                                      scratch ? getBytes(scratch) : 0};
+  Windows windows = getWindows(op, filter.drop_front(2));
+  for (auto [dim, window, positions, count] : llvm::zip_equal(
+           MutableArrayRef(shape.dims).take_back(windows.size()), windows,
+           image.drop_front(2), op.getFeatures().drop_front(2)))
+    dim = {positions,     window.taps,    count,
+           window.stride, window.padding, window.dilation};
+  return {shape, getRef(op.getLhs()), getRef(op.getRhs()),
+          getRef(op.getDestination()),
+          scratch ? getRef(scratch) : program::Ref()};
 }
 
 program::Collective Translator::translate(exec::CollectiveOp op) {
@@ -216,9 +242,9 @@ LogicalResult Translator::addAttention(exec::AttentionOp op,
 
 LogicalResult Translator::addOp(Operation *op, program::Routine &routine) {
   return llvm::TypeSwitch<Operation *, LogicalResult>(op)
-      .Case<exec::LaunchOp, exec::MatmulOp, exec::CollectiveOp,
-            exec::TransferOp, exec::CopyOp, exec::AwaitOp, exec::ZeroOp,
-            exec::PoisonOp, exec::CallOp>([&](auto work) {
+      .Case<exec::LaunchOp, exec::MatmulOp, exec::ConvolutionOp,
+            exec::CollectiveOp, exec::TransferOp, exec::CopyOp, exec::AwaitOp,
+            exec::ZeroOp, exec::PoisonOp, exec::CallOp>([&](auto work) {
         routine.body.emplace_back(translate(work));
         return success();
       })

@@ -31,9 +31,9 @@ static StringRef getInputName(SegmentOp segment, unsigned index) {
 
 /// "attention" if the first product is "attention.q_proj".
 static StringRef getScope(SegmentOp segment) {
-  for (ContractOp op : getFunction(segment, Phase::Graph).getOps<ContractOp>())
-    if (StringAttr name = getActivationName(op);
-        name && name.getValue().contains('.'))
+  for (Operation &op : getFunction(segment, Phase::Graph).front())
+    if (StringAttr name = getActivationName(&op);
+        isProduct(&op) && name && name.getValue().contains('.'))
       return name.getValue().split('.').first;
   return segment.getSymName();
 }

@@ -373,25 +373,26 @@ static void inlineFusions(func::FuncOp function) {
   }
 }
 
-static ContractOp findLargestProduct(func::FuncOp function) {
+static Operation *findLargestProduct(func::FuncOp function) {
   OpSet ops = getSlice(getValues(getResultsOfKinds(function, PortKind::Loss)),
                        [](Operation *) { return true; });
-  ContractOp largest;
-  for (ContractOp op : function.getOps<ContractOp>())
-    if (ops.contains(op) &&
-        (!largest ||
-         op.getType().getNumElements() > largest.getType().getNumElements()))
-      largest = op;
+  auto getSize = [](Operation *op) {
+    return op ? getTensorType(op->getResult(0)).getNumElements() : 0;
+  };
+  Operation *largest = nullptr;
+  for (Operation &op : function.front())
+    if (isProduct(&op) && ops.contains(&op) && getSize(&op) > getSize(largest))
+      largest = &op;
   return largest;
 }
 
 LogicalResult oslo::cutIntoPieces(func::FuncOp function, int64_t pieces) {
   inlineFusions(function);
-  ContractOp seed = findLargestProduct(function);
+  Operation *seed = findLargestProduct(function);
   if (!seed)
     return failure();
   // Even pieces need one loop, and those of the first dimension no copies.
-  ArrayRef<int64_t> shape = seed.getType().getShape();
+  ArrayRef<int64_t> shape = getTensorType(seed->getResult(0)).getShape();
   auto dims = llvm::to_vector(llvm::seq(int(shape.size())));
   llvm::sort(dims, [&](int a, int b) {
     return std::pair(shape[a] % pieces != 0, a) <

@@ -52,7 +52,7 @@ bool oslo::isElementwise(Operation *op) {
 
 Value oslo::addTo(Value total, Value term, bool isShared, TensorBuilder &b) {
   Operation *op = term.getDefiningOp();
-  if (isShared || !isa_and_nonnull<ContractOp, ScatterAddOp>(op))
+  if (isShared || !(isProduct(op) || isa_and_nonnull<ScatterAddOp>(op)))
     return b.add(total, term);
   op->insertOperands(op->getNumOperands(), total);
   return term;

@@ -74,7 +74,7 @@ OpSet Splitter::findWeightGradOps() {
   for (Operation &op : graph.front()) {
     if (!backward.contains(&op) || urgent.contains(&op))
       continue;
-    if (isa<ContractOp, ScatterAddOp>(op) ||
+    if (isProduct(&op) || isa<ScatterAddOp>(op) ||
         llvm::any_of(op.getOperands(), [&](Value operand) {
           return ops.contains(operand.getDefiningOp());
         }))
@@ -125,8 +125,9 @@ bool Splitter::canRunInForward(Value value) {
 /// kernel that reads the logits for the loss also writes their gradient.
 void Splitter::moveGradientsToForward() {
   for (Operation &op : llvm::reverse(graph.front())) {
-    if (!isa<MapOp>(op) ||
-        llvm::none_of(op.getUsers(), llvm::IsaPred<ContractOp, ReshapeOp>))
+    if (!isa<MapOp>(op) || llvm::none_of(op.getUsers(), [](Operation *user) {
+          return isProduct(user) || isa<ReshapeOp>(user);
+        }))
       continue;
     Value gradient = op.getResult(0);
     Value overwritten = findSavedToOverwrite(gradient);

@@ -110,13 +110,18 @@ bool Partitioner::canSplit(const OpSharding &choice, int factor, AxisSet axes) {
     return false;
   if (!choice.rule.factors[factor].onlyEven)
     return true;
-  auto isEven = [&](Value value, ArrayRef<int> factors) {
-    const int *dim = llvm::find(factors, factor);
-    return !resharder.isPadded(
-        getTensorType(value).getDimSize(dim - factors.begin()), axes);
+  auto areEven = [&](ValueRange values, ArrayRef<SmallVector<int>> dims) {
+    for (auto [value, factors] : llvm::zip(values, dims))
+      for (auto [extent, found] :
+           llvm::zip_equal(getTensorType(value).getShape(), factors))
+        if (found == factor && resharder.isPadded(extent, axes))
+          return false;
+    return true;
   };
-  return isEven(choice.op->getOperand(0), choice.rule.operands[0]) &&
-         isEven(choice.op->getResult(0), choice.rule.results[0]);
+  return choice.rule.factors[factor].extent % sharding.mesh.getSize(axes) ==
+             0 &&
+         areEven(choice.op->getOperands(), choice.rule.operands) &&
+         areEven(choice.op->getResults(), choice.rule.results);
 }
 
 int64_t Partitioner::getBytesSplitOn(const OpSharding &choice, int factor,

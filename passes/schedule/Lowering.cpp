@@ -2,6 +2,8 @@
 
 #include "passes/schedule/Lowering.h"
 
+#include "dialects/oslo/Windows.h"
+#include "passes/codegen/Convolutions.h"
 #include "passes/codegen/Epilogues.h"
 #include "passes/codegen/Fuse.h"
 #include "passes/codegen/InPlace.h"
@@ -37,6 +39,7 @@ private:
   void lower(FusionOp op, const Epilogue &epilogue);
   void lower(ContractOp op);
   exec::MatmulOp multiply(ContractOp op, Value lhs, Value rhs, Value result);
+  void lower(ConvolutionOp op);
   void lower(CollectiveOp op);
   LogicalResult lower(LoopOp op);
   LogicalResult lower(Block &body);
@@ -124,6 +127,19 @@ void FunctionLowering::lower(FusionOp op, const Epilogue &epilogue) {
   exec::KernelOp fallback = program.getKernel(
       *epilogue.buildFallback(), /*inPlace=*/true, routine.op.getSymName());
   matmul.setFallback(fallback.getSymName());
+}
+
+void FunctionLowering::lower(ConvolutionOp op) {
+  SmallVector<Value> tensors = getBuffers({op.getLhs(), op.getRhs(), op});
+  Value scratch;
+  if (int64_t bytes = getScratchBytes(op, routine.op.getParentOp().getTarget()))
+    scratch = b.alloc(b.getBufferType(bytes));
+  ConvolutionShapes shapes = getShapes(op);
+  exec::ConvolutionOp::create(
+      b, op.getKind(), tensors[0], tensors[1], tensors[2], scratch,
+      shapes.image, shapes.filter, shapes.features, op.getStrides(),
+      op.getPadding(), op.getDilations(), /*accumulate=*/bool(op.getInto()),
+      getElementTypeOrSelf(op.getLhs()), op.getType().getElementType());
 }
 
 void FunctionLowering::lower(CollectiveOp op) {
@@ -217,7 +233,8 @@ LogicalResult FunctionLowering::lower(Block &body) {
     }
     bool isKnown = true;
     llvm::TypeSwitch<Operation *>(&op)
-        .Case<FusionOp, ContractOp, CollectiveOp>([&](auto op) { lower(op); })
+        .Case<FusionOp, ContractOp, ConvolutionOp, CollectiveOp>(
+            [&](auto op) { lower(op); })
         .Case([&](AttentionOp op) { lowerAttention(op, {}); })
         .Case([&](AttentionGradOp op) {
           lowerAttention(op, op.getOperands().take_back(3));

@@ -2,6 +2,7 @@ find_package(Threads REQUIRED)
 
 oslo_runtime_library(OsloCpuLibrary
   Attention.cpp
+  Convolution.cpp
   Matmul.cpp
   ThreadPool.cpp
   LINKS Threads::Threads)
@@ -10,7 +11,8 @@ oslo_runtime_library(OsloCpuLibrary
 # every build type: a library function that was not inlined would be shared
 # between them, whatever instructions it holds.
 function(oslo_cpu_kernels isa)
-  add_library(OsloCpu${isa} OBJECT AttentionKernel.cpp MatmulPacked.cpp)
+  add_library(OsloCpu${isa} OBJECT
+    AttentionKernel.cpp ConvolutionKernel.cpp MatmulPacked.cpp)
   target_compile_definitions(OsloCpu${isa} PRIVATE OSLO_ISA=${isa})
   target_compile_options(OsloCpu${isa} PRIVATE -O2 -ffp-contract=fast ${ARGN})
   target_link_libraries(OsloCpu${isa} PRIVATE OsloRuntimeOptions)

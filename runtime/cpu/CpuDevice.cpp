@@ -2,8 +2,8 @@
 
 #include "runtime/cpu/CpuDevice.h"
 
-#include "runtime/Error.h"
 #include "runtime/cpu/Attention.h"
+#include "runtime/cpu/Convolution.h"
 #include "runtime/cpu/Matmul.h"
 #include "runtime/program/Walk.h"
 #include "runtime/support/Pages.h"
@@ -29,6 +29,10 @@ public:
     forEachInstruction<Matmul>(program, stage, [&](const Matmul &op) {
       if (!matmuls.contains(op.shape))
         matmuls[op.shape] = prepareMatmul(op.shape, pool);
+    });
+    forEachInstruction<Convolution>(program, stage, [&](const Convolution &op) {
+      if (!convolutions.contains(op.shape))
+        convolutions[op.shape] = prepareConvolution(op.shape, pool);
     });
     forEachInstruction<Attention>(program, stage, [&](const Attention &op) {
       if (!attentions.contains(op.shape))
@@ -63,10 +67,11 @@ public:
     return false;
   }
 
-  void convolve(const program::ConvolutionShape &, const void *, const void *,
-                void *, void *) override {
-    throw Error("this runtime has no convolution");
+  void convolve(const ConvolutionShape &shape, const void *lhs, const void *rhs,
+                void *result, void *scratch) override {
+    convolutions.at(shape)(lhs, rhs, result, scratch);
   }
+
   void attention(const AttentionShape &shape,
                  std::span<void *const> buffers) override {
     attentions.at(shape)(buffers);
@@ -114,6 +119,7 @@ private:
   ThreadPool pool;
   Pages arenaPages, hostPages, image;
   std::map<MatmulShape, MatmulFn> matmuls;
+  std::map<ConvolutionShape, ConvolutionFn> convolutions;
   std::map<AttentionShape, AttentionFn> attentions;
   uint64_t peak = 0;
 };

@@ -23,5 +23,15 @@ oslo_runtime_library(OsloCudaBackend
   LINKS OsloProgram ${CMAKE_DL_LIBS})
 target_include_directories(OsloCudaBackend SYSTEM PRIVATE ${includes})
 
+find_path(OSLO_cudnn_INCLUDE_DIR cudnn.h HINTS ${includes})
+if(OSLO_cudnn_INCLUDE_DIR)
+  target_sources(OsloCudaBackend PRIVATE Convolutions.cpp)
+  target_include_directories(OsloCudaBackend SYSTEM PRIVATE
+    ${OSLO_cudnn_INCLUDE_DIR})
+else()
+  message(STATUS "No cudnn.h: GPU ranks will refuse convolutions")
+  target_sources(OsloCudaBackend PRIVATE NoCudnn.cpp)
+endif()
+
 add_executable(oslo-runtime-cuda Main.cpp)
 target_link_libraries(oslo-runtime-cuda PRIVATE OsloCudaBackend OsloTrainer)

@@ -21,12 +21,15 @@ CudaDevice::CudaDevice(const program::Program &program, int rank, int ordinal,
       hostPages(program::stageAt(program, rank).hostPoolBytes, kHostPool),
       staging(streams),
       kernels(program.code, computeCapability(ordinal), streams),
-      matmuls(streams, workspace.get()) {
+      matmuls(streams, workspace.get()),
+      convolutions(streams, workspace.get()) {
   const program::Stage &stage = program::stageAt(program, rank);
   program::forEachInstruction<program::Launch>(
       program, stage, [&](const auto &op) { kernels.load(op.kernel); });
   program::forEachInstruction<program::Matmul>(
       program, stage, [&](const auto &op) { matmuls.prepare(op); });
+  program::forEachInstruction<program::Convolution>(
+      program, stage, [&](const auto &op) { convolutions.prepare(op.shape); });
 
   arenaMemory = allocateOnDevice(stage.arenaBytes, "the plan's arena");
   hostPages.populate();
@@ -57,6 +60,12 @@ bool CudaDevice::matmulAndAdd(const program::MatmulShape &shape, const void *a,
                               const void *b, void *c, const void *bias,
                               const void *addend) {
   return matmuls.run(shape, a, b, c, bias, addend);
+}
+
+void CudaDevice::convolve(const program::ConvolutionShape &shape,
+                          const void *lhs, const void *rhs, void *result,
+                          void *scratch) {
+  convolutions.run(shape, lhs, rhs, result, scratch);
 }
 
 void CudaDevice::attention(const program::AttentionShape &,

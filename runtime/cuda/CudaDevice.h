@@ -4,7 +4,7 @@
 #define OSLO_RUNTIME_CUDA_CUDADEVICE_H
 
 #include "runtime/Device.h"
-#include "runtime/Error.h"
+#include "runtime/cuda/Convolutions.h"
 #include "runtime/cuda/Kernels.h"
 #include "runtime/cuda/Matmuls.h"
 #include "runtime/cuda/Staging.h"
@@ -38,10 +38,8 @@ public:
   bool matmulAndAdd(const program::MatmulShape &shape, const void *a,
                     const void *b, void *c, const void *bias,
                     const void *addend) override;
-  void convolve(const program::ConvolutionShape &, const void *, const void *,
-                void *, void *) override {
-    throw Error("this runtime has no convolution");
-  }
+  void convolve(const program::ConvolutionShape &shape, const void *lhs,
+                const void *rhs, void *result, void *scratch) override;
   void attention(const program::AttentionShape &shape,
                  std::span<void *const> buffers) override;
   void fill(void *buffer, uint64_t bytes, uint8_t value) override;
@@ -63,6 +61,7 @@ private:
   Staging staging;
   Kernels kernels;
   Matmuls matmuls;
+  Convolutions convolutions;
   uint64_t peak = 0;
 };
 

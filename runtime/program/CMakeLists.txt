@@ -1,3 +1,3 @@
 oslo_runtime_library(OsloProgram
-  HostMemory.cpp Mesh.cpp PlannedBinary.cpp Serialization.cpp
+  Convolution.cpp HostMemory.cpp Mesh.cpp PlannedBinary.cpp Serialization.cpp
   LINKS OsloSupport)

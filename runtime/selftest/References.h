@@ -16,6 +16,9 @@ enum class Route : uint8_t { Plain, Epilogue };
 void checkMatmul(Trial &trial, const program::Matmul &matmul, Route route,
                  const program::Settings &settings);
 
+/// Against plain loops in f64.
+void checkConvolution(Trial &trial, const program::ConvolutionShape &shape);
+
 /// Against plain loops in f64. `run` gets the `AttentionBuffer`s.
 void checkAttention(Trial &trial, const program::AttentionShape &shape,
                     const std::function<void(std::span<void *const>)> &run);

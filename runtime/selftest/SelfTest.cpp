@@ -2,6 +2,7 @@
 
 #include "runtime/selftest/SelfTest.h"
 
+#include "runtime/program/Convolution.h"
 #include "runtime/program/Mesh.h"
 #include "runtime/program/Walk.h"
 #include "runtime/selftest/References.h"
@@ -63,6 +64,11 @@ public:
     std::map<std::string, Check> checks;
     forEachInstruction<Matmul>(
         program, stage, [&](const Matmul &op) { addMatmul(op, checks); });
+    forEachInstruction<Convolution>(program, stage, [&](const Convolution &op) {
+      checks[program::describe(op.shape)] = [&](Trial &trial) {
+        checkConvolution(trial, op.shape);
+      };
+    });
     forEachInstruction<Attention>(program, stage, [&](const Attention &op) {
       checks[describe(op.shape)] = [&](Trial &trial) {
         checkAttention(trial, op.shape, [&](std::span<void *const> buffers) {

@@ -31,6 +31,15 @@ set_source_files_properties(Intrinsics.cpp PROPERTIES
   COMPILE_OPTIONS -frounding-math)
 target_link_libraries(OsloStandins PRIVATE Boost::context LLVM)
 
+if(OSLO_cudnn_INCLUDE_DIR)
+  target_sources(OsloStandins PRIVATE Cudnn.cpp)
+  target_include_directories(OsloStandins SYSTEM PRIVATE ${OSLO_cudnn_INCLUDE_DIR})
+  file(STRINGS ${OSLO_cudnn_INCLUDE_DIR}/cudnn_version.h cudnn_major
+       REGEX "define CUDNN_MAJOR")
+  string(REGEX MATCH "[0-9]+" cudnn_major "${cudnn_major}")
+  file(CREATE_LINK libOsloStandins.so ${folder}/libcudnn.so.${cudnn_major} SYMBOLIC)
+endif()
+
 oslo_standin_library(OsloPlantedFaults ${folder}/faulty Faults.cpp)
 target_link_libraries(OsloPlantedFaults PRIVATE OsloStandins ${CMAKE_DL_LIBS})
 

@@ -18,9 +18,8 @@ static LogicalResult checkHasKernels(func::FuncOp function) {
            << "has " << function.getBody().getBlocks().size()
            << " blocks, but only a function of one can be fused";
   for (Operation &op : function.front().without_terminator())
-    if (!codegen::isFusible(&op) &&
-        !isa<ContractOp, AttentionOp, AttentionGradOp, CollectiveOp, FusionOp,
-             LoopOp>(op))
+    if (!codegen::isFusible(&op) && !isProduct(&op) &&
+        !isa<AttentionOp, AttentionGradOp, CollectiveOp, FusionOp, LoopOp>(op))
       return op.emitOpError()
              << "has no kernel, wanted a primitive, attention or a collective; "
                 "--oslo-autodiff expands composite ops";

@@ -27,6 +27,8 @@ static Value legalizeOp(Operation *op, Target target) {
   TensorBuilder b(op);
   if (auto contraction = dyn_cast<ContractOp>(op))
     return legalizeContraction(b, contraction);
+  if (auto convolution = dyn_cast<ConvolutionOp>(op))
+    return legalizeConvolution(b, convolution, target);
   if (auto reduction = dyn_cast<ReduceOp>(op))
     return legalizeReduction(b, reduction, target);
   if (auto scatter = dyn_cast<ScatterOp>(op))
@@ -56,7 +58,7 @@ void codegen::separateBuffers(Block &body) {
     if (isOpTriviallyDead(&op))
       op.erase();
   for (Operation &op : body)
-    if (isa<ContractOp, ScatterOp>(op))
+    if (isProduct(&op) || isa<ScatterOp>(op))
       if (OpOperand *into = getTiedOperand(op.getResult(0));
           into && !isSoleView(into->get()))
         replaceByCopy(*into);

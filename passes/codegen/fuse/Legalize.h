@@ -16,6 +16,8 @@ void separateBuffers(mlir::Block &body);
 
 /// Each builds the result of `op` anew, or gives null if `op` is legal.
 mlir::Value legalizeContraction(TensorBuilder &b, ContractOp op);
+mlir::Value legalizeConvolution(TensorBuilder &b, ConvolutionOp op,
+                                Target target);
 mlir::Value legalizeReduction(TensorBuilder &b, ReduceOp op, Target target);
 mlir::Value legalizeScatter(TensorBuilder &b, ScatterOp op, Target target);
 

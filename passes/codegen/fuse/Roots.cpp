@@ -2,6 +2,7 @@
 
 #include "passes/codegen/fuse/Roots.h"
 
+#include "dialects/oslo/Windows.h"
 #include "passes/codegen/Space.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -25,15 +26,15 @@ static double getLaunchCost(Target target) {
 }
 
 bool codegen::isFusible(Operation *op) {
-  return isa<MapOp, ReduceOp, ReshapeOp, SliceOp, PadOp, ConcatOp, IotaOp,
-             ConstantOp, GatherOp, ScatterOp>(op);
+  return isa<MapOp, ReduceOp, ReshapeOp, SliceOp, PadOp, ConcatOp, PoolOp,
+             UnpoolOp, IotaOp, ConstantOp, GatherOp, ScatterOp>(op);
 }
 
 /// For one element of the result.
 static double getWork(Operation *op) {
   auto map = dyn_cast<MapOp>(op);
   if (!map)
-    return isa<ReshapeOp>(op) ? 0 : 1;
+    return isa<ReshapeOp>(op) ? 0 : double(countVisits(op));
   double work = 0;
   for (Operation &scalar : map.getBody()->without_terminator())
     work +=
@@ -50,7 +51,7 @@ namespace {
 /// How an op uses an operand.
 struct Access {
   /// How many times it asks for an element.
-  int64_t count = 0;
+  double count = 0;
   /// As in `Read`.
   bool aligned = false;
 };
@@ -79,16 +80,19 @@ static std::optional<Access> getAccess(OpOperand &use) {
   if (auto map = dyn_cast<MapOp>(op)) {
     Indices indices = map.getParsedIndices();
     StringRef term = indices.operands[use.getOperandNumber()];
-    return Access{getNumElements(result),
+    return Access{double(getNumElements(result)),
                   dropUnitIndices(indices.result, result)
                       .starts_with(dropUnitIndices(term, use.get()))};
   }
-  return Access{getNumElements(isa<SliceOp, GatherOp>(op) ? result : use.get()),
-                isa<ReshapeOp, ReduceOp>(op)};
+  if (isa<PoolOp, UnpoolOp>(op))
+    return Access{double(getNumElements(result)) * double(countVisits(op))};
+  return Access{
+      double(getNumElements(isa<SliceOp, GatherOp>(op) ? result : use.get())),
+      isa<ReshapeOp, ReduceOp>(op)};
 }
 
 static void addDemand(Value value, Demand &demand) {
-  int64_t size = getNumElements(value);
+  double size = getNumElements(value);
   for (OpOperand &use : value.getUses()) {
     if (auto reshape = dyn_cast<ReshapeOp>(use.getOwner())) {
       addDemand(reshape, demand);

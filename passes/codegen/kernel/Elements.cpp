@@ -60,8 +60,8 @@ Value Elements::compute(Value tensor, const Index &index) {
   if (auto argument = dyn_cast<BlockArgument>(tensor))
     return getBuffer(argument.getArgNumber()).load(getScope(index), index);
   return TypeSwitch<Operation *, Value>(tensor.getDefiningOp())
-      .Case<MapOp, SliceOp, PadOp, ConcatOp, IotaOp, ConstantOp, GatherOp>(
-          [&](auto op) { return compute(op, index); })
+      .Case<MapOp, SliceOp, PadOp, ConcatOp, PoolOp, UnpoolOp, IotaOp,
+            ConstantOp, GatherOp>([&](auto op) { return compute(op, index); })
       .Default([&](Operation *op) {
         if (succeeded(status))
           status = op->emitOpError(

@@ -56,6 +56,8 @@ private:
   mlir::Value compute(IotaOp op, const Index &index);
   mlir::Value compute(ConstantOp op, const Index &index);
   mlir::Value compute(GatherOp op, const Index &index);
+  mlir::Value compute(PoolOp op, const Index &index);
+  mlir::Value compute(UnpoolOp op, const Index &index);
   /// The element of `piece`, which lies at `start` along `dim` of `whole`, or
   /// `otherwise` where `index` is outside it.
   mlir::Value overlay(mlir::Value whole, const Index &index, mlir::Value piece,
