@@ -262,9 +262,8 @@ std::pair<Value, StringAttr> AttentionMatch::buildBias() {
 
   std::string used = getIndices(sum.get()) + keys, names;
   SmallVector<StringRef> groups;
-  for (auto [name, indices] :
-       llvm::zip_equal(StringRef("bhgqk"),
-                       ArrayRef<StringRef>{batch, heads, group, queries, keys}))
+  StringRef roles[] = {batch, heads, group, queries, keys};
+  for (auto [name, indices] : llvm::zip_equal(StringRef("bhgqk"), roles))
     if (!keepIndices(indices, used).empty()) {
       names += name;
       groups.push_back(indices);

@@ -37,7 +37,8 @@ static DenseMap<Operation *, MapOp> findRoots(ModelOp model) {
   Origins origins(model);
   DenseMap<Operation *, MapOp> roots;
   DenseMap<Operation *, size_t> sizes;
-  for (MapOp map : llvm::reverse(llvm::to_vector(model.getOps<MapOp>()))) {
+  auto maps = llvm::to_vector(model.getOps<MapOp>());
+  for (MapOp map : llvm::reverse(maps)) {
     size_t size = map.getBody()->getOperations().size() - 1;
     auto users = llvm::map_to_vector(
         map->getUsers(), [&](Operation *user) { return roots.lookup(user); });
