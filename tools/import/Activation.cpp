@@ -2,51 +2,16 @@
 
 #include "tools/import/Activation.h"
 
-#include "mlir/Dialect/Math/IR/Math.h"
+#include "tools/import/Formulas.h"
 #include "llvm/ADT/StringExtras.h"
-
-#include <cmath>
-#include <numbers>
 
 using namespace mlir;
 using namespace oslo;
+using namespace oslo::formula;
 
-static Scalar hyperbolicTangent(Scalar x) { return x.apply<math::TanhOp>(); }
+static Scalar quickGelu(Scalar x) { return gate(x, x * 1.702); }
 
-/// Unlike 1 / (1 + exp(-x)), neither this nor its derivative can overflow.
-static Scalar sigmoid(Scalar x) {
-  return hyperbolicTangent(x * 0.5) * 0.5 + 0.5;
-}
-
-static Scalar silu(Scalar x) { return x * sigmoid(x); }
-
-static Scalar quickGelu(Scalar x) { return x * sigmoid(x * 1.702); }
-
-static Scalar gelu(Scalar x) {
-  Scalar erf = (x * (1 / std::numbers::sqrt2)).apply<math::ErfOp>();
-  return x * (erf * 0.5 + 0.5);
-}
-
-static Scalar tanhGelu(Scalar x) {
-  double scale = std::sqrt(2 / std::numbers::pi);
-  Scalar inner = x * (x * x * (0.044715 * scale) + scale);
-  return x * (hyperbolicTangent(inner) * 0.5 + 0.5);
-}
-
-static Scalar relu(Scalar x) {
-  Scalar zero = x.like(0);
-  return (x <= zero).select(zero, x);
-}
-
-static Scalar squaredRelu(Scalar x) {
-  Scalar positive = relu(x);
-  return positive * positive;
-}
-
-static Scalar leakyRelu(Scalar x) {
-  Scalar isNegative = x <= x.like(0);
-  return isNegative.select(x * 0.01, x);
-}
+static Scalar squaredRelu(Scalar x) { return power(relu(x), 2); }
 
 static constexpr std::pair<StringLiteral, Activation> kActivations[] = {
     {"gelu", gelu},
@@ -56,7 +21,7 @@ static constexpr std::pair<StringLiteral, Activation> kActivations[] = {
     {"gelu_python", gelu},
     {"gelu_python_tanh", tanhGelu},
     {"gelu_pytorch_tanh", tanhGelu},
-    {"leaky_relu", leakyRelu},
+    {"leaky_relu", [](Scalar x) { return leakyRelu(x, x.like(0.01)); }},
     {"linear", [](Scalar x) { return x; }},
     {"quick_gelu", quickGelu},
     {"relu", relu},
@@ -64,7 +29,7 @@ static constexpr std::pair<StringLiteral, Activation> kActivations[] = {
     {"sigmoid", sigmoid},
     {"silu", silu},
     {"swish", silu},
-    {"tanh", hyperbolicTangent},
+    {"tanh", formula::tanh},
 };
 
 Activation oslo::readActivation(Config &config, StringRef key,

@@ -20,6 +20,8 @@ Scalar tanh(Scalar x);
 Scalar sigmoid(Scalar x);
 /// log(1 + exp(x)), without overflow.
 Scalar softplus(Scalar x);
+/// x * sigmoid(logit), by one tanh.
+Scalar gate(Scalar x, Scalar logit);
 Scalar silu(Scalar x);
 Scalar gelu(Scalar x);
 Scalar tanhGelu(Scalar x);
