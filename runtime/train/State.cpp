@@ -9,6 +9,7 @@
 #include "runtime/train/Shard.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace oslo::runtime {
 namespace {
@@ -86,8 +87,14 @@ bool haveEqualValues(const StoredTensor &left, const StoredTensor &right) {
 
 StartingState stateFromSeed(const program::Program &program) {
   StartingState state;
-  for (const program::Parameter &parameter : program.parameters)
+  for (const program::Parameter &parameter : program.parameters) {
+    if (std::isnan(parameter.mean))
+      fail("'", parameter.name,
+           "' is a table that cannot be drawn from the "
+           "seed; give --weights that hold it, or export the model with its "
+           "values");
     state.parameters.emplace_back().names = {parameter.name};
+  }
   return state;
 }
 

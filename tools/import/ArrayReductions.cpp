@@ -98,12 +98,12 @@ Value ArrayBuilder::argFold(Fold kind, Value input, int64_t dim,
     return full({}, getI32Type(), 0);
   int64_t count = extent(input, dim);
   input = toFloat(input);
-  Value candidates = elementwise(
-      {input, fold(kind, input, dim, /*keepDims=*/true),
-       positions(count, dim, rankOf(input))},
-      [&](ScalarBuilder &s) {
-        return s[0].equals(s[1]).select(s[2], s.i32(count - 1));
-      });
+  Value candidates =
+      elementwise({input, fold(kind, input, dim, /*keepDims=*/true),
+                   positions(count, dim, rankOf(input))},
+                  [&](ScalarBuilder &s) {
+                    return s[0].equals(s[1]).select(s[2], s.i32(count - 1));
+                  });
   return fold(Fold::Min, candidates, dim, keepDims);
 }
 
@@ -176,7 +176,8 @@ Value ArrayBuilder::einsum(StringRef text, ValueRange inputs) {
           return extent != extents[index];
         }));
   auto isInAll = [&](char index) {
-    return factors.size() == 2 && factors[0].term.find(index) != StringRef::npos &&
+    return factors.size() == 2 &&
+           factors[0].term.find(index) != StringRef::npos &&
            factors[1].term.find(index) != StringRef::npos;
   };
   for (Factor &factor : factors)
@@ -190,7 +191,8 @@ Value ArrayBuilder::einsum(StringRef text, ValueRange inputs) {
     return map(Indices::join({lhs.term}, indices.result), lhs.value,
                [](ScalarBuilder &s) { return s[0]; });
   std::string product = Indices::join({lhs.term, rhs.term}, indices.result);
-  if (StringRef(lhs.term).find_first_not_of(indices.result) == StringRef::npos) {
+  if (StringRef(lhs.term).find_first_not_of(indices.result) ==
+      StringRef::npos) {
     Type type = promote({lhs.value, rhs.value});
     return map(product, {lhs.value, rhs.value},
                [&](ScalarBuilder &s) { return s[0].to(type) * s[1].to(type); });

@@ -167,9 +167,9 @@ Value ArrayBuilder::slice(Value input, int64_t dim, int64_t start,
                           int64_t count, int64_t step) {
   dim = resolveDim(dim, rankOf(input));
   int64_t whole = extent(input, dim);
-  bool fits =
-      rankOf(input) > 0 && start >= 0 && count >= 0 && step > 0 &&
-      (count == 0 || (start < whole && count - 1 <= (whole - 1 - start) / step));
+  bool fits = rankOf(input) > 0 && start >= 0 && count >= 0 && step > 0 &&
+              (count == 0 ||
+               (start < whole && count - 1 <= (whole - 1 - start) / step));
   if (!require(fits,
                "takes {0} elements from {1} on, {2} apart, of a dimension of "
                "{3}",
@@ -241,12 +241,11 @@ Value ArrayBuilder::concat(ValueRange inputs, int64_t dim) {
   dim = resolveDim(dim, first.getRank());
   int64_t total = 0;
   for (Value part : parts) {
-    if (!require(first.getRank() > 0 && rankOf(part) == first.getRank() &&
-                     withExtent(first, dim, extent(part, dim)) ==
-                         part.getType(),
-                 "cannot join {0} and {1} along dimension {2}",
-                 formatExtents(first.getShape()), formatExtents(shapeOf(part)),
-                 dim))
+    if (!require(
+            first.getRank() > 0 && rankOf(part) == first.getRank() &&
+                withExtent(first, dim, extent(part, dim)) == part.getType(),
+            "cannot join {0} and {1} along dimension {2}",
+            formatExtents(first.getShape()), formatExtents(shapeOf(part)), dim))
       return part;
     total += extent(part, dim);
   }
@@ -342,10 +341,4 @@ Value ArrayBuilder::scaled(Value input, double factor) {
   return unary(
       input, [&](Scalar x) { return x * factor; },
       factor == std::trunc(factor) ? Type(getI32Type()) : getF32Type());
-}
-
-Value ArrayBuilder::detach(Value input) {
-  if (!isFloatTensor(input))
-    return input;
-  return StopGradientOp::create(*this, input.getType(), input);
 }

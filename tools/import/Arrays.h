@@ -129,8 +129,6 @@ public:
   /// In f32.
   Value over(Value lhs, Value rhs);
   Value scaled(Value input, double factor);
-  /// Stops the gradient.
-  Value detach(Value input);
 
   //===--- Reductions and products ---===//
 

@@ -1,18 +1,53 @@
 find_package(CURL 7.85 REQUIRED)
+# Debian's CMake package for libzip also wants its command-line tools.
+find_library(OSLO_ZIP zip REQUIRED)
 
 oslo_library(OsloImport
   Activation.cpp
+  ArrayConstants.cpp
+  ArrayReductions.cpp
+  Arrays.cpp
   BuiltInShapes.cpp
   Config.cpp
   ConfigImport.cpp
+  Formulas.cpp
   Gpt2.cpp
   Http.cpp
   Hub.cpp
+  Import.cpp
+  InitialWeights.cpp
   IrImport.cpp
   LanguageModel.cpp
   Llama.cpp
   Messages.cpp
   ModelSource.cpp
+  RawModel.cpp
   Rotary.cpp
   System.cpp
-  LINKS OsloDialect OsloData CURL::libcurl nlohmann_json::nlohmann_json)
+  torch/ActivationOps.cpp
+  torch/Archive.cpp
+  torch/Call.cpp
+  torch/CreationOps.cpp
+  torch/ElementwiseOps.cpp
+  torch/InputShapes.cpp
+  torch/Interpreter.cpp
+  torch/Layers.cpp
+  torch/LossOps.cpp
+  torch/NormOps.cpp
+  torch/Payloads.cpp
+  torch/ProductOps.cpp
+  torch/Program.cpp
+  torch/Pt2Import.cpp
+  torch/RandomOps.cpp
+  torch/RecurrentOps.cpp
+  torch/ReductionOps.cpp
+  torch/Schema.cpp
+  torch/Selections.cpp
+  torch/ShapeOps.cpp
+  torch/Sizes.cpp
+  torch/Table.cpp
+  torch/Tensor.cpp
+  torch/Trees.cpp
+  torch/ViewOps.cpp
+  LINKS OsloDialect OsloData OsloSimplify CURL::libcurl ${OSLO_ZIP}
+        nlohmann_json::nlohmann_json)

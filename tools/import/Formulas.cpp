@@ -53,28 +53,12 @@ Scalar leakyRelu(Scalar x, Scalar slope) {
   return isLow.select(x * slope, x);
 }
 
-/// For |x| <= 1. Halving the angle twice leaves a short Taylor series.
-static Scalar smallAtan(Scalar x) {
-  for (int halving = 0; halving < 2; ++halving)
-    x = x / (sqrt(x * x + 1) + 1);
-  Scalar square = x * x, series = x.like(1.0 / 9);
-  for (double coefficient : {-1.0 / 7, 1.0 / 5, -1.0 / 3, 1.0})
-    series = series * square + coefficient;
-  return x * series * 4;
+Scalar timesLog(Scalar x, Scalar y) {
+  return x * log((x.equals(x.like(0)) & (y <= y.like(0))).select(y.like(1), y));
 }
 
-Scalar atan(Scalar x) { return atan2(x, x.like(1)); }
-
-Scalar atan2(Scalar y, Scalar x) {
-  Scalar isSteep = abs(x) < abs(y);
-  Scalar longer = isSteep.select(y, x);
-  Scalar angle = smallAtan(isSteep.select(x, y) /
-                           longer.equals(x.like(0)).select(x.like(1), longer));
-  Scalar halfTurn = isNegative(y).select(x.like(-std::numbers::pi),
-                                         x.like(std::numbers::pi));
-  return isSteep.select(halfTurn * 0.5 - angle,
-                        angle + isNegative(x).selectOrZero(halfTurn));
-}
+Scalar atan(Scalar x) { return x.apply<math::AtanOp>(); }
+Scalar atan2(Scalar y, Scalar x) { return y.apply<math::Atan2Op>(x); }
 
 Scalar relu(Scalar x) {
   Scalar zero = x.like(0);
@@ -92,14 +76,10 @@ Scalar sign(Scalar x) {
 
 Scalar floor(Scalar x) { return x.isFloat() ? x.apply<math::FloorOp>() : x; }
 Scalar ceil(Scalar x) { return x.isFloat() ? x.apply<math::CeilOp>() : x; }
-Scalar truncate(Scalar x) { return isNegative(x).select(ceil(x), floor(x)); }
+Scalar truncate(Scalar x) { return x.isFloat() ? x.apply<math::TruncOp>() : x; }
 
 Scalar roundToEven(Scalar x) {
-  if (!x.isFloat())
-    return x;
-  Scalar down = floor(x), rest = x - down, half = x.like(0.5);
-  Scalar isOdd = floor(down * 0.5) * 2 < down;
-  return ((half < rest) | (rest.equals(half) & isOdd)).select(down + 1, down);
+  return x.isFloat() ? x.apply<math::RoundEvenOp>() : x;
 }
 
 static Scalar shareTies(Scalar x, Scalar y, Scalar extreme) {
@@ -131,8 +111,9 @@ Scalar power(Scalar x, Scalar exponent) {
   constexpr int kBits = 5;
   Scalar result = x.like(1);
   for (int bit = 0; bit < kBits; ++bit, x = x * x)
-    result =
-        (exponent & x.like(1 << bit)).equals(x.like(0)).select(result, result * x);
+    result = (exponent & x.like(1 << bit))
+                 .equals(x.like(0))
+                 .select(result, result * x);
   return result;
 }
 

@@ -26,6 +26,8 @@ Scalar silu(Scalar x);
 Scalar gelu(Scalar x);
 Scalar tanhGelu(Scalar x);
 Scalar leakyRelu(Scalar x, Scalar slope);
+/// x * log(y), but 0 where x is.
+Scalar timesLog(Scalar x, Scalar y);
 Scalar atan(Scalar x);
 Scalar atan2(Scalar y, Scalar x);
 

@@ -28,7 +28,12 @@ struct ImportOptions {
   bool raw = false;
 };
 
-/// Each gives a verified module with one `oslo.model`.
+/// Gives a verified module with one `oslo.model`, by one of the functions
+/// below.
+llvm::Expected<mlir::OwningOpRef<mlir::ModuleOp>>
+importModel(const ModelSource &source, const ImportOptions &options,
+            mlir::MLIRContext &context);
+
 llvm::Expected<mlir::OwningOpRef<mlir::ModuleOp>>
 importConfig(const ModelSource &source, const ImportOptions &options,
              mlir::MLIRContext &context);

@@ -42,9 +42,14 @@ static std::string getPrefix(Location loc) {
   if (place && place.getLine())
     return llvm::formatv("{0}:{1}:{2}: ", place.getFilename().getValue(),
                          place.getLine(), place.getColumn());
-  if (auto name = loc->findInstanceOf<NameLoc>())
-    return name.getName().str() + ": ";
-  return "";
+  // The top module of a traced model has no name, but its ops have.
+  std::string prefix;
+  loc->walk([&](Location part) {
+    if (auto name = dyn_cast<NameLoc>(part); name && !name.getName().empty())
+      prefix = name.getName().str() + ": ";
+    return prefix.empty() ? WalkResult::advance() : WalkResult::interrupt();
+  });
+  return prefix;
 }
 
 llvm::Error oslo::catchDiagnostic(MLIRContext &context,

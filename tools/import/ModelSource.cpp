@@ -43,9 +43,11 @@ Expected<ModelSource> ModelSource::openLocal(const fs::path &path) {
       source->folder = path;
     return source;
   }
+  if (path.extension() == ".pt2")
+    return ModelSource(path.string(), "");
   if (path.extension() != ".json" && path.extension() != ".mlir")
     return makeError("\"{0}\" is no model that can be read; give a Hugging "
-                     "Face folder, a config.json or a .mlir",
+                     "Face folder, a config.json, a .pt2 or a .mlir",
                      path.string());
   return openFile(path);
 }

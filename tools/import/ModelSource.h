@@ -15,6 +15,8 @@ public:
 
   /// Whether the text is model IR, and not a config.json.
   bool isIr() const { return name.ends_with(".mlir"); }
+  /// Whether it is a .pt2. Its name is then its path, and it has no text.
+  bool isExport() const { return name.ends_with(".pt2"); }
   llvm::StringRef getName() const { return name; }
   llvm::StringRef getText() const { return text; }
 

@@ -29,7 +29,7 @@ static std::string describeHost() {
   return sys::getHostCPUName().str() + " " + join(features, ",");
 }
 
-static std::string describeExecutable(const fs::path &path) {
+std::string oslo::describeFile(const fs::path &path) {
   std::error_code absent;
   return formatv("{0} {1} {2}", path.string(), fs::file_size(path, absent),
                  fs::last_write_time(path, absent).time_since_epoch().count());
@@ -44,10 +44,10 @@ CacheEntry::CacheEntry(ArrayRef<std::string> inputs) {
   for_each(inputs, add);
   add(describeHost());
   fs::path compiler = sys::fs::getMainExecutable("oslo", nullptr);
-  add(describeExecutable(compiler));
+  add(describeFile(compiler));
   for (program::Target target : {program::Target::Cpu, program::Target::Cuda})
-    add(describeExecutable(compiler.parent_path() /
-                           program::runtimeExecutableName(target)));
+    add(describeFile(compiler.parent_path() /
+                     program::runtimeExecutableName(target)));
 
   path = getEnvironment("OSLO_CACHE_DIR", (getCacheHome() / "oslo").string());
   path /= kEntryPrefix.str() + toHex(hash.final<16>(), /*LowerCase=*/true);

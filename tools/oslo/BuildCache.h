@@ -10,8 +10,11 @@
 
 namespace oslo {
 
-/// The place of one binary in $OSLO_CACHE_DIR, or else in ~/.cache/oslo.
-/// Several processes may use one entry at once.
+/// Differs once the file has changed.
+std::string describeFile(const std::filesystem::path &path);
+
+/// The place of one binary, or of weights, in $OSLO_CACHE_DIR, or else in
+/// ~/.cache/oslo. Several processes may use one entry at once.
 class CacheEntry {
 public:
   /// `inputs` must determine the program, given this CPU and the executables of
@@ -23,7 +26,7 @@ public:
   /// The plan JSON of the binary, if it is there. A damaged one is removed.
   std::optional<std::string> readPlan() const;
 
-  /// Has `build` write the binary to the path that it is given, and evicts
+  /// Has `build` write the file to the path that it is given, and evicts
   /// entries that have not been used for long.
   llvm::Error
   fill(llvm::function_ref<llvm::Error(const std::string &)> build) const;

@@ -104,7 +104,8 @@ struct Flag {
 
 constexpr Flag kFlags[] = {
     {"--batch", "N", Always, storeSize<&CommandLine::batch>,
-     "samples per step, over all ranks (default: 8)"},
+     "samples per step, over all ranks (default: 8,\n"
+     "or the size of a traced model's example)"},
     {"--seq", "N", Always, storeSize<&CommandLine::sequence>,
      "tokens per sample (default: the data's row length,\n"
      "else the model's limit up to 2048)"},
@@ -114,6 +115,13 @@ constexpr Flag kFlags[] = {
      "override a key of config.json; may be repeated"},
     {"--data", "FILE", Always, storeText<&CommandLine::data>,
      ".npy or .safetensors; tells which inputs exist"},
+    {"--mode", "train|eval", Always, storeText<&CommandLine::mode>,
+     "which graph of a .pt2 to take (default: train)"},
+    {"--raw", "", Importing, storeSwitch<&CommandLine::raw>,
+     "leave a traced graph as it was translated, op by op"},
+    {"--save-weights", "FILE", Importing,
+     storeText<&CommandLine::weightsOutput>,
+     "write the weights of a .pt2 as safetensors"},
     {"--cluster", "CLUSTER", Planning, storeText<&CommandLine::cluster>,
      "local (default), local:N for N CPU ranks, a preset\n"
      "such as h100:64, or a JSON file"},
@@ -177,7 +185,8 @@ static auto getFlags(Command command) {
 static std::string describeModels() {
   return formatv(R"(
 MODEL is a Hugging Face folder, hub name or config.json of the GPT-2 or Llama
-family, a .mlir, or a built-in shape: {0}.
+family, a .pt2 from torch.export, a .mlir, or
+a built-in shape: {0}.
 )",
                  listBuiltInShapes());
 }

@@ -31,14 +31,15 @@ struct CommandLine {
   /// If not empty, the whole answer: the help or the version.
   std::string reply;
 
-  std::string model, data, dtype;
+  std::string model, data, dtype, mode;
   std::optional<int64_t> batch, sequence;
   std::vector<std::string> overrides;
 
   std::string cluster, memory, hostMemory, pins, optimizer, policyFile;
   std::vector<std::string> cuts, keep, swap, recompute;
-  std::string planFile, json, output;
-  bool listsActivations = false, ghostBatch = false, poison = false;
+  std::string planFile, json, output, weightsOutput;
+  bool listsActivations = false, ghostBatch = false, poison = false,
+       raw = false;
 
   /// Checked, and to be passed on to the planned binary.
   std::vector<std::string> fitWords;

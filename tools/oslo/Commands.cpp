@@ -7,6 +7,7 @@
 #include "runtime/train/FitOptions.h"
 #include "tools/import/Messages.h"
 #include "tools/import/System.h"
+#include "tools/import/torch/Payloads.h"
 #include "tools/oslo/ActivationTable.h"
 #include "tools/oslo/BuildCache.h"
 #include "tools/oslo/Compilation.h"
@@ -19,7 +20,16 @@ using namespace llvm;
 using namespace oslo;
 namespace fs = std::filesystem;
 
-static Error runImport(const CommandLine &line, Compilation &compilation) {
+static Error runImport(const CommandLine &line, const ModelSource &source,
+                       Compilation &compilation) {
+  if (!line.weightsOutput.empty()) {
+    if (!source.isExport())
+      return makeError("--save-weights needs a .pt2, and {0} is none; give its "
+                       "weights to the trainer as they are",
+                       source.getName());
+    if (Error error = torch::saveWeights(line.model, line.weightsOutput))
+      return error;
+  }
   return writeFile(line.output.empty() ? "-" : line.output,
                    [&](raw_ostream &stream) -> Error {
                      compilation.print(stream);
@@ -63,12 +73,31 @@ static Error runBuild(const CommandLine &line, Compilation &compilation) {
   return compilation.emit(line.output);
 }
 
+/// The weights of a .pt2 as safetensors, or an empty path if it has none.
+static Expected<fs::path> cacheWeights(const fs::path &archive) {
+  CacheEntry entry({"weights", describeFile(fs::absolute(archive))});
+  if (pathExists(entry.getPath()))
+    return entry.getPath();
+  Expected<bool> hasWeights = torch::hasWeights(archive);
+  if (!hasWeights)
+    return hasWeights.takeError();
+  if (!*hasWeights)
+    return fs::path();
+  if (Error error = entry.fill([&](const std::string &path) {
+        return torch::saveWeights(archive, path);
+      }))
+    return error;
+  return entry.getPath();
+}
+
 /// Empty if training starts from the seed. The files' headers are checked.
 static Expected<fs::path> findWeights(const CommandLine &line,
                                       ModelSource &source) {
   fs::path weights = runtime::parseFitOptions(line.fitWords).weights;
   if (weights.empty())
-    if (Error error = source.fetchWeights().moveInto(weights))
+    if (Error error = (source.isExport() ? cacheWeights(line.model)
+                                         : source.fetchWeights())
+                          .moveInto(weights))
       return error;
   if (!weights.empty())
     if (Error error = catchRuntimeError([&] { runtime::openWeights(weights); }))
@@ -127,7 +156,7 @@ Error oslo::runCommand(const CommandLine &line) {
 
   switch (line.command) {
   case Command::Import:
-    return runImport(line, *compilation);
+    return runImport(line, *source, *compilation);
   case Command::Plan:
     return reportPlan(line, compilation->plan());
   case Command::Build:

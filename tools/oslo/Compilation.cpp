@@ -42,10 +42,11 @@ Expected<Compilation> Compilation::start(const CommandLine &line,
       .element = line.dtype.empty() ? Type() : parseType(line.dtype, &context),
       .defaultElement = parseType(isOnGpus ? "bf16" : "f32", &context),
       .overrides = line.overrides,
-      .data = line.data};
-  auto importer = source.isIr() ? importIr : importConfig;
+      .data = line.data,
+      .inEvalMode = line.mode == "eval",
+      .raw = line.raw};
   if (Error error =
-          importer(source, options, context).moveInto(compilation.module))
+          importModel(source, options, context).moveInto(compilation.module))
     return error;
   return compilation;
 }

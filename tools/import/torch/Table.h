@@ -19,8 +19,7 @@ struct Node;
 /// complaint and the caller some harmless value.
 class Call {
 public:
-  Call(ArrayBuilder &b, Interpreter &interpreter, const Node &node)
-      : b(b), interpreter(interpreter), node(node) {}
+  Call(Interpreter &interpreter, const Node &node);
 
   /// "add" and "Tensor" for aten.add_.Tensor.
   llvm::StringRef getOp() const;
@@ -59,8 +58,14 @@ public:
   /// The element type that the export recorded for the first result. Every
   /// result is converted to its recorded type after translation.
   mlir::Type getResultElement();
+  /// The argument "size", or else the shape of the first.
+  Extents getCreatedShape();
+  /// As the export recorded them, with lists flattened.
+  int64_t countResults() const;
   /// A number for a random op, which no other has.
   int64_t takeSite();
+  /// Null, or which rows of the arguments exist; see Selections.h.
+  mlir::Value getChosenRows() const;
   /// Overwrites the tensor `name`, and all that alias it.
   void write(llvm::StringRef name, mlir::Value value);
   /// A result that cannot be computed, which is an error only if it is used.
@@ -70,9 +75,14 @@ public:
 
 private:
   const Argument *find(llvm::StringRef name) const;
+  /// Complains if there is none.
+  const Argument &get(llvm::StringRef name);
+  mlir::Value toTensor(const Argument &argument, llvm::StringRef name);
+  double toNumber(const Argument &argument, llvm::StringRef name);
 
   Interpreter &interpreter;
   const Node &node;
+  std::string op;
 };
 
 /// The tensors that an op gives, lists flattened. After a complaint they are
@@ -80,6 +90,7 @@ private:
 struct Results : llvm::SmallVector<mlir::Value, 2> {
   using SmallVector::SmallVector;
   Results(mlir::Value value) : SmallVector({value}) {}
+  explicit Results(llvm::ArrayRef<mlir::Value> values) : SmallVector(values) {}
 };
 
 /// Whether the results share the memory of the first argument, so that a write
@@ -96,6 +107,7 @@ public:
   struct Row {
     std::function<Results(Call &)> translate;
     Aliasing aliasing;
+    bool isRowWise;
   };
 
   static const Table &get();
@@ -105,6 +117,10 @@ public:
   /// as "max.dim" does. An op outside ATen has its namespace, as in "prims::x".
   void add(llvm::StringRef ops, std::function<Results(Call &)> translate,
            Aliasing aliasing = Aliasing::None);
+  /// For an op that keeps the rows along dimension 0 apart, or that heeds
+  /// `Call::getChosenRows`.
+  void addRowWise(llvm::StringRef ops, std::function<Results(Call &)> translate,
+                  Aliasing aliasing = Aliasing::None);
   /// Null if the op is not supported.
   const Row *find(llvm::StringRef op, llvm::StringRef overload) const;
 
@@ -113,14 +129,17 @@ private:
 };
 
 // Each is in the file of its name, and `Table::get` calls it.
+void addActivationOps(Table &table);
 void addCreationOps(Table &table);
 void addElementwiseOps(Table &table);
 void addLossOps(Table &table);
 void addNormOps(Table &table);
 void addProductOps(Table &table);
 void addRandomOps(Table &table);
+void addRecurrentOps(Table &table);
 void addReductionOps(Table &table);
 void addShapeOps(Table &table);
+void addViewOps(Table &table);
 
 } // namespace oslo::torch
 

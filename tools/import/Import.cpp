@@ -1,0 +1,26 @@
+//===- Import.cpp - From a model's source to model IR ---------------------===//
+
+#include "tools/import/Import.h"
+
+#include "tools/import/Messages.h"
+
+using namespace mlir;
+using namespace oslo;
+
+llvm::Expected<OwningOpRef<ModuleOp>>
+oslo::importModel(const ModelSource &source, const ImportOptions &options,
+                  MLIRContext &context) {
+  if (source.isExport() && !options.overrides.empty())
+    return makeError("--set contradicts {0}, whose graph no config describes "
+                     "any more; drop the flag, or export it again",
+                     source.getName());
+  if (source.isExport())
+    return importPt2(source.getName().str(), options, context);
+  if (options.inEvalMode)
+    return makeError("--mode eval needs a .pt2 from oslo_opt.export, and {0} "
+                     "is none; drop the flag",
+                     source.getName());
+  if (source.isIr())
+    return importIr(source, options, context);
+  return importConfig(source, options, context);
+}

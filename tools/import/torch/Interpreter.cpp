@@ -1,0 +1,264 @@
+//===- Interpreter.cpp - Runs an exported graph on IR values --------------===//
+
+#include "tools/import/torch/Interpreter.h"
+
+#include "tools/import/torch/Selections.h"
+#include "llvm/Support/SaveAndRestore.h"
+
+using namespace mlir;
+using namespace oslo;
+using namespace oslo::torch;
+
+constexpr StringLiteral kUnsupported = "is not supported";
+
+Type oslo::torch::getElementType(Builder &b, runtime::StoredType type) {
+  if (type == runtime::StoredType::Bool)
+    return b.getI1Type();
+  return isInteger(type) ? Type(b.getI32Type()) : b.getF32Type();
+}
+
+/// As add_ and __iand__ are.
+static bool isInPlace(const Node &node) {
+  StringRef op = node.op;
+  return op.ends_with("__") ? op.starts_with("__i") && op != "__invert__"
+                            : op.ends_with("_");
+}
+
+std::string oslo::torch::getTableName(const Node &node) {
+  std::string op = node.op;
+  if (isInPlace(node))
+    op.erase(op.ends_with("__") ? 2 : op.size() - 1, 1);
+  return node.space == "aten" ? op : node.space + "::" + op;
+}
+
+//===----------------------------------------------------------------------===//
+// Names
+//===----------------------------------------------------------------------===//
+
+Datum *Interpreter::lookup(const Argument &argument) {
+  if (argument.kind != Argument::Tensor && argument.kind != Argument::Symbol)
+    return nullptr;
+  auto found = frame.data.find(argument.text);
+  return found == frame.data.end() ? nullptr : &found->second;
+}
+
+std::optional<Number> Interpreter::getNumber(const Argument &argument) {
+  if (argument.kind == Argument::Literal)
+    return argument.number;
+  Datum *datum = lookup(argument);
+  return datum ? datum->number : std::nullopt;
+}
+
+const TensorInfo *Interpreter::getInfo(const Argument &argument) const {
+  auto found = frame.graph->tensors.find(argument.text);
+  return found == frame.graph->tensors.end() ? nullptr : &found->second;
+}
+
+Value Interpreter::read(StringRef name) {
+  auto found = frame.data.find(name);
+  if (found == frame.data.end() || !found->second.tensor)
+    return {};
+  return found->second.tensor->read(b);
+}
+
+void Interpreter::write(const Argument &argument, Value value) {
+  Datum *datum = lookup(argument);
+  if (!b.require(datum && datum->tensor,
+                 "writes to something that is no tensor"))
+    return;
+  Value old = datum->tensor->read(b);
+  value = b.broadcast(b.cast(value, elementOf(old)), shapeOf(old));
+  if (!b.hasComplaint())
+    datum->tensor->write(b, hasGradients ? value : b.stopGradient(value));
+}
+
+SmallVector<Datum *> Interpreter::getOperands(const Node &node) {
+  SmallVector<Datum *> operands;
+  for (const auto &[name, input] : node.inputs)
+    for (const Argument &argument :
+         input.kind == Argument::List ? ArrayRef(input.items) : input)
+      if (Datum *datum = lookup(argument); datum && datum->tensor)
+        operands.push_back(datum);
+  return operands;
+}
+
+//===----------------------------------------------------------------------===//
+// Nodes
+//===----------------------------------------------------------------------===//
+
+void Interpreter::run() {
+  for (const Node &node : frame.graph->nodes) {
+    b.enter(node.modulePath, node.space + "." + node.op);
+    runNode(node);
+    if (b.hasComplaint())
+      giveUp(node, b.takeComplaint());
+  }
+}
+
+void Interpreter::runNode(const Node &node) {
+  if (node.space == "higher_order" &&
+      (node.op == "wrap_with_set_grad_enabled" ||
+       node.op == "wrap_with_autocast"))
+    return runSubgraph(node);
+  const Table::Row *row = Table::get().find(getTableName(node), node.overload);
+  bool givesNumber =
+      node.outputs.size() == 1 && node.outputs[0].kind == Argument::Symbol;
+  if (llvm::any_of(getOperands(node), std::mem_fn(&Datum::isUnknown)))
+    return giveUp(node, row || givesNumber ? StringRef() : kUnsupported);
+  if (row)
+    return runOnTensors(node, *row);
+  if (givesNumber)
+    return runOnNumbers(node);
+  giveUp(node, kUnsupported);
+}
+
+void Interpreter::giveUp(const Node &node, StringRef problem, size_t first) {
+  SmallVector<Value> operands;
+  for (Datum *operand : getOperands(node))
+    operands.push_back(operand->tensor->read(b));
+  for (const Argument &output : llvm::drop_begin(node.outputs, first)) {
+    const TensorInfo *info = getInfo(output);
+    std::optional<Extents> shape;
+    if (info && llvm::none_of(info->sizes, std::mem_fn(&Size::dependsOnData)))
+      shape = symbols.evaluate(*info);
+    RankedTensorType type =
+        b.typeOf(shape.value_or(Extents()),
+                 info ? getElementType(b, info->type) : b.getF32Type());
+    bool isValid = b.takeComplaint().empty();
+    Datum datum;
+    datum.tensor = Tensor(b.standIn(type, operands, problem));
+    datum.isUnknown = !shape || !isValid;
+    frame.data[output.text] = datum;
+  }
+  if (isInPlace(node) && !operands.empty() && first == 0) {
+    Value &storage = getOperands(node).front()->tensor->getStorage();
+    storage = b.standIn(getTensorType(storage), operands, problem);
+  }
+}
+
+/// The graph's operands follow it. Autocast changes nothing where all is f32.
+void Interpreter::runSubgraph(const Node &node) {
+  ArrayRef arguments = ArrayRef(node.inputs).drop_until([](const auto &input) {
+    return input.second.graph != nullptr;
+  });
+  const Graph *graph =
+      arguments.empty() ? nullptr : arguments[0].second.graph.get();
+  if (!b.require(graph && graph->inputs.size() == arguments.size() - 1,
+                 "has no graph that fits its arguments"))
+    return;
+  Frame other{graph, {}};
+  for (auto [input, argument] :
+       llvm::zip(graph->inputs, arguments.drop_front())) {
+    Datum *datum = lookup(argument.second);
+    Datum &inner = other.data[input.text];
+    if (datum)
+      inner = *datum;
+    else
+      inner.number = getNumber(argument.second);
+  }
+  llvm::SaveAndRestore gradients(hasGradients);
+  if (node.op == "wrap_with_set_grad_enabled")
+    hasGradients = node.inputs[0].second.number.value != 0;
+  std::swap(frame, other);
+  run();
+  std::swap(frame, other);
+  for (auto [output, result] : llvm::zip(node.outputs, graph->outputs))
+    if (auto found = other.data.find(result.text); found != other.data.end())
+      frame.data[output.text] = found->second;
+}
+
+void Interpreter::runOnNumbers(const Node &node) {
+  Call call(*this, node);
+  Datum result;
+  if (node.op == "sym_size" || node.op == "sym_numel") {
+    Value self = call.self(), chosen = call.getChosenRows();
+    Extents dims = node.op == "sym_size" ? Extents{call.dim(self)}
+                                         : dimsBetween(0, rankOf(self));
+    double count = 1;
+    for (int64_t dim : dims)
+      if (!chosen || dim != rankOf(chosen) - 1)
+        count *= double(b.extent(self, dim));
+    if (chosen && llvm::is_contained(dims, rankOf(chosen) - 1))
+      result.tensor = Tensor(b.scaled(countChosen(b, chosen), count));
+    else
+      result.number = Number{count};
+  } else if (getOperands(node).empty()) {
+    SmallVector<Number> arguments;
+    for (const auto &[name, input] : node.inputs)
+      for (const Argument &argument :
+           input.kind == Argument::List ? ArrayRef(input.items) : input)
+        if (std::optional<Number> number = getNumber(argument))
+          arguments.push_back(*number);
+    result.number =
+        applyFunction(node.op == "sym_sum" ? "add" : node.op, arguments);
+  }
+  if (!result.number && !result.tensor)
+    return giveUp(node, kUnsupported);
+  frame.data[node.outputs[0].text] = result;
+}
+
+/// Gives a result its recorded type, and checks its shape.
+Value Interpreter::conform(Value result, const Argument &output) {
+  const TensorInfo *info = getInfo(output);
+  if (!info)
+    return result;
+  b.require(info->type != runtime::StoredType::Other,
+            "gives complex numbers or 8-bit floats");
+  result = b.cast(result, getElementType(b, info->type));
+  std::optional<Extents> shape = symbols.evaluate(*info);
+  if (!shape || shapeOf(result) == ArrayRef(*shape))
+    return result;
+  // A squeeze keeps a size that was symbolic, even if it is 1 now.
+  auto withoutOnes = [](Extents extents) {
+    llvm::erase(extents, 1);
+    return extents;
+  };
+  b.require(withoutOnes(*shape) == withoutOnes(Extents(shapeOf(result))),
+            "gives the shape {0}, but the export has {1}",
+            formatExtents(shapeOf(result)), formatExtents(*shape));
+  return b.reshape(result, *shape);
+}
+
+bool Interpreter::sharesMemory(const Node &node, Aliasing aliasing) const {
+  if (aliasing == Aliasing::None || node.inputs.empty() || node.outputs.empty())
+    return false;
+  const TensorInfo *from = getInfo(node.inputs[0].second);
+  const TensorInfo *to = getInfo(node.outputs[0]);
+  return from && to && from->type == to->type &&
+         (aliasing == Aliasing::View ||
+          from->isContiguous() == to->isContiguous());
+}
+
+void Interpreter::runOnTensors(const Node &node, const Table::Row &row) {
+  Call call(*this, node);
+  auto [results, chosen] = translateWithSelections(call, *this, node, row);
+  results.truncate(std::min(results.size(), node.outputs.size()));
+  for (auto [result, output] : llvm::zip(results, node.outputs))
+    if (!b.hasComplaint())
+      result = conform(result, output);
+  if (b.hasComplaint())
+    return;
+
+  Datum *self = node.inputs.empty() ? nullptr : lookup(node.inputs[0].second);
+  bool isView = self && self->tensor && sharesMemory(node, row.aliasing);
+  for (auto [result, output] : llvm::zip(results, node.outputs)) {
+    Datum datum;
+    datum.chosen = chosen;
+    if (isView) {
+      datum.tensor = self->tensor->withView(
+          hasGradients ? result : b.stopGradient(result));
+    } else if (isInPlace(node) && self) {
+      write(node.inputs[0].second, result);
+      datum = *self;
+    } else {
+      datum.tensor = Tensor(hasGradients ? result : b.stopGradient(result));
+    }
+    frame.data[output.text] = datum;
+  }
+  if (results.size() < node.outputs.size())
+    giveUp(node,
+           llvm::formatv("is supported only for its first {0} results",
+                         results.size())
+               .str(),
+           results.size());
+}

@@ -1,0 +1,133 @@
+//===- Payloads.cpp - The data of an export's tensors ---------------------===//
+
+#include "tools/import/torch/Payloads.h"
+
+#include "runtime/data/Safetensors.h"
+#include "runtime/support/Text.h"
+#include "tools/import/Messages.h"
+#include "tools/import/System.h"
+#include "llvm/ADT/StringSet.h"
+
+using namespace llvm;
+using namespace oslo;
+using namespace oslo::torch;
+
+/// Checks that every element lies within `bytes`.
+static Error checkLayout(const Archive &archive, const State &state,
+                         uint64_t bytes) {
+  // A broadcast tensor has more elements than its data.
+  constexpr double kMaxRepeats = 1 << 28;
+  const TensorInfo &info = state.payload.info;
+  if (info.type == runtime::StoredType::Other)
+    return makeError("'{0}' holds complex numbers or 8-bit floats, which "
+                     "cannot be trained",
+                     state.name);
+  bool fits = info.offset >= 0 && info.sizes.size() == info.strides.size();
+  double end = double(info.offset) + 1, count = 1;
+  for (auto [size, stride] : zip(info.sizes, info.strides)) {
+    fits &= size.example > 0 && stride >= 0;
+    end += (double(size.example) - 1) * double(stride);
+    count *= double(size.example);
+  }
+  if (fits && count <= end + kMaxRepeats &&
+      end * double(*runtime::storedBytes(info.type, {})) <= double(bytes))
+    return Error::success();
+  return archive.isDamaged(
+      formatv("'{0}' of shape {1} does not fit the {2} bytes of {3}",
+              state.name, runtime::formatShape(info.getExampleShape()), bytes,
+              state.payload.entry));
+}
+
+/// Passes on the elements in row-major order, some at a time.
+static Error forEachRun(const Archive &archive, const State &state,
+                        function_ref<void(ArrayRef<double>)> take) {
+  constexpr int64_t kMaxRun = 1 << 14;
+  Expected<std::string> bytes = archive.read(state.payload.entry);
+  if (!bytes)
+    return bytes.takeError();
+  if (Error error = checkLayout(archive, state, bytes->size()))
+    return error;
+  const TensorInfo &info = state.payload.info;
+  std::vector<int64_t> shape = info.getExampleShape();
+  uint64_t width = *runtime::storedBytes(info.type, {});
+  int64_t count = product_of(shape);
+  std::vector<double> run;
+  for (int64_t index = 0; index < count; index += std::ssize(run)) {
+    run.resize(info.isContiguous() ? std::min(kMaxRun, count - index) : 1);
+    int64_t position = info.offset, rest = index;
+    for (auto [extent, stride] : zip(reverse(shape), reverse(info.strides))) {
+      position += rest % extent * stride;
+      rest /= extent;
+    }
+    runtime::convertElements(info.type, bytes->data() + position * width, run);
+    take(run);
+  }
+  return Error::success();
+}
+
+Expected<std::vector<double>> oslo::torch::readValues(const Archive &archive,
+                                                      const State &state) {
+  std::vector<double> values;
+  if (Error error = forEachRun(archive, state, [&](ArrayRef<double> run) {
+        append_range(values, run);
+      }))
+    return error;
+  return values;
+}
+
+static bool hasTrainedData(const Program &program) {
+  return any_of(program.states, [](const State &state) {
+    return state.kind == State::Parameter && state.payload.hasData;
+  });
+}
+
+template <typename T>
+static void write(raw_ostream &out, ArrayRef<double> run) {
+  SmallVector<T, 1> values(run.begin(), run.end());
+  out.write(reinterpret_cast<const char *>(values.data()),
+            values.size_in_bytes());
+}
+
+static Error writeWeights(const Archive &archive, const Program &program,
+                          const std::filesystem::path &path) {
+  if (!hasTrainedData(program))
+    return makeError("\"{0}\" was exported without weights", archive.getName());
+  std::vector<const State *> states;
+  std::vector<runtime::NamedShape> shapes;
+  StringSet<> names;
+  for (const State &state : program.states) {
+    if (state.kind == State::Constant || !state.payload.hasData ||
+        !names.insert(state.fileNames.front()).second)
+      continue;
+    if (Error error =
+            checkLayout(archive, state, archive.getSize(state.payload.entry)))
+      return error;
+    states.push_back(&state);
+    shapes.push_back(
+        {state.fileNames.front(), state.payload.info.getExampleShape()});
+  }
+  return writeFile(path, [&](raw_ostream &out) -> Error {
+    out << runtime::layOutSafetensors(shapes, {{"format", "pt"}}).header;
+    for (const State *state : states)
+      if (Error error = forEachRun(archive, *state, [&](ArrayRef<double> run) {
+            write<float>(out, run);
+          }))
+        return error;
+    return Error::success();
+  });
+}
+
+Expected<bool> oslo::torch::hasWeights(const std::filesystem::path &path) {
+  Expected<Export> opened = Export::open(path, /*inEvalMode=*/false);
+  if (!opened)
+    return opened.takeError();
+  return hasTrainedData(opened->program);
+}
+
+Error oslo::torch::saveWeights(const std::filesystem::path &path,
+                               const std::filesystem::path &output) {
+  Expected<Export> opened = Export::open(path, /*inEvalMode=*/false);
+  if (!opened)
+    return opened.takeError();
+  return writeWeights(opened->archive, opened->program, output);
+}

@@ -1,0 +1,202 @@
+//===- ReductionOps.cpp - Sums, extremes, statistics and distances --------===//
+
+#include "tools/import/Formulas.h"
+#include "tools/import/torch/Layers.h"
+
+#include <cmath>
+
+using namespace mlir;
+using namespace oslo;
+using namespace oslo::formula;
+using namespace oslo::torch;
+
+/// None stands for all.
+static Extents getDims(Call &call) {
+  Extents dims = call.integers("dim");
+  return dims.empty() ? dimsBetween(0, rankOf(call.self())) : dims;
+}
+
+static Value fold(Call &call, Fold kind, Value input) {
+  return call.b.fold(kind, input, getDims(call), call.flag("keepdim"));
+}
+
+static Results logSumExp(Call &call) {
+  ArrayBuilder &b = call.b;
+  Value input = b.toFloat(call.self());
+  Value shift = b.unary(
+      b.stopGradient(
+          b.fold(Fold::Max, input, getDims(call), /*keepDims=*/true)),
+      [](Scalar x) { return (abs(x) < x.like(INFINITY)).selectOrZero(x); });
+  Value total = fold(
+      call, Fold::Sum,
+      b.binary(input, shift, [](Scalar x, Scalar y) { return (x - y).exp(); }));
+  return b.binary(total, b.reshape(shift, shapeOf(total)),
+                  [](Scalar x, Scalar y) { return log(x) + y; });
+}
+
+static Results varianceAndMean(Call &call) {
+  ArrayBuilder &b = call.b;
+  Value input = call.self();
+  Extents dims = getDims(call);
+  Value mean = b.average(input, dims, /*keepDims=*/true);
+  Value squares = b.binary(input, mean, [](Scalar x, Scalar center) {
+    return power(x - center, 2);
+  });
+  double correction = call.number("correction|unbiased", 1);
+  b.require(correction == std::trunc(correction),
+            "has a correction of {0}, wanted a whole number", correction);
+  Value spread = b.average(squares, dims, call.flag("keepdim"),
+                           call.integer("correction|unbiased", 1));
+  if (call.getOp().starts_with("std"))
+    spread = b.unary(spread, [](Scalar x) { return safeRoot(x); });
+  return {spread, b.reshape(mean, shapeOf(spread))};
+}
+
+//===----------------------------------------------------------------------===//
+// Extremes
+//===----------------------------------------------------------------------===//
+
+static Value isAt(ArrayBuilder &b, Value input, Value position, int64_t dim) {
+  return b.binary(b.positions(b.extent(input, dim), dim, rankOf(input)),
+                  position, std::mem_fn(&Scalar::equals));
+}
+
+/// The element at `position`, which keeps `dim`. It alone gets the gradient.
+static Value takeAt(ArrayBuilder &b, Value input, Value position, int64_t dim) {
+  Value only = b.where(isAt(b, input, position, dim), input,
+                       b.full({}, elementOf(input), 0));
+  return b.fold(Fold::Sum, only, dim, /*keepDims=*/true);
+}
+
+static Fold getExtreme(Call &call) {
+  return call.getOp().ends_with("max") ? Fold::Max : Fold::Min;
+}
+
+static Results extremeAndPosition(Call &call) {
+  ArrayBuilder &b = call.b;
+  Value input = call.self();
+  if (rankOf(input) == 0)
+    return {input, b.scalar(0)};
+  int64_t dim = call.integer("dim");
+  Value position = b.argFold(getExtreme(call), input, dim, /*keepDims=*/true);
+  Results results{takeAt(b, input, position, dim), position};
+  if (!call.flag("keepdim"))
+    for (Value &result : results)
+      result = b.squeeze(result, dim);
+  return results;
+}
+
+static Results positionOfExtreme(Call &call) {
+  Value input = call.has("dim") ? call.self() : call.b.reshape(call.self(), -1);
+  return call.b.argFold(getExtreme(call), input, call.integer("dim", 0),
+                        call.flag("keepdim"));
+}
+
+/// Finds each element's place by comparing it with all others, which suits the
+/// short rows of routers and of hard-example mining.
+static Results sortLeading(Call &call, int64_t count, bool isDescending) {
+  ArrayBuilder &b = call.b;
+  int64_t dim = call.integer("dim", -1);
+  Value rows = b.moveDim(call.self(), dim, -1);
+  int64_t width = b.extent(rows, -1);
+  Value keys = b.scaled(b.cast(rows, b.promote(rows, b.getI32Type())),
+                        isDescending ? -1 : 1);
+  Value precedes = b.elementwise(
+      {b.unsqueeze(keys, -2), b.unsqueeze(keys, -1), b.positions(width),
+       b.positions(width, 0, 2)},
+      [](ScalarBuilder &s) {
+        return ((s[0] < s[1]) | (s[0].equals(s[1]) & (s[2] < s[3]))).toFloat();
+      });
+  Value lands =
+      b.binary(b.unsqueeze(b.fold(Fold::Sum, precedes, -1), -2),
+               b.positions(count, 0, 2), std::mem_fn(&Scalar::equals));
+  Results results{b.unsqueeze(rows, -2), b.positions(width)};
+  for (Value &result : results) {
+    result = b.where(lands, result, b.full({}, elementOf(result), 0));
+    result = b.moveDim(b.fold(Fold::Sum, result, -1), -1, dim);
+  }
+  return results;
+}
+
+static Results sortAll(Call &call) {
+  return sortLeading(call, call.b.extent(call.self(), call.integer("dim", -1)),
+                     call.flag("descending"));
+}
+
+//===----------------------------------------------------------------------===//
+// Distances
+//===----------------------------------------------------------------------===//
+
+static Results vectorNorm(Call &call) {
+  Extents dims = getDims(call);
+  StringRef name = call.text("ord");
+  bool isOfMatrix = call.getOp() == "linalg_norm" && dims.size() == 2 &&
+                    call.has("ord") && name != "fro";
+  call.b.require(!isOfMatrix, "is supported of matrices only with ord='fro'");
+  return buildVectorNorm(call.b, call.self(),
+                         name == "fro" ? 2 : call.number("ord|p", 2), dims,
+                         call.flag("keepdim"));
+}
+
+static Results cosineSimilarity(Call &call) {
+  ArrayBuilder &b = call.b;
+  Value operands[] = {call.tensor("x1"), call.tensor("x2")};
+  Extents shape = b.broadcastShapes(operands);
+  int64_t dim = call.integer("dim", 1);
+  for (Value &operand : operands) {
+    operand = b.broadcast(operand, shape);
+    operand = b.binary(operand,
+                       buildVectorNorm(b, operand, 2, dim, /*keepDims=*/true),
+                       [&](Scalar x, Scalar norm) {
+                         return x / norm.max(x.like(call.number("eps", 1e-8)));
+                       });
+  }
+  return b.fold(Fold::Sum, b.times(operands[0], operands[1]), dim);
+}
+
+static Results pairwiseDistance(Call &call) {
+  ArrayBuilder &b = call.b;
+  Value offsets = b.plus(b.minus(call.tensor("x1"), call.tensor("x2")),
+                         b.scalar(call.number("eps", 1e-6)));
+  return buildVectorNorm(b, offsets, call.number("p", 2), -1,
+                         call.flag("keepdim"));
+}
+
+static Results allDistances(Call &call) {
+  ArrayBuilder &b = call.b;
+  Value offsets = b.minus(b.unsqueeze(call.tensor("x1"), -2),
+                          b.unsqueeze(call.tensor("x2"), -3));
+  return buildVectorNorm(b, offsets, call.number("p", 2), -1,
+                         /*keepDims=*/false);
+}
+
+void oslo::torch::addReductionOps(Table &table) {
+  const std::pair<StringRef, Fold> folds[] = {{"sum", Fold::Sum},
+                                              {"prod", Fold::Product},
+                                              {"amax max.default", Fold::Max},
+                                              {"amin min.default", Fold::Min},
+                                              {"any", Fold::Any},
+                                              {"all", Fold::All}};
+  for (auto [ops, kind] : folds)
+    table.add(ops,
+              [kind](Call &call) { return fold(call, kind, call.self()); });
+  table.add("count_nonzero", [](Call &call) {
+    return fold(call, Fold::Sum, call.b.cast(call.self(), call.b.getI1Type()));
+  });
+  table.add("mean", [](Call &call) {
+    return call.b.average(call.self(), getDims(call), call.flag("keepdim"));
+  });
+  table.add("logsumexp special_logsumexp", logSumExp);
+  table.add("var std var_mean std_mean", varianceAndMean);
+  table.add("max.dim min.dim", extremeAndPosition);
+  table.add("argmax argmin", positionOfExtreme);
+  table.add("topk", [](Call &call) {
+    return sortLeading(call, call.integer("k"), call.flag("largest", true));
+  });
+  table.add("sort", sortAll);
+  table.add("argsort", [](Call &call) { return sortAll(call).back(); });
+  table.add("linalg_vector_norm linalg_norm norm frobenius_norm", vectorNorm);
+  table.add("cosine_similarity", cosineSimilarity);
+  table.add("pairwise_distance", pairwiseDistance);
+  table.add("cdist _cdist_forward", allDistances);
+}
