@@ -15,12 +15,14 @@ oslo_library(OsloImport
   Http.cpp
   Hub.cpp
   Import.cpp
+  Indexing.cpp
   InitialWeights.cpp
   IrImport.cpp
   LanguageModel.cpp
   Llama.cpp
   Messages.cpp
   ModelSource.cpp
+  Ramps.cpp
   RawModel.cpp
   Rotary.cpp
   System.cpp
@@ -29,6 +31,7 @@ oslo_library(OsloImport
   torch/Call.cpp
   torch/CreationOps.cpp
   torch/ElementwiseOps.cpp
+  torch/IndexingOps.cpp
   torch/InputShapes.cpp
   torch/Interpreter.cpp
   torch/Layers.cpp

@@ -104,7 +104,7 @@ void Interpreter::runNode(const Node &node) {
   bool givesNumber =
       node.outputs.size() == 1 && node.outputs[0].kind == Argument::Symbol;
   if (llvm::any_of(getOperands(node), std::mem_fn(&Datum::isUnknown)))
-    return giveUp(node, row || givesNumber ? StringRef() : kUnsupported);
+    return giveUp(node, row || givesNumber ? StringLiteral("") : kUnsupported);
   if (row)
     return runOnTensors(node, *row);
   if (givesNumber)

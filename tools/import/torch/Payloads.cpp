@@ -24,7 +24,7 @@ static Error checkLayout(const Archive &archive, const State &state,
                      state.name);
   bool fits = info.offset >= 0 && info.sizes.size() == info.strides.size();
   double end = double(info.offset) + 1, count = 1;
-  for (auto [size, stride] : zip(info.sizes, info.strides)) {
+  for (auto [size, stride] : llvm::zip(info.sizes, info.strides)) {
     fits &= size.example > 0 && stride >= 0;
     end += (double(size.example) - 1) * double(stride);
     count *= double(size.example);
@@ -55,7 +55,8 @@ static Error forEachRun(const Archive &archive, const State &state,
   for (int64_t index = 0; index < count; index += std::ssize(run)) {
     run.resize(info.isContiguous() ? std::min(kMaxRun, count - index) : 1);
     int64_t position = info.offset, rest = index;
-    for (auto [extent, stride] : zip(reverse(shape), reverse(info.strides))) {
+    for (auto [extent, stride] :
+         llvm::zip(reverse(shape), reverse(info.strides))) {
       position += rest % extent * stride;
       rest /= extent;
     }

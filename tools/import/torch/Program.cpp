@@ -157,7 +157,7 @@ static Error readHints(Field root, Program &program) {
                      kHintsEntry, version, kHintsVersion);
   if (root["name"].exists())
     program.name = root["name"].text();
-  for (auto [input, name] : zip(program.inputs, root["inputs"].items()))
+  for (auto [input, name] : llvm::zip(program.inputs, root["inputs"].items()))
     if (name.exists())
       input.name = name.text();
   for (State &state : program.states) {

@@ -93,7 +93,7 @@ std::vector<int64_t> TensorInfo::getExampleShape() const {
 
 bool TensorInfo::isContiguous() const {
   uint64_t dense = 1;
-  for (auto [size, stride] : zip(reverse(sizes), reverse(strides))) {
+  for (auto [size, stride] : llvm::zip(reverse(sizes), reverse(strides))) {
     if (size.example != 1 && uint64_t(stride) != dense)
       return false;
     dense *= size.example;

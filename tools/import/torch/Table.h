@@ -132,6 +132,7 @@ private:
 void addActivationOps(Table &table);
 void addCreationOps(Table &table);
 void addElementwiseOps(Table &table);
+void addIndexingOps(Table &table);
 void addLossOps(Table &table);
 void addNormOps(Table &table);
 void addProductOps(Table &table);

@@ -23,7 +23,8 @@ public:
     if (!tree["type"].exists())
       names.push_back(path);
     std::vector<Field> children = tree["children_spec"].items();
-    for (auto [child, key] : zip(children, getKeys(tree, children.size())))
+    for (auto [child, key] :
+         llvm::zip(children, getKeys(tree, children.size())))
       add(child, path.empty() ? key : path + "." + key);
   }
 

@@ -117,7 +117,7 @@ static int64_t getPosition(Call &call, StringRef name) {
              : position;
 }
 
-static Results select(Call &call) {
+static Results selectOne(Call &call) {
   return call.b.pick(call.self(), call.integer("dim"),
                      getPosition(call, "index"));
 }
@@ -281,7 +281,7 @@ void oslo::torch::addViewOps(Table &table) {
   table.add("movedim moveaxis", moveDims, View);
   table.add("expand expand_as broadcast_to", expand, View);
   table.add("slice", slice, View);
-  table.add("select", select, View);
+  table.add("select", selectOne, View);
   table.add("narrow", narrow, View);
   table.add("split split_with_sizes unsafe_split", split, View);
   table.add("chunk unsafe_chunk", chunk, View);
@@ -292,5 +292,5 @@ void oslo::torch::addViewOps(Table &table) {
   table.add("slice_scatter",
             [](Call &call) { return scatterInto(call, slice); });
   table.add("select_scatter",
-            [](Call &call) { return scatterInto(call, select); });
+            [](Call &call) { return scatterInto(call, selectOne); });
 }
