@@ -2,6 +2,8 @@
 
 #include "passes/simplify/Formula.h"
 
+#include "passes/simplify/Expression.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
 using namespace mlir;
@@ -12,16 +14,6 @@ static constexpr int kMaxDepth = 7;
 
 static MapOp getMapOf(Value scalar) {
   return cast<MapOp>(scalar.getParentBlock()->getParentOp());
-}
-
-/// `term`, with each index of `from` replaced by that of `to`. Any other index
-/// becomes `other`.
-static std::string renameIndices(StringRef term, StringRef from, StringRef to,
-                                 char other = '?') {
-  std::string renamed;
-  for (char index : term)
-    renamed += from.contains(index) ? to[from.find(index)] : other;
-  return renamed;
 }
 
 Formula::Formula(Value tensor, StringRef indices)
@@ -81,11 +73,13 @@ std::optional<Formula> Formula::getReduced(char index) const {
     return std::nullopt;
   Indices terms = is<ReduceOp>() ? as<ReduceOp>().getParsedIndices()
                                  : as<MeanOp>().getParsedIndices();
-  if (terms.operands.front().size() != terms.result.size() + 1)
+  StringRef all = terms.operands.front();
+  if (all.size() != terms.result.size() + 1)
     return std::nullopt;
-  return Formula(
-      getOp()->getOperand(0),
-      renameIndices(terms.operands.front(), terms.result, indices, index));
+  std::string kept = terms.result.str();
+  return Formula(getOp()->getOperand(0),
+                 renameIndices(all, kept + all[all.find_first_not_of(kept)],
+                               indices + index));
 }
 
 Attribute Formula::fold(int depth) const {
@@ -134,13 +128,13 @@ bool Formula::variesAlong(StringRef some, int depth) const {
          });
 }
 
-SmallVector<Formula> Formula::find(Test test) const {
-  SmallVector<Formula> found;
+std::vector<Formula> Formula::find(Test test) const {
+  std::vector<Formula> found;
   find(test, kMaxDepth, found);
   return found;
 }
 
-void Formula::find(Test test, int depth, SmallVector<Formula> &found) const {
+void Formula::find(Test test, int depth, std::vector<Formula> &found) const {
   if (test(*this)) {
     if (!llvm::is_contained(found, *this))
       found.push_back(*this);
@@ -159,7 +153,7 @@ bool Formula::isTensorWithin(StringRef along) const {
 Value Formula::materialize(TensorBuilder &b, StringRef along,
                            ArrayRef<int64_t> shape) const {
   // Operands come before their users.
-  SmallVector<Formula> tensors, scalars;
+  std::vector<Formula> tensors, scalars;
   auto collect = [&](auto &self, const Formula &part) -> void {
     auto &list = part.isTensorWithin(along) ? tensors : scalars;
     if (llvm::is_contained(list, part))
@@ -174,7 +168,7 @@ Value Formula::materialize(TensorBuilder &b, StringRef along,
   auto body = [&](ScalarBuilder &s) {
     SmallVector<Value> copies;
     auto copyOf = [&](const Formula &part) {
-      if (const Formula *at = llvm::find(tensors, part); at != tensors.end())
+      if (auto at = llvm::find(tensors, part); at != tensors.end())
         return s[at - tensors.begin()];
       return s.wrap(copies[llvm::find(scalars, part) - scalars.begin()]);
     };

@@ -51,7 +51,7 @@ public:
   /// False only if it is certain that none of `some` indices matters.
   bool variesAlong(llvm::StringRef some) const;
   /// The outermost parts that pass `test`, which may be this formula itself.
-  llvm::SmallVector<Formula> find(Test test) const;
+  std::vector<Formula> find(Test test) const;
 
   /// A tensor of `shape` that holds this formula, which must not vary along any
   /// index but `along`. It reuses the tensors that exist.
@@ -63,7 +63,7 @@ private:
   void enterMaps();
   mlir::Attribute fold(int depth) const;
   bool variesAlong(llvm::StringRef some, int depth) const;
-  void find(Test test, int depth, llvm::SmallVector<Formula> &found) const;
+  void find(Test test, int depth, std::vector<Formula> &found) const;
   bool isTensorWithin(llvm::StringRef along) const;
 
   mlir::Value value;
