@@ -6,8 +6,13 @@ oslo_library(OsloSimplify
   Expression.cpp
   Factors.cpp
   FindAttention.cpp
+  FindComposites.cpp
+  Formula.cpp
+  MatchNorms.cpp
+  MatchSoftmax.cpp
   MergeMaps.cpp
   Origins.cpp
+  Polynomial.cpp
   Ranges.cpp
   Scores.cpp
   ShowFactors.cpp

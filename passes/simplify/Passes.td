@@ -17,6 +17,15 @@ def ShowFactorsPass : Oslo_Pass<"oslo-show-factors"> {
   }];
 }
 
+def FindCompositesPass : Oslo_Pass<"oslo-find-composites"> {
+  let summary = "Find means, norms, softmax and cross-entropy in their primitives";
+  let description = [{
+    A formula counts however it is spread over maps, and however the laws of
+    arithmetic have rearranged it. A norm takes in the scale and the bias that
+    follow it. Example: test/passes/simplify/find-composites.mlir.
+  }];
+}
+
 def FindAttentionPass : Oslo_Pass<"oslo-find-attention"> {
   let summary = "Make an oslo.attention of two products and a softmax";
   let description = [{

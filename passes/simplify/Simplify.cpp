@@ -12,6 +12,7 @@ namespace oslo {
 
 void oslo::addSimplifyPasses(mlir::OpPassManager &passes, mlir::Type element) {
   passes.addPass(createShowFactorsPass());
+  passes.addPass(createFindCompositesPass());
   passes.addPass(createFindAttentionPass());
   passes.addPass(createShowFactorsPass());
   passes.addPass(createMergeMapsPass());
