@@ -1,7 +1,8 @@
 //===- AutodiffPass.cpp - Reverse-mode gradients of each segment ----------===//
 
-#include "dialects/oslo/TensorBuilder.h"
+#include "dialects/oslo/Samples.h"
 #include "passes/Passes.h"
+#include "passes/autodiff/Active.h"
 #include "passes/autodiff/Expand.h"
 #include "passes/autodiff/Loss.h"
 #include "passes/autodiff/LossScale.h"
@@ -24,10 +25,11 @@ public:
         graph(getFunction(getSegment(call), Phase::Graph)),
         b(&graph.front().back()) {}
 
-  LogicalResult run();
+  /// `outerActive` holds the values of the model that have a gradient.
+  LogicalResult run(const DenseSet<Value> &outerActive);
 
 private:
-  void markActive();
+  SmallVector<Port> replaceUpdates();
   SmallVector<Port> seedResults();
   SmallVector<Port> seedLoss();
   LogicalResult propagate(Operation *op);
@@ -45,23 +47,11 @@ private:
   bool scalesLoss;
   func::FuncOp graph;
   TensorBuilder b;
-  /// The float values that depend on a parameter.
+  /// The float values that have a gradient.
   DenseSet<Value> active;
   DenseMap<Value, Value> grads;
 };
 } // namespace
-
-void Differentiator::markActive() {
-  for (BlockArgument argument : graph.getArguments())
-    if (isFloatTensor(argument) &&
-        !getSource(argument).getDefiningOp<InputOp>())
-      active.insert(argument);
-  for (Operation &op : graph.front())
-    if (llvm::any_of(op.getOperands(),
-                     [&](Value operand) { return active.contains(operand); }))
-      active.insert_range(
-          llvm::make_filter_range(op.getResults(), isFloatTensor));
-}
 
 void Differentiator::accumulate(Value value, Value grad) {
   Type element =
@@ -79,7 +69,7 @@ void Differentiator::accumulate(Value value, Value grad) {
 SmallVector<Port> Differentiator::seedResults() {
   SmallVector<Port> results = getResults(graph);
   for (const Port &result : results)
-    if (isFloatTensor(result.value))
+    if (active.contains(result.value))
       accumulate(result.value,
                  addArgument(graph, {PortKind::ResultGrad, result.index},
                              result.value.getType())
@@ -126,8 +116,36 @@ LogicalResult Differentiator::propagate(Operation *op) {
   return success();
 }
 
-LogicalResult Differentiator::run() {
-  markActive();
+/// A buffer's change travels as a gradient does, so it is summed just once for
+/// each micro-batch, whatever runs twice. It counts once for each real sample.
+SmallVector<Port> Differentiator::replaceUpdates() {
+  SmallVector<Port> changes;
+  for (UpdateOp update : llvm::to_vector(graph.getOps<UpdateOp>())) {
+    auto buffer = cast<BlockArgument>(update.getBuffer());
+    RankedTensorType type = getTensorType(buffer);
+    SmallVector<int64_t> shape{call->getParentOfType<ModelOp>().getBatchSize()};
+    llvm::append_range(shape, type.getShape());
+    std::string text = Indices::ofRank(std::ssize(shape));
+    StringRef all = text, own = all.drop_front();
+    TensorBuilder at(update.getLoc(), &graph.front().back());
+    Value repeated =
+        at.map(Indices::join({own, own}, all), {update.getValue(), buffer},
+               type.clone(shape), [](ScalarBuilder &s) { return s[0] - s[1]; });
+    Value total = at.reduce(Reduction::Sum, Indices::join(all, own),
+                            keepRealSamples(at, repeated));
+    changes.push_back(
+        {PortKind::ParameterGrad, buffer.getArgNumber(), {}, total});
+    update.erase();
+  }
+  return changes;
+}
+
+LogicalResult Differentiator::run(const DenseSet<Value> &outerActive) {
+  for (BlockArgument argument : graph.getArguments())
+    if (outerActive.contains(getSource(argument)))
+      active.insert(argument);
+  markActive(graph.front(), active);
+  SmallVector<Port> changes = replaceUpdates();
   SmallVector<Port> operands = getArguments(graph);
   auto forward = llvm::to_vector(
       llvm::make_pointer_range(graph.front().without_terminator()));
@@ -139,10 +157,12 @@ LogicalResult Differentiator::run() {
 
   for (const Port &operand : operands) {
     Value grad = grads.lookup(operand.value);
+    if (!active.contains(operand.value))
+      continue;
     if (isParameter(operand.value)) {
       if (grad)
         results.push_back({PortKind::ParameterGrad, operand.index, {}, grad});
-    } else if (active.contains(operand.value)) {
+    } else {
       results.push_back(
           {PortKind::OperandGrad,
            operand.index,
@@ -150,6 +170,7 @@ LogicalResult Differentiator::run() {
            grad ? grad : b.splat(getTensorType(operand.value), 0)});
     }
   }
+  results.append(changes);
   setResults(graph, results);
   expandComposites(graph);
   return success();
@@ -166,6 +187,33 @@ static bool computesInF16(ModuleOp module) {
   return result.wasInterrupted();
 }
 
+/// Which results of a call have a gradient follows from which operands do.
+static LogicalResult differentiateCalls(ModelOp model, bool scalesLoss) {
+  DenseSet<Value> active;
+  for (ParameterOp parameter : model.getOps<ParameterOp>())
+    if (parameter.isTrained())
+      active.insert(parameter);
+  auto areAlike = [&](Value a, Value b) {
+    return active.contains(a) == active.contains(b);
+  };
+
+  DenseMap<Attribute, CallOp> firstCalls;
+  for (CallOp call : model.getOps<CallOp>()) {
+    auto [first, isNew] = firstCalls.try_emplace(call.getCalleeAttr(), call);
+    if (!llvm::equal(call.getInputs(), first->second.getInputs(), areAlike))
+      return emitError(call.getLoc())
+             << "calls of " << call.getCalleeAttr()
+             << " differ in which operands have a gradient, wanted them alike";
+    if (isNew && failed(Differentiator(call, scalesLoss).run(active)))
+      return failure();
+    for (const Port &port :
+         getArguments(getFunction(getSegment(call), Phase::Graph)))
+      if (port.kind == PortKind::ResultGrad)
+        active.insert(call.getResult(port.index));
+  }
+  return success();
+}
+
 namespace {
 struct AutodiffPass : oslo::impl::AutodiffPassBase<AutodiffPass> {
   void runOnOperation() override {
@@ -175,9 +223,8 @@ struct AutodiffPass : oslo::impl::AutodiffPassBase<AutodiffPass> {
     bool scalesLoss = computesInF16(getOperation());
     if (scalesLoss)
       getOperation()->setAttr(kScalesLossAttr, UnitAttr::get(&getContext()));
-    for (CallOp call : getDistinctCalls(*model))
-      if (failed(Differentiator(call, scalesLoss).run()))
-        return signalPassFailure();
+    if (failed(differentiateCalls(*model, scalesLoss)))
+      return signalPassFailure();
     setForm(*model, Form::Step);
   }
 };

@@ -41,7 +41,9 @@ static program::Parameter describe(exec::ParameterOp op, MeshAttr mesh) {
           .sharding = getSharding(type, op.getLayout(), mesh),
           .computeType = getDType(type.getElementType()),
           .mean = op.getMean().convertToFloat(),
-          .deviation = op.getDeviation().convertToFloat()};
+          .deviation = op.getDeviation().convertToFloat(),
+          .role = static_cast<program::ParameterRole>(op.getRole()),
+          .isInteger = op.getInteger()};
 }
 
 static program::Input describe(exec::InputOp op, MeshAttr mesh) {
@@ -61,7 +63,8 @@ static program::ParameterSlot getSlot(exec::ParameterOp op, uint32_t index) {
   if (AxesAttr axes = op.getSpreadAttr()) {
     slot.spread = axes.getValue();
     slot.first = op.getFirst().value_or(0);
-    slot.held = exec::getBufferBytes(op.getMaster()) / int64_t(sizeof(float));
+    slot.held = exec::getBufferBytes(op.getCompute()) * CHAR_BIT /
+                cast<ShapedType>(op.getType()).getElementTypeBitWidth();
   }
   return slot;
 }
@@ -114,8 +117,10 @@ static void advance(program::ParameterSlot &slot,
     slot.first += elements;
     return;
   }
-  slot.compute.offset += elements * byteWidth(member.computeType);
-  slot.master.offset += elements * sizeof(float);
+  uint64_t width = byteWidth(member.computeType);
+  slot.master.offset +=
+      elements * (slot.master == slot.compute ? width : sizeof(float));
+  slot.compute.offset += elements * width;
   for (program::Ref &state : slot.optimizerState)
     state.offset += elements * sizeof(float);
 }

@@ -33,6 +33,9 @@ SAME_CASE(Setting, Epsilon);
 SAME_CASE(Setting, BiasCorrection1);
 SAME_CASE(Setting, BiasCorrection2);
 SAME_CASE(Setting, LossScale);
+SAME_CASE(ParameterRole, Trained);
+SAME_CASE(ParameterRole, Frozen);
+SAME_CASE(ParameterRole, Buffer);
 #undef SAME_CASE
 static_assert(getMaxEnumValForAxis() + 1 == program::kNumAxes);
 static_assert(getMaxEnumValForSetting() + 1 == program::kNumSettings);

@@ -1,1 +1,2 @@
-oslo_library(OsloFineTune FreezePass.cpp LoraPass.cpp LINKS OsloDialect)
+oslo_library(OsloFineTune FreezePass.cpp LoraPass.cpp NamePattern.cpp
+  LINKS OsloDialect OsloSplit)

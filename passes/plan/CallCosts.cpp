@@ -65,6 +65,11 @@ static double getCollectiveWindow(const Variant &variant, double kernels) {
 // One placement
 //===----------------------------------------------------------------------===//
 
+/// Not where no trained parameter is in the call or before it.
+static bool runsBackward(const Variant &variant) {
+  return variant.kernelSeconds > variant.forwardSeconds;
+}
+
 /// Input gradients leave `handover` bytes for weight gradients that run apart,
 /// which also read `late` of the bytes kept.
 void CallCosts::addHandover(CallCost &cost, int64_t handover,
@@ -128,7 +133,7 @@ void CallCosts::addWorkingCopies(const CallKind &kind, const StateRules &rules,
                                  CallCost &cost) const {
   const Variant &variant =
       *profile.getOption(kind.segment, cost.placement).variant;
-  auto elements = double(kind.usedElements);
+  auto elements = double(kind.usedElements[rules.role]);
   auto shares = double(rules.getNumShares());
   bool fetches = rules.getWeightCopy() == WorkingCopy::PerCall;
   bool returns = rules.getGradCopy() == WorkingCopy::PerCall;
@@ -159,31 +164,37 @@ void CallCosts::addWorkingCopies(const CallKind &kind, const StateRules &rules,
   cost.passes.forward += addPass(variant.forwardSeconds, /*isBackward=*/false);
   if (cost.placement.replay)
     addPass(variant.forwardSeconds, /*isBackward=*/false);
-  addPass(variant.kernelSeconds - variant.forwardSeconds, /*isBackward=*/true);
+  if (runsBackward(variant))
+    addPass(variant.kernelSeconds - variant.forwardSeconds,
+            /*isBackward=*/true);
 
   // The copy of the gradients is cleared, and a share of it added to the sums.
   if (grads > 0)
     cost.perMicrobatch.update +=
         roofline.getKernelTime({.bytes = grads}) +
         roofline.getKernelTime({.bytes = 3 * grads / shares});
-  cost.transientBytes += rules.getWorkingBytes(kind.workingElements);
+  cost.transientBytes +=
+      rules.getWorkingBytes(kind.workingElements[rules.role]);
 }
 
 void CallCosts::addUpdate(const CallKind &kind, const StateRules &rules,
                           CallCost &cost) const {
-  if (kind.storedElements == 0)
+  int64_t stored = kind.storedElements[rules.role];
+  if (stored == 0)
     return;
-  StateBytes state = rules.getBytes(kind.storedElements);
+  StateBytes state = rules.getBytes(stored);
   cost.state.device += state.device;
   cost.state.host += state.host;
-  cost.transientBytes =
-      std::max(cost.transientBytes, rules.getUpdateBytes(kind.usedElements));
+  if (!rules.hasSums())
+    return;
+  cost.transientBytes = std::max(
+      cost.transientBytes, rules.getUpdateBytes(kind.usedElements[rules.role]));
 
   const Variant &variant =
       *profile.getOption(kind.segment, cost.placement).variant;
-  auto elements = double(kind.storedElements);
+  auto elements = double(stored);
   double grads = sizeof(float) * elements;
-  StepTime &time = cost.perStep;
+  StepTime time;
   if (rules.getGradCopy() != WorkingCopy::PerCall)
     time.dataParallel = getExposed(
         rules.isSpread() ? Collective::ReduceScatter : Collective::AllReduce,
@@ -202,27 +213,39 @@ void CallCosts::addUpdate(const CallKind &kind, const StateRules &rules,
   StateRules offloaded = rules;
   offloaded.offload = Offload::Weights;
   double sums = grads / double(rules.getNumShares());
-  double traffic = sums +
-                   2 * double(offloaded.getBytes(kind.storedElements).host) +
+  double traffic = sums + 2 * double(offloaded.getBytes(stored).host) +
                    (rules.getGradCopy() == WorkingCopy::PerStep ? grads : 0);
   time.update = roofline.getKernelTime({.bytes = traffic});
   time.swap =
       getExposedCopies(double(state.host) + (rules.hasSumsOnHost() ? sums : 0),
                        double(state.host), time.update);
+  cost.perStep.add(time);
 }
 
 CallCost CallCosts::get(const CallKind &kind,
                         const Placement &placement) const {
-  StateRules rules{layout.zero, layout.mesh.getDp(), placement.offload,
-                   problem.request.optimizer,
-                   problem.computeType.getIntOrFloatBitWidth() / CHAR_BIT};
+  auto getRules = [&](ParameterRole role) {
+    int64_t width =
+        role == ParameterRole::Buffer
+            ? sizeof(float)
+            : problem.computeType.getIntOrFloatBitWidth() / CHAR_BIT;
+    return StateRules{layout.zero,
+                      layout.mesh.getDp(),
+                      placement.offload,
+                      problem.request.optimizer,
+                      width,
+                      role};
+  };
   CallCost cost;
   cost.placement = placement;
   addActivations(kind, cost);
   if (placement.replay)
     addReplay(kind, cost);
-  addWorkingCopies(kind, rules, cost);
-  addUpdate(kind, rules, cost);
+  for (ParameterRole role : kParameterRoles)
+    if (kind.workingElements[role] + kind.usedElements[role] > 0)
+      addWorkingCopies(kind, getRules(role), cost);
+  for (ParameterRole role : kParameterRoles)
+    addUpdate(kind, getRules(role), cost);
 
   double once = cost.perMicrobatch.getTotal();
   cost.passes.inputGrads = once - cost.passes.forward - cost.passes.weightGrads;
@@ -244,6 +267,7 @@ const Menu &CallCosts::getMenu(bool onlyFastest) {
 /// A replay would drop what a policy keeps, here or as the follower's input.
 bool CallCosts::mayReplay(const CallKind &kind) const {
   if (!kind.follower ||
+      !runsBackward(*profile.getOption(kind.segment, {}).variant) ||
       problem.request.pins.remat.value_or(Remat::Full) != Remat::Full)
     return false;
   auto isHeld = [](const auto &entry) { return entry.second.isHeld(); };
@@ -268,7 +292,7 @@ std::vector<CallCost> CallCosts::list(const CallKind &kind, bool onlyFastest) {
 
   SmallVector<Offload> offloads{pins.offload.value_or(Offload::None)};
   // A call that stores nothing leaves the choice to those that do.
-  if (!pins.offload && !onlyFastest && kind.storedElements > 0)
+  if (!pins.offload && !onlyFastest && !kind.storedElements.empty())
     offloads.append({Offload::Optimizer, Offload::Gradients, Offload::Weights});
 
   std::vector<CallCost> costs;

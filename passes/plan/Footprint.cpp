@@ -33,8 +33,8 @@ Footprint::Footprint(const Problem &problem, const Profile &profile)
   };
   ModelOp model = problem.getModel();
   for (ParameterOp parameter : model.getOps<ParameterOp>())
-    addParameter(profile.getLocalType(parameter).getNumElements(),
-                 listCalls(parameter));
+    addParameter({profile.getLocalType(parameter).getNumElements(),
+                  listCalls(parameter), parameter.getRole()});
   for (InputOp input : model.getOps<InputOp>())
     inputs.push_back({getBytes(input), listCalls(input)});
   linkNeighbours(problem.segmentOfCall);
@@ -56,26 +56,28 @@ void Footprint::addEdge(size_t from, size_t to, int64_t bytes) {
     skipEdges.push_back({from, to, bytes});
 }
 
-void Footprint::addParameter(int64_t elements, SmallVector<size_t> calls) {
-  for (size_t call : calls)
-    kinds[call].usedElements += elements;
-  if (calls.size() == 1)
-    kinds[calls.front()].storedElements += elements;
+void Footprint::addParameter(Shared parameter) {
+  for (size_t call : parameter.calls)
+    kinds[call].usedElements[parameter.role] += parameter.size;
+  if (parameter.calls.size() == 1)
+    kinds[parameter.calls.front()].storedElements[parameter.role] +=
+        parameter.size;
   else
-    sharedParameters.push_back({elements, std::move(calls)});
+    sharedParameters.push_back(std::move(parameter));
 }
 
 void Footprint::linkNeighbours(ArrayRef<size_t> segmentOfCall) {
   std::vector<bool> links = findLayerLinks(segmentOfCall);
-  auto getElements = [&](size_t call) {
-    return call < kinds.size() ? kinds[call].usedElements : 0;
+  auto getElements = [&](size_t call, ParameterRole role) -> int64_t {
+    return call < kinds.size() ? kinds[call].usedElements[role] : 0;
   };
   for (auto [call, kind] : llvm::enumerate(kinds)) {
     kind.segment = segmentOfCall[call];
-    kind.workingElements =
-        (kind.usedElements +
-         std::max(getElements(call - 1), getElements(call + 1))) /
-        2;
+    for (ParameterRole role : kParameterRoles)
+      kind.workingElements[role] =
+          (kind.usedElements[role] +
+           std::max(getElements(call - 1, role), getElements(call + 1, role))) /
+          2;
     kind.handedBytes = handedBytes[call + 1];
     kind.replayBytes =
         std::max<int64_t>(kind.replayBytes - kind.handedBytes, 0);
@@ -99,17 +101,20 @@ static std::optional<size_t> findFirst(ArrayRef<size_t> calls,
 }
 
 std::vector<CallGroup> Footprint::groupCalls(ArrayRef<Span> chunks) const {
-  llvm::SmallDenseMap<size_t, int64_t> sharedElements;
+  llvm::SmallDenseMap<size_t, Elements> sharedElements;
   for (const Shared &parameter : sharedParameters)
     if (std::optional<size_t> owner = findFirst(parameter.calls, chunks))
-      sharedElements[*owner] += parameter.size;
+      sharedElements[*owner][parameter.role] += parameter.size;
 
   std::vector<CallGroup> groups;
   for (auto [chunk, span] : llvm::enumerate(chunks)) {
     size_t first = groups.size();
     for (size_t call = span.begin; call < span.end; ++call) {
       CallKind kind = kinds[call];
-      kind.storedElements += sharedElements.lookup(call);
+      if (auto shared = sharedElements.find(call);
+          shared != sharedElements.end())
+        for (ParameterRole role : kParameterRoles)
+          kind.storedElements[role] += shared->second[role];
       if (call + 1 == span.end)
         kind.follower.reset();
       auto group = llvm::find_if(
@@ -159,7 +164,8 @@ int64_t Footprint::getTiedElements(ArrayRef<Span> chunks) const {
     size_t inside = 0;
     for (Span span : chunks)
       inside += getInside(parameter.calls, span).size();
-    if (inside > 0 && inside < parameter.calls.size())
+    if (parameter.role != ParameterRole::Frozen && inside > 0 &&
+        inside < parameter.calls.size())
       elements += parameter.size;
   }
   return elements;

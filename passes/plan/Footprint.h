@@ -8,15 +8,28 @@
 
 namespace oslo {
 
+/// Counts the elements of parameters, by their role.
+struct Elements {
+  int64_t operator[](ParameterRole role) const { return counts[size_t(role)]; }
+  int64_t &operator[](ParameterRole role) { return counts[size_t(role)]; }
+  bool empty() const { return *this == Elements(); }
+  auto operator<=>(const Elements &) const = default;
+
+  std::array<int64_t, getMaxEnumValForParameterRole() + 1> counts{};
+};
+
+inline constexpr std::array kParameterRoles{
+    ParameterRole::Trained, ParameterRole::Frozen, ParameterRole::Buffer};
+
 /// All that decides what a call can cost.
 struct CallKind {
   size_t segment = 0;
   /// Of the parameters that it uses, and of those that no earlier call of its
   /// stage stores already.
-  int64_t usedElements = 0, storedElements = 0;
+  Elements usedElements, storedElements;
   /// The mean of its parameters and its larger neighbour's, since their working
   /// copies are live together.
-  int64_t workingElements = 0;
+  Elements workingElements;
   /// Of the edges into it that `swap` moves to the host.
   int64_t longEdgeBytes = 0;
   /// Of the edges into the next call, which a replay makes again; and of the
@@ -49,7 +62,7 @@ public:
   int64_t getEdgeBytes(llvm::ArrayRef<Span> chunks) const;
   /// Of the edges that cross a cut before `call`.
   int64_t getCrossingBytes(size_t call) const { return crossingBytes[call]; }
-  /// Of the parameters that the chunks share with other stages.
+  /// Of the gradients that the chunks share with other stages.
   int64_t getTiedElements(llvm::ArrayRef<Span> chunks) const;
 
 private:
@@ -57,6 +70,7 @@ private:
   struct Shared {
     int64_t size = 0;
     llvm::SmallVector<size_t> calls;
+    ParameterRole role = ParameterRole::Trained;
   };
   struct SkipEdge {
     size_t from = 0, to = 0;
@@ -64,7 +78,7 @@ private:
   };
 
   void addEdge(size_t from, size_t to, int64_t bytes);
-  void addParameter(int64_t elements, llvm::SmallVector<size_t> calls);
+  void addParameter(Shared parameter);
   void linkNeighbours(llvm::ArrayRef<size_t> segmentOfCall);
 
   /// Without the shared parameters in `storedElements`.

@@ -1,5 +1,6 @@
 //===- PlanReader.cpp - The choices of a stored plan ----------------------===//
 
+#include "passes/finetune/Trained.h"
 #include "passes/plan/PlanJson.h"
 
 #include "passes/plan/Candidates.h"
@@ -110,6 +111,23 @@ makePlacements(const StoredPlacements &stored, PipelineShape shape,
   return placements;
 }
 
+/// A plan suits any size of its model, but what is frozen changes what the
+/// calls are. A plan that does not say has nothing frozen.
+static llvm::Error checkFrozen(const json::Object *stored, ModelOp model) {
+  std::optional<int64_t> all =
+      stored ? stored->getInteger("parameters") : std::nullopt;
+  if (!all)
+    return llvm::Error::success();
+  int64_t trained = stored->getInteger("trained_parameters").value_or(*all);
+  bool trainsAll = llvm::all_of(model.getOps<ParameterOp>(),
+                                [](ParameterOp op) { return op.isTrained(); });
+  if ((trained == *all && trainsAll) || trained == countTrainedElements(model))
+    return llvm::Error::success();
+  return refuse("it trains {0} parameters, but this model trains {1}; give "
+                "the same --freeze and --lora flags, or plan it again",
+                trained, countTrainedElements(model));
+}
+
 static llvm::Error checkObject(const Twine &path, const json::Value &value,
                                ArrayRef<StringRef> keys) {
   const json::Object *object = value.getAsObject();
@@ -205,6 +223,8 @@ llvm::Expected<StoredPlan> oslo::readPlanJson(StringRef text, ModelOp model) {
     return error;
   if (llvm::Error error =
           makeMesh(*pins, request.cluster, model).moveInto(layout.mesh))
+    return error;
+  if (llvm::Error error = checkFrozen(object->getObject("model"), model))
     return error;
   if (llvm::Error error = makePlacements(placements, layout.getShape(), model)
                               .moveInto(stored.plan.placements))

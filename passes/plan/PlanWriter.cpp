@@ -1,5 +1,6 @@
 //===- PlanWriter.cpp - A plan and its figures as JSON --------------------===//
 
+#include "passes/finetune/Trained.h"
 #include "passes/plan/ActivationList.h"
 #include "passes/plan/JsonReader.h"
 #include "passes/plan/PlanJson.h"
@@ -19,6 +20,7 @@ static Object describeModel(const Problem &problem) {
   llvm::raw_string_ostream(dtype) << problem.computeType;
   Object json{{"name", model.getSymName()},
               {"parameters", problem.parameters},
+              {"trained_parameters", countTrainedElements(model)},
               {"batch", problem.batch},
               {"dtype", dtype},
               {"flops", problem.flops}};

@@ -19,14 +19,28 @@ static ModelOp prepare(ModuleOp copy, const Pins &pins) {
   return model;
 }
 
-/// By the usual convention, the backward pass counts as two forward passes.
+/// By the usual convention, the backward pass counts as two forward passes; but
+/// as one for a product with a frozen weight, and as none where it never runs.
 static double countFlops(CallOp call) {
   func::FuncOp graph = getFunction(getSegment(call), Phase::Graph);
   OpSet forward = getForwardOps(graph);
+  bool runsBackward = !getBackwardOps(graph, forward).empty();
+  DenseSet<Value> frozen;
+  for (auto [argument, operand] :
+       llvm::zip(graph.getArguments(), call.getInputs()))
+    if (auto parameter = operand.getDefiningOp<ParameterOp>();
+        parameter && !parameter.isTrained())
+      frozen.insert(argument);
+  auto countPasses = [&](Operation *op) {
+    if (!runsBackward)
+      return 1;
+    auto isFrozen = [&](Value operand) { return frozen.contains(operand); };
+    return llvm::any_of(op->getOperands(), isFrozen) ? 2 : 3;
+  };
   double flops = 0;
   for (CostedOp op : graph.getOps<CostedOp>())
     if (forward.contains(op))
-      flops += 3 * op.getCost().productFlops;
+      flops += countPasses(op) * op.getCost().productFlops;
   return flops;
 }
 

@@ -76,6 +76,16 @@ void FlatRoutines::add(ExecBuilder &b, Value total, Value term) {
        });
 }
 
+void FlatRoutines::applyChanges(ExecBuilder &b, Value values, Value changes) {
+  Type flat = getFlatType(values);
+  call(b, "apply_changes", {flat, flat}, nullptr, {values, changes},
+       [](TensorBuilder &t, ValueRange arguments) -> SmallVector<Value> {
+         return {t.map(arguments, [](ScalarBuilder &s) {
+           return s[0] + s[1] / s.setting(Setting::Samples).toFloat();
+         })};
+       });
+}
+
 void FlatRoutines::addSquares(ExecBuilder &b, Value total, Value grads,
                               AxisSet replicatedAxes) {
   call(b, "add_squares",

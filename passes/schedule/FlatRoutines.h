@@ -37,6 +37,10 @@ public:
   void update(ExecBuilder &b, const OptimizerBuffers &buffers,
               mlir::Type computeType, mlir::Value squaredNorm);
 
+  /// Adds to the values of buffers the mean of their `changes`, which were
+  /// summed over the real samples, and are neither scaled nor clipped.
+  void applyChanges(ExecBuilder &b, mlir::Value values, mlir::Value changes);
+
 private:
   /// Gives the new value of each buffer, or null for one that it only reads.
   using Body = llvm::function_ref<llvm::SmallVector<mlir::Value>(

@@ -89,6 +89,16 @@ bool Parts::isRemade(Value edge) const {
   return llvm::all_of(before, [&](CallOp call) { return isReplayed(call); });
 }
 
+bool Parts::hasGradient(Value edge) const {
+  auto isItsGradient = [&](Routine::Argument argument) {
+    return argument.kind == PortKind::OperandGrad &&
+           argument.index == edge.use_begin()->getOperandNumber();
+  };
+  return llvm::any_of(
+      getRoutine(getConsumer(edge), Phase::InputGrads).arguments,
+      isItsGradient);
+}
+
 int64_t Parts::getEdgeBytes(Value edge) const {
   return llvm::find_if(getRoutine(getProducer(edge), Phase::Forward).arguments,
                        [&](Routine::Argument argument) {

@@ -45,6 +45,7 @@ public:
   bool crossesParts(mlir::Value edge) const {
     return getPart(getProducer(edge)) != getPart(getConsumer(edge));
   }
+  bool hasGradient(mlir::Value edge) const;
   /// Of one rank's shard.
   int64_t getEdgeBytes(mlir::Value edge) const;
 

@@ -32,7 +32,7 @@ static LogicalResult schedule(ModuleOp module, ModelOp model) {
       parts->shape, parts->table, llvm::map_to_vector(edges, [&](Value edge) {
         return StageEdge{parts->getPart(Parts::getProducer(edge)),
                          parts->getPart(Parts::getConsumer(edge)),
-                         isFloatTensor(edge)};
+                         parts->hasGradient(edge)};
       }));
 
   FlatRoutines flatRoutines(program);

@@ -88,6 +88,9 @@ void StageBuilder::assignDuties() {
   };
   DenseMap<const Pool *, size_t> reducedUntil;
   for (const Bucket &bucket : llvm::reverse(state.buckets)) {
+    // Frozen weights have no copy that lasts for the step, and nothing to sum.
+    if (!bucket.pool->rules.hasSums())
+      continue;
     size_t firstRead = tasks.size(), firstAdd = tasks.size(), lastAdd = 0;
     for (const TaskKind &kind : llvm::make_second_range(kinds)) {
       if (kind.uses.weights.contains(&bucket))
@@ -242,7 +245,7 @@ void StageBuilder::beginStep() {
   for (const Pool &pool : state.pools) {
     if (pool.wholeGrads)
       exec::ZeroOp::create(b, pool.wholeGrads);
-    else if (!pool.rules.hasSumsOnHost() &&
+    else if (pool.sums && !pool.rules.hasSumsOnHost() &&
              (pool.rules.getGradCopy() == WorkingCopy::None ||
               idlePools.contains(&pool)))
       exec::ZeroOp::create(b, pool.sums);

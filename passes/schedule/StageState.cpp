@@ -16,13 +16,14 @@ namespace {
 /// What sets a parameter's place in the flat buffers. Equal values lie
 /// together.
 struct Traits {
-  auto getPool() const { return std::tie(offload, computeType); }
+  auto getPool() const { return std::tie(role, offload, computeType); }
   auto getCohort() const {
     return std::tuple(getPool(),
                       std::tie(isBulk, stages, partialAxes, replicatedAxes));
   }
   auto operator<=>(const Traits &) const = default;
 
+  ParameterRole role = ParameterRole::Trained;
   Offload offload = Offload::None;
   std::string computeType;
   /// Neither tied nor replicated over `tp`. These lie last, where they can be
@@ -46,6 +47,7 @@ static bool isUsedOn(Operation *op, int64_t stage) {
 static Traits getTraits(ParameterOp parameter, MeshAttr mesh,
                         const Parts &parts) {
   Traits traits;
+  traits.role = parameter.getRole();
   std::set<int64_t> stages;
   for (OpOperand &use : parameter->getUses()) {
     auto call = cast<CallOp>(use.getOwner());
@@ -81,7 +83,8 @@ static Traits getTraits(ParameterOp parameter, MeshAttr mesh,
 /// Whether the parameters of two neighbouring calls may travel together.
 static bool mayShareBucket(const Traits &a, const Traits &b,
                            const StateRules &rules) {
-  return rules.getGradCopy() != WorkingCopy::PerCall &&
+  return rules.getWeightCopy() != WorkingCopy::PerCall &&
+         rules.getGradCopy() != WorkingCopy::PerCall &&
          a.getCohort() == b.getCohort() && a.isDeferred == b.isDeferred &&
          a.calls.size() == 1 && b.calls.size() == 1 &&
          a.calls.begin()->first == b.calls.begin()->first;
@@ -100,9 +103,12 @@ void StageState::layOut(ModelOp model, PlanOp plan, const Parts &parts,
     if (!previous || previous->getPool() != traits.getPool()) {
       Pool &pool = pools.emplace_back();
       pool.computeType = parameters.front().getType().getElementType();
-      pool.rules = {int64_t(plan.getZero()), mesh.getDp(), traits.offload,
+      pool.rules = {int64_t(plan.getZero()),
+                    mesh.getDp(),
+                    traits.offload,
                     plan.getOptimizer(),
-                    pool.computeType.getIntOrFloatBitWidth() / 8};
+                    pool.computeType.getIntOrFloatBitWidth() / 8,
+                    traits.role};
     }
     Pool &pool = pools.back();
     PoolRange end{&pool, pool.elements};
@@ -168,13 +174,15 @@ static void allocate(ExecBuilder &b, Pool &pool,
   pool.weights =
       b.allocPersistent(weightBytes, "parameters", rules.hasWeightsOnHost());
   pool.master = rules.hasMasterCopy() ? allocState() : pool.weights;
-  for (int64_t i = 0; i < getNumMoments(rules.optimizer); ++i)
+  for (int64_t i = 0; i < rules.getNumMoments(); ++i)
     pool.moments.push_back(allocState());
 
   if (rules.getWeightCopy() == WorkingCopy::PerStep)
     pool.wholeWeights = b.alloc(
         b.getBufferType(weightBytes * rules.getNumShares()), "parameters");
 
+  if (!rules.hasSums())
+    return;
   if (rules.getGradCopy() == WorkingCopy::PerStep)
     return allocateOverlaidGrads(b, pool, buckets);
   // Nothing can clear sums on the host, so those that no call writes stay zero.
@@ -227,7 +235,8 @@ void StageState::bind(ExecBuilder &b, ParameterOp parameter) {
       parameter.getAliasesAttr(),
       isSpread ? b.getAttr<AxesAttr>(axisBit(Axis::Data)) : nullptr,
       isSpread ? b.getI64IntegerAttr(member.first) : nullptr, master, compute,
-      llvm::map_to_vector(pool.moments, view));
+      llvm::map_to_vector(pool.moments, view), parameter.getRoleAttr(),
+      parameter.getIntegerAttr());
   binding->setDiscardableAttrs(parameter->getDiscardableAttrDictionary());
 }
 

@@ -25,7 +25,7 @@ struct Pool {
   int64_t elements = 0;
   /// Of the call that has the most of these parameters.
   int64_t callElements = 0;
-  /// `master` is `weights` in f32.
+  /// `master` is `weights` if there is no copy. Frozen ones have no `sums`.
   mlir::Value weights, master, sums;
   llvm::SmallVector<mlir::Value> moments;
   /// The working copies that last for a step, if there are any. `sums` then

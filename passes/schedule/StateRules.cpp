@@ -10,9 +10,10 @@ StateBytes StateRules::getBytes(int64_t elements) const {
   int64_t stored = llvm::divideCeilSigned(elements, getNumShares());
   StateBytes bytes;
   (hasWeightsOnHost() ? bytes.host : bytes.device) += width * stored;
-  (hasSumsOnHost() ? bytes.host : bytes.device) += kF32 * stored;
+  (hasSumsOnHost() ? bytes.host : bytes.device) +=
+      hasSums() ? kF32 * stored : 0;
   (hasMomentsOnHost() ? bytes.host : bytes.device) +=
-      kF32 * stored * (getNumMoments(optimizer) + hasMasterCopy());
+      kF32 * stored * (getNumMoments() + hasMasterCopy());
   if (getWeightCopy() == WorkingCopy::PerStep)
     bytes.device += width * elements;
   // A bound: with many buckets, the sums lie almost wholly inside this copy.
@@ -46,5 +47,7 @@ int64_t StateRules::getSliceElements(int64_t elements) const {
 
 // One slice arrives and one leaves while a third is updated.
 int64_t StateRules::getUpdateBytes(int64_t elements) const {
+  if (!hasSums())
+    return 0;
   return 3 * getBytes(getSliceElements(elements) * getNumShares()).host;
 }

@@ -13,11 +13,6 @@
 
 namespace oslo {
 
-/// The f32 buffers of optimizer state for each parameter.
-inline int64_t getNumMoments(Optimizer optimizer) {
-  return optimizer == Optimizer::AdamW ? 2 : 0;
-}
-
 /// How long a working copy lives.
 enum class WorkingCopy : uint8_t { None, PerStep, PerCall };
 
@@ -32,23 +27,38 @@ struct StateRules {
   Optimizer optimizer = Optimizer::AdamW;
   /// The bytes of one element in the compute type.
   int64_t width = 4;
+  ParameterRole role = ParameterRole::Trained;
+
+  bool isTrained() const { return role == ParameterRole::Trained; }
+  /// A buffer's changes are summed as gradients are.
+  bool hasSums() const { return role != ParameterRole::Frozen; }
+  /// The f32 buffers of optimizer state.
+  int64_t getNumMoments() const {
+    return isTrained() && optimizer == Optimizer::AdamW ? 2 : 0;
+  }
 
   /// A rank stores one of this many parts of the weights, the master copy, the
-  /// moments and the summed gradients.
-  int64_t getNumShares() const { return zero > 0 ? dp : 1; }
+  /// moments and the summed gradients. Below ZeRO 3 it computes with whole
+  /// weights anyway, so there only an optimizer's state is worth cutting.
+  int64_t getNumShares() const {
+    return zero >= (isTrained() ? 1 : 3) ? dp : 1;
+  }
   bool isSpread() const { return getNumShares() > 1; }
   /// In f32, the weights are their own master copy.
-  bool hasMasterCopy() const { return width != 4; }
+  bool hasMasterCopy() const { return isTrained() && width != 4; }
 
   bool hasMomentsOnHost() const { return offload >= Offload::Optimizer; }
-  bool hasSumsOnHost() const { return offload >= Offload::Gradients; }
+  bool hasSumsOnHost() const {
+    return hasSums() && offload >= Offload::Gradients;
+  }
   bool hasWeightsOnHost() const { return offload >= Offload::Weights; }
 
   WorkingCopy getWeightCopy() const {
     return getCopy(hasWeightsOnHost(), /*perCallFrom=*/3);
   }
   WorkingCopy getGradCopy() const {
-    return getCopy(hasSumsOnHost(), /*perCallFrom=*/2);
+    return hasSums() ? getCopy(hasSumsOnHost(), /*perCallFrom=*/2)
+                     : WorkingCopy::None;
   }
 
   /// For parameters of which a rank computes with `elements`.

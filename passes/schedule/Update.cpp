@@ -69,7 +69,7 @@ static void completeSums(BodyBuilder &b, FlatRoutines &routines,
             b.allReduce(slice.front(), cohort.partialAxes, cohort.stages);
         if (cohort.stages.size() > 1)
           sum->setAttr(kMessagesAttr, b.getDenseI64ArrayAttr({name, slices++}));
-        if (cohort.stages.front() == stage)
+        if (cohort.pool->rules.isTrained() && cohort.stages.front() == stage)
           routines.addSquares(b, state.squaredGradNorm, slice.front(),
                               cohort.replicatedAxes);
       });
@@ -90,6 +90,8 @@ static void update(BodyBuilder &b, FlatRoutines &routines, const Pool &pool,
                isOnHost ? pool.rules.getSliceElements(pool.callElements)
                         : pool.elements,
                streams, [&](ValueRange slice) {
+                 if (!pool.rules.isTrained())
+                   return routines.applyChanges(b, slice.back(), slice.front());
                  size_t moments = pool.moments.size();
                  routines.update(b,
                                  {slice.front(), slice[1 + moments],
@@ -102,11 +104,13 @@ void oslo::buildUpdate(BodyBuilder &b, FlatRoutines &routines,
                        const StageState &state, int64_t stage) {
   exec::ZeroOp::create(b, state.squaredGradNorm);
   for (const Cohort &cohort : state.cohorts)
-    completeSums(b, routines, state, cohort, stage);
+    if (cohort.pool->rules.hasSums())
+      completeSums(b, routines, state, cohort, stage);
   AxisSet allButTensor = axisBit(Axis::Pipeline) | axisBit(Axis::Data);
   b.allReduce(state.squaredGradNorm,
               state.mesh.getActive(allButTensor | axisBit(Axis::Tensor)));
   b.allReduce(state.loss, state.mesh.getActive(allButTensor));
   for (const Pool &pool : state.pools)
-    update(b, routines, pool, state.squaredGradNorm);
+    if (pool.rules.hasSums())
+      update(b, routines, pool, state.squaredGradNorm);
 }

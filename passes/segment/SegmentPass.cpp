@@ -4,6 +4,7 @@
 #include "dialects/oslo/Names.h"
 #include "dialects/oslo/Segment.h"
 #include "passes/Passes.h"
+#include "passes/autodiff/Active.h"
 #include "passes/segment/Cuts.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -27,6 +28,10 @@ struct Piece {
   SmallVector<Value> operands, results;
 };
 
+/// What sets the gradients of a segment, beside its graph: whether an operand
+/// is an input, its role if it is a parameter, and whether it has a gradient.
+using OperandKind = std::tuple<bool, std::optional<ParameterRole>, bool>;
+
 class Segmenter {
 public:
   explicit Segmenter(ModelOp model)
@@ -35,43 +40,93 @@ public:
   LogicalResult run();
 
 private:
+  LogicalResult removeDeadOps();
+  void hoistUpdates();
   LogicalResult traceDependences();
+  bool isAnchor(Operation *op) const;
   SmallVector<Piece> cutIntoPieces();
   void gather(Piece &piece, ArrayRef<Operation *> own, ValueRange roots);
   CallOp outline(const Piece &piece, ValueRange inputs, bool isLast);
-  SegmentOp findEqual(func::FuncOp graph, ValueRange inputs, ArrayAttr names);
+  SegmentOp findEqual(func::FuncOp graph, ArrayRef<OperandKind> kinds,
+                      ArrayAttr names);
+  OperandKind getKind(Value operand) const;
 
   ModelOp model;
   SymbolTable symbols;
-  /// The ops that depend on a parameter, and those that depend on an input.
-  DenseSet<Operation *> trained, fedByData;
-  /// The first call of each distinct segment.
-  SmallVector<CallOp> distinct;
+  /// The ops that are never copied, and those that depend on an input.
+  DenseSet<Operation *> unique, fedByData;
+  DenseSet<Value> active;
+  bool hasFrozenWeights = false;
+  SmallVector<std::pair<SegmentOp, SmallVector<OperandKind>>> distinct;
 };
 } // namespace
 
-LogicalResult Segmenter::traceDependences() {
+LogicalResult Segmenter::removeDeadOps() {
   Block &body = *model.getBody();
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body))) {
-    if (!op.use_empty() || isa<LossOp>(op))
+    if (!op.use_empty() || isa<LossOp, UpdateOp>(op))
       continue;
-    if (auto parameter = dyn_cast<ParameterOp>(op))
+    if (auto parameter = dyn_cast<ParameterOp>(op);
+        parameter && parameter.isTrained())
       return emitError(op.getLoc())
              << "the loss does not depend on parameter "
              << parameter.getNameAttr() << "; use it or remove it";
     op.erase();
   }
+  return success();
+}
 
+/// Runs each update as soon as it can, so that nothing crosses a cut for it,
+/// and layers stay alike wherever the source wrote their updates.
+void Segmenter::hoistUpdates() {
+  Block &body = *model.getBody();
+  SetVector<Operation *> hoisted;
+  auto isHoisted = [&](Operation *user) { return hoisted.contains(user); };
+  for (Operation &op : llvm::reverse(body.without_terminator()))
+    if (auto parameter = dyn_cast<ParameterOp>(op);
+        (parameter && parameter.isBuffer()) ||
+        llvm::all_of(op.getUsers(), isHoisted))
+      hoisted.insert(&op);
+
+  for (Operation *op : llvm::reverse(hoisted)) {
+    Operation *latest = nullptr;
+    for (Value operand : op->getOperands())
+      if (!latest || latest->isBeforeInBlock(operand.getDefiningOp()))
+        latest = operand.getDefiningOp();
+    if (latest)
+      op->moveAfter(latest);
+    else
+      op->moveBefore(&body.front());
+  }
+}
+
+static bool appliesParameter(Operation *op) {
+  return appliesWeight(op, [](Value operand) {
+    return bool(operand.getDefiningOp<ParameterOp>());
+  });
+}
+
+LogicalResult Segmenter::traceDependences() {
+  Block &body = *model.getBody();
+  markActive(body, active);
+  DenseSet<Operation *> trained, fedByState;
   for (Operation &op : body.without_terminator()) {
     auto reads = [&](const DenseSet<Operation *> &set) {
       return llvm::any_of(op.getOperands(), [&](Value operand) {
         return set.contains(operand.getDefiningOp());
       });
     };
-    if (isa<ParameterOp>(op) || reads(trained))
+    auto parameter = dyn_cast<ParameterOp>(op);
+    if ((parameter && parameter.isTrained()) || reads(trained))
       trained.insert(&op);
+    if (parameter || reads(fedByState))
+      fedByState.insert(&op);
     if (isa<InputOp>(op) || reads(fedByData))
       fedByData.insert(&op);
+    if (isa<ParameterOp, UpdateOp>(op) || trained.contains(&op) ||
+        (fedByState.contains(&op) && fedByData.contains(&op)))
+      unique.insert(&op);
+    hasFrozenWeights |= parameter && parameter.isFrozen();
   }
 
   auto loss = cast<LossOp>(body.back());
@@ -80,23 +135,52 @@ LogicalResult Segmenter::traceDependences() {
       return set.contains(value.getDefiningOp());
     });
   };
-  if (isAnyIn(loss.getWeights(), trained))
+  if (isAnyIn(loss.getWeights(), unique))
     return emitError(loss.getLoc(), "the weights of the loss depend on a "
                                     "parameter, wanted on inputs alone");
   if (!isAnyIn(loss.getTerms(), fedByData))
     return emitError(loss.getLoc(), "the loss does not depend on any input");
+  if (llvm::none_of(loss.getTerms(),
+                    [&](Value terms) { return active.contains(terms); }))
+    return emitError(loss.getLoc(),
+                     "no gradient flows from the loss to a trained parameter");
   return success();
 }
 
+/// The second of two products in a row, if `op` is the first and narrows.
+static Operation *findWidening(Operation *op) {
+  if (!isa_and_nonnull<ContractOp>(op) || !op->hasOneUse() ||
+      !appliesParameter(op))
+    return nullptr;
+  Operation *next = *op->user_begin();
+  return isa<ContractOp>(next) && appliesParameter(next) &&
+                 getByteSize(op->getResult(0).getType()) <
+                     getByteSize(next->getResult(0).getType())
+             ? next
+             : nullptr;
+}
+
+/// A low-rank adapter counts as a part of the frozen product beside it.
+bool Segmenter::isAnchor(Operation *op) const {
+  if (!fedByData.contains(op) || !appliesParameter(op))
+    return false;
+  auto isItsNarrowing = [&](Value operand) {
+    return findWidening(operand.getDefiningOp()) == op;
+  };
+  return !hasFrozenWeights ||
+         !(findWidening(op) || llvm::any_of(op->getOperands(), isItsNarrowing));
+}
+
 /// Ops that depend on no parameter, such as masks and rotary tables, are copied
-/// into each piece that needs them, so that they never cross a cut.
+/// into each piece that needs them, so that they never cross a cut. So are
+/// those that depend on no input and on nothing trained.
 void Segmenter::gather(Piece &piece, ArrayRef<Operation *> own,
                        ValueRange roots) {
   SetVector<Operation *> ops(own.begin(), own.end());
   auto visit = [&](ValueRange values) {
     for (Value value : values)
       if (Operation *op = value.getDefiningOp();
-          !trained.contains(op) && !isa<InputOp>(op))
+          !unique.contains(op) && !isa<InputOp>(op))
         ops.insert(op);
   };
   visit(roots);
@@ -121,13 +205,10 @@ void Segmenter::gather(Piece &piece, ArrayRef<Operation *> own,
 SmallVector<Piece> Segmenter::cutIntoPieces() {
   SmallVector<Operation *> ops;
   for (Operation &op : model.getBody()->without_terminator())
-    if (trained.contains(&op) && !isa<ParameterOp>(op))
+    if (unique.contains(&op) && !isa<ParameterOp>(op))
       ops.push_back(&op);
-  SmallVector<size_t> ends = findCuts(ops, [&](Operation *op) {
-    return fedByData.contains(op) && appliesWeight(op, [](Value operand) {
-             return bool(operand.getDefiningOp<ParameterOp>());
-           });
-  });
+  SmallVector<size_t> ends =
+      findCuts(ops, [&](Operation *op) { return isAnchor(op); });
   ends.push_back(ops.size());
 
   ValueRange lossOperands = model.getBody()->back().getOperands();
@@ -191,14 +272,17 @@ static int64_t rebaseSites(func::FuncOp graph) {
   return base.value_or(0);
 }
 
-SegmentOp Segmenter::findEqual(func::FuncOp graph, ValueRange inputs,
+OperandKind Segmenter::getKind(Value operand) const {
+  auto parameter = operand.getDefiningOp<ParameterOp>();
+  return {isa<InputOp>(operand.getDefiningOp()),
+          parameter ? std::optional(parameter.getRole()) : std::nullopt,
+          active.contains(operand)};
+}
+
+SegmentOp Segmenter::findEqual(func::FuncOp graph, ArrayRef<OperandKind> kinds,
                                ArrayAttr names) {
-  auto haveOneKind = [](Value a, Value b) {
-    return a.getDefiningOp()->getName() == b.getDefiningOp()->getName();
-  };
-  for (CallOp call : distinct) {
-    auto segment = symbols.lookup<SegmentOp>(call.getCallee());
-    if (llvm::equal(call.getInputs(), inputs, haveOneKind) &&
+  for (auto &[segment, knownKinds] : distinct) {
+    if (llvm::equal(knownKinds, kinds) &&
         segment->getAttr(kInputNamesAttr) == names &&
         OperationEquivalence::isRegionEquivalentTo(
             &getFunction(segment, Phase::Graph).getBody(), &graph.getBody(),
@@ -228,28 +312,30 @@ CallOp Segmenter::outline(const Piece &piece, ValueRange inputs, bool isLast) {
   int64_t site = rebaseSites(*graph);
 
   ArrayAttr names = getNames(piece.operands);
+  auto kinds = llvm::map_to_vector(
+      piece.operands, [&](Value operand) { return getKind(operand); });
   // The last segment is going to hold the loss, so it is shared with none.
-  SegmentOp segment = isLast ? nullptr : findEqual(*graph, inputs, names);
-  bool isNew = !segment;
+  SegmentOp segment = isLast ? nullptr : findEqual(*graph, kinds, names);
   OpBuilder b(model.getContext());
-  if (isNew) {
+  if (!segment) {
     segment = SegmentOp::create(
         b, loc, isLast ? "loss" : nameAfterLargestParameter(inputs));
     segment.getRegion().emplaceBlock().push_back(graph.release());
     if (names)
       segment->setAttr(kInputNamesAttr, names);
     symbols.insert(segment, model->getIterator());
+    distinct.emplace_back(segment, kinds);
   }
   b.setInsertionPoint(&model.getBody()->back());
-  auto call = CallOp::create(b, loc, ValueRange(piece.results).getTypes(),
-                             segment.getSymName(), inputs, site,
-                             /*placement=*/nullptr);
-  if (isNew)
-    distinct.push_back(call);
-  return call;
+  return CallOp::create(b, loc, ValueRange(piece.results).getTypes(),
+                        segment.getSymName(), inputs, site,
+                        /*placement=*/nullptr);
 }
 
 LogicalResult Segmenter::run() {
+  if (failed(removeDeadOps()))
+    return failure();
+  hoistUpdates();
   if (failed(traceDependences()))
     return failure();
   SmallVector<Piece> pieces = cutIntoPieces();

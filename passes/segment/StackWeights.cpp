@@ -54,7 +54,8 @@ static bool areAlike(ContractOp a, ContractOp b) {
     ParameterOp weight = getWeight(product);
     return std::tuple(product.getIndicesAttr(), product.getType(),
                       weight.getType(), weight.getMeanAttr(),
-                      weight.getDeviationAttr(), weight.getStoredAttr());
+                      weight.getDeviationAttr(), weight.getStoredAttr(),
+                      weight.getRole(), weight.getInteger());
   };
   return describe(a) == describe(b);
 }

@@ -6,8 +6,10 @@
 #include "runtime/support/Text.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <nlohmann/json.hpp>
+#include <numeric>
 #include <set>
 
 namespace oslo::runtime {
@@ -47,14 +49,13 @@ Json parseObject(const fs::path &path, std::string_view text) {
   return object;
 }
 
+/// In the order of `StoredType`.
+constexpr std::array<std::string_view, size_t(StoredType::Other)> kTypeNames{
+    "BOOL", "U8",  "I8",  "U16",  "I16", "U32", "I32",
+    "U64",  "I64", "F16", "BF16", "F32", "F64"};
+
 StoredType parseType(const std::string &name) {
-  using enum StoredType;
-  static const std::map<std::string, StoredType> types{
-      {"BOOL", Bool}, {"U8", U8},   {"I8", I8},   {"U16", U16}, {"I16", I16},
-      {"U32", U32},   {"I32", I32}, {"U64", U64}, {"I64", I64}, {"F16", F16},
-      {"BF16", BF16}, {"F32", F32}, {"F64", F64}};
-  auto type = types.find(name);
-  return type == types.end() ? Other : type->second;
+  return StoredType(std::ranges::find(kTypeNames, name) - kTypeNames.begin());
 }
 
 std::optional<std::vector<int64_t>> parseSizes(const Json &entry,
@@ -186,18 +187,46 @@ TensorMap openWeights(const fs::path &path) {
        "; save the weights as safetensors");
 }
 
+WeightPaths findLastWeights(std::span<const fs::path> paths) {
+  auto exists = [](const fs::path &path) {
+    std::error_code ignored;
+    return fs::is_regular_file(path, ignored);
+  };
+  WeightPaths found;
+  for (const fs::path &path : paths) {
+    bool isAdapter = path.filename() == kAdapterFile;
+    bool holdsAdapter = exists(path / kAdapterFile);
+    if (isAdapter || holdsAdapter)
+      found.adapter = isAdapter ? path : path / kAdapterFile;
+    if (holdsAdapter
+            ? exists(path / kWeightsFile) || exists(path / kWeightsIndexFile)
+            : !isAdapter)
+      found.model = path;
+  }
+  return found;
+}
+
 SafetensorsLayout layOutSafetensors(std::span<const NamedShape> tensors,
                                     const Metadata &metadata) {
   SafetensorsLayout layout;
   Json header{{kMetadataKey, metadata}};
   uint64_t end = 0;
-  for (const NamedShape &tensor : tensors) {
+  // The widest come first, so that every tensor is aligned.
+  std::vector<size_t> order(tensors.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](size_t index) {
+    return std::pair(-int64_t(storedBytes(tensors[index].type, {}).value()),
+                     index);
+  });
+  layout.offsets.resize(tensors.size());
+  for (size_t index : order) {
+    const NamedShape &tensor = tensors[index];
     uint64_t begin = end;
-    end += storedBytes(StoredType::F32, tensor.shape).value();
-    header[tensor.name] = {{"dtype", "F32"},
+    end += storedBytes(tensor.type, tensor.shape).value();
+    header[tensor.name] = {{"dtype", kTypeNames.at(size_t(tensor.type))},
                            {"shape", tensor.shape},
                            {"data_offsets", {begin, end}}};
-    layout.offsets.push_back(begin);
+    layout.offsets[index] = begin;
   }
   std::string text = header.dump();
   uint64_t headerBytes = (text.size() + 7) / 8 * 8;

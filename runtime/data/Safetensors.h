@@ -22,6 +22,9 @@ struct Safetensors {
 
 inline constexpr const char *kWeightsFile = "model.safetensors";
 inline constexpr const char *kWeightsIndexFile = "model.safetensors.index.json";
+/// As PEFT names them.
+inline constexpr const char *kAdapterFile = "adapter_model.safetensors";
+inline constexpr const char *kAdapterConfigFile = "adapter_config.json";
 
 /// Maps one file, and checks that its tensors exactly tile its data.
 Safetensors openSafetensors(const std::filesystem::path &path);
@@ -30,12 +33,22 @@ Safetensors openSafetensors(const std::filesystem::path &path);
 /// `kWeightsFile` or `kWeightsIndexFile`.
 TensorMap openWeights(const std::filesystem::path &path);
 
+/// Either may be empty.
+struct WeightPaths {
+  std::filesystem::path model, adapter;
+};
+
+/// The last model and the last `kAdapterFile` among files and folders. A folder
+/// may hold both.
+WeightPaths findLastWeights(std::span<const std::filesystem::path> paths);
+
 struct NamedShape {
   std::string name;
   std::vector<int64_t> shape;
+  StoredType type = StoredType::F32;
 };
 
-/// A file of f32 tensors that is yet to be written.
+/// A file that is yet to be written.
 struct SafetensorsLayout {
   std::string header;            ///< The file's first bytes.
   std::vector<uint64_t> offsets; ///< Of each tensor, from the file's start.

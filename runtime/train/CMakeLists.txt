@@ -4,6 +4,10 @@ oslo_runtime_library(OsloStepSettings StepSettings.cpp
   LINKS OsloFitOptions OsloProgram)
 
 oslo_runtime_library(OsloTrainer
-  BatchOrder.cpp Checkpoint.cpp Dataset.cpp Executor.cpp Initializer.cpp Job.cpp
-  Main.cpp Progress.cpp Save.cpp Shard.cpp State.cpp StepLog.cpp Trainer.cpp
+  Adapter.cpp BatchOrder.cpp Checkpoint.cpp Dataset.cpp Executor.cpp
+  Initializer.cpp Job.cpp Main.cpp Progress.cpp Save.cpp Shard.cpp State.cpp
+  StepLog.cpp Trainer.cpp
   LINKS OsloData OsloLaunch OsloSelfTest OsloStepSettings)
+
+find_package(nlohmann_json REQUIRED)
+target_link_libraries(OsloTrainer PRIVATE nlohmann_json::nlohmann_json)

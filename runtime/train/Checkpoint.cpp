@@ -55,7 +55,7 @@ optimizerTensors(const program::Program &program) {
     const program::ParameterSlot *slot = firstSlot(program, parameter);
     for (size_t i = 0; slot && i < slot->optimizerState.size(); ++i)
       tensors.push_back(
-          {concat("optimizer/", i, "/", program.parameters[parameter].name),
+          {concat(kOptimizerPrefix, i, "/", program.parameters[parameter].name),
            parameter, i});
   }
   return tensors;
@@ -88,6 +88,10 @@ StartingState openCheckpoint(const program::Program &program,
            "; to start a new run from its weights, pass it as --weights");
 
   StartingState state = stateFromWeights(program, file.tensors, path);
+  for (const ParameterSource &source : state.parameters)
+    if (!source.weights)
+      fail("cannot resume: ", path, " has no adapter '", source.names.front(),
+           "'; to start a new run from its weights, pass it as --weights");
   state.stepsDone = *step;
   state.scaling = readScaling(file.metadata, *step, path);
   for (const SavedTensor &moment : optimizerTensors(program))

@@ -11,6 +11,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace oslo::runtime {
 
@@ -24,7 +25,8 @@ enum class RateSchedule : uint8_t { Constant, Linear, Cosine };
 
 struct FitOptions {
   std::filesystem::path data;
-  std::filesystem::path weights; ///< Empty: initialise from the seed.
+  /// Of models and adapters. What they lack is drawn from the seed.
+  std::vector<std::filesystem::path> weights;
   std::filesystem::path out = "run";
   std::optional<int64_t> steps; ///< One epoch if absent.
   double learningRate = 1e-4;

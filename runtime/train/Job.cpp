@@ -3,6 +3,7 @@
 #include "runtime/train/Job.h"
 
 #include "runtime/support/Text.h"
+#include "runtime/train/Adapter.h"
 #include "runtime/train/Checkpoint.h"
 
 #include <cerrno>
@@ -31,13 +32,18 @@ StartingState findStart(const program::Program &program, const Job &job,
   if (fs::path checkpoint = job.options.out / kCheckpointFile;
       fs::exists(checkpoint, ignored))
     return resume(program, job, checkpoint);
-  const fs::path &path = job.options.weights;
-  if (path.empty())
-    return stateFromSeed(program);
-  TensorMap tensors = openWeights(path);
-  StartingState state = stateFromWeights(program, tensors, path);
-  if (checks == Job::Checks::Contents)
-    checkTiedWeights(state, tensors, path);
+  const auto &[model, adapter] = job.weights;
+  StartingState state;
+  if (model.empty()) {
+    state = stateFromSeed(program);
+  } else {
+    TensorMap tensors = openWeights(model);
+    state = stateFromWeights(program, tensors, model);
+    if (checks == Job::Checks::Contents)
+      checkTiedWeights(state, tensors, model);
+  }
+  if (!adapter.empty())
+    openAdapter(program, adapter, state);
   return state;
 }
 
@@ -53,7 +59,8 @@ void makeOutputFolder(const fs::path &folder) {
 
 Job::Job(const program::Program &program, const FitOptions &options,
          Checks checks)
-    : options(options), dataset(program.inputs, options.data),
+    : options(options), weights(findLastWeights(options.weights)),
+      dataset(program.inputs, options.data),
       order{dataset.rows(), program.inputs[0].sharding.shape[0],
             options.shuffle ? std::optional(options.seed) : std::nullopt},
       totalSteps(options.steps.value_or(order.stepsPerEpoch())),

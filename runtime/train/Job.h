@@ -24,6 +24,7 @@ struct Job {
       Checks checks);
 
   FitOptions options;
+  WeightPaths weights;
   Dataset dataset;
   BatchOrder order;
   int64_t totalSteps;

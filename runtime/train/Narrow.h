@@ -1,4 +1,4 @@
-//===- Narrow.h - From f32 to a program's float types -----------*- C++ -*-===//
+//===- Narrow.h - Between f32 and a program's float types -------*- C++ -*-===//
 
 #ifndef OSLO_RUNTIME_TRAIN_NARROW_H
 #define OSLO_RUNTIME_TRAIN_NARROW_H
@@ -28,6 +28,26 @@ inline void storeFloats(std::span<const float> values, program::DType type,
     storeAs<Float16>(values, destination);
   else
     storeAs<float>(values, destination);
+}
+
+template <typename From>
+void loadAs(const std::byte *source, std::span<float> values) {
+  for (float &value : values) {
+    From stored;
+    std::memcpy(&stored, source, sizeof(From));
+    value = static_cast<float>(stored);
+    source += sizeof(From);
+  }
+}
+
+inline void loadFloats(const std::byte *source, program::DType type,
+                       std::span<float> values) {
+  if (type == program::DType::BF16)
+    loadAs<BFloat16>(source, values);
+  else if (type == program::DType::F16)
+    loadAs<Float16>(source, values);
+  else
+    loadAs<float>(source, values);
 }
 
 } // namespace oslo::runtime

@@ -4,9 +4,11 @@
 
 #include "runtime/support/File.h"
 #include "runtime/support/Text.h"
+#include "runtime/train/Narrow.h"
 #include "runtime/train/Shard.h"
 
 #include <algorithm>
+#include <cmath>
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <iomanip>
@@ -36,26 +38,64 @@ const ParameterSlot *ownedSlot(const Rank &rank, uint32_t parameter) {
   return isFirst ? slot : nullptr;
 }
 
+NamedShape describe(const Program &program, const SavedTensor &tensor) {
+  if (tensor.original)
+    return {tensor.name, tensor.original->shape, tensor.original->type};
+  const Parameter &parameter = program.parameters[tensor.parameter];
+  return {tensor.name, parameter.storedShape,
+          parameter.isInteger ? StoredType::I64 : StoredType::F32};
+}
+
+template <typename T>
+void writeElements(File &file, uint64_t offset, int64_t first,
+                   std::span<const T> values) {
+  file.writeAt(
+      offset + first * sizeof(T),
+      {reinterpret_cast<const char *>(values.data()), values.size_bytes()});
+}
+
 void writeShard(const Rank &rank, const SavedTensor &tensor, File &file,
                 uint64_t fileOffset) {
   const ParameterSlot *slot = ownedSlot(rank, tensor.parameter);
   if (!slot)
     return;
+  const Parameter &parameter = rank.program.parameters[tensor.parameter];
   const std::byte *source = rank.address(
       tensor.moment ? slot->optimizerState.at(*tensor.moment) : slot->master);
+  DType type =
+      slot->master == slot->compute ? parameter.computeType : DType::F32;
   StoredPart part(rank.program, *slot, rank.coordinates());
-  std::vector<float> values(std::min(part.end - part.begin, kStagingElements));
+  std::vector<std::byte> bytes;
+  std::vector<float> values;
   for (int64_t begin = part.begin; begin < part.end;
        begin += kStagingElements) {
     int64_t end = std::min(part.end, begin + kStagingElements);
-    rank.device.download(values.data(),
-                         source + part.position(begin) * sizeof(float),
-                         (end - begin) * sizeof(float));
+    values.resize(end - begin);
+    bytes.resize(values.size() * byteWidth(type));
+    rank.device.download(bytes.data(),
+                         source + part.position(begin) * byteWidth(type),
+                         bytes.size());
+    loadFloats(bytes.data(), type, values);
     part.shard.forEachRun(begin, end, [&](Shard::Run run) {
-      file.writeAt(fileOffset + run.global * sizeof(float),
-                   {reinterpret_cast<const char *>(&values[run.local - begin]),
-                    run.length * sizeof(float)});
+      auto floats = std::span(values).subspan(run.local - begin, run.length);
+      if (!parameter.isInteger)
+        return writeElements<float>(file, fileOffset, run.global, floats);
+      std::vector<int64_t> integers;
+      for (float value : floats)
+        integers.push_back(std::llround(value));
+      writeElements<int64_t>(file, fileOffset, run.global, integers);
     });
+  }
+}
+
+void writeOriginal(const StoredTensor &tensor, File &file,
+                   uint64_t fileOffset) {
+  constexpr uint64_t kPieceBytes = kStagingElements * sizeof(float);
+  std::string_view bytes = tensor.file->bytes().substr(
+      tensor.offset, storedBytes(tensor.type, tensor.shape).value());
+  for (uint64_t done = 0; done < bytes.size(); done += kPieceBytes) {
+    file.writeAt(fileOffset + done, bytes.substr(done, kPieceBytes));
+    tensor.file->dropPages();
   }
 }
 
@@ -70,16 +110,20 @@ void writePartial(const Rank &rank, std::span<const SavedTensor> tensors,
                   const Metadata &metadata, const fs::path &path) {
   std::vector<NamedShape> shapes;
   for (const SavedTensor &tensor : tensors)
-    shapes.push_back(
-        {tensor.name, rank.program.parameters[tensor.parameter].storedShape});
+    shapes.push_back(describe(rank.program, tensor));
   SafetensorsLayout layout = layOutSafetensors(shapes, metadata);
   if (rank.isLeader())
     File(partialPath(path), O_WRONLY | O_CREAT | O_TRUNC)
         .writeAt(0, layout.header);
   rank.communicator.barrier();
   File file(partialPath(path), O_WRONLY);
-  for (size_t i = 0; i < tensors.size(); ++i)
-    writeShard(rank, tensors[i], file, layout.offsets[i]);
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    if (const std::optional<StoredTensor> &original = tensors[i].original;
+        !original)
+      writeShard(rank, tensors[i], file, layout.offsets[i]);
+    else if (int(i) % numRanks(rank.program.mesh) == rank.index)
+      writeOriginal(*original, file, layout.offsets[i]);
+  }
   file.sync();
   rank.communicator.barrier();
 }
@@ -95,9 +139,8 @@ std::vector<WeightsFile> splitIntoFiles(const Program &program,
                                         uint64_t maxFileBytes) {
   std::vector<WeightsFile> files(1);
   for (const SavedTensor &tensor : weights) {
-    uint64_t bytes =
-        numElements(program.parameters[tensor.parameter].storedShape) *
-        sizeof(float);
+    NamedShape stored = describe(program, tensor);
+    uint64_t bytes = storedBytes(stored.type, stored.shape).value();
     if (files.back().bytes > 0 && files.back().bytes + bytes > maxFileBytes)
       files.emplace_back();
     files.back().tensors.push_back(tensor);
@@ -163,8 +206,17 @@ void saveModel(const Rank &rank, std::span<const SavedTensor> weights,
     writeIndex(files, folder);
     fs::remove(folder / kWeightsFile);
   }
-  for (const auto &[name, contents] : rank.program.files)
-    writeFileAtomically(folder / name, contents);
+}
+
+void removeModel(const fs::path &folder) {
+  removeShardedWeights(folder);
+  fs::remove(folder / kWeightsFile);
+}
+
+void saveFiles(const Rank &rank, const fs::path &folder) {
+  if (rank.isLeader())
+    for (const auto &[name, contents] : rank.program.files)
+      writeFileAtomically(folder / name, contents);
 }
 
 } // namespace oslo::runtime

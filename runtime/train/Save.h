@@ -18,22 +18,31 @@ struct SavedTensor {
   uint32_t parameter = 0;
   /// An index into `ParameterSlot::optimizerState`; the weights if absent.
   std::optional<size_t> moment;
+  /// If present, it is copied as it is, and `parameter` means nothing.
+  std::optional<StoredTensor> original = std::nullopt;
 };
 
 /// The slot of the first stage that holds a parameter, or null.
 const program::ParameterSlot *firstSlot(const program::Program &program,
                                         uint32_t parameter);
 
-/// Replaces `path` atomically with a safetensors file of whole f32 tensors.
+/// Replaces `path` atomically with a safetensors file of whole tensors. What
+/// comes from the device is f32, or i64 if it counts.
 void saveTensors(const Rank &rank, std::span<const SavedTensor> tensors,
                  const Metadata &metadata, const std::filesystem::path &path);
 
-/// Replaces the weights in `folder`, as transformers lays them out, and adds
-/// `Program::files`. Weights beyond `maxFileBytes` are sharded with an index. A
+/// Replaces the weights in `folder`, as transformers lays them out.
+/// Weights beyond `maxFileBytes` are sharded with an index. A
 /// reader never sees a mix of old and new weights.
 void saveModel(const Rank &rank, std::span<const SavedTensor> weights,
                const std::filesystem::path &folder,
                uint64_t maxFileBytes = 5'000'000'000);
+
+/// Removes what `saveModel` wrote. One rank calls it.
+void removeModel(const std::filesystem::path &folder);
+
+/// Adds `Program::files` to `folder`.
+void saveFiles(const Rank &rank, const std::filesystem::path &folder);
 
 } // namespace oslo::runtime
 

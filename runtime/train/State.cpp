@@ -2,6 +2,7 @@
 
 #include "runtime/train/State.h"
 
+#include "runtime/data/Safetensors.h"
 #include "runtime/support/File.h"
 #include "runtime/support/Text.h"
 #include "runtime/train/Initializer.h"
@@ -85,6 +86,10 @@ bool haveEqualValues(const StoredTensor &left, const StoredTensor &right) {
 
 } // namespace
 
+bool trainsAdapter(const program::Program &program) {
+  return program.files.contains(kAdapterConfigFile);
+}
+
 StartingState stateFromSeed(const program::Program &program) {
   StartingState state;
   for (const program::Parameter &parameter : program.parameters) {
@@ -111,7 +116,7 @@ const StoredTensor &findTensor(const TensorMap &tensors,
     fail("tensor '", name, "' in ", path, " has shape ",
          formatShape(tensor.shape), ", but the model needs ",
          formatShape(parameter.storedShape));
-  if (!isFloat(tensor.type))
+  if (!isFloat(tensor.type) && !(parameter.isInteger && isInteger(tensor.type)))
     fail("tensor '", name, "' in ", path,
          " is not f16, bf16, f32 or f64; quantised weights cannot be trained");
   return tensor;
@@ -121,6 +126,11 @@ StartingState stateFromWeights(const program::Program &program,
                                const TensorMap &tensors,
                                const std::filesystem::path &path) {
   StartingState state;
+  state.carried = tensors;
+  std::erase_if(state.carried, [](const auto &entry) {
+    return entry.first.starts_with(kOptimizerPrefix) ||
+           entry.second.type == StoredType::Other;
+  });
   for (const program::Parameter &parameter : program.parameters) {
     ParameterSource &source = state.parameters.emplace_back();
     for (const std::string &alias : parameter.aliases)
@@ -128,8 +138,14 @@ StartingState stateFromWeights(const program::Program &program,
         source.names.push_back(alias);
     if (source.names.empty() || tensors.contains(parameter.name))
       source.names.push_back(parameter.name);
-    for (const std::string &name : source.names)
+    if (trainsAdapter(program) &&
+        parameter.role == program::ParameterRole::Trained &&
+        !tensors.contains(source.names.front()))
+      continue;
+    for (const std::string &name : source.names) {
       source.weights = findTensor(tensors, name, parameter, path);
+      state.carried.erase(name);
+    }
   }
   return state;
 }
@@ -153,9 +169,10 @@ void loadState(const Rank &rank, const StartingState &state, uint64_t seed) {
     const ParameterSource &source = state.parameters.at(slot.parameter);
     StoredPart part(rank.program, slot, rank.coordinates());
 
-    std::vector<Destination> copies{{rank.address(slot.master), DType::F32}};
+    std::vector<Destination> copies{
+        {rank.address(slot.compute), parameter.computeType}};
     if (slot.compute != slot.master)
-      copies.push_back({rank.address(slot.compute), parameter.computeType});
+      copies.push_back({rank.address(slot.master), DType::F32});
     if (source.weights)
       loader.load(part, *source.weights, copies);
     else

@@ -25,12 +25,20 @@ struct StartingState {
   LossScaling scaling;
   /// In the order of `Program::parameters`.
   std::vector<ParameterSource> parameters;
+  /// The source's tensors that are no parameters. They are saved unchanged.
+  TensorMap carried;
 };
+
+/// Begins the names of a checkpoint's moments.
+inline constexpr std::string_view kOptimizerPrefix = "optimizer/";
+
+/// Whether the trained parameters are an adapter to the others.
+bool trainsAdapter(const program::Program &program);
 
 StartingState stateFromSeed(const program::Program &program);
 
 /// Finds every parameter among `tensors`, which came from `path`, and checks
-/// its shape and type. Other tensors are ignored.
+/// its shape and type. Only an adapter may be missing.
 StartingState stateFromWeights(const program::Program &program,
                                const TensorMap &tensors,
                                const std::filesystem::path &path);

@@ -3,6 +3,7 @@
 #include "runtime/train/Trainer.h"
 
 #include "runtime/support/Text.h"
+#include "runtime/train/Adapter.h"
 #include "runtime/train/Checkpoint.h"
 #include "runtime/train/Executor.h"
 #include "runtime/train/Progress.h"
@@ -96,15 +97,57 @@ private:
   std::vector<std::byte> staging;
 };
 
+/// What never changes is copied from its source, where it has all its bits.
 std::vector<SavedTensor> weightsToSave(const Program &program,
                                        const StartingState &start) {
   std::vector<SavedTensor> weights;
   for (uint32_t parameter = 0; parameter < program.parameters.size();
-       ++parameter)
+       ++parameter) {
+    const ParameterSource &source = start.parameters[parameter];
+    bool isFrozen = program.parameters[parameter].role == ParameterRole::Frozen;
     if (firstSlot(program, parameter))
-      for (const std::string &name : start.parameters[parameter].names)
-        weights.push_back({name, parameter, std::nullopt});
+      for (const std::string &name : source.names)
+        weights.push_back({name, parameter, std::nullopt,
+                           isFrozen ? source.weights : std::nullopt});
+  }
+  for (const auto &[name, tensor] : start.carried)
+    weights.push_back({name, 0, std::nullopt, tensor});
   return weights;
+}
+
+bool liesIn(const std::filesystem::path &weights,
+            const std::filesystem::path &folder) {
+  std::error_code ignored;
+  return equivalent(weights, folder, ignored) ||
+         (!is_directory(weights, ignored) &&
+          equivalent(absolute(weights).parent_path(), folder, ignored));
+}
+
+/// Beside an adapter, the model is saved only if no file holds it as it is now.
+void saveOutput(const Rank &rank, const Job &job,
+                std::vector<SavedTensor> weights) {
+  const Program &program = rank.program;
+  const std::filesystem::path &out = job.options.out;
+  bool hasAdapter = trainsAdapter(program);
+  if (hasAdapter)
+    saveAdapter(rank, weights, out);
+  else if (rank.isLeader())
+    removeAdapter(out);
+  bool savesModel =
+      !hasAdapter || job.weights.model.empty() ||
+      std::ranges::count(program.parameters, ParameterRole::Buffer,
+                         &Parameter::role) > 0;
+  if (savesModel)
+    saveModel(rank, weights, out);
+  else if (rank.isLeader() && !liesIn(job.weights.model, out))
+    removeModel(out);
+  saveFiles(rank, out);
+  if (rank.isLeader())
+    std::cout << "saved the "
+              << (!hasAdapter  ? "model"
+                  : savesModel ? "model and its adapter"
+                               : "adapter")
+              << " in " << out.string() << std::endl;
 }
 
 /// Lets an overflow pass while the loss scale can be lowered.
@@ -127,9 +170,10 @@ void checkFinite(const StepRecord &record) {
 std::string describeStart(const Job &job) {
   if (job.start.stepsDone > 0)
     return concat("the checkpoint of step ", job.start.stepsDone);
-  if (job.options.weights.empty())
-    return concat("random weights (seed ", job.options.seed, ")");
-  return job.options.weights.string();
+  const auto &[model, adapter] = job.weights;
+  return (model.empty() ? concat("random weights (seed ", job.options.seed, ")")
+                        : model.string()) +
+         (adapter.empty() ? "" : " and " + adapter.string());
 }
 
 void announce(const Program &program, const Job &job) {
@@ -158,6 +202,7 @@ void fit(const Rank &rank, Job &job, int terminalColumns) {
   std::vector<SavedTensor> weights = weightsToSave(rank.program, job.start);
   // Unmapping lets the disk take back a checkpoint once it is replaced.
   job.start.parameters.clear();
+  job.start.carried.clear();
 
   LossScaling scaling = job.start.scaling;
   Stepper stepper(rank, job);
@@ -184,9 +229,7 @@ void fit(const Rank &rank, Job &job, int terminalColumns) {
               << std::endl;
   if (!job.options.saveModel)
     return rank.communicator.barrier();
-  saveModel(rank, weights, out);
-  if (rank.isLeader())
-    std::cout << "saved the model in " << out.string() << std::endl;
+  saveOutput(rank, job, std::move(weights));
 }
 
 } // namespace oslo::runtime

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -39,6 +40,8 @@ class Training:
     dtype: str = "f32"
     device: str = "local"
     vocabulary: int = VOCABULARY
+    frozen: str = ""
+    """A pattern for the whole names of the parameters that do not train."""
 
     @property
     def rate_and_decay(self) -> tuple[float, float]:
@@ -46,7 +49,8 @@ class Training:
 
     @property
     def build_flags(self) -> str:
-        return f"--batch {self.batch} --dtype {self.dtype} --optimizer {self.optimizer}"
+        freeze = f" --freeze '{self.frozen}'" if self.frozen else ""
+        return f"--batch {self.batch} --dtype {self.dtype} --optimizer {self.optimizer}{freeze}"
 
     @property
     def fit_flags(self) -> str:
@@ -94,14 +98,18 @@ def save_data(training: Training) -> tuple[str, Tensors]:
     return "data.safetensors", stored | {"labels": data["labels"]}
 
 
+def list_trained(model: Any) -> list[torch.nn.Parameter]:
+    return [parameter for parameter in model.parameters() if parameter.requires_grad]
+
+
 def mark_doubtful(model: Any, batch: Tensors, doubtful: Marks) -> None:
     """Marks the elements whose gradient is so small that rounding could flip its sign.
 
     The measure is how far PyTorch's own gradients in bf16 lie from the model's in f32.
     """
     rounded = copy.deepcopy(model).bfloat16()
-    gradients = torch.autograd.grad(rounded(**batch).loss, list(rounded.parameters()))
-    for parameter, gradient in zip(model.parameters(), gradients, strict=True):
+    gradients = torch.autograd.grad(rounded(**batch).loss, list_trained(rounded))
+    for parameter, gradient in zip(list_trained(model), gradients, strict=True):
         # The rows of tokens that do not occur are zero in any precision.
         reached = (parameter.grad != 0) | (gradient != 0)
         noise = (gradient - parameter.grad)[reached].square().mean().sqrt()
@@ -136,6 +144,8 @@ def errors_of_run(data: Tensors, training: Training) -> dict[str, tuple[float, f
     """Trains model/ with PyTorch. Gives each relative error of run/, and its tolerance."""
     loss_tolerance, norm_tolerance, change_tolerance = TOLERANCES[training.dtype]
     model = load_model("model")
+    for name, weight in model.named_parameters():
+        weight.requires_grad_(not re.fullmatch(training.frozen, name))
     doubtful = {weight: torch.zeros_like(weight, dtype=torch.bool) for weight in model.parameters()}
     steps = zip(
         read_log("loss"),

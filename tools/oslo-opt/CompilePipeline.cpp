@@ -48,6 +48,8 @@ struct CompileOptions : PassPipelineOptions<CompileOptions> {
   Option<std::string> optimizer{*this, "optimizer", llvm::cl::init("adamw"),
                                 llvm::cl::desc("likewise")};
   Option<std::string> plan{*this, "plan", llvm::cl::desc("likewise")};
+  ListOption<std::string> freeze{*this, "freeze",
+                                 llvm::cl::desc("the names of --oslo-freeze")};
   Option<std::string> report{*this, "report",
                              llvm::cl::desc("the output of --oslo-report")};
   Option<std::string> emit{*this, "emit",
@@ -89,6 +91,8 @@ void ReportPass::runOnOperation() {
 
 static void buildPipeline(OpPassManager &passes,
                           const CompileOptions &options) {
+  if (!options.freeze.empty())
+    passes.addPass(createFreezePass({llvm::to_vector(options.freeze)}));
   addStepPasses(passes);
   passes.addPass(
       createPlanPass({.cluster = options.cluster,

@@ -8,6 +8,8 @@
 #include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/ADT/StringExtras.h"
 
+#include <cmath>
+
 using namespace llvm;
 using namespace oslo;
 
@@ -58,6 +60,20 @@ StringRef storeSize(CommandLine &line, StringRef value) {
     return "a whole number from 1 to 2147483647";
   line.*Field = size;
   return "";
+}
+
+StringRef storeLoraAlpha(CommandLine &line, StringRef value) {
+  double &alpha = line.loraAlpha.emplace();
+  return to_float(value, alpha) && alpha > 0 && std::isfinite(alpha)
+             ? ""
+             : "a finite number above 0";
+}
+
+StringRef storeLoraDropout(CommandLine &line, StringRef value) {
+  double &rate = line.loraDropout.emplace();
+  return to_float(value, rate) && rate >= 0 && rate < 1
+             ? ""
+             : "a rate from 0 to below 1";
 }
 
 template <bool CommandLine::*Field>
@@ -122,6 +138,18 @@ constexpr Flag kFlags[] = {
     {"--save-weights", "FILE", Importing,
      storeText<&CommandLine::weightsOutput>,
      "write the weights of a .pt2 as safetensors"},
+    {"--freeze", "PATTERN", Always, storePattern<&CommandLine::freeze>,
+     "do not train the parameters in whose name this regular\n"
+     "expression matches whole parts; may be repeated"},
+    {"--lora", "RANK", Always, storeSize<&CommandLine::loraRank>,
+     "train low-rank adapters, and freeze all else"},
+    {"--lora-targets", "REGEX", Always, storeText<&CommandLine::loraTargets>,
+     "the modules to adapt, matched as by --freeze\n"
+     "(default: every linear layer but the last)"},
+    {"--lora-alpha", "X", Always, storeLoraAlpha,
+     "scale adapters by X / RANK (default: RANK)"},
+    {"--lora-dropout", "RATE", Always, storeLoraDropout,
+     "dropout on each adapter's input (default: 0)"},
     {"--cluster", "CLUSTER", Planning, storeText<&CommandLine::cluster>,
      "local (default), local:N for N CPU ranks, a preset\n"
      "such as h100:64, or a JSON file"},
@@ -216,7 +244,7 @@ static std::string getHelp(Command command) {
       continue;
     std::string label = (flag.name + " " + flag.valueName).str();
     for (StringRef text : split(flag.help, '\n'))
-      help += formatv("  {0,-22}{1}\n", std::exchange(label, ""), text);
+      help += formatv("  {0,-21} {1}\n", std::exchange(label, ""), text);
   }
   if (command == Command::Train)
     help += "\nFit flags, where --weights defaults to MODEL's own:\n" +
@@ -301,6 +329,10 @@ static Error checkComplete(CommandLine &line) {
     return lacks("model");
   if (line.command == Command::Build && line.output.empty())
     return lacks("output");
+  if (!line.loraRank &&
+      (line.loraAlpha || line.loraDropout || !line.loraTargets.empty()))
+    return wrongUsage("--lora-targets, --lora-alpha and --lora-dropout "
+                      "describe adapters; add --lora RANK");
   if (!line.planFile.empty() &&
       !(line.cluster + line.memory + line.pins + line.optimizer).empty())
     return wrongUsage("--plan fixes the cluster, the budget, the layout and "

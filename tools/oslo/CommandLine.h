@@ -35,6 +35,11 @@ struct CommandLine {
   std::optional<int64_t> batch, sequence;
   std::vector<std::string> overrides;
 
+  std::vector<std::string> freeze;
+  std::optional<int64_t> loraRank;
+  std::optional<double> loraAlpha, loraDropout;
+  std::string loraTargets;
+
   std::string cluster, memory, hostMemory, pins, optimizer, policyFile;
   std::vector<std::string> cuts, keep, swap, recompute;
   std::string planFile, json, output, weightsOutput;

@@ -90,10 +90,14 @@ static Expected<fs::path> cacheWeights(const fs::path &archive) {
   return entry.getPath();
 }
 
-/// Empty if training starts from the seed. The files' headers are checked.
+/// The model's own weights, unless others are given or there are none. The
+/// files' headers are checked.
 static Expected<fs::path> findWeights(const CommandLine &line,
                                       ModelSource &source) {
-  fs::path weights = runtime::parseFitOptions(line.fitWords).weights;
+  fs::path given =
+      runtime::findLastWeights(runtime::parseFitOptions(line.fitWords).weights)
+          .model;
+  fs::path weights = given;
   if (weights.empty())
     if (Error error = (source.isExport() ? cacheWeights(line.model)
                                          : source.fetchWeights())
@@ -102,7 +106,7 @@ static Expected<fs::path> findWeights(const CommandLine &line,
   if (!weights.empty())
     if (Error error = catchRuntimeError([&] { runtime::openWeights(weights); }))
       return error;
-  return weights;
+  return given.empty() ? weights : fs::path();
 }
 
 /// Returns only if it fails.
@@ -140,7 +144,7 @@ static Error runTrain(const CommandLine &line, ModelSource &source,
 
   std::vector<std::string> fitWords = line.fitWords;
   if (!weights->empty())
-    fitWords.push_back("--weights=" + weights->string());
+    fitWords.insert(fitWords.begin(), "--weights=" + weights->string());
   return becomeTrainer(entry.getPath(), std::move(fitWords));
 }
 

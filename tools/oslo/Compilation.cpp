@@ -19,6 +19,24 @@ using namespace oslo;
 using llvm::Error;
 using llvm::Expected;
 
+static Error run(PassManager &passes, ModuleOp module) {
+  return catchDiagnostic(*module.getContext(),
+                         [&] { return passes.run(module); });
+}
+
+/// The model's IR then says what trains, so the build cache sees that too.
+static Error chooseTrained(const CommandLine &line, ModuleOp module) {
+  PassManager passes(module.getContext());
+  if (line.loraRank)
+    passes.addPass(createLoraPass({.rank = *line.loraRank,
+                                   .targets = line.loraTargets,
+                                   .alpha = line.loraAlpha.value_or(0),
+                                   .dropout = line.loraDropout.value_or(0)}));
+  if (!line.freeze.empty())
+    passes.addPass(createFreezePass({llvm::to_vector(line.freeze)}));
+  return run(passes, module);
+}
+
 Expected<Compilation> Compilation::start(const CommandLine &line,
                                          const ModelSource &source,
                                          MLIRContext &context) {
@@ -47,6 +65,8 @@ Expected<Compilation> Compilation::start(const CommandLine &line,
       .raw = line.raw};
   if (Error error =
           importModel(source, options, context).moveInto(compilation.module))
+    return error;
+  if (Error error = chooseTrained(line, *compilation.module))
     return error;
   return compilation;
 }
@@ -114,11 +134,6 @@ Error Compilation::checkData(const std::filesystem::path &path) {
   });
   return catchRuntimeError(
       [&] { runtime::Dataset(inputs, path).checkLeadingRows(); });
-}
-
-static Error run(PassManager &passes, ModuleOp module) {
-  return catchDiagnostic(*module.getContext(),
-                         [&] { return passes.run(module); });
 }
 
 Expected<std::string> Compilation::plan() {

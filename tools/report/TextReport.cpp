@@ -43,9 +43,13 @@ static std::string drawTitle(const JsonReader &plan) {
   std::string step = formatCount(model["batch"].integer(), "sample");
   if (model["tokens"].exists())
     step += " (" + formatCount(model["tokens"].integer(), "token") + ")";
+  double all = model["parameters"].number();
+  std::string size = formatLarge(all) + " parameters";
+  if (JsonReader trained = model["trained_parameters"];
+      trained.exists() && trained.number() != all)
+    size += " (" + formatLarge(trained.number()) + " trained)";
   return paint(Style::Bold, model["name"].text() + " on " + hardware) + "\n" +
-         drawParagraph(formatv("{0} parameters, {1}, {2}, {3} a step",
-                               formatLarge(model["parameters"].number()),
+         drawParagraph(formatv("{0}, {1}, {2}, {3} a step", size,
                                model["dtype"].text(), plan["optimizer"].text(),
                                step)
                            .str());

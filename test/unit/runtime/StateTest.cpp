@@ -196,6 +196,7 @@ TEST_F(State, SurvivesStagingAndShardedFiles) {
   }
   EXPECT_EQ(openSafetensors(at(kWeightsFile)).metadata,
             (Metadata{{"format", "pt"}}));
+  saveFiles(rank, folder.path());
   EXPECT_EQ(read("config.json"), "{}");
 }
 

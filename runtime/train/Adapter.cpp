@@ -1,0 +1,85 @@
+//===- Adapter.cpp - Adapters in files of their own -----------------------===//
+
+#include "runtime/train/Adapter.h"
+
+#include "runtime/support/File.h"
+#include "runtime/support/Text.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+namespace oslo::runtime {
+
+namespace fs = std::filesystem;
+using Json = nlohmann::json;
+using program::ParameterRole;
+
+/// Null if the setting is absent, off or empty.
+static Json getSetting(const Json &config, const char *key) {
+  auto found = config.find(key);
+  return found == config.end() || found->empty() || *found == false ? Json()
+                                                                    : *found;
+}
+
+/// The shapes of its tensors do not tell how an adapter is scaled.
+static void checkScale(const program::Program &program, const fs::path &path) {
+  if (std::error_code ignored; !fs::exists(path, ignored))
+    return;
+  auto parse = [](std::string_view text) {
+    return Json::parse(text, /*cb=*/nullptr, /*allow_exceptions=*/false);
+  };
+  Json given = parse(MappedFile(path).bytes());
+  if (!given.is_object())
+    fail(path, " is damaged: a JSON object was expected");
+  Json own = parse(program.files.at(kAdapterConfigFile));
+  for (const char *key : {"r", "lora_alpha", "alpha_pattern", "use_rslora"})
+    if (Json found = getSetting(given, key), wanted = getSetting(own, key);
+        found.is_structured() ? !wanted.is_structured() : found != wanted)
+      fail(path, " has ", key, " ",
+           found.is_structured() ? "set" : found.dump(),
+           ", but this trainer has ", wanted.is_null() ? "none" : wanted.dump(),
+           "; build it with the adapter's --lora and --lora-alpha");
+}
+
+void openAdapter(const program::Program &program, const fs::path &path,
+                 StartingState &state) {
+  if (!trainsAdapter(program))
+    fail(path, " is an adapter, but this trainer has none; build it with "
+               "--lora, or name the model's own file as --weights");
+  checkScale(program, path.parent_path() / kAdapterConfigFile);
+  TensorMap tensors = openSafetensors(path).tensors;
+  for (size_t i = 0; i < program.parameters.size(); ++i) {
+    const program::Parameter &parameter = program.parameters[i];
+    if (parameter.role != ParameterRole::Trained)
+      continue;
+    if (!tensors.contains(parameter.name))
+      fail(path, " has no tensor '", parameter.name,
+           "'; build the trainer with the adapter's --lora-targets");
+    state.parameters[i].weights =
+        findTensor(tensors, parameter.name, parameter, path);
+    tensors.erase(parameter.name);
+  }
+  if (!tensors.empty())
+    fail(path, " has the tensor '", tensors.begin()->first,
+         "', but this trainer does not; build it with the adapter's "
+         "--lora-targets");
+}
+
+void saveAdapter(const Rank &rank, std::vector<SavedTensor> &weights,
+                 const fs::path &folder) {
+  auto isTrained = [&](const SavedTensor &tensor) {
+    return !tensor.original && rank.program.parameters[tensor.parameter].role ==
+                                   ParameterRole::Trained;
+  };
+  std::vector<SavedTensor> adapter;
+  std::ranges::copy_if(weights, std::back_inserter(adapter), isTrained);
+  saveTensors(rank, adapter, {{"format", "pt"}}, folder / kAdapterFile);
+  std::erase_if(weights, isTrained);
+}
+
+void removeAdapter(const fs::path &folder) {
+  fs::remove(folder / kAdapterConfigFile);
+  fs::remove(folder / kAdapterFile);
+}
+
+} // namespace oslo::runtime

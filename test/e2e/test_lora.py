@@ -1,0 +1,129 @@
+"""--lora trains what PEFT trains, and the two read each other's adapters."""
+
+import re
+import runpy
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import peft
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from product import (
+    PROGRAMS,
+    ROOT,
+    WRONG_USAGE,
+    cluster_flags,
+    read_json,
+    read_log,
+    refusal,
+    run,
+    write_config,
+    write_tokens,
+)
+from reference import (
+    TOLERANCES,
+    Training,
+    load_model,
+    save_data,
+    save_random_model,
+    train_with_torch,
+)
+
+ADAPTER = "adapter_model.safetensors"
+
+
+def assert_same_adapter(model: Any, start: str, out: str) -> None:
+    """`model` and `out` were both trained from the adapter in `start`."""
+    before, after = load_file(f"{start}/{ADAPTER}"), load_file(f"{out}/{ADAPTER}")
+    wanted = peft.get_peft_model_state_dict(model)
+    assert after.keys() == wanted.keys()
+    for name, tensor in wanted.items():
+        error = (after[name] - tensor).norm() / (tensor - before[name]).norm()
+        assert error < TOLERANCES["f32"][2], name
+
+
+@pytest.mark.parametrize(
+    ("family", "layout", "targets"),
+    [("llama", "2:tp=2,sp=1", ""), ("gpt2", "4:dp=2,zero=3,pp=2", "c_attn|mlp.c_proj")],
+)
+def test_goes_on_from_an_adapter_as_peft_does(family: str, layout: str, targets: str) -> None:
+    save_random_model(family)
+    config = peft.LoraConfig(
+        r=3,
+        lora_alpha=6,
+        target_modules=targets.split("|") if targets else "all-linear",
+        fan_in_fan_out=family == "gpt2",
+        init_lora_weights=False,
+    )
+    model = peft.get_peft_model(load_model("model"), config)
+    model.save_pretrained("start")
+    training = Training(layout)
+    file, data = save_data(training)
+    train = (
+        f"oslo train model --data {file} {cluster_flags(layout)} {training.build_flags}"
+        f" {training.fit_flags} --lora 3 --weights start"
+    )
+    chosen = f"--lora-targets '{targets}'" if targets else ""
+    run(f"{train} {chosen} --lora-alpha 6")
+
+    losses, norms = zip(*train_with_torch(model, data, training), strict=True)
+    assert read_log("loss") == pytest.approx(losses, rel=TOLERANCES["f32"][0])
+    assert read_log("grad_norm") == pytest.approx(norms, rel=TOLERANCES["f32"][1])
+    assert_same_adapter(model, "start", "run")
+    assert not Path("run/model.safetensors").exists()
+
+
+def test_the_example(monkeypatch: pytest.MonkeyPatch, capsys: pytest.CaptureFixture[str]) -> None:
+    monkeypatch.setenv("OSLO_BIN", str(PROGRAMS))
+    save_random_model("gpt2")
+    write_tokens(rows=4)
+    example = runpy.run_path(str(ROOT / "docs/examples/lora_gpt2.py"))["main"]
+    example(["model", "data.npy", "--steps=1", "--lr=0", "--out=start"])
+    example(["model", "data.npy", "--steps=5"])
+    before, after = re.findall(r"PEFT: (\S+) without the adapter, (\S+)", capsys.readouterr().out)[
+        1
+    ]
+    assert float(after) < float(before)
+
+    model = peft.PeftModel.from_pretrained(load_model("model"), "start", is_trainable=True)
+    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-3)
+    rows = torch.from_numpy(np.load("data.npy"))
+    for logged in read_log("loss", "adapter"):
+        loss = model(input_ids=rows, labels=rows).loss
+        assert logged == pytest.approx(loss.item(), rel=TOLERANCES["f32"][0])
+        optimizer.zero_grad()
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
+        optimizer.step()
+    assert_same_adapter(model, "start", "adapter")
+
+
+def test_a_drawn_model_is_saved_with_its_adapter() -> None:
+    write_config("gpt2")
+    write_tokens(rows=8)
+    flags = "--dtype bf16 --lora 2 --lora-dropout 0.5"
+    run(f"oslo build model --seq 20 {flags} -o trainer")
+    run("./trainer fit --data data.npy --steps 2 --lr 0.1 --save-every 1")
+    run("./trainer fit --data data.npy --steps 3 --lr 0.1 --save-every 1 --resume")
+    run("./trainer fit --data data.npy --steps 3 --lr 0.1 --out straight")
+    for file in (ADAPTER, "model.safetensors"):
+        resumed = load_file(f"run/{file}")
+        for name, tensor in load_file(f"straight/{file}").items():
+            assert torch.equal(tensor, resumed[name]), name
+            assert ("lora" in name) == (file == ADAPTER)
+    assert read_json("run/adapter_config.json")["lora_dropout"] == 0.5
+
+    config = Path("run/adapter_config.json")
+    config.write_text(config.read_text().replace('"lora_alpha": 2', '"lora_alpha": 4'))
+    message = refusal("./trainer fit --data data.npy --weights run --out other")
+    assert "has lora_alpha 4, but this trainer has 2" in message
+
+
+def test_refuses_flags_that_would_do_nothing() -> None:
+    write_config("gpt2")
+    assert "add --lora RANK" in refusal("oslo plan model --lora-alpha 4", WRONG_USAGE)
+    assert "to below 1" in refusal("oslo plan model --lora 2 --lora-dropout 1", WRONG_USAGE)
+    assert "matches no product" in refusal("oslo plan model --lora 2 --lora-targets 'wte|ln_f'")
