@@ -47,9 +47,9 @@ static LogicalResult verifyMember(Operation &op, Form form) {
     if (isa<UpdateOp>(op))
       return success();
     if (!isa<DifferentiableOp, RandomKeysOp>(op) ||
-        getTiedOperand(op.getOpResult(0)))
+        (getTiedOperand(op.getOpResult(0)) && !isa<ScatterMaxOp>(op)))
       return op.emitOpError("is not for a model, which holds primitives and "
-                            "composite ops, with no 'into'");
+                            "composite ops, with no 'into' for a sum");
     return success();
   }
   auto call = dyn_cast<CallOp>(op);

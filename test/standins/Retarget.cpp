@@ -80,6 +80,15 @@ void expandMaskedAccesses(Function &function) {
   ScalarizeMaskedMemIntrinPass().run(function, analyses);
 }
 
+/// The module's tables are the host's own memory.
+std::byte *resolveUnlessInTable(std::byte *pointer, uint64_t bytes,
+                                uint64_t alignment, const char *what,
+                                uint64_t isInTable) {
+  return isInTable ? pointer
+                   : resolveInKernel(reinterpret_cast<uint64_t>(pointer), bytes,
+                                     alignment, what);
+}
+
 class Retargeter {
 public:
   explicit Retargeter(Module &module)
@@ -168,6 +177,11 @@ private:
     function.setCallingConv(CallingConv::C);
     function.setAttributes({});
     expandMaskedAccesses(function);
+    tables.clear();
+    for (Value *value : reachableFrom(function))
+      if (auto *global = dyn_cast<GlobalVariable>(value);
+          global && global->hasInitializer() && !isShared(global))
+        tables.push_back(global);
     SmallVector<Instruction *> original(
         make_pointer_range(instructions(function)));
     b.SetInsertPointPastAllocas(&function);
@@ -224,21 +238,36 @@ private:
              "', which is not modelled; add it to Retarget.cpp");
   }
 
-  /// A thread's locals and the module's tables are the host's own memory.
-  static bool isOnHost(const Value *pointer) {
+  /// A thread's locals are the host's own memory.
+  static bool isLocal(const Value *pointer) {
     SmallVector<const Value *> objects;
     getUnderlyingObjects(pointer, objects, /*LI=*/nullptr, /*MaxLookup=*/0);
-    return all_of(objects, [](const Value *object) {
-      return isa<AllocaInst, GlobalVariable>(object) && !isShared(object);
-    });
+    return all_of(objects, IsaPred<AllocaInst>);
+  }
+
+  /// Known only at run time, where one load serves a table and a buffer.
+  Value *isInTable(Value *pointer, Value *bytes) {
+    Value *first = b.CreatePtrToInt(pointer, b.getInt64Ty());
+    Value *found = b.getFalse();
+    for (GlobalVariable *table : tables) {
+      Value *offset =
+          b.CreateSub(first, b.CreatePtrToInt(table, b.getInt64Ty()));
+      Value *size = b.getInt64(layout.getTypeAllocSize(table->getValueType()));
+      found = b.CreateOr(
+          found,
+          b.CreateAnd(b.CreateICmpULT(offset, size),
+                      b.CreateICmpULE(b.CreateAdd(offset, bytes), size)));
+    }
+    return b.CreateZExt(found, b.getInt64Ty());
   }
 
   void check(Use &pointer, Value *bytes, Align alignment, const char *what) {
-    if (!isOnHost(pointer))
-      pointer = callHost("standin.resolve", resolveInKernel, pointer->getType(),
-                         {pointer, b.CreateZExt(bytes, b.getInt64Ty()),
-                          b.getInt64(alignment.value()),
-                          import(concat("standin.", what), what)});
+    bytes = b.CreateZExt(bytes, b.getInt64Ty());
+    if (!isLocal(pointer))
+      pointer = callHost(
+          "standin.resolve", resolveUnlessInTable, pointer->getType(),
+          {pointer, bytes, b.getInt64(alignment.value()),
+           import(concat("standin.", what), what), isInTable(pointer, bytes)});
   }
 
   void addEntry(const Kernel &kernel) {
@@ -262,6 +291,8 @@ private:
   const DataLayout &layout;
   IRBuilder<> b;
   DenseMap<GlobalVariable *, SharedArray> sharedArrays;
+  /// Those that the function being rewritten may read.
+  SmallVector<GlobalVariable *> tables;
   uint64_t sites = 0;
   Retargeted result;
 };
