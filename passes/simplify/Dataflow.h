@@ -1,0 +1,25 @@
+//===- Dataflow.h - What the ops of a model lead to -------------*- C++ -*-===//
+
+#ifndef OSLO_PASSES_SIMPLIFY_DATAFLOW_H
+#define OSLO_PASSES_SIMPLIFY_DATAFLOW_H
+
+#include "dialects/oslo/OsloOps.h"
+
+namespace oslo {
+
+using OpTest = llvm::function_ref<bool(mlir::Operation *)>;
+
+/// A contraction, a convolution or attention.
+bool isProduct(mlir::Operation *op);
+
+/// The ops that pass `isGoal`, and those that one of them depends on. What
+/// passes `isBarrier` does not count as depending on its operands.
+llvm::DenseSet<mlir::Operation *> findAncestors(ModelOp model, OpTest isGoal,
+                                                OpTest isBarrier = {});
+
+/// A letter that `indices` lacks.
+char getFreeIndex(llvm::StringRef indices);
+
+} // namespace oslo
+
+#endif // OSLO_PASSES_SIMPLIFY_DATAFLOW_H

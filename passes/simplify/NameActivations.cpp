@@ -1,0 +1,211 @@
+//===- NameActivations.cpp - Names from the user's modules ----------------===//
+
+#include "dialects/oslo/Names.h"
+#include "dialects/oslo/Segment.h"
+#include "dialects/oslo/Source.h"
+#include "passes/simplify/Dataflow.h"
+#include "passes/simplify/Modules.h"
+#include "passes/simplify/Origins.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Pass/Pass.h"
+
+namespace oslo {
+#define GEN_PASS_DEF_NAMEACTIVATIONSPASS
+#include "passes/simplify/Passes.h.inc"
+} // namespace oslo
+
+using namespace mlir;
+using namespace oslo;
+
+namespace {
+class Namer {
+public:
+  explicit Namer(ModelOp model);
+  void run();
+
+private:
+  bool isActivation(Operation *op) const {
+    return forward.contains(op) && op->getNumResults() > 0 &&
+           origins.hasParameter(op->getResult(0)) &&
+           origins.hasInput(op->getResult(0));
+  }
+  SmallVector<Operation *> listActivations();
+  Operation *getSource(Operation *adjustment) const;
+
+  void nameHead(CrossEntropyOp entropy);
+  void nameWhole(ArrayRef<Operation *> call, StringRef name);
+  void nameOperands(AttentionOp attention, const std::string &prefix);
+  void nameEach(ArrayRef<Operation *> call, StringRef module);
+
+  ModelOp model;
+  Origins origins;
+  /// What the loss depends on, and what a product does.
+  DenseSet<Operation *> forward, layers;
+};
+} // namespace
+
+Namer::Namer(ModelOp model)
+    : model(model), origins(model),
+      forward(findAncestors(model, llvm::IsaPred<LossOp>)),
+      layers(findAncestors(model, isProduct)) {}
+
+SmallVector<Operation *> Namer::listActivations() {
+  return llvm::filter_to_vector(
+      llvm::make_pointer_range(*model.getBody()),
+      [&](Operation *op) { return isActivation(op); });
+}
+
+/// The first name that an op gets is the one that stays.
+static void label(Operation *op, StringRef key, const Twine &name) {
+  if (!getActivationName(op))
+    op->setAttr(key, StringAttr::get(op->getContext(), name));
+}
+
+static bool isNonlinear(Operation *op) {
+  auto map = dyn_cast<MapOp>(op);
+  return map && llvm::any_of(*map.getBody(), [](Operation &scalar) {
+           return isa<math::MathDialect>(scalar.getDialect()) ||
+                  isa<arith::MaximumFOp, arith::MaxNumFOp, arith::CmpFOp>(
+                      scalar);
+         });
+}
+
+/// The op of which `adjustment` is another form: a view, or with a bias. Null
+/// if there is none.
+Operation *Namer::getSource(Operation *adjustment) const {
+  if (!isa<MapOp, ReshapeOp>(adjustment) || isNonlinear(adjustment))
+    return nullptr;
+  auto sources =
+      llvm::filter_to_vector(adjustment->getOperands(), [&](Value operand) {
+        return origins.hasInput(operand);
+      });
+  if (sources.size() != 1 || !sources.front().hasOneUse() ||
+      !isActivation(sources.front().getDefiningOp()))
+    return nullptr;
+  return sources.front().getDefiningOp();
+}
+
+void Namer::nameHead(CrossEntropyOp entropy) {
+  label(entropy, kNameAttr, "head.loss");
+  Operation *op = entropy.getLogits().getDefiningOp();
+  if (!isActivation(op))
+    return;
+  label(op, kNameAttr, "head.logits");
+  while (!isProduct(op) && (op = getSource(op)))
+    label(op, kPartOfAttr, "head.logits");
+}
+
+static int64_t getSize(Operation *op) {
+  return getTensorType(op->getResult(0)).getNumElements();
+}
+
+/// A call of a module that does one thing gives one activation.
+void Namer::nameWhole(ArrayRef<Operation *> call, StringRef name) {
+  int64_t size = getSize(call.back());
+  // The result of a norm may have become a part of the next module's map.
+  if (llvm::none_of(call, isProduct))
+    size = getSize(*std::ranges::max_element(call, {}, getSize));
+  StringRef key = kNameAttr;
+  for (Operation *op : llvm::reverse(call)) {
+    if (getSize(op) < size && op != call.back())
+      label(op, kNameAttr, name + ".statistics");
+    else
+      label(op, std::exchange(key, kPartOfAttr), name);
+  }
+}
+
+void Namer::nameOperands(AttentionOp attention, const std::string &prefix) {
+  if (Value keys = attention.getRowKeys())
+    label(keys.getDefiningOp(), kNameAttr, prefix + "dropout_keys");
+  for (auto [operand, role] : llvm::zip(attention.getOperands(),
+                                        std::array{"query", "key", "value"})) {
+    StringRef key = kNameAttr;
+    SmallVector<Operation *> pending{operand.getDefiningOp()};
+    while (!pending.empty()) {
+      Operation *op = pending.pop_back_val();
+      if (!isActivation(op) || isProduct(op) || getActivationName(op) ||
+          Source(op).module != Source(attention).module)
+        continue;
+      label(op, std::exchange(key, kPartOfAttr), prefix + role);
+      for (Value source : op->getOperands())
+        pending.push_back(source.getDefiningOp());
+    }
+  }
+}
+
+/// Empty for an op that is not worth a name, such as a residual sum.
+static StringRef getKind(Operation *op) {
+  if (isa<AttentionOp>(op))
+    return "context";
+  if (isa<ContractOp>(op))
+    return "product";
+  if (isa<ConvolutionOp, NormOp, SoftmaxOp, PoolOp, GatherOp, ScatterOp,
+          ConcatOp>(op))
+    return op->getName().stripDialect();
+  return isNonlinear(op) ? "activation" : "";
+}
+
+/// The ops that a module runs itself, beside those of its submodules.
+void Namer::nameEach(ArrayRef<Operation *> call, StringRef module) {
+  std::string prefix = module.empty() ? "" : module.str() + ".";
+  for (Operation *op : call)
+    if (auto attention = dyn_cast<AttentionOp>(op))
+      nameOperands(attention, prefix);
+
+  llvm::StringMap<int> counts;
+  for (Operation *op : call) {
+    if (getActivationName(op))
+      continue;
+    Operation *source = getSource(op);
+    if (source && llvm::is_contained(call, source)) {
+      if (Attribute name = source->removeAttr(kNameAttr)) {
+        source->setAttr(kPartOfAttr, name);
+        op->setAttr(kNameAttr, name);
+        continue;
+      }
+    }
+    StringRef kind = getKind(op);
+    if (kind.empty() || !layers.contains(op))
+      continue;
+    int number = ++counts[kind];
+    label(op, kNameAttr,
+          prefix + kind + (number > 1 ? std::to_string(number) : ""));
+  }
+}
+
+void Namer::run() {
+  SmallVector<Operation *> all = listActivations();
+  Modules modules(all);
+  for (CrossEntropyOp entropy : model.getOps<CrossEntropyOp>())
+    if (isActivation(entropy))
+      nameHead(entropy);
+
+  for (ArrayRef<Operation *> rest = all; !rest.empty();) {
+    StringRef path = Source(rest.front()).module;
+    ArrayRef<Operation *> call = rest.take_while(
+        [&](Operation *op) { return Source(op).module == path; });
+    rest = rest.drop_front(call.size());
+    std::string name = modules.getName(path);
+    if (modules.isLeaf(path) && !name.empty() &&
+        llvm::count_if(call, isProduct) <= 1 &&
+        llvm::none_of(call, llvm::IsaPred<AttentionOp>))
+      nameWhole(call, name);
+    else
+      nameEach(call, name);
+  }
+  model->setAttr(kDerivedNamesAttr, UnitAttr::get(model.getContext()));
+}
+
+namespace {
+struct NameActivationsPass
+    : oslo::impl::NameActivationsPassBase<NameActivationsPass> {
+  void runOnOperation() override {
+    FailureOr<ModelOp> model = getModel(getOperation(), Form::Model);
+    if (failed(model))
+      return signalPassFailure();
+    Namer(*model).run();
+  }
+};
+} // namespace
