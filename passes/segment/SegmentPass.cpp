@@ -3,6 +3,7 @@
 #include "dialects/oslo/Members.h"
 #include "dialects/oslo/Names.h"
 #include "dialects/oslo/Segment.h"
+#include "dialects/oslo/Source.h"
 #include "passes/Passes.h"
 #include "passes/autodiff/Active.h"
 #include "passes/segment/Cuts.h"
@@ -283,13 +284,27 @@ SegmentOp Segmenter::findEqual(func::FuncOp graph, ArrayRef<OperandKind> kinds,
                                ArrayAttr names) {
   for (auto &[segment, knownKinds] : distinct) {
     if (llvm::equal(knownKinds, kinds) &&
-        segment->getAttr(kInputNamesAttr) == names &&
+        (model->hasAttr(kDerivedNamesAttr) ||
+         segment->getAttr(kInputNamesAttr) == names) &&
         OperationEquivalence::isRegionEquivalentTo(
             &getFunction(segment, Phase::Graph).getBody(), &graph.getBody(),
             OperationEquivalence::IgnoreLocations))
       return segment;
   }
   return nullptr;
+}
+
+/// An input of `segment` keeps its name only if this call has it too.
+static void shareInputNames(SegmentOp segment, ArrayAttr names) {
+  auto own = segment->getAttrOfType<ArrayAttr>(kInputNamesAttr);
+  if (!own)
+    return;
+  Builder b(segment);
+  SmallVector<Attribute> shared;
+  for (auto [index, name] : llvm::enumerate(own))
+    shared.push_back(names && names[index] == name ? name
+                                                   : b.getStringAttr(""));
+  segment->setAttr(kInputNamesAttr, b.getArrayAttr(shared));
 }
 
 CallOp Segmenter::outline(const Piece &piece, ValueRange inputs, bool isLast) {
@@ -325,6 +340,8 @@ CallOp Segmenter::outline(const Piece &piece, ValueRange inputs, bool isLast) {
       segment->setAttr(kInputNamesAttr, names);
     symbols.insert(segment, model->getIterator());
     distinct.emplace_back(segment, kinds);
+  } else {
+    shareInputNames(segment, names);
   }
   b.setInsertionPoint(&model.getBody()->back());
   return CallOp::create(b, loc, ValueRange(piece.results).getTypes(),

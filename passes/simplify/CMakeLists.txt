@@ -3,19 +3,28 @@ oslo_tablegen(OsloSimplifyGen Passes.td
 
 oslo_library(OsloSimplify
   CleanUp.cpp
+  Dataflow.cpp
   Expression.cpp
   Factors.cpp
   FindAttention.cpp
   FindComposites.cpp
   Formula.cpp
+  LimitInputs.cpp
+  MarkSamples.cpp
   MatchNorms.cpp
   MatchSoftmax.cpp
   MergeMaps.cpp
+  Modules.cpp
+  NameActivations.cpp
   Origins.cpp
   Polynomial.cpp
   Ranges.cpp
+  SampleDims.cpp
+  SampleSum.cpp
   Scores.cpp
+  SetPrecision.cpp
   ShowFactors.cpp
   Simplify.cpp
+  SplitLoss.cpp
   View.cpp
   LINKS OsloDialect)

@@ -35,6 +35,29 @@ def FindAttentionPass : Oslo_Pass<"oslo-find-attention"> {
   }];
 }
 
+def MarkSamplesPass : Oslo_Pass<"oslo-mark-samples"> {
+  let summary = "Keep the rows that pad a short batch out of all reductions";
+  let description = [{
+    A mean across the batch becomes one `over_samples`, and so does a sum that is
+    divided by a multiple of the batch. Other reductions across it are masked.
+    Example: test/passes/simplify/mark-samples.mlir.
+  }];
+}
+
+def SplitLossPass : Oslo_Pass<"oslo-split-loss"> {
+  let summary = "Give each sample its own terms of a scalar loss";
+  let description = [{
+    Runs after `--oslo-mark-samples`. A loss that is affine in its sums across
+    the batch then allows micro-batches; any other stays as it is.
+    Example: test/passes/simplify/split-loss.mlir.
+  }];
+}
+
+def LimitInputsPass : Oslo_Pass<"oslo-limit-inputs"> {
+  let summary = "Give positions and labels the range that their uses allow";
+  let description = [{ Example: test/passes/simplify/limit-inputs.mlir. }];
+}
+
 def MergeMapsPass : Oslo_Pass<"oslo-merge-maps"> {
   let summary = "Make one map of a formula that is spread over several";
   let description = [{
@@ -42,4 +65,23 @@ def MergeMapsPass : Oslo_Pass<"oslo-merge-maps"> {
     are then no tensors to keep. A product's bias stays apart.
     Example: test/passes/simplify/merge-maps.mlir.
   }];
+}
+
+def NameActivationsPass : Oslo_Pass<"oslo-name-activations"> {
+  let summary = "Name activations after the modules in their locations";
+  let description = [{
+    Equal layers get equal names, and so still share a segment.
+    Example: test/passes/simplify/name-activations.mlir.
+  }];
+}
+
+def SetPrecisionPass : Oslo_Pass<"oslo-set-precision"> {
+  let summary = "Give weights and activations a narrow float type";
+  let description = [{
+    Takes a model in f32. Tables, masks, statistics, buffers and the loss stay
+    f32. Example: test/passes/simplify/set-precision.mlir.
+  }];
+  let options = [
+    Option<"element", "element", "std::string", [{"f32"}], "f32, bf16 or f16">
+  ];
 }

@@ -3,6 +3,7 @@
 #include "passes/simplify/Simplify.h"
 
 #include "mlir/Pass/Pass.h"
+#include "mlir/Support/DebugStringHelper.h"
 
 namespace oslo {
 #define GEN_PASS_DECL
@@ -15,7 +16,12 @@ void oslo::addSimplifyPasses(mlir::OpPassManager &passes, mlir::Type element) {
   passes.addPass(createFindCompositesPass());
   passes.addPass(createFindAttentionPass());
   passes.addPass(createShowFactorsPass());
+  passes.addPass(createMarkSamplesPass());
+  passes.addPass(createSplitLossPass());
+  passes.addPass(createLimitInputsPass());
   passes.addPass(createMergeMapsPass());
+  passes.addPass(createNameActivationsPass());
+  passes.addPass(createSetPrecisionPass({mlir::debugString(element)}));
 }
 
 void oslo::registerSimplifyPasses() { registerOsloSimplifyPasses(); }
