@@ -11,6 +11,7 @@
 #include "mlir/Pass/Pass.h"
 
 namespace oslo {
+#define GEN_PASS_DECL_SETPRECISIONPASS
 #define GEN_PASS_DEF_SETPRECISIONPASS
 #include "passes/simplify/Passes.h.inc"
 } // namespace oslo
