@@ -5,8 +5,8 @@
 using namespace mlir;
 using namespace oslo;
 
-bool oslo::isProduct(Operation *op) {
-  return isa<ContractOp, ConvolutionOp, AttentionOp>(op);
+bool oslo::multipliesMatrices(Operation *op) {
+  return isProduct(op) || isa<AttentionOp>(op);
 }
 
 DenseSet<Operation *> oslo::findAncestors(ModelOp model, OpTest isGoal,

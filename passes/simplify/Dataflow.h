@@ -9,8 +9,8 @@ namespace oslo {
 
 using OpTest = llvm::function_ref<bool(mlir::Operation *)>;
 
-/// A contraction, a convolution or attention.
-bool isProduct(mlir::Operation *op);
+/// A product, or attention.
+bool multipliesMatrices(mlir::Operation *op);
 
 /// The ops that pass `isGoal`, and those that one of them depends on. What
 /// passes `isBarrier` does not count as depending on its operands.

@@ -49,7 +49,7 @@ private:
 Namer::Namer(ModelOp model)
     : model(model), origins(model),
       forward(findAncestors(model, llvm::IsaPred<LossOp>)),
-      layers(findAncestors(model, isProduct)) {}
+      layers(findAncestors(model, multipliesMatrices)) {}
 
 SmallVector<Operation *> Namer::listActivations() {
   return llvm::filter_to_vector(
@@ -93,7 +93,7 @@ void Namer::nameHead(CrossEntropyOp entropy) {
   if (!isActivation(op))
     return;
   label(op, kNameAttr, "head.logits");
-  while (!isProduct(op) && (op = getSource(op)))
+  while (!multipliesMatrices(op) && (op = getSource(op)))
     label(op, kPartOfAttr, "head.logits");
 }
 
@@ -105,7 +105,7 @@ static int64_t getSize(Operation *op) {
 void Namer::nameWhole(ArrayRef<Operation *> call, StringRef name) {
   int64_t size = getSize(call.back());
   // The result of a norm may have become a part of the next module's map.
-  if (llvm::none_of(call, isProduct))
+  if (llvm::none_of(call, multipliesMatrices))
     size = getSize(*std::ranges::max_element(call, {}, getSize));
   StringRef key = kNameAttr;
   for (Operation *op : llvm::reverse(call)) {
@@ -125,7 +125,8 @@ void Namer::nameOperands(AttentionOp attention, const std::string &prefix) {
     SmallVector<Operation *> pending{operand.getDefiningOp()};
     while (!pending.empty()) {
       Operation *op = pending.pop_back_val();
-      if (!isActivation(op) || isProduct(op) || getActivationName(op) ||
+      if (!isActivation(op) || multipliesMatrices(op) ||
+          getActivationName(op) ||
           Source(op).module != Source(attention).module)
         continue;
       label(op, std::exchange(key, kPartOfAttr), prefix + role);
@@ -189,7 +190,7 @@ void Namer::run() {
     rest = rest.drop_front(call.size());
     std::string name = modules.getName(path);
     if (modules.isLeaf(path) && !name.empty() &&
-        llvm::count_if(call, isProduct) <= 1 &&
+        llvm::count_if(call, multipliesMatrices) <= 1 &&
         llvm::none_of(call, llvm::IsaPred<AttentionOp>))
       nameWhole(call, name);
     else

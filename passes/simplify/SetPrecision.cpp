@@ -48,7 +48,7 @@ private:
 } // namespace
 
 static bool takesNarrow(Operation *op) {
-  return isProduct(op) || isa<NormOp, CrossEntropyOp>(op);
+  return multipliesMatrices(op) || isa<NormOp, CrossEntropyOp>(op);
 }
 
 static bool isReduction(Operation *op) {

@@ -181,7 +181,7 @@ static Value buildCount(TensorBuilder &b, const SampleSum &sum) {
 /// Only for the loss: what leads to a product may run on another stage.
 static void takeCountsFirst(ModelOp model) {
   Origins origins(model);
-  DenseSet<Operation *> layers = findAncestors(model, isProduct);
+  DenseSet<Operation *> layers = findAncestors(model, multipliesMatrices);
   for (Operation &op : llvm::make_early_inc_range(*model.getBody())) {
     if (op.getNumResults() != 1 || !isCount(op.getResult(0), origins))
       continue;
