@@ -157,7 +157,10 @@ def assert_like_torch(subject: Subject, run: oslo_opt.Run, *groups: Iterable[int
     losses = [
         step_with_torch(
             model,
-            ([first + at for at in group if first + at < ROWS] for group in groups or [range(BATCH)]),
+            (
+                [first + at for at in group if first + at < ROWS]
+                for group in groups or [range(BATCH)]
+            ),
         )
         for first in (0, BATCH)
     ]
