@@ -33,7 +33,7 @@ def write_through_views(x: Any, y: Any, n: Any) -> Any:
     z = x * 2
     earlier = z.flatten(1)
     z.transpose(1, 2)[:, 1::2, 2].mul_(y[:, 0, :3])
-    z.chunk(2, -1)[1].add_(1)
+    z.narrow(-1, 3, 3).add_(1)
     z[:, :, :2].diagonal(0, 1, 2).zero_()
     z.transpose(1, 2).reshape(-1).zero_()  # A copy.
     return earlier
@@ -175,7 +175,7 @@ LAYERS: dict[str, Case] = {
 SELECTIONS: dict[str, Case] = {
     "mean": lambda x, y, n: (x[y > 0].exp() * y[y > 0].log()).mean(),
     "classes": lambda x, y, n: F.cross_entropy(F.linear(x[n > 1], TABLE), n[n > 1]),
-    "regression": lambda x, y, n: F.mse_loss(x[n < 4], y[n < 4]),
+    "regression": lambda x, y, n: F.mse_loss(x[(kept := n < 4)], y[kept]),
     "count": lambda x, y, n: x[n > 2].softmax(1)[:, 0].sum() / x[n > 2].shape[0],
     "assign_rows": assign_rows,
     "last_marked": last_marked,

@@ -22,8 +22,10 @@ TRAIN = f"--data data.safetensors --optimizer sgd --lr {RATE} --clip 0 --no-shuf
 
 
 @pytest.fixture(autouse=True)
-def _seed() -> None:
+def _seed(monkeypatch: pytest.MonkeyPatch) -> None:
     torch.manual_seed(0)
+    # Its search for an order of products would fix the batch size.
+    monkeypatch.setattr(torch.backends.opt_einsum, "enabled", False)
 
 
 def export(model: nn.Module, *arguments: Any, dynamic: bool = True, core: bool = False) -> None:

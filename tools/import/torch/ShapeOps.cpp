@@ -216,7 +216,7 @@ void oslo::torch::addShapeOps(Table &table) {
   table.add("diff", diff);
   table.add("tril triu", triangle);
   table.add("diag diag_embed", embedDiagonal);
-  table.add("broadcast_tensors", broadcastAll);
+  table.addRowWise("broadcast_tensors", broadcastAll);
   table.add("meshgrid", meshgrid);
   table.addRowWise("embedding", embedding);
 }
