@@ -9,6 +9,8 @@
 
 #include "mlir/Dialect/Math/IR/Math.h"
 
+#include <cmath>
+
 using namespace mlir;
 using namespace oslo;
 
@@ -57,10 +59,9 @@ public:
         [](ScalarBuilder &s) { return s[0] + s[1].apply<math::LogOp>(); });
   }
 
-  Value expMinus(Value input, Value row, Type element = {}) {
-    return map(
-        {{input}, {row, Row}},
-        [](ScalarBuilder &s) { return (s[0] - s[1]).exp(); }, element);
+  Value expMinus(Value input, Value row) {
+    return map({{input}, {row, Row}},
+               [](ScalarBuilder &s) { return (s[0] - s[1]).exp(); });
   }
 
   Value multiply(Operand lhs, Operand rhs) {
@@ -170,8 +171,14 @@ LogicalResult SoftmaxOp::verify() { return verifyKeepsRows(*this); }
 
 SmallVector<Value> SoftmaxOp::expand(TensorBuilder &b) {
   Rows rows(b, getInput());
-  return {rows.expMinus(getInput(), rows.logSumExp(getInput()),
-                        getType().getElementType())};
+  // A row that is all masked gives zeros, as it does in attention.
+  return {rows.map(
+      {{getInput()}, {rows.logSumExp(getInput()), Rows::Row}},
+      [](ScalarBuilder &s) {
+        Scalar isMasked = s[0].equals(s.f32(-INFINITY));
+        return isMasked.select(s.f32(0), (s[0] - s[1]).exp());
+      },
+      getType().getElementType())};
 }
 
 SmallVector<Value> SoftmaxOp::buildGradients(TensorBuilder &b, Value grad,
