@@ -98,30 +98,56 @@ std::vector<Correlation> listPhases(const Correlation &forward) {
   return phases;
 }
 
-/// Of equal parts of `size`, none above `longest`, and if `size` allows enough
-/// for each of `threads` to get some. It is a multiple of `unit`.
-int64_t choosePartLength(int64_t size, int64_t longest, int64_t unit,
-                         int64_t otherTasks, int64_t threads) {
-  int64_t wanted = threads > 1 ? 2 * threads : 1;
-  int64_t parts = std::max(ceilDiv(size, longest), ceilDiv(wanted, otherTasks));
-  return roundUp(ceilDiv(size, parts), unit);
-}
+/// A range cut into parts of `length`.
+struct Cut {
+  /// Into equal parts of at most `longest`, which are multiples of `unit`, and
+  /// if `size` allows into `least` or more.
+  Cut(int64_t size, int64_t longest, int64_t unit = 1, int64_t least = 1)
+      : size(size),
+        length(roundUp(ceilDiv(size, std::max(ceilDiv(size, longest), least)),
+                       unit)),
+        count(ceilDiv(size, length)) {}
 
-// Whole register tiles of every `Isa`.
-constexpr int64_t kRowUnit = 24, kColumnUnit = 32;
+  Range operator[](int64_t index) const {
+    return Range{0, size}.part(index % count, length);
+  }
+
+  int64_t size, length, count;
+};
+
+/// The target's groups and their rows, cut so that each thread gets some of
+/// the tasks, of which there are `others` for each part.
+class RowCut {
+public:
+  RowCut(const Unfolding &target, int64_t others, int64_t threads)
+      : wanted(ceilDiv(threads > 1 ? 2 * threads : 1, others)),
+        groups(target.groups,
+               std::max<int64_t>(kSharedRows / target.channels, 1), /*unit=*/1,
+               wanted),
+        rows(target.channels, kConvolutionTaskRows, kRowUnit,
+             groups.length > 1 ? 1 : ceilDiv(wanted, groups.count)) {}
+
+  int64_t count() const { return groups.count * rows.count; }
+  Range getGroups(int64_t index) const { return groups[index / rows.count]; }
+  Range getRows(int64_t index) const { return rows[index]; }
+
+private:
+  /// Whole register tiles of every `Isa`.
+  static constexpr int64_t kRowUnit = 24;
+  /// The most that several groups in one task have.
+  static constexpr int64_t kSharedRows = 48;
+
+  int64_t wanted;
+  Cut groups, rows;
+};
 
 /// The phases of a task run one after another, as they write the same lines.
-ConvolutionFn prepareTarget(std::vector<Correlation> phases,
+ConvolutionFn prepareTarget(const std::vector<Correlation> &phases,
                             ConvolutionKernel kernel, ThreadPool &pool) {
+  constexpr int64_t kColumnUnit = 32;
   const Unfolding &target = phases.front().target;
-  Range rows{0, target.channels};
-  int64_t groups = target.groups, columns = target.countColumns();
-  int64_t width = choosePartLength(columns, kUnfoldedColumns, kColumnUnit,
-                                   groups, /*threads=*/1);
-  int64_t across = ceilDiv(columns, width);
-  int64_t height = choosePartLength(rows.size, kConvolutionTaskRows, kRowUnit,
-                                    groups * across, pool.size());
-  int64_t down = ceilDiv(rows.size, height);
+  Cut columns(target.countColumns(), kUnfoldedColumns, kColumnUnit);
+  RowCut rows(target, columns.count, pool.size());
   for (const Correlation &phase : phases)
     pool.reserveScratch(kernel.scratchBytes(phase));
 
@@ -131,46 +157,36 @@ ConvolutionFn prepareTarget(std::vector<Correlation> phases,
         for (const Correlation &phase : phases)
           kernel.computeTarget(
               phase,
-              {lhs, rhs, result, index / down / across,
-               rows.part(index % down, height), Range{0, phase.source.channels},
-               Range{0, phase.source.countColumns()}.part(index / down % across,
-                                                          width)},
+              {lhs, rhs, result, rows.getGroups(index), rows.getRows(index),
+               Range{0, phase.source.channels},
+               Range{0, phase.source.countColumns()}.part(index / rows.count(),
+                                                          columns.length)},
               pool.scratch(thread));
     };
-    pool.parallelFor(groups * across * down, run);
+    pool.parallelFor(columns.count * rows.count(), run);
   };
 }
 
-/// Writes `parts` filters of `filterBytes`, each summed over some columns.
-auto prepareFilters(const Correlation &work, int64_t parts, int64_t filterBytes,
+/// Writes a filter of `filterBytes` for each part of `columns`.
+auto prepareFilters(const Correlation &work, Cut columns, int64_t filterBytes,
                     ConvolutionKernel kernel, ThreadPool &pool) {
-  Range rows{0, work.target.channels}, channels{0, work.source.channels};
-  Range columns{0, work.source.countColumns()};
-  int64_t width = roundUp(ceilDiv(columns.size, parts), kUnfoldedColumns);
-  int64_t outer = parts * work.source.groups;
-  int64_t depth =
-      choosePartLength(channels.size, work.source.channelsPerBlock(),
-                       /*unit=*/1, outer, /*threads=*/1);
-  int64_t across = ceilDiv(channels.size, depth);
-  int64_t height = choosePartLength(rows.size, kConvolutionTaskRows, kRowUnit,
-                                    outer * across, pool.size());
-  int64_t down = ceilDiv(rows.size, height);
+  Cut channels(work.source.channels, work.source.channelsPerBlock());
+  RowCut rows(work.target, columns.count * channels.count, pool.size());
   pool.reserveScratch(kernel.scratchBytes(work));
 
   return [=, &pool](const void *lhs, const void *rhs, void *filters) {
     auto run = [&](int64_t begin, int64_t end, unsigned thread) {
       for (int64_t index = begin; index < end; ++index) {
-        int64_t part = index / down / across % parts;
+        int64_t part = index / rows.count() / channels.count;
         kernel.computeFilter(
             work,
             {lhs, rhs, static_cast<std::byte *>(filters) + part * filterBytes,
-             index / down / across / parts, rows.part(index % down, height),
-             channels.part(index / down % across, depth),
-             columns.part(part, width)},
+             rows.getGroups(index), rows.getRows(index),
+             channels[index / rows.count()], columns[part]},
             pool.scratch(thread));
       }
     };
-    pool.parallelFor(outer * across * down, run);
+    pool.parallelFor(columns.count * channels.count * rows.count(), run);
   };
 }
 
@@ -179,22 +195,25 @@ ConvolutionFn prepareFilter(const ConvolutionShape &shape,
   Correlation work = correlate(shape);
   int64_t size = countElements(shape).back();
   int64_t bytes = size * int64_t(sizeof(float));
-  int64_t parts = int64_t(shape.scratchBytes) / bytes;
-  if (parts < 2 || shape.resultType != DType::F32)
-    return [write = prepareFilters(work, /*parts=*/1, bytes, kernel, pool)](
+  int64_t copies =
+      shape.resultType == DType::F32 ? int64_t(shape.scratchBytes) / bytes : 0;
+  Cut columns(work.source.countColumns(), work.source.countColumns(),
+              kUnfoldedColumns, copies);
+  if (columns.count == 1)
+    return [write = prepareFilters(work, columns, bytes, kernel, pool)](
                const void *lhs, const void *rhs, void *result, void *) {
       write(lhs, rhs, result);
     };
 
   work.accumulate = false;
-  return [=, write = prepareFilters(work, parts, bytes, kernel, pool)](
+  return [=, write = prepareFilters(work, columns, bytes, kernel, pool)](
              const void *lhs, const void *rhs, void *result, void *scratch) {
     write(lhs, rhs, scratch);
     auto *sums = static_cast<float *>(result);
     const auto *terms = static_cast<const float *>(scratch);
     if (!shape.accumulate)
       std::fill_n(sums, size, 0.0F);
-    for (int64_t part = 0; part < parts; ++part)
+    for (int64_t part = 0; part < columns.count; ++part)
       for (int64_t i = 0; i < size; ++i)
         sums[i] += terms[part * size + i];
   };

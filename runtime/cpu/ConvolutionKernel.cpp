@@ -45,10 +45,11 @@ std::span<const Piece> cutTarget(const Correlation &work, Range columns,
   return cutIntoPieces(work.target, {0, 1}, columns, scratch.pieces);
 }
 
-/// Where the filter's weights for the first of the task's rows begin.
+/// Where the filter's weights begin for the first row of the task's `group`.
 int64_t findFilter(const Correlation &work, const ConvolutionTask &task,
-                   Range channels) {
-  return task.group * work.groupStride + task.rows.first * work.targetStride +
+                   int64_t group, Range channels) {
+  return (task.groups.first + group) * work.groupStride +
+         task.rows.first * work.targetStride +
          channels.first * work.sourceStride;
 }
 
@@ -82,46 +83,51 @@ void packFilter(const Correlation &work, const T *filter, int64_t rows,
 }
 
 /// A tile's width of the source stays in the L1 cache while the filter passes.
-void addToTarget(const Scratch &scratch, int64_t rows, int64_t depth,
+void addToTarget(const Scratch &scratch, Range rows, int64_t depth,
                  int64_t columns) {
   for (int64_t column = 0; column < columns; column += kTileColumns)
     multiplyRows</*TransposeA=*/false>(
-        rows, {scratch.filter, scratch.source.from(0, column),
-               scratch.target.from(0, column), depth, /*accumulate=*/true});
+        rows.size,
+        {scratch.filter, scratch.source.from(0, column),
+         scratch.target.from(rows.first, column), depth, /*accumulate=*/true});
 }
 
 template <typename T>
 void sumTarget(const Correlation &work, const ConvolutionTask &task,
                const Scratch &scratch, T /*type*/) {
+  const auto *source = static_cast<const T *>(task.lhs);
+  const auto *filter = static_cast<const T *>(task.rhs);
   forEachTapBlock(work.source, [&](Range taps) {
     auto pieces =
         cutIntoPieces(work.source, taps, task.columns, scratch.pieces);
-    forEachPart(task.channels, work.source.channelsPerBlock(), [&](Range part) {
-      unfold(work.source, static_cast<const T *>(task.lhs), task.group, part,
-             taps.size, pieces, scratch.source.data);
-      packFilter(
-          work, static_cast<const T *>(task.rhs) + findFilter(work, task, part),
-          task.rows.size, part.size, taps, scratch.filter);
-      addToTarget(scratch, task.rows.size, part.size * taps.size,
-                  task.columns.size);
-    });
+    for (int64_t group = 0; group < task.groups.size; ++group)
+      forEachPart(
+          task.channels, work.source.channelsPerBlock(), [&](Range part) {
+            unfold(work.source, source, task.groups.first + group, part,
+                   taps.size, pieces, scratch.source.data);
+            packFilter(work, filter + findFilter(work, task, group, part),
+                       task.rows.size, part.size, taps, scratch.filter);
+            addToTarget(scratch, {group * task.rows.size, task.rows.size},
+                        part.size * taps.size, task.columns.size);
+          });
   });
 }
 
 void computeTarget(const Correlation &work, const ConvolutionTask &task,
                    std::byte *bytes) {
   Scratch scratch(bytes);
-  for (int64_t row = 0; row < task.rows.size; ++row)
+  Range rows = task.getAllRows();
+  for (int64_t row = 0; row < rows.size; ++row)
     std::fill_n(scratch.target[row], roundUp(task.columns.size, kTileColumns),
                 0.0F);
   withStoredType(work.resultType, [&]<typename T>(T) {
     auto *target = static_cast<T *>(task.result);
     if (work.accumulate)
-      unfold(work.target, target, task.group, task.rows, /*taps=*/1,
+      unfold(work.target, target, task.groups.first, rows, /*taps=*/1,
              cutTarget(work, task.columns, scratch), scratch.target.data);
     withStoredType(work.operandType,
                    [&](auto type) { sumTarget(work, task, scratch, type); });
-    fold(work.target, target, task.group, task.rows,
+    fold(work.target, target, task.groups.first, rows,
          cutTarget(work, task.columns, scratch), scratch.target.data);
   });
 }
@@ -142,27 +148,27 @@ float sumLanes(Floats value, std::integer_sequence<int, Lane...>) {
 /// Both operands have the summed index last, so each element of the tile is a
 /// vector of sums, and nothing is transposed.
 template <int Rows, int Depth>
-void addToFilter(Matrix<float> filter, Matrix<float> target,
-                 Matrix<float> source, int64_t columns) {
+[[gnu::noinline]] void addToFilter(Matrix<float> filter, const float *target,
+                                   const float *source, int64_t columns) {
   Floats sums[Rows * Depth] = {};
   for (int64_t column = 0; column < columns; column += kLanes)
     unroll<Rows * Depth>([&](auto i) {
-      sums[i] +=
-          load(target[i % Rows] + column) * load(source[i / Rows] + column);
+      sums[i] += load(target + i / Depth * kUnfoldedStride + column) *
+                 load(source + i % Depth * kUnfoldedStride + column);
     });
   unroll<Rows * Depth>([&](auto i) {
-    filter[i % Rows][i / Rows] +=
+    filter[i / Depth][i % Depth] +=
         sumLanes(sums[i], std::make_integer_sequence<int, kLanes>{});
   });
 }
 
-void addToFilter(const Scratch &scratch, int64_t rows, int64_t depth,
+void addToFilter(const Scratch &scratch, Range rows, int64_t depth,
                  int64_t columns) {
-  forEachTile<4>(rows, [&](int64_t row, auto height) {
+  forEachTile<4>(rows.size, [&](int64_t row, auto height) {
     forEachTile<3>(depth, [&](int64_t k, auto width) {
       addToFilter<decltype(height)::value, decltype(width)::value>(
-          scratch.filter.from(row, k), scratch.target.from(row, 0),
-          scratch.source.from(k, 0), columns);
+          scratch.filter.from(rows.first + row, k),
+          scratch.target[rows.first + row], scratch.source[k], columns);
     });
   });
 }
@@ -171,33 +177,37 @@ template <typename T>
 void sumFilter(const Correlation &work, const ConvolutionTask &task, Range taps,
                const Scratch &scratch, T /*type*/) {
   forEachPart(task.columns, kUnfoldedColumns, [&](Range columns) {
-    unfold(work.source, static_cast<const T *>(task.lhs), task.group,
-           task.channels, taps.size,
-           cutIntoPieces(work.source, taps, columns, scratch.pieces),
-           scratch.source.data);
-    unfold(work.target, static_cast<const T *>(task.rhs), task.group, task.rows,
-           /*taps=*/1, cutTarget(work, columns, scratch), scratch.target.data);
-    addToFilter(scratch, task.rows.size, task.channels.size * taps.size,
-                columns.size);
+    unfold(work.target, static_cast<const T *>(task.rhs), task.groups.first,
+           task.getAllRows(), /*taps=*/1, cutTarget(work, columns, scratch),
+           scratch.target.data);
+    auto pieces = cutIntoPieces(work.source, taps, columns, scratch.pieces);
+    for (int64_t group = 0; group < task.groups.size; ++group) {
+      unfold(work.source, static_cast<const T *>(task.lhs),
+             task.groups.first + group, task.channels, taps.size, pieces,
+             scratch.source.data);
+      addToFilter(scratch, {group * task.rows.size, task.rows.size},
+                  task.channels.size * taps.size, columns.size);
+    }
   });
 }
 
 void computeFilter(const Correlation &work, const ConvolutionTask &task,
                    std::byte *bytes) {
   Scratch scratch(bytes);
+  int64_t rows = task.getAllRows().size;
   forEachTapBlock(work.source, [&](Range taps) {
     withStoredType(work.resultType, [&]<typename T>(T) {
       int64_t depth = task.channels.size * taps.size;
-      Matrix<T> filter{static_cast<T *>(task.result) +
-                           findFilter(work, task, task.channels) + taps.first,
+      Matrix<T> filter{static_cast<T *>(task.result) + taps.first +
+                           findFilter(work, task, /*group=*/0, task.channels),
                        work.targetStride};
-      for (int64_t row = 0; row < task.rows.size; ++row)
+      for (int64_t row = 0; row < rows; ++row)
         loadRow(filter[row], work.accumulate ? depth : 0, scratch.filter[row],
                 roundUp(depth, kLanes));
       withStoredType(work.operandType, [&](auto type) {
         sumFilter(work, task, taps, scratch, type);
       });
-      for (int64_t row = 0; row < task.rows.size; ++row)
+      for (int64_t row = 0; row < rows; ++row)
         storeRow(scratch.filter[row], depth, filter[row]);
     });
   });

@@ -61,12 +61,16 @@ struct Correlation {
   bool accumulate;
 };
 
-/// `rows` are channels of the target, and `channels` those of the source.
+/// Within a group, `rows` are channels of the target, and `channels` those of
+/// the source. Small groups share a task, which then has all their rows, so
+/// that the way to unfold is worked out once.
 struct ConvolutionTask {
   const void *lhs, *rhs;
   void *result;
-  int64_t group;
-  Range rows, channels, columns;
+  Range groups, rows, channels, columns;
+
+  /// Over all its groups.
+  Range getAllRows() const { return {rows.first, groups.size * rows.size}; }
 };
 
 struct ConvolutionKernel {

@@ -108,7 +108,7 @@ TEST_P(Convolution, MatchesLoopsOnRandomShapes) {
   }
 }
 
-TEST_P(Convolution, SpansBlocksOfChannelsAndTaps) {
+TEST_P(Convolution, SpansBlocksOfChannelsTapsAndGroups) {
   for (ConvolutionKind kind : {Forward, Transposed, Filter}) {
     ConvolutionShape wide{.kind = kind, .inputs = 201, .outputs = 197};
     wide.dims[2] = {.positions = 9, .taps = 2, .windows = 8};
@@ -116,6 +116,10 @@ TEST_P(Convolution, SpansBlocksOfChannelsAndTaps) {
     ConvolutionShape deep{.kind = kind, .inputs = 2, .outputs = 2};
     deep.dims[2] = {.positions = 800, .taps = 301, .windows = 500};
     check(deep, /*threads=*/1);
+    ConvolutionShape depthwise{
+        .kind = kind, .batch = 2, .groups = 101, .outputs = 2};
+    depthwise.dims[2] = {.positions = 201, .taps = 2, .windows = 200};
+    check(depthwise, /*threads=*/2);
   }
 }
 
