@@ -24,7 +24,9 @@ oslo_library(OsloImport
   ModelSource.cpp
   Ramps.cpp
   RawModel.cpp
+  Resampling.cpp
   Rotary.cpp
+  Spatial.cpp
   System.cpp
   torch/ActivationOps.cpp
   torch/Archive.cpp
@@ -48,6 +50,7 @@ oslo_library(OsloImport
   torch/Selections.cpp
   torch/ShapeOps.cpp
   torch/Sizes.cpp
+  torch/SpatialOps.cpp
   torch/Table.cpp
   torch/Tensor.cpp
   torch/Trees.cpp

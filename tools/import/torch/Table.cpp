@@ -21,6 +21,7 @@ const Table &Table::get() {
     addRecurrentOps(table);
     addReductionOps(table);
     addShapeOps(table);
+    addSpatialOps(table);
     addViewOps(table);
     return table;
   }();

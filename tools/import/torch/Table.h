@@ -140,6 +140,7 @@ void addRandomOps(Table &table);
 void addRecurrentOps(Table &table);
 void addReductionOps(Table &table);
 void addShapeOps(Table &table);
+void addSpatialOps(Table &table);
 void addViewOps(Table &table);
 
 } // namespace oslo::torch
