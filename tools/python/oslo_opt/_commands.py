@@ -137,7 +137,7 @@ def fit(
         else:
             assert source
             chosen = _compile("train", source, settings, scratch, quiet=quiet)
-        if holder and flags.get("save", True):
+        if holder and flags.get("save", True) and not flags.get("lora"):
             holder.load_weights(folder)
         log = [json.loads(line) for line in (folder / "log.jsonl").read_text().splitlines()]
     return Run(chosen, log, folder if out else None)

@@ -1,5 +1,6 @@
 """A Keras 3 model on the torch back end as the exporter's subject."""
 
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -36,6 +37,7 @@ class KerasSubject(Subject):
             self._lend_variables()
         except Exception as error:
             raise ExportError(explain(error)) from error
+        _warn_of_what_is_left_out(model)
 
     @torch.no_grad()
     def _lend_variables(self) -> None:
@@ -118,6 +120,16 @@ class KerasSubject(Subject):
     def optimizer_flags(self, given: Mapping[str, Any]) -> dict[str, Any]:
         optimizer = getattr(self._model, "optimizer", None)
         return {} if optimizer is None or "optimizer" in given else read_optimizer(optimizer, given)
+
+
+def _warn_of_what_is_left_out(model: Any) -> None:
+    parts = [
+        f"the constraint of {each.path}" for each in model.trainable_weights if each.constraint
+    ]
+    if getattr(type(model), "train_step", keras.Model.train_step) is not keras.Model.train_step:
+        parts.append("the model's own train_step")
+    if parts:
+        warnings.warn(f"Oslo trains without {', '.join(parts)}", stacklevel=5)
 
 
 def _dotted(path: str) -> str:

@@ -27,6 +27,7 @@ class TransformersSubject(TorchSubject):
         """Without the cache of keys, and without checkpointing, which is the planner's choice."""
         parts = list(self.model.modules())
         configs = [part.config for part in parts if isinstance(part, PreTrainedModel)]
+        self._name_the_problem(configs[0])
         switches = [(config, "use_cache") for config in configs]
         switches += [(part, "gradient_checkpointing") for part in parts]
         on = [switch for switch in switches if getattr(*switch, None) is True]
@@ -38,6 +39,13 @@ class TransformersSubject(TorchSubject):
         finally:
             for owner, name in on:
                 setattr(owner, name, True)
+
+    def _name_the_problem(self, config: Any) -> None:
+        """As most classifiers do at their first call. Left open, some branch on the labels."""
+        labels = self.example.get("labels")
+        are_classes = labels is not None and labels.ndim == 1 and not labels.is_floating_point()
+        if are_classes and getattr(config, "problem_type", "") is None and config.num_labels > 1:
+            config.problem_type = "single_label_classification"
 
     def describe(self) -> dict[str, Any]:
         if not isinstance(self.model, PreTrainedModel):
