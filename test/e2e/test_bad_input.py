@@ -92,7 +92,7 @@ def test_bad_argument(line: str, cause: str) -> None:
 @pytest.mark.parametrize(
     ("family", "changes", "cause"),
     [
-        ("gpt2", {"model_type": "mamba"}, '"mamba", but the supported families are gpt2, llama'),
+        ("gpt2", {"model_type": "mamba"}, '"mamba", but the native families are gpt2, llama'),
         ("gpt2", {"architectures": ["GPT2ForSequenceClassification"]}, "GPT2LMHeadModel"),
         ("gpt2", {"add_cross_attention": True}, "add_cross_attention is true"),
         ("gpt2", {"pruned_heads": {"0": [1]}}, "pruned_heads"),
@@ -116,7 +116,7 @@ def test_bad_argument(line: str, cause: str) -> None:
 )
 def test_bad_config(family: str, changes: dict[str, Any], cause: str) -> None:
     write_config(family, **changes)
-    assert cause in refusal("oslo plan model")
+    assert cause in refusal("oslo plan model --importer native")
 
 
 @pytest.mark.parametrize("text", ["[]", "[" * 100_000, '{"a": ' * 999 + "1" + "}" * 999], ids=len)
@@ -177,7 +177,7 @@ def test_data_of_another_form(shape: tuple[int, ...], dtype: str, cause: str) ->
 def test_an_input_that_the_model_would_ignore() -> None:
     tokens = np.load("data.npy")
     save_file({"input_ids": tokens, "position_ids": tokens}, "data.safetensors")
-    assert "position_ids" in refusal("oslo train model --data data.safetensors")
+    assert "position_ids" in refusal("oslo train model --data data.safetensors --importer native")
 
 
 @pytest.mark.parametrize("command", ["plan", "build -o trainer", "train --data data.npy"])

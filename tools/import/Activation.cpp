@@ -38,8 +38,8 @@ Activation oslo::readActivation(Config &config, StringRef key,
   for (auto [name, activation] : kActivations)
     if (name == wanted)
       return activation;
-  config.refuse(key,
-                "must be one of " +
-                    llvm::join(llvm::make_first_range(kActivations), ", "));
+  config.decline(key,
+                 "must be one of " +
+                     llvm::join(llvm::make_first_range(kActivations), ", "));
   return nullptr;
 }

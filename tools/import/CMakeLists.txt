@@ -22,12 +22,14 @@ oslo_library(OsloImport
   Llama.cpp
   Messages.cpp
   ModelSource.cpp
+  Python.cpp
   Ramps.cpp
   RawModel.cpp
   Resampling.cpp
   Rotary.cpp
   Spatial.cpp
   System.cpp
+  TransformersImport.cpp
   torch/ActivationOps.cpp
   torch/Archive.cpp
   torch/Call.cpp
@@ -57,3 +59,7 @@ oslo_library(OsloImport
   torch/ViewOps.cpp
   LINKS OsloDialect OsloData OsloSimplify CURL::libcurl ${OSLO_ZIP}
         nlohmann_json::nlohmann_json)
+
+# The compiler looks for the exporter here.
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/tools/python ${PROJECT_BINARY_DIR}/python
+  SYMBOLIC)

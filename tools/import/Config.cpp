@@ -198,6 +198,17 @@ void Config::refuse(StringRef key, const Twine &reason) {
               setKeys.contains(key) ? "--set" : name, key, shown, reason.str());
 }
 
+void Config::decline(StringRef key, const Twine &reason) {
+  declined |= complaint.empty();
+  refuse(key, reason);
+}
+
+std::vector<std::string> Config::getSetKeys() const {
+  std::vector<std::string> keys(setKeys.keys().begin(), setKeys.keys().end());
+  sort(keys);
+  return keys;
+}
+
 Error Config::check() const {
   return complaint.empty() ? Error::success() : createStringError(complaint);
 }

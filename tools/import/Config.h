@@ -51,9 +51,17 @@ public:
 
   /// Complains that "`key` is <its value>, but `reason`".
   void refuse(llvm::StringRef key, const llvm::Twine &reason);
+  /// Likewise, of a value that transformers may well compute.
+  void decline(llvm::StringRef key, const llvm::Twine &reason);
+  /// Whether the complaint came from `decline`.
+  bool isDeclined() const { return declined; }
   llvm::Error check() const;
   /// Also fails if a key was `set` that the file lacks and nobody has read.
   llvm::Error checkAllRead() const;
+
+  /// The keys that were `set`, sorted, and those of them that the file lacks.
+  std::vector<std::string> getSetKeys() const;
+  const std::vector<std::string> &getAddedKeys() const { return addedKeys; }
 
   /// The file that goes with weights saved as f32.
   std::string printForSavedWeights() const;
@@ -69,6 +77,7 @@ private:
                    llvm::function_ref<bool(const Json &)> isValid);
 
   std::string name, complaint;
+  bool declined = false;
   std::unique_ptr<Json> root;
   llvm::StringSet<> readKeys, setKeys;
   std::vector<std::string> addedKeys;

@@ -29,14 +29,13 @@ constexpr Family kFamilies[] = {
 };
 
 /// Keys that any family may have, and that change the maths if they are set.
-constexpr std::pair<StringLiteral, StringLiteral> kRefusedKeys[] = {
+constexpr std::pair<StringLiteral, StringLiteral> kDeclinedKeys[] = {
     {"add_cross_attention", "cross-attention is not supported"},
     {"auto_map", "a model's own code is never run; if it computes what its "
                  "family does, add --set auto_map=null"},
     {"is_encoder_decoder", "only decoders are supported"},
     {"per_layer_config", "all layers must be alike"},
     {"pruned_heads", "all layers must keep all their heads"},
-    {"quantization_config", "quantized weights cannot be trained"},
 };
 
 } // namespace
@@ -49,23 +48,24 @@ static const Family *readFamily(Config &config) {
       return &family;
   auto types = llvm::map_range(
       kFamilies, [](const Family &family) { return family.modelType; });
-  config.refuse("model_type",
-                "the supported families are " + llvm::join(types, ", "));
+  config.decline("model_type",
+                 "the native families are " + llvm::join(types, ", "));
   return nullptr;
 }
 
 static void requireCausalLanguageModel(Config &config, const Family &family) {
   for (StringRef architecture : config.getStrings("architectures"))
     if (!architecture.equals_insensitive(family.architecture))
-      config.refuse("architectures", "only the causal language model " +
-                                         family.architecture + " is supported");
-  for (auto [key, reason] : kRefusedKeys)
+      config.decline("architectures", "only the causal language model " +
+                                          family.architecture +
+                                          " is supported");
+  for (auto [key, reason] : kDeclinedKeys)
     if (config.isTruthy(key))
-      config.refuse(key, reason);
+      config.decline(key, reason);
   if (!config.getFlag("is_causal", /*ifAbsent=*/true))
-    config.refuse("is_causal", "only causal attention is supported");
+    config.decline("is_causal", "only causal attention is supported");
   if (config.getString("loss_type", "ForCausalLM") != "ForCausalLM")
-    config.refuse("loss_type", "only ForCausalLM is supported");
+    config.decline("loss_type", "only ForCausalLM is supported");
 }
 
 /// Fills in what the data tells of the step.
@@ -100,19 +100,15 @@ static Expected<StepShape> getStepShape(const ImportOptions &options) {
   return shape;
 }
 
-Expected<OwningOpRef<ModuleOp>> oslo::importConfig(const ModelSource &source,
-                                                   const ImportOptions &options,
-                                                   MLIRContext &context) {
-  Expected<Config> config = Config::parse(source.getText(), source.getName());
-  if (!config)
-    return config.takeError();
-  for (const std::string &assignment : options.overrides)
-    if (Error error = config->set(assignment))
-      return error;
-  const Family *family = readFamily(*config);
+static Expected<OwningOpRef<ModuleOp>>
+importNatively(Config &config, const ImportOptions &options,
+               MLIRContext &context) {
+  const Family *family = readFamily(config);
   if (!family)
-    return config->check();
-  requireCausalLanguageModel(*config, *family);
+    return config.check();
+  requireCausalLanguageModel(config, *family);
+  if (Error error = config.check())
+    return error;
   Expected<StepShape> shape = getStepShape(options);
   if (!shape)
     return shape.takeError();
@@ -122,11 +118,60 @@ Expected<OwningOpRef<ModuleOp>> oslo::importConfig(const ModelSource &source,
   OwningOpRef<ModuleOp> module = ModuleOp::create(b.getLoc());
   b.setInsertionPointToEnd(module->getBody());
   auto model = ModelOp::create(b, family->modelType, ModelOp::kVersion);
-  if (Error error = family->import(*config, *shape, model))
+  if (Error error = family->import(config, *shape, model))
     return error;
-  setFile(*module, kConfigFile, config->printForSavedWeights());
+  setFile(*module, kConfigFile, config.printForSavedWeights());
   if (Error error = catchDiagnostic(context, [&] { return verify(*module); }))
     return makeError("the model is too large at these sizes: {0}",
                      toString(std::move(error)));
   return module;
+}
+
+static Expected<Config> readConfig(const ModelSource &source,
+                                   const ImportOptions &options) {
+  Expected<Config> config = Config::parse(source.getText(), source.getName());
+  if (!config)
+    return config.takeError();
+  for (const std::string &assignment : options.overrides)
+    if (Error error = config->set(assignment))
+      return error;
+  if (config->getString("model_type", "").empty())
+    config->refuse("model_type", "must name the model's family");
+  if (config->isTruthy("quantization_config"))
+    config->refuse("quantization_config",
+                   "quantized weights cannot be trained");
+  if (Error error = config->check())
+    return error;
+  return config;
+}
+
+/// Whether the data holds an input that only transformers' own model takes.
+static bool hasOtherInputs(const std::filesystem::path &data) {
+  runtime::TensorMap tensors;
+  if (!data.empty())
+    consumeError(
+        catchRuntimeError([&] { tensors = runtime::openDataFile(data); }));
+  return tensors.contains("position_ids") ||
+         tensors.contains("token_type_ids") ||
+         tensors.contains("inputs_embeds");
+}
+
+Expected<OwningOpRef<ModuleOp>> oslo::importConfig(const ModelSource &source,
+                                                   const ImportOptions &options,
+                                                   MLIRContext &context) {
+  Expected<Config> config = readConfig(source, options);
+  if (!config)
+    return config.takeError();
+  if (options.importer == "native")
+    return importNatively(*config, options, context);
+  if (options.importer == "export" || hasOtherInputs(options.data))
+    return importThroughTransformers(*config, options, context);
+
+  // A family rewrites the config as it reads.
+  Config scratch = cantFail(readConfig(source, options));
+  auto module = importNatively(scratch, options, context);
+  if (module || !scratch.isDeclined())
+    return module;
+  consumeError(module.takeError());
+  return importThroughTransformers(*config, options, context);
 }

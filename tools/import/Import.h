@@ -10,6 +10,8 @@
 
 namespace oslo {
 
+class Config;
+
 /// The shape flags. Model IR has its own shapes, and must agree with those that
 /// are given.
 struct ImportOptions {
@@ -22,6 +24,8 @@ struct ImportOptions {
   std::vector<std::string> overrides;
   /// Tells which inputs exist, and how long a sequence is. May be empty.
   std::filesystem::path data;
+  /// Of a config.json: "native", "export", or empty for the first that serves.
+  std::string importer;
   /// Of a .pt2: whether to take the program that was exported in eval mode.
   bool inEvalMode = false;
   /// Of a traced graph: whether to leave it as it was translated, op by op.
@@ -43,6 +47,10 @@ importIr(const ModelSource &source, const ImportOptions &options,
 llvm::Expected<mlir::OwningOpRef<mlir::ModuleOp>>
 importPt2(const std::filesystem::path &path, const ImportOptions &options,
           mlir::MLIRContext &context);
+/// `config` has the overrides already.
+llvm::Expected<mlir::OwningOpRef<mlir::ModuleOp>>
+importThroughTransformers(const Config &config, ImportOptions options,
+                          mlir::MLIRContext &context);
 
 } // namespace oslo
 

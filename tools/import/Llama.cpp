@@ -63,7 +63,7 @@ private:
 /// Null stands for no window, which is 0.
 static int64_t readWindow(Config &config, int64_t ifAbsent) {
   if (config.isTruthy("layer_types"))
-    config.refuse("layer_types", "all layers must be alike");
+    config.decline("layer_types", "all layers must be alike");
   return config.getSize("sliding_window",
                         config.contains("sliding_window") ? 0 : ifAbsent);
 }

@@ -122,7 +122,7 @@ RotaryConfig RotaryReader::read(int64_t depth, int64_t sequence) {
     config.refuse(thetaKey, "must be above 1");
   std::string shareKey = innerOrOuter("partial_rotary_factor");
   if (config.getPositive(shareKey, 1) != 1)
-    config.refuse(shareKey, "this family rotates whole heads");
+    config.decline(shareKey, "this family rotates whole heads");
 
   std::string kindKey =
       key(config.isTruthy(key("rope_type")) ? "rope_type" : "type");
@@ -136,9 +136,9 @@ RotaryConfig RotaryReader::read(int64_t depth, int64_t sequence) {
   else if (kind == "yarn")
     readYarn(rotary);
   else if (kind != "default")
-    config.refuse(kindKey, "must be default, linear, dynamic, llama3 or yarn");
+    config.decline(kindKey, "must be default, linear, dynamic, llama3 or yarn");
   else if (config.isTruthy(key("full_attention")))
-    config.refuse(section, "all layers of this family rotate alike");
+    config.decline(section, "all layers of this family rotate alike");
   return rotary;
 }
 

@@ -6,6 +6,8 @@
 #include "runtime/support/Text.h"
 #include "tools/import/Messages.h"
 #include "llvm/ADT/SmallString.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/BLAKE3.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 
@@ -93,4 +95,22 @@ fs::path oslo::getCacheHome() {
   SmallString<64> home(".");
   sys::path::home_directory(home);
   return getEnvironment("XDG_CACHE_HOME", (home + "/.cache").str());
+}
+
+fs::path oslo::getCacheEntry(ArrayRef<std::string> keys) {
+  BLAKE3 hash;
+  for (const std::string &key : keys) {
+    hash.update(std::to_string(key.size()) + ":");
+    hash.update(key);
+  }
+  fs::path folder =
+      getEnvironment("OSLO_CACHE_DIR", (getCacheHome() / "oslo").string());
+  // `pruneCache` touches no file without this prefix.
+  return folder / ("llvmcache-" + toHex(hash.final<16>(), /*LowerCase=*/true));
+}
+
+std::string oslo::describeFile(const fs::path &path) {
+  std::error_code absent;
+  return formatv("{0} {1} {2}", path.string(), fs::file_size(path, absent),
+                 fs::last_write_time(path, absent).time_since_epoch().count());
 }

@@ -3,6 +3,7 @@
 #ifndef OSLO_TOOLS_IMPORT_SYSTEM_H
 #define OSLO_TOOLS_IMPORT_SYSTEM_H
 
+#include "llvm/ADT/ArrayRef.h"
 #include "llvm/Support/Error.h"
 
 #include <filesystem>
@@ -28,6 +29,12 @@ std::string getEnvironment(const char *variable, llvm::StringRef fallback = "");
 
 /// $XDG_CACHE_HOME, else ~/.cache.
 std::filesystem::path getCacheHome();
+
+/// The file in Oslo's cache for what `keys` describe.
+std::filesystem::path getCacheEntry(llvm::ArrayRef<std::string> keys);
+
+/// A key that changes when the file does.
+std::string describeFile(const std::filesystem::path &path);
 
 } // namespace oslo
 

@@ -7,7 +7,6 @@
 #include "tools/import/Messages.h"
 #include "tools/import/System.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/BLAKE3.h"
 #include "llvm/Support/CachePruning.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FileUtilities.h"
@@ -16,9 +15,6 @@
 using namespace llvm;
 using namespace oslo;
 namespace fs = std::filesystem;
-
-/// `pruneCache` touches no file without it.
-constexpr StringLiteral kEntryPrefix = "llvmcache-";
 
 static std::string describeHost() {
   std::vector<std::string> features;
@@ -29,28 +25,15 @@ static std::string describeHost() {
   return sys::getHostCPUName().str() + " " + join(features, ",");
 }
 
-std::string oslo::describeFile(const fs::path &path) {
-  std::error_code absent;
-  return formatv("{0} {1} {2}", path.string(), fs::file_size(path, absent),
-                 fs::last_write_time(path, absent).time_since_epoch().count());
-}
-
 CacheEntry::CacheEntry(ArrayRef<std::string> inputs) {
-  BLAKE3 hash;
-  auto add = [&](StringRef text) {
-    hash.update(std::to_string(text.size()) + ":");
-    hash.update(text);
-  };
-  for_each(inputs, add);
-  add(describeHost());
+  std::vector<std::string> keys = inputs;
+  keys.push_back(describeHost());
   fs::path compiler = sys::fs::getMainExecutable("oslo", nullptr);
-  add(describeFile(compiler));
+  keys.push_back(describeFile(compiler));
   for (program::Target target : {program::Target::Cpu, program::Target::Cuda})
-    add(describeFile(compiler.parent_path() /
-                     program::runtimeExecutableName(target)));
-
-  path = getEnvironment("OSLO_CACHE_DIR", (getCacheHome() / "oslo").string());
-  path /= kEntryPrefix.str() + toHex(hash.final<16>(), /*LowerCase=*/true);
+    keys.push_back(describeFile(compiler.parent_path() /
+                                program::runtimeExecutableName(target)));
+  path = getCacheEntry(keys);
 }
 
 std::optional<std::string> CacheEntry::readPlan() const {

@@ -10,9 +10,6 @@
 
 namespace oslo {
 
-/// Differs once the file has changed.
-std::string describeFile(const std::filesystem::path &path);
-
 /// The place of one binary, or of weights, in $OSLO_CACHE_DIR, or else in
 /// ~/.cache/oslo. Several processes may use one entry at once.
 class CacheEntry {

@@ -129,6 +129,9 @@ constexpr Flag kFlags[] = {
      "the type to compute in (default: bf16 on GPUs, else f32)"},
     {"--set", "KEY=VALUE", Always, storeOverride,
      "override a key of config.json; may be repeated"},
+    {"--importer", "native|export", Always, storeText<&CommandLine::importer>,
+     "read a config.json without Python, or through\n"
+     "transformers (default: native where that serves)"},
     {"--data", "FILE", Always, storeText<&CommandLine::data>,
      ".npy or .safetensors; tells which inputs exist"},
     {"--mode", "train|eval", Always, storeText<&CommandLine::mode>,

@@ -34,6 +34,7 @@ struct CommandLine {
   std::string model, data, dtype, mode;
   std::optional<int64_t> batch, sequence;
   std::vector<std::string> overrides;
+  std::string importer;
 
   std::vector<std::string> freeze;
   std::optional<int64_t> loraRank;

@@ -61,6 +61,7 @@ Expected<Compilation> Compilation::start(const CommandLine &line,
       .defaultElement = parseType(isOnGpus ? "bf16" : "f32", &context),
       .overrides = line.overrides,
       .data = line.data,
+      .importer = line.importer,
       .inEvalMode = line.mode == "eval",
       .raw = line.raw};
   if (Error error =
