@@ -179,28 +179,27 @@ Adapter LoraPass::createAdapter(TensorBuilder &b, Linear &linear) {
           linear.isTransposed};
 }
 
-/// Products of one tensor stay side by side, where they can be stacked.
-static Operation *findEndOfRun(Linear &linear) {
-  Operation *last = linear.product;
-  for (Operation *op = last->getNextNode(); op; op = op->getNextNode()) {
-    if (llvm::is_contained(linear.product->getUsers(), op))
-      break;
+/// Adapters go before all the products of their input. Those stay side by side,
+/// where they can be stacked, and their partial gradients meet before any other.
+static Operation *findStartOfRun(Linear &linear) {
+  Operation *first = linear.product;
+  for (Operation *op = first->getPrevNode(); op; op = op->getPrevNode()) {
     auto product = dyn_cast<ContractOp>(op);
     if (!product)
       continue;
-    std::optional<Linear> next = matchLinear(product);
-    if (!next || !next->weight.isFrozen() ||
-        next->getInput() != linear.getInput())
+    std::optional<Linear> other = matchLinear(product);
+    if (!other || !other->weight.isFrozen() ||
+        other->getInput() != linear.getInput())
       break;
-    last = op;
+    first = op;
   }
-  return last;
+  return first;
 }
 
 LogicalResult LoraPass::adapt(Linear &linear, Adapter &adapter) {
   ContractOp product = linear.product;
   TensorBuilder b(product);
-  b.setInsertionPointAfter(findEndOfRun(linear));
+  b.setInsertionPoint(findStartOfRun(linear));
   if (!adapter.a)
     adapter = createAdapter(b, linear);
   if (getTensorType(adapter.a).getShape().drop_front() !=
@@ -227,12 +226,14 @@ LogicalResult LoraPass::adapt(Linear &linear, Adapter &adapter) {
   Value low = b.contract(
       Indices::join({linear.inputTerm, inner + linear.in.term}, narrow), input,
       adapter.a);
+  Value scaled = low;
+  if (double scale = getAlpha() / double(rank); scale != 1)
+    scaled = b.map(low, [&](ScalarBuilder &s) { return s[0] * scale; });
   Value high =
-      b.contract(Indices::join({narrow, linear.out.term + inner}, result), low,
+      b.contract(Indices::join({narrow, linear.out.term + inner}, result), scaled,
                  adapter.b, product.getType().getElementType());
-  double scale = getAlpha() / double(rank);
-  Value sum = b.map({product, high},
-                    [&](ScalarBuilder &s) { return s[0] + s[1] * scale; });
+  b.setInsertionPointAfter(product);
+  Value sum = b.add(product, high);
   product.getResult().replaceAllUsesExcept(sum, sum.getDefiningOp());
 
   if (StringAttr name = getActivationName(product)) {
@@ -241,8 +242,7 @@ LogicalResult LoraPass::adapt(Linear &linear, Adapter &adapter) {
     product->removeDiscardableAttr(kNameAttr);
     product->setAttr(kPartOfAttr, name);
     high.getDefiningOp()->setAttr(kPartOfAttr, name);
-    low.getDefiningOp()->setAttr(kNameAttr,
-                                 b.getStringAttr(name.getValue() + ".lora"));
+    nameActivation(scaled, (name.getValue() + ".lora").str(), input);
   }
   return success();
 }

@@ -44,7 +44,7 @@ private:
   LogicalResult removeDeadOps();
   void hoistUpdates();
   LogicalResult traceDependences();
-  bool isAnchor(Operation *op) const;
+  DenseSet<Operation *> findAnchors(ArrayRef<Operation *> ops);
   SmallVector<Piece> cutIntoPieces();
   void gather(Piece &piece, ArrayRef<Operation *> own, ValueRange roots);
   CallOp outline(const Piece &piece, ValueRange inputs, bool isLast);
@@ -57,7 +57,6 @@ private:
   /// The ops that are never copied, and those that depend on an input.
   DenseSet<Operation *> unique, fedByData;
   DenseSet<Value> active;
-  bool hasFrozenWeights = false;
   SmallVector<std::pair<SegmentOp, SmallVector<OperandKind>>> distinct;
 };
 } // namespace
@@ -101,12 +100,6 @@ void Segmenter::hoistUpdates() {
   }
 }
 
-static bool appliesParameter(Operation *op) {
-  return appliesWeight(op, [](Value operand) {
-    return bool(operand.getDefiningOp<ParameterOp>());
-  });
-}
-
 LogicalResult Segmenter::traceDependences() {
   Block &body = *model.getBody();
   markActive(body, active);
@@ -127,7 +120,6 @@ LogicalResult Segmenter::traceDependences() {
     if (isa<ParameterOp, UpdateOp>(op) || trained.contains(&op) ||
         (fedByState.contains(&op) && fedByData.contains(&op)))
       unique.insert(&op);
-    hasFrozenWeights |= parameter && parameter.isFrozen();
   }
 
   auto loss = cast<LossOp>(body.back());
@@ -148,28 +140,44 @@ LogicalResult Segmenter::traceDependences() {
   return success();
 }
 
-/// The second of two products in a row, if `op` is the first and narrows.
+/// If `op` narrows by a trained weight, and all that follows is a product that
+/// widens again, maybe after a scale or an activation, gives that product.
 static Operation *findWidening(Operation *op) {
-  if (!isa_and_nonnull<ContractOp>(op) || !op->hasOneUse() ||
-      !appliesParameter(op))
+  auto isTrained = [](Value operand) {
+    auto parameter = operand.getDefiningOp<ParameterOp>();
+    return parameter && parameter.isTrained();
+  };
+  if (!isa<ContractOp>(op) || !op->hasOneUse() || !appliesWeight(op, isTrained))
     return nullptr;
   Operation *next = *op->user_begin();
-  return isa<ContractOp>(next) && appliesParameter(next) &&
+  if (isa<MapOp>(next) && next->getNumOperands() == 1 && next->hasOneUse())
+    next = *next->user_begin();
+  return isa<ContractOp>(next) && appliesWeight(next, isTrained) &&
                  getByteSize(op->getResult(0).getType()) <
                      getByteSize(next->getResult(0).getType())
              ? next
              : nullptr;
 }
 
-/// A low-rank adapter counts as a part of the frozen product beside it.
-bool Segmenter::isAnchor(Operation *op) const {
-  if (!fedByData.contains(op) || !appliesParameter(op))
-    return false;
-  auto isItsNarrowing = [&](Value operand) {
-    return findWidening(operand.getDefiningOp()) == op;
+/// The products and lookups between which cuts are made. Adapters count as parts
+/// of the frozen products beside them.
+DenseSet<Operation *> Segmenter::findAnchors(ArrayRef<Operation *> ops) {
+  auto isParameter = [](Value operand) {
+    return bool(operand.getDefiningOp<ParameterOp>());
   };
-  return !hasFrozenWeights ||
-         !(findWidening(op) || llvm::any_of(op->getOperands(), isItsNarrowing));
+  DenseSet<Operation *> anchors;
+  for (Operation *op : ops)
+    if (fedByData.contains(op) && appliesWeight(op, isParameter))
+      anchors.insert(op);
+  if (llvm::none_of(model.getOps<ParameterOp>(), [](ParameterOp op) { return op.isFrozen(); }))
+    return anchors;
+  for (Operation *op : ops) {
+    if (Operation *widening = findWidening(op)) {
+      anchors.erase(op);
+      anchors.erase(widening);
+    }
+  }
+  return anchors;
 }
 
 /// Ops that depend on no parameter, such as masks and rotary tables, are copied
@@ -208,8 +216,9 @@ SmallVector<Piece> Segmenter::cutIntoPieces() {
   for (Operation &op : model.getBody()->without_terminator())
     if (unique.contains(&op) && !isa<ParameterOp>(op))
       ops.push_back(&op);
+  DenseSet<Operation *> anchors = findAnchors(ops);
   SmallVector<size_t> ends =
-      findCuts(ops, [&](Operation *op) { return isAnchor(op); });
+      findCuts(ops, [&](Operation *op) { return anchors.contains(op); });
   ends.push_back(ops.size());
 
   ValueRange lossOperands = model.getBody()->back().getOperands();

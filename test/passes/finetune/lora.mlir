@@ -5,14 +5,15 @@
 // An adapter has the factors of its weight, and is stored as PEFT stores it.
 // CHECK: adapter_config.json = {{.*}}fan_in_fan_out\22: true{{.*}}\22qkv\22
 // CHECK: oslo.parameter "qkv.weight" frozen
-// CHECK: %[[BASE:.*]] = oslo.contract "bd,dhe->bhe" %[[X:[^,]*]],
 // CHECK: %[[A:.*]] = oslo.parameter "base_model.model.qkv.lora_A.weight" normal({{.*}} : tensor<2x4xf32>
 // CHECK: %[[B:.*]] = oslo.parameter "base_model.model.qkv.lora_B.weight" normal(0.000000e+00, 0.000000e+00) stored [15, 2] : tensor<3x5x2xf32>
-// CHECK: %[[KEPT:.*]] = oslo.dropout %[[X]] rate 2.500000e-01 site 0
-// CHECK: %[[LOW:.*]] = oslo.contract "bd,rd->br" %[[KEPT]], %[[A]] {oslo.name = "qkv.lora"}
-// CHECK: %[[HIGH:.*]] = oslo.contract "br,her->bhe" %[[LOW]], %[[B]]
-// CHECK: oslo.map {{.*}} = %[[BASE]], {{.*}} = %[[HIGH]]) {oslo.name = "qkv"
+// CHECK: %[[KEPT:.*]] = oslo.dropout %[[X:.*]] rate 2.500000e-01 site 0
+// CHECK: oslo.contract "bd,rd->br" %[[KEPT]], %[[A]]
+// CHECK: %[[LOW:.*]] = oslo.map {{.*}} {oslo.name = "qkv.lora"}
 // CHECK: arith.constant 3.0
+// CHECK: %[[HIGH:.*]] = oslo.contract "br,her->bhe" %[[LOW]], %[[B]]
+// CHECK: %[[BASE:.*]] = oslo.contract "bd,dhe->bhe" %[[X]],
+// CHECK: arith.addf(%[[BASE]], %[[HIGH]]) {oslo.name = "qkv"}
 // CHECK: oslo.dropout {{.*}} site 1
 // CHECK-NOT: lora_A
 
