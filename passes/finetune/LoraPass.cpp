@@ -180,7 +180,8 @@ Adapter LoraPass::createAdapter(TensorBuilder &b, Linear &linear) {
 }
 
 /// Adapters go before all the products of their input. Those stay side by side,
-/// where they can be stacked, and their partial gradients meet before any other.
+/// where they can be stacked, and their partial gradients meet before any
+/// other.
 static Operation *findStartOfRun(Linear &linear) {
   Operation *first = linear.product;
   for (Operation *op = first->getPrevNode(); op; op = op->getPrevNode()) {
@@ -230,8 +231,8 @@ LogicalResult LoraPass::adapt(Linear &linear, Adapter &adapter) {
   if (double scale = getAlpha() / double(rank); scale != 1)
     scaled = b.map(low, [&](ScalarBuilder &s) { return s[0] * scale; });
   Value high =
-      b.contract(Indices::join({narrow, linear.out.term + inner}, result), scaled,
-                 adapter.b, product.getType().getElementType());
+      b.contract(Indices::join({narrow, linear.out.term + inner}, result),
+                 scaled, adapter.b, product.getType().getElementType());
   b.setInsertionPointAfter(product);
   Value sum = b.add(product, high);
   product.getResult().replaceAllUsesExcept(sum, sum.getDefiningOp());

@@ -159,8 +159,8 @@ static Operation *findWidening(Operation *op) {
              : nullptr;
 }
 
-/// The products and lookups between which cuts are made. Adapters count as parts
-/// of the frozen products beside them.
+/// The products and lookups between which cuts are made. Adapters count as
+/// parts of the frozen products beside them.
 DenseSet<Operation *> Segmenter::findAnchors(ArrayRef<Operation *> ops) {
   auto isParameter = [](Value operand) {
     return bool(operand.getDefiningOp<ParameterOp>());
@@ -169,7 +169,8 @@ DenseSet<Operation *> Segmenter::findAnchors(ArrayRef<Operation *> ops) {
   for (Operation *op : ops)
     if (fedByData.contains(op) && appliesWeight(op, isParameter))
       anchors.insert(op);
-  if (llvm::none_of(model.getOps<ParameterOp>(), [](ParameterOp op) { return op.isFrozen(); }))
+  if (llvm::none_of(model.getOps<ParameterOp>(),
+                    [](ParameterOp op) { return op.isFrozen(); }))
     return anchors;
   for (Operation *op : ops) {
     if (Operation *widening = findWidening(op)) {

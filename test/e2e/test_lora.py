@@ -1,5 +1,6 @@
 """--lora trains what PEFT trains, and the two read each other's adapters."""
 
+import copy
 import re
 import runpy
 from pathlib import Path
@@ -11,6 +12,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+import oslo_opt
 from product import (
     PROGRAMS,
     ROOT,
@@ -127,3 +129,29 @@ def test_refuses_flags_that_would_do_nothing() -> None:
     assert "add --lora RANK" in refusal("oslo plan model --lora-alpha 4", WRONG_USAGE)
     assert "to below 1" in refusal("oslo plan model --lora 2 --lora-dropout 1", WRONG_USAGE)
     assert "matches no product" in refusal("oslo plan model --lora 2 --lora-targets 'wte|ln_f'")
+
+
+def test_exported_models_take_adapters_and_bring_them(monkeypatch: pytest.MonkeyPatch) -> None:
+    """One run adds them by --lora, and the other exports PEFT's own with its frozen weights."""
+    monkeypatch.setenv("OSLO_BIN", str(PROGRAMS))
+    save_random_model("llama")
+    config = peft.LoraConfig(
+        r=2, lora_alpha=2, target_modules="all-linear", init_lora_weights=False
+    )
+    model = peft.get_peft_model(load_model("model"), config)
+    model.save_pretrained("start")
+    training = Training()
+    _, data = save_data(training)
+    flags: Any = {"batch": 6, "optimizer": "sgd", "lr": 0.05, "clip": 0, "shuffle": False}
+    flags |= {"cluster": "local:2", "pin": "tp=2", "quiet": True}
+    added = oslo_opt.fit(load_model("model"), data, lora=2, weights="start", **flags)
+    exported = copy.deepcopy(model)
+    brought = oslo_opt.fit(exported, data, **flags)
+
+    losses = [loss for loss, _ in train_with_torch(model, data, training)]
+    trained, _ = model.get_nb_trainable_parameters()
+    for result in (added, brought):
+        assert result.losses == pytest.approx(losses, rel=TOLERANCES["f32"][0])
+        assert result.plan.json["model"]["trained_parameters"] == trained
+    assert_same_adapter(model, "start", "run")
+    assert_same_adapter(exported, "start", "run")
