@@ -164,13 +164,19 @@ bool Partitioner::passPartialSums(OpSharding &choice, Axis axis) {
   ShardableOp op = choice.op;
   SmallVector<bool> marked;
   bool savesTraffic = true;
+  // A weight's gradient ends in f32 anyway, but an activation's need not.
+  auto measure = [&, isActivation =
+                         llvm::is_contained(classes.get(op->getResult(0)),
+                                            classes.getBatch())](Value value) {
+    return isActivation ? getByteSize(value.getType())
+                        : getTensorType(value).getNumElements();
+  };
   for (Value operand : op->getOperands()) {
     LayoutAttr layout = shards.lookup(operand).layout;
     marked.push_back(layout && (layout.getPartialSum() & axisBit(axis)));
     if (marked.back())
-      savesTraffic &= operand.hasOneUse() &&
-                      getTensorType(op->getResult(0)).getNumElements() <=
-                          getTensorType(operand).getNumElements();
+      savesTraffic &=
+          operand.hasOneUse() && measure(op->getResult(0)) <= measure(operand);
   }
   if (!llvm::is_contained(marked, true))
     return false;

@@ -62,6 +62,11 @@ StringRef storeSize(CommandLine &line, StringRef value) {
   return "";
 }
 
+StringRef storeLoraTargets(CommandLine &line, StringRef value) {
+  line.loraTargets += (line.loraTargets.empty() ? "" : "|") + value.str();
+  return "";
+}
+
 StringRef storeLoraAlpha(CommandLine &line, StringRef value) {
   double &alpha = line.loraAlpha.emplace();
   return to_float(value, alpha) && alpha > 0 && std::isfinite(alpha)
@@ -146,8 +151,8 @@ constexpr Flag kFlags[] = {
      "expression matches whole parts; may be repeated"},
     {"--lora", "RANK", Always, storeSize<&CommandLine::loraRank>,
      "train low-rank adapters, and freeze all else"},
-    {"--lora-targets", "REGEX", Always, storeText<&CommandLine::loraTargets>,
-     "the modules to adapt, matched as by --freeze\n"
+    {"--lora-targets", "REGEX", Always, storeLoraTargets,
+     "the modules to adapt, matched and repeated as --freeze\n"
      "(default: every linear layer but the last)"},
     {"--lora-alpha", "X", Always, storeLoraAlpha,
      "scale adapters by X / RANK (default: RANK)"},

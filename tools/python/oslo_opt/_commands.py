@@ -115,7 +115,8 @@ def fit(
     """Trains an object from its present weights, and loads the trained ones back into it.
 
     `model` may also be the result of `build`. `out` is temporary by default, or "run" if there
-    is no object to take the weights or there are checkpoints or adapters to keep.
+    is no object to take the weights or there are checkpoints or adapters to keep. With `lora`,
+    the adapter stays in `out`, for `peft.PeftModel.from_pretrained`.
     """
     trainer = model if isinstance(model, Trainer) else None
     source = trainer.exported if trainer else _resolve(model, data, loss, per_sample, flags)
@@ -131,6 +132,9 @@ def fit(
             settings.pop("optimizer", None)
         if holder and "weights" not in flags:
             settings["weights"] = holder.save_weights(scratch / "start.safetensors")
+        elif holder and Path(flags["weights"], "adapter_config.json").exists():
+            start = holder.save_weights(scratch / "start.safetensors")
+            settings["weights"] = [start, flags["weights"]]
         if trainer:
             run(trainer.path, ["fit", *to_words(settings)], lambda line: _echo(line, quiet))
             chosen = trainer.plan
