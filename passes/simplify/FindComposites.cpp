@@ -1,6 +1,6 @@
 //===- FindComposites.cpp - Composite ops from their primitives -----------===//
 
-#include "dialects/oslo/Names.h"
+#include "dialects/oslo/Source.h"
 #include "passes/simplify/CleanUp.h"
 #include "passes/simplify/Composites.h"
 
@@ -55,7 +55,7 @@ static Operation *getOnlyReader(Value value) {
       return nullptr;
     else if (!isa<YieldOp>(user))
       return user;
-    else if (user->getParentOp()->hasAttr(kNameAttr))
+    else if (!Source(user->getParentOp()).givenName.empty())
       return nullptr;
     else
       value = user->getParentOp()->getResult(0);
@@ -63,11 +63,10 @@ static Operation *getOnlyReader(Value value) {
   return nullptr;
 }
 
-static void replace(Operation *root, const Replacement &replacement,
-                    Location loc) {
+static void replace(Operation *root, const Replacement &replacement) {
   auto map = dyn_cast<MapOp>(root->getParentOp());
   Operation *holder = map ? map : root;
-  TensorBuilder b(loc, holder);
+  TensorBuilder b(holder);
   Value tensor = replacement.build(b);
   if (!map)
     tensor =
@@ -76,8 +75,6 @@ static void replace(Operation *root, const Replacement &replacement,
   if (!map || (map.getYielded() == root->getResult(0) &&
                map.getParsedIndices().result == replacement.indices &&
                map.getType() == tensor.getType())) {
-    tensor.getDefiningOp()->setDiscardableAttrs(
-        holder->getDiscardableAttrDictionary());
     holder->getResult(0).replaceAllUsesWith(tensor);
     return;
   }
@@ -86,7 +83,7 @@ static void replace(Operation *root, const Replacement &replacement,
   map.setIndices(Indices::join(indices.operands, indices.result));
   map.getInputsMutable().append(tensor);
   root->getResult(0).replaceAllUsesWith(
-      map.getBody()->addArgument(b.getF32Type(), loc));
+      map.getBody()->addArgument(b.getF32Type(), b.getLoc()));
 }
 
 static void dropUnusedParts(MapOp map) {
@@ -117,7 +114,6 @@ static void replaceAll(ModelOp model, Matcher match) {
         replaced.contains(root) ? std::nullopt : match(Formula(root));
     if (!replacement)
       continue;
-    Location loc = Formula(root).getTensor().getLoc();
     // A norm goes on to take in its scale and its bias.
     while (Operation *reader = getOnlyReader(root->getResult(0))) {
       std::optional<Replacement> larger = match(Formula(reader));
@@ -128,7 +124,7 @@ static void replaceAll(ModelOp model, Matcher match) {
       replacement = std::move(larger);
     }
     replaced.insert(root);
-    replace(root, *replacement, loc);
+    replace(root, *replacement);
   }
   if (replaced.empty())
     return;
