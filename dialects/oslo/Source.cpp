@@ -10,8 +10,20 @@ Source::Source(Operation *op) {
   if (!outer)
     return;
   module = outer.getName().getValue();
-  if (auto inner = dyn_cast<NameLoc>(outer.getChildLoc()))
-    opName = inner.getName().getValue();
+  auto inner = dyn_cast<NameLoc>(outer.getChildLoc());
+  if (!inner)
+    return;
+  opName = inner.getName().getValue();
+  if (auto given = dyn_cast<NameLoc>(inner.getChildLoc()))
+    givenName = given.getName().getValue();
+}
+
+void oslo::setGivenName(Operation *op, StringRef name) {
+  Source source(op);
+  Location loc = UnknownLoc::get(op->getContext());
+  for (StringRef part : {name, source.opName, source.module})
+    loc = NameLoc::get(StringAttr::get(op->getContext(), part), loc);
+  op->setLoc(loc);
 }
 
 std::string oslo::describeSource(Operation *op) {

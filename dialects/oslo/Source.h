@@ -18,7 +18,11 @@ struct Source {
   explicit Source(mlir::Operation *op);
 
   llvm::StringRef module, opName;
+  /// What the user calls the result: a third name, inside those two.
+  llvm::StringRef givenName;
 };
+
+void setGivenName(mlir::Operation *op, llvm::StringRef name);
 
 /// As in "aten.batch_norm in stem.norm", or "oslo.map on line 7".
 std::string describeSource(mlir::Operation *op);

@@ -1,6 +1,7 @@
 //===- FindAttention.cpp - Attention from its products and softmax --------===//
 
 #include "dialects/oslo/Segment.h"
+#include "dialects/oslo/Source.h"
 #include "passes/simplify/CleanUp.h"
 #include "passes/simplify/Scores.h"
 #include "passes/simplify/View.h"
@@ -302,6 +303,8 @@ void AttentionMatch::rewrite(BandCache &bands) {
       queryHeads, keyHeads, valueHeads, mask, documents, bias, rowKeys,
       APFloat(float(scores.scale)), band.causal,
       dropout ? dropout.getRate() : APFloat(0.0F), band.window, biasIndices);
+  if (StringRef name = Source(mixing).givenName; !name.empty())
+    setGivenName(attention, name);
   Value result =
       reshapeOnce(b, attention.getOutput(), space.getShape(rows + features));
   mixing.replaceAllUsesWith(

@@ -1,6 +1,7 @@
 //===- MergeMaps.cpp - One map for a formula that spans several -----------===//
 
 #include "dialects/oslo/Segment.h"
+#include "dialects/oslo/Source.h"
 #include "passes/simplify/CleanUp.h"
 #include "passes/simplify/Expression.h"
 #include "passes/simplify/Origins.h"
@@ -46,7 +47,7 @@ static DenseMap<Operation *, MapOp> findRoots(ModelOp model) {
     if (!root || sizes[root] + size > kMaxScalarOps ||
         root.getType().getNumElements() != map.getType().getNumElements() ||
         origins.hasParameter(root) != origins.hasParameter(map) ||
-        adjustsProduct(map, origins))
+        adjustsProduct(map, origins) || !Source(map).givenName.empty())
       root = map;
     roots[map] = root;
     sizes[root] += size;

@@ -179,6 +179,16 @@ void Namer::nameEach(ArrayRef<Operation *> call, StringRef module) {
 void Namer::run() {
   SmallVector<Operation *> all = listActivations();
   Modules modules(all);
+  // The last op of those that a rewrite made of one has its result.
+  for (Operation *op : all) {
+    Source source(op);
+    auto isLike = [&](Operation *user) {
+      return user->getLoc() == op->getLoc();
+    };
+    if (!source.givenName.empty())
+      label(op, llvm::any_of(op->getUsers(), isLike) ? kPartOfAttr : kNameAttr,
+            source.givenName);
+  }
   for (CrossEntropyOp entropy : model.getOps<CrossEntropyOp>())
     if (isActivation(entropy))
       nameHead(entropy);

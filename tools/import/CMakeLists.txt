@@ -27,9 +27,21 @@ oslo_library(OsloImport
   RawModel.cpp
   Resampling.cpp
   Rotary.cpp
+  Sorting.cpp
   Spatial.cpp
   System.cpp
   TransformersImport.cpp
+  stablehlo/ControlOps.cpp
+  stablehlo/Dialects.cpp
+  stablehlo/ElementwiseOps.cpp
+  stablehlo/Import.cpp
+  stablehlo/IndexingOps.cpp
+  stablehlo/Interpreter.cpp
+  stablehlo/Paths.cpp
+  stablehlo/ReductionOps.cpp
+  stablehlo/ShapeOps.cpp
+  stablehlo/Table.cpp
+  stablehlo/WindowOps.cpp
   torch/ActivationOps.cpp
   torch/Archive.cpp
   torch/Call.cpp

@@ -57,6 +57,23 @@ Scalar timesLog(Scalar x, Scalar y) {
   return x * log((x.equals(x.like(0)) & (y <= y.like(0))).select(y.like(1), y));
 }
 
+Scalar erfc(Scalar x) { return x.like(1) - x.apply<math::ErfOp>(); }
+
+Scalar sinh(Scalar x) {
+  return (x.apply<math::ExpM1Op>() - (-x).apply<math::ExpM1Op>()) * 0.5;
+}
+
+Scalar cosh(Scalar x) { return (x.exp() + (-x).exp()) * 0.5; }
+
+Scalar asinh(Scalar x) {
+  Scalar side = isNegative(x).select(x.like(-1), x.like(1));
+  return side * log1p(side * x + x * x / (sqrt(x * x + 1) + 1));
+}
+
+Scalar acosh(Scalar x) { return log(x + sqrt(x * x - 1)); }
+Scalar atanh(Scalar x) { return (log1p(x) - log1p(-x)) * 0.5; }
+Scalar asin(Scalar x) { return atan2(x, sqrt(x.like(1) - x * x)); }
+Scalar acos(Scalar x) { return atan2(sqrt(x.like(1) - x * x), x); }
 Scalar atan(Scalar x) { return x.apply<math::AtanOp>(); }
 Scalar atan2(Scalar y, Scalar x) { return y.apply<math::Atan2Op>(x); }
 

@@ -28,6 +28,14 @@ Scalar tanhGelu(Scalar x);
 Scalar leakyRelu(Scalar x, Scalar slope);
 /// x * log(y), but 0 where x is.
 Scalar timesLog(Scalar x, Scalar y);
+Scalar erfc(Scalar x);
+Scalar sinh(Scalar x);
+Scalar cosh(Scalar x);
+Scalar asinh(Scalar x);
+Scalar acosh(Scalar x);
+Scalar atanh(Scalar x);
+Scalar asin(Scalar x);
+Scalar acos(Scalar x);
 Scalar atan(Scalar x);
 Scalar atan2(Scalar y, Scalar x);
 

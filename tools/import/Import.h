@@ -30,6 +30,8 @@ struct ImportOptions {
   bool inEvalMode = false;
   /// Of a traced graph: whether to leave it as it was translated, op by op.
   bool raw = false;
+  /// Of StableHLO: a pattern of the arguments that are parameters, or empty.
+  std::string parameters = {};
 };
 
 /// Gives a verified module with one `oslo.model`, by one of the functions

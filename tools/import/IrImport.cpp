@@ -1,8 +1,9 @@
-//===- IrImport.cpp - Models written in the IR ----------------------------===//
+//===- IrImport.cpp - Models in MLIR: model IR, or StableHLO --------------===//
 
 #include "dialects/oslo/OsloOps.h"
 #include "tools/import/Import.h"
 #include "tools/import/Messages.h"
+#include "tools/import/stablehlo/StableHlo.h"
 
 #include "mlir/Parser/Parser.h"
 #include "mlir/Support/DebugStringHelper.h"
@@ -35,7 +36,8 @@ static Error checkShapeFlags(ModelOp model, StringRef name,
   auto hasElement = [&](ParameterOp parameter) {
     return getTensorType(parameter).getElementType() == options.element;
   };
-  if (options.element && llvm::none_of(model.getOps<ParameterOp>(), hasElement))
+  if (options.element && !options.raw &&
+      llvm::none_of(model.getOps<ParameterOp>(), hasElement))
     return contradicts("--dtype " + debugString(options.element),
                        "where no parameter has that type");
   return Error::success();
@@ -44,6 +46,9 @@ static Error checkShapeFlags(ModelOp model, StringRef name,
 llvm::Expected<OwningOpRef<ModuleOp>>
 oslo::importIr(const ModelSource &source, const ImportOptions &options,
                MLIRContext &context) {
+  DialectRegistry registry;
+  registerStableHloDialects(registry);
+  context.appendDialectRegistry(registry);
   OwningOpRef<ModuleOp> module;
   if (Error error = catchDiagnostic(context, [&] {
         module = parseSourceString<ModuleOp>(source.getText(), &context,
@@ -51,6 +56,9 @@ oslo::importIr(const ModelSource &source, const ImportOptions &options,
         return success(module.get() != nullptr);
       }))
     return error;
+  if (isStableHlo(*module))
+    if (Error error = importStableHlo(*module, options).moveInto(module))
+      return error;
   auto models = llvm::to_vector(module->getOps<ModelOp>());
   if (models.size() != 1)
     return makeError("{0} holds {1} oslo.model ops, wanted 1", source.getName(),

@@ -1,2 +1,2 @@
-add_executable(oslo-opt CompilePipeline.cpp oslo-opt.cpp)
-target_link_libraries(oslo-opt PRIVATE OsloPasses OsloReport)
+add_executable(oslo-opt CompilePipeline.cpp ImportPass.cpp oslo-opt.cpp)
+target_link_libraries(oslo-opt PRIVATE OsloImport OsloPasses OsloReport)

@@ -4,6 +4,8 @@
 
 #include "dialects/oslo/Files.h"
 #include "passes/Pipeline.h"
+#include "passes/plan/Cluster.h"
+#include "tools/oslo-opt/ImportPass.h"
 #include "tools/report/TextReport.h"
 
 #include "llvm/Support/JSON.h"
@@ -89,8 +91,15 @@ void ReportPass::runOnOperation() {
   }
 }
 
+/// The planner reports a cluster that cannot be read.
+static bool hasGpus(StringRef name) {
+  std::optional<Cluster> cluster = llvm::expectedToOptional(parseCluster(name));
+  return cluster && cluster->target == Target::Cuda;
+}
+
 static void buildPipeline(OpPassManager &passes,
                           const CompileOptions &options) {
+  passes.addPass(createImportPass(hasGpus(options.cluster) ? "bf16" : "f32"));
   if (!options.freeze.empty())
     passes.addPass(createFreezePass({llvm::to_vector(options.freeze)}));
   addStepPasses(passes);

@@ -141,6 +141,8 @@ constexpr Flag kFlags[] = {
      ".npy or .safetensors; tells which inputs exist"},
     {"--mode", "train|eval", Always, storeText<&CommandLine::mode>,
      "which graph of a .pt2 to take (default: train)"},
+    {"--parameters", "REGEX", Always, storeText<&CommandLine::parameters>,
+     "which arguments of StableHLO to train (default: the first)"},
     {"--raw", "", Importing, storeSwitch<&CommandLine::raw>,
      "leave a traced graph as it was translated, op by op"},
     {"--save-weights", "FILE", Importing,

@@ -31,7 +31,7 @@ struct CommandLine {
   /// If not empty, the whole answer: the help or the version.
   std::string reply;
 
-  std::string model, data, dtype, mode;
+  std::string model, data, dtype, mode, parameters;
   std::optional<int64_t> batch, sequence;
   std::vector<std::string> overrides;
   std::string importer;

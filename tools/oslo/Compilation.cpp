@@ -63,7 +63,8 @@ Expected<Compilation> Compilation::start(const CommandLine &line,
       .data = line.data,
       .importer = line.importer,
       .inEvalMode = line.mode == "eval",
-      .raw = line.raw};
+      .raw = line.raw,
+      .parameters = line.parameters};
   if (Error error =
           importModel(source, options, context).moveInto(compilation.module))
     return error;

@@ -1,6 +1,7 @@
 //===- ReductionOps.cpp - Sums, extremes, statistics and distances --------===//
 
 #include "tools/import/Formulas.h"
+#include "tools/import/Sorting.h"
 #include "tools/import/torch/Layers.h"
 
 #include <cmath>
@@ -92,30 +93,10 @@ static Results positionOfExtreme(Call &call) {
                         call.flag("keepdim"));
 }
 
-/// Finds each element's place by comparing it with all others, which suits the
-/// short rows of routers and of hard-example mining.
 static Results sortLeading(Call &call, int64_t count, bool isDescending) {
-  ArrayBuilder &b = call.b;
-  int64_t dim = call.integer("dim", -1);
-  Value rows = b.moveDim(call.self(), dim, -1);
-  int64_t width = b.extent(rows, -1);
-  Value keys = b.scaled(b.cast(rows, b.promote(rows, b.getI32Type())),
-                        isDescending ? -1 : 1);
-  Value precedes = b.elementwise(
-      {b.unsqueeze(keys, -2), b.unsqueeze(keys, -1), b.positions(width),
-       b.positions(width, 0, 2)},
-      [](ScalarBuilder &s) {
-        return ((s[0] < s[1]) | (s[0].equals(s[1]) & (s[2] < s[3]))).toFloat();
-      });
-  Value lands =
-      b.binary(b.unsqueeze(b.fold(Fold::Sum, precedes, -1), -2),
-               b.positions(count, 0, 2), std::mem_fn(&Scalar::equals));
-  Results results{b.unsqueeze(rows, -2), b.positions(width)};
-  for (Value &result : results) {
-    result = b.where(lands, result, b.full({}, elementOf(result), 0));
-    result = b.moveDim(b.fold(Fold::Sum, result, -1), -1, dim);
-  }
-  return results;
+  auto [values, positions] = takeSorted(
+      call.b, call.self(), call.integer("dim", -1), count, isDescending);
+  return {values, positions};
 }
 
 static Results sortAll(Call &call) {

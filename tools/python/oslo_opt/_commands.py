@@ -21,6 +21,7 @@ from ._trees import map_arrays, name_arrays, to_numpy
 
 if TYPE_CHECKING:
     from ._subject import Subject
+    from .jax import JaxSubject
 
 Loss = Callable[..., Any]
 
@@ -40,7 +41,8 @@ def export(
     """Records a model with its loss, in training and in evaluation mode.
 
     Args:
-        model: A `torch.nn.Module`, such as a transformers model, or a Keras 3 model.
+        model: A `torch.nn.Module`, such as a transformers model, a Keras 3 model, or an
+            `oslo_opt.jax.Model`, which brings its loss and keeps the example's shapes.
         example: A batch of any size, with the samples first in every array. With `loss`, it is
             `(inputs, *targets)` for `loss(model(inputs), *targets)`, or a dict for
             `loss(model(**the keys that forward names), example)`. Without, it is the arguments of
@@ -51,14 +53,21 @@ def export(
         per_sample: The model is written for one sample, and is mapped over the batch.
         dynamic: For some inputs, the dimensions besides the batch that later data may change.
     """
+    if _is_instance(model, "oslo_opt.jax", "Model"):
+        from .jax import JaxSubject
+
+        if loss or per_sample or dynamic:
+            raise ExportError("loss, per_sample and dynamic are not for a JAX model")
+        lowered = JaxSubject(model, example)
+        exported = _place(lowered, path, "model.mlir")
+        lowered.write(exported.path)
+        return exported
+
     from ._archive import write_archive
 
     subject = _wrap(model, example, loss, per_sample)
-    file = Path(path or Path(tempfile.mkdtemp(prefix="oslo-"), "model.pt2")).absolute()
-    exported = Exported(file, tuple(subject.example), subject)
-    if not path:
-        weakref.finalize(exported, shutil.rmtree, file.parent, ignore_errors=True)
-    write_archive(subject, file, weights=weights and bool(path), dynamic=dynamic or {})
+    exported = _place(subject, path, "model.pt2")
+    write_archive(subject, exported.path, weights=weights and bool(path), dynamic=dynamic or {})
     return exported
 
 
@@ -147,6 +156,15 @@ def fit(
     return Run(chosen, log, folder if out else None)
 
 
+def _place(subject: "Subject | JaxSubject", path: PathLike | None, name: str) -> Exported:
+    """Without a `path`, a file of this `name` that lasts as long as the result."""
+    file = Path(path or Path(tempfile.mkdtemp(prefix="oslo-"), name)).absolute()
+    exported = Exported(file, tuple(subject.example), subject)
+    if not path:
+        weakref.finalize(exported, shutil.rmtree, file.parent, ignore_errors=True)
+    return exported
+
+
 def _is_instance(model: Any, module: str, name: str) -> bool:
     """Without importing a framework that the user has not."""
     return module in sys.modules and isinstance(model, getattr(sys.modules[module], name))
@@ -161,7 +179,8 @@ def _wrap(model: Any, example: Any, loss: Loss | None, per_sample: bool) -> "Sub
         return KerasSubject(model, example, loss)
     if not _is_instance(model, "torch.nn", "Module"):
         raise ExportError(
-            f"the model is a {type(model).__name__}, wanted a torch.nn.Module or a Keras 3 model"
+            f"the model is a {type(model).__name__}, wanted a torch.nn.Module or a Keras 3 model, "
+            "or an oslo_opt.jax.Model"
         )
     if any(_is_instance(part, "transformers", "PreTrainedModel") for part in model.modules()):
         from ._transformers import TransformersSubject

@@ -6,16 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ._subject import Subject
+    from .jax import JaxSubject
 
 
 @dataclass(frozen=True, eq=False)
 class Exported:
-    """A `.pt2` archive, and the way back to the object that it was made from."""
+    """A `.pt2` archive or a file of StableHLO, and the way back to the object that it was made from."""
 
     path: Path
     inputs: tuple[str, ...]
     """The names that a data file must use."""
-    _subject: "Subject" = field(repr=False)
+    _subject: "Subject | JaxSubject" = field(repr=False)
 
     def __fspath__(self) -> str:
         return str(self.path)

@@ -1,6 +1,5 @@
 """What the exporter needs to know of a model, whatever its framework."""
 
-import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -13,6 +12,7 @@ from safetensors.torch import save_file
 
 from ._errors import ExportError, OsloError
 from ._trees import map_arrays, name_arrays
+from ._weights import list_weight_files
 
 Tensors = dict[str, torch.Tensor]
 
@@ -91,12 +91,8 @@ class Subject(ABC):
         targets = {
             alias: state[name] for name, names in self.stored_names().items() for alias in names
         }
-        index = folder / "model.safetensors.index.json"
-        files = {"model.safetensors"}
-        if index.exists():
-            files = set(json.loads(index.read_text())["weight_map"].values())
-        for file in files:
-            with safe_open(folder / file, "pt") as trained:
+        for file in list_weight_files(folder):
+            with safe_open(file, "pt") as trained:
                 for name in targets.keys() & trained.keys():
                     targets[name].copy_(trained.get_tensor(name))
 
