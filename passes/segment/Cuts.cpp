@@ -13,10 +13,18 @@ struct Crossing {
   size_t position = 0;
   int64_t tensors = 0;
   int64_t bytes = 0;
+  /// Whether the next anchor needs the one before, and is not beside it.
+  bool isLink = false;
 };
 } // namespace
 
-static SmallVector<Crossing> measureCrossings(ArrayRef<Operation *> ops) {
+/// The most anchors that a layer has, and half a layer.
+constexpr size_t kLayerAnchors = 7, kHalfLayerAnchors = 4;
+
+/// A tensor that outlives a layer, such as an encoder's output, says nothing of
+/// where the layers that it passes begin. It counts only up to the next anchor.
+static SmallVector<Crossing> measureCrossings(ArrayRef<Operation *> ops,
+                                              ArrayRef<size_t> anchors) {
   DenseMap<Operation *, size_t> positions;
   for (auto [position, op] : llvm::enumerate(ops))
     positions[op] = position;
@@ -27,6 +35,9 @@ static SmallVector<Crossing> measureCrossings(ArrayRef<Operation *> ops) {
       size_t last = position;
       for (Operation *user : result.getUsers())
         last = std::max(last, positions.lookup(user));
+      const size_t *next = llvm::upper_bound(anchors, position);
+      if (size_t(llvm::lower_bound(anchors, last) - next) > kLayerAnchors)
+        last = *next;
       crossings[position + 1].tensors += 1;
       crossings[last + 1].tensors -= 1;
       crossings[position + 1].bytes += getByteSize(result.getType());
@@ -41,22 +52,31 @@ static SmallVector<Crossing> measureCrossings(ArrayRef<Operation *> ops) {
   return crossings;
 }
 
-/// Cuts where the fewest tensors cross, if there are `least` such places. A
-/// piece in between that narrows more than once is a chain under a skip edge,
-/// and is cut in the same way. So is one too long to be a layer, where skip
-/// edges overlap, down to the size of half a layer.
+/// Whether the last of `ops` depends on the first.
+static bool areLinked(ArrayRef<Operation *> ops) {
+  DenseSet<Operation *> reached{ops.front()};
+  for (Operation *op : ops)
+    if (reached.contains(op))
+      reached.insert_range(op->getUsers());
+  return reached.contains(ops.back());
+}
+
+/// Cuts where the fewest tensors cross. A piece in between that is a chain
+/// under a skip edge, and narrows more than once, is cut in the same way. So is
+/// one too long to be a layer, where skip edges overlap, down to the size of
+/// half a layer.
 static void selectCuts(ArrayRef<Crossing> gaps, int64_t least,
                        SmallVectorImpl<size_t> &cuts, bool isTangled = false) {
-  constexpr size_t kLayerAnchors = 7, kHalfLayerAnchors = 4;
   int64_t fewest = INT64_MAX;
   for (const Crossing &gap : gaps)
     fewest = std::min(fewest, gap.tensors);
   auto isWide = [&](const Crossing &gap) { return gap.tensors > fewest; };
-  if (std::ssize(gaps) - llvm::count_if(gaps, isWide) < least) {
-    if (gaps.size() + 1 <= (isTangled ? kHalfLayerAnchors : kLayerAnchors))
-      return;
-    isTangled = true;
-  }
+  bool narrows = std::ssize(gaps) - llvm::count_if(gaps, isWide) >= least;
+  bool isChain = llvm::all_of(gaps, std::mem_fn(&Crossing::isLink));
+  if (!(narrows && (isChain || least == 1)) &&
+      gaps.size() + 1 <= (isTangled ? kHalfLayerAnchors : kLayerAnchors))
+    return;
+  isTangled |= !narrows;
   while (!gaps.empty()) {
     ArrayRef<Crossing> inside = gaps.take_while(isWide);
     selectCuts(inside, /*least=*/2, cuts, isTangled);
@@ -68,7 +88,9 @@ static void selectCuts(ArrayRef<Crossing> gaps, int64_t least,
 
 SmallVector<size_t> oslo::findCuts(ArrayRef<Operation *> ops,
                                    function_ref<bool(Operation *)> isAnchor) {
-  SmallVector<Crossing> crossings = measureCrossings(ops);
+  auto anchors = llvm::filter_to_vector(
+      llvm::seq(ops.size()), [&](size_t at) { return isAnchor(ops[at]); });
+  SmallVector<Crossing> crossings = measureCrossings(ops, anchors);
   // Of equal cuts, the last leaves a bias and an activation with their product.
   // A norm belongs with the product that it feeds.
   auto rank = [&](const Crossing &crossing) {
@@ -78,19 +100,15 @@ SmallVector<size_t> oslo::findCuts(ArrayRef<Operation *> ops,
   };
 
   SmallVector<Crossing> gaps;
-  std::optional<size_t> previous;
-  for (auto [position, op] : llvm::enumerate(ops)) {
-    if (!isAnchor(op))
-      continue;
-    if (previous)
-      gaps.push_back(*llvm::min_element(
-          ArrayRef(crossings).slice(*previous + 1, position - *previous),
-          [&](const Crossing &a, const Crossing &b) {
-            return rank(a) < rank(b);
-          }));
-    previous = position;
+  for (size_t at = 1; at < anchors.size(); ++at) {
+    size_t previous = anchors[at - 1], length = anchors[at] - previous;
+    gaps.push_back(
+        *llvm::min_element(ArrayRef(crossings).slice(previous + 1, length),
+                           [&](const Crossing &a, const Crossing &b) {
+                             return rank(a) < rank(b);
+                           }));
+    gaps.back().isLink = areLinked(ops.slice(previous, length + 1));
   }
-
   SmallVector<size_t> cuts;
   selectCuts(gaps, /*least=*/1, cuts);
   return cuts;
