@@ -150,7 +150,8 @@ def fit(
         else:
             assert source
             chosen = _compile("train", source, settings, scratch, quiet=quiet)
-        if holder and flags.get("save", True) and not flags.get("lora"):
+        # Beside an adapter, the model is saved only if its buffers have moved.
+        if holder and flags.get("save", True) and any(folder.glob("model*.safetensors")):
             holder.load_weights(folder)
         log = [json.loads(line) for line in (folder / "log.jsonl").read_text().splitlines()]
     return Run(chosen, log, folder if out else None)
