@@ -1,7 +1,7 @@
 """Trains a small JAX transformer on two tensor-parallel CPU ranks, with a policy by name.
 
 Each layer keeps its attention's context on the device, swaps the MLP's hidden activation to the
-host, and recomputes the rest.
+host, and recomputes the rest. Names come from `jax.named_scope` and `checkpoint_name`.
 """
 
 from typing import Any
@@ -15,7 +15,7 @@ import oslo_opt
 import oslo_opt.jax
 
 VOCABULARY, LENGTH, WIDTH, HEADS, LAYERS = 96, 32, 64, 4, 2
-BATCH, STEPS, RATE = 8, 20, 0.3
+BATCH, STEPS, RATE = 8, 20, 0.1
 
 
 def make_params() -> dict[str, Any]:
@@ -52,6 +52,11 @@ def make_data() -> dict[str, Any]:
     return {"tokens": tokens[:, :-1], "labels": tokens[:, 1:]}
 
 
+def dense(params: Any, name: str, x: jax.Array) -> Any:
+    with jax.named_scope(name):
+        return x @ params[name]
+
+
 @jax.named_scope("norm")
 def layer_norm(params: Any, x: jax.Array) -> Any:
     unit = (x - x.mean(-1, keepdims=True)) * jax.lax.rsqrt(x.var(-1, keepdims=True) + 1e-5)
@@ -61,16 +66,16 @@ def layer_norm(params: Any, x: jax.Array) -> Any:
 @jax.named_scope("attention")
 def attention(params: Any, x: jax.Array) -> Any:
     x = layer_norm(params["norm"], x)
-    q, k, v = ((x @ params[name]).reshape(*x.shape[:2], HEADS, -1) for name in "qkv")
+    q, k, v = (dense(params, name, x).reshape(*x.shape[:2], HEADS, -1) for name in "qkv")
     context = jax.nn.dot_product_attention(q, k, v, is_causal=True)
-    return context.reshape(x.shape) @ params["o"]
+    return dense(params, "o", context.reshape(x.shape))
 
 
 @jax.named_scope("mlp")
 def mlp(params: Any, x: jax.Array) -> Any:
     x = layer_norm(params["norm"], x)
-    hidden = checkpoint_name(x @ params["up"], "mlp.up")
-    return jax.nn.gelu(hidden) @ params["down"]
+    hidden = checkpoint_name(dense(params, "up", x), "mlp.hidden")
+    return dense(params, "down", jax.nn.gelu(hidden))
 
 
 def loss(params: Any, batch: Any) -> jax.Array:
@@ -90,7 +95,7 @@ def train() -> tuple[oslo_opt.Run, Any]:
         cluster="local:2",
         pin={"tp": 2},
         keep=r"attention\.context",
-        swap=r"mlp\.up",
+        swap=r"mlp\.hidden",
         recompute=".*",
         list_activations=True,
         batch=BATCH,

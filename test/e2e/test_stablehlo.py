@@ -126,7 +126,8 @@ CASES: dict[str, dict[str, Callable[[Any, Any], Any]]] = {
         "dynamic": lambda x, _: lax.dynamic_update_slice(x, x[:, :2, :3] * 2, (0, 1, 9)),
     },
     "lookups": {
-        "rows": lambda x, i: jax.vmap(lambda table, rows: table[rows])(x, i),
+        "rows": lambda x, i: jax.vmap(lambda table, rows: table[rows])(x, i - 2),
+        "clip": lambda x, i: jax.vmap(lambda r, n: r.take(n, 0, mode="clip"))(x, i),
         "pairs": lambda x, i: x[jnp.arange(BATCH), i[:, 0] % 6],
         "window": lambda x, i: jax.vmap(lambda r, n: lax.dynamic_slice(r, (n, 2), (2, 3)))(
             x, i[:, 0]
@@ -211,7 +212,7 @@ def test_the_example_trains_as_jax_does() -> None:
     assert_same_trees(trained, wanted)
     assert done.plan.layout["tp"] == 2
     calls = {entry["name"]: entry["calls"] for entry in done.plan.json["activations"]}
-    assert calls["attention.context"]["kept"] == calls["mlp.up"]["swapped"] == example["LAYERS"]
+    assert calls["attention.context"]["kept"] == calls["mlp.hidden"]["swapped"] == example["LAYERS"]
 
 
 def stacked_loss(params: Any, x: Any, y: Any) -> Any:

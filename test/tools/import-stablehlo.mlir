@@ -25,7 +25,7 @@
 // SCOPES: oslo.gather {{.*}} loc("embed"("stablehlo.gather"))
 // SCOPES: oslo.contract {{.*}} loc("stack.block.dense"("stablehlo.dot_general"))
 
-// PLAN: dp=2
+// PLAN: 2-way data parallel
 
 // CHOSEN: input 'batch.ids' has the shape [4, 1], wanted the same samples first
 
