@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Exported:
-    """A `.pt2` archive or a file of StableHLO, and the way back to the object that it was made from."""
+    """A `.pt2` archive or StableHLO, and the way back to the object that it was made from."""
 
     path: Path
     inputs: tuple[str, ...]
