@@ -214,12 +214,22 @@ LogicalResult CountOp::verify() {
   return verifySamplesFirst(*this);
 }
 
+/// A ghost batch takes its own sum for its share of the whole. Any other has
+/// all the samples, so the factor is 1.
+static Value scaleToStep(TensorBuilder &b, CountOp op, Value sum) {
+  int64_t batch = op.getInput().getType().getDimSize(0);
+  return b.map({sum, b.sum(markRealSamples(b, batch))}, [](ScalarBuilder &s) {
+    return s[0] * (s.setting(Setting::Samples).toFloat() / s[1].max(s.f32(1)));
+  });
+}
+
 SmallVector<Value> CountOp::expand(TensorBuilder &b) {
-  return {b.sum(keepRealSamples(b, getInput()))};
+  return {scaleToStep(b, *this, b.sum(keepRealSamples(b, getInput())))};
 }
 
 SmallVector<Value> CountOp::buildGradients(TensorBuilder &b, Value grad,
                                            ArrayRef<bool> wanted) {
   std::string all = Indices::ofRank(getInput().getType().getRank());
-  return {keepRealSamples(b, broadcast(b, "", all, grad, getInput()))};
+  return {keepRealSamples(
+      b, broadcast(b, "", all, scaleToStep(b, *this, grad), getInput()))};
 }

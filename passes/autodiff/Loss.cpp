@@ -28,7 +28,7 @@ private:
 };
 } // namespace
 
-/// Whether `value` depends on inputs alone, and on no other count.
+/// Whether `value` depends on inputs and buffers alone, and on no other count.
 bool LossBuilder::isKnownFirst(Value value) {
   SmallVector<Value> pending{value};
   DenseSet<Operation *> seen;
@@ -40,8 +40,11 @@ bool LossBuilder::isKnownFirst(Value value) {
       continue;
     }
     unsigned index = cast<BlockArgument>(next).getArgNumber();
-    if (index >= call.getNumOperands() ||
-        !call.getOperand(index).getDefiningOp<InputOp>())
+    if (index >= call.getNumOperands())
+      return false;
+    Operation *source = call.getOperand(index).getDefiningOp();
+    auto parameter = dyn_cast<ParameterOp>(source);
+    if (!(parameter ? parameter.isBuffer() : isa<InputOp>(source)))
       return false;
   }
   return true;
@@ -56,17 +59,13 @@ Value LossBuilder::sumFirst(Value sum) {
 /// Weights of 1 if `given` is null.
 Value LossBuilder::addMean(Value terms, Value given) {
   RankedTensorType type = getTensorType(terms).clone(b.getF32Type());
-  Value weights = keepRealSamples(
-      b, given ? b.convert(given, b.getF32Type()) : b.splat(type, 1));
-  Value count = b.sum(weights);
-  if (isKnownFirst(weights))
-    count = sumFirst(count);
-  else // A ghost batch takes its own count for its share of the whole.
-    count = b.map({count, b.sum(markRealSamples(b, type.getDimSize(0)))},
-                  [](ScalarBuilder &s) {
-                    Scalar samples = s.setting(Setting::Samples).toFloat();
-                    return s[0] * (samples / s[1]);
-                  });
+  Value weights = keepRealSamples(b, given ? b.convert(given, b.getF32Type())
+                                           : b.splat(type, 1));
+  Value count =
+      isKnownFirst(weights)
+          ? sumFirst(b.sum(weights))
+          : CountOp::create(b, type.clone(ArrayRef<int64_t>()), weights)
+                .getResult();
   Value shares = b.map({weights, count}, [](ScalarBuilder &s) {
     return s[0].equals(s.f32(0)).select(s[0], s[0] / s[1]);
   });
@@ -79,15 +78,16 @@ Value LossBuilder::addMean(Value terms, Value given) {
 Loss LossBuilder::run() {
   for (CountOp count : llvm::to_vector(graph.getOps<CountOp>()))
     if (isKnownFirst(count.getInput()))
-      count.replaceAllUsesWith(sumFirst(count.expand(b).front()));
+      count.replaceAllUsesWith(
+          sumFirst(b.sum(keepRealSamples(b, count.getInput()))));
 
   ValueRange operands = graph.front().back().getOperands();
   size_t means = cast<LossOp>(call->getBlock()->back()).getTerms().size();
   Value total;
   for (size_t index = 0; index < means; ++index) {
-    Value mean = addMean(operands[index], operands.size() > means
-                                              ? operands[means + index]
-                                              : Value());
+    Value mean =
+        addMean(operands[index],
+                operands.size() > means ? operands[means + index] : Value());
     total = total ? b.add(total, mean) : mean;
   }
   loss.results.push_back({PortKind::Loss, 0, {}, total});

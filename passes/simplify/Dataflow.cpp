@@ -22,6 +22,24 @@ DenseSet<Operation *> oslo::findAncestors(ModelOp model, OpTest isGoal,
   return found;
 }
 
+DenseSet<Operation *> oslo::findDescendants(ModelOp model, OpTest isSource) {
+  DenseSet<Operation *> found;
+  auto isFound = [&](Value value) {
+    return found.contains(value.getDefiningOp());
+  };
+  for (Operation &op : *model.getBody())
+    if (isSource(&op) || llvm::any_of(op.getOperands(), isFound))
+      found.insert(&op);
+  return found;
+}
+
+DenseSet<Operation *> oslo::findWeighted(ModelOp model) {
+  return findDescendants(model, [](Operation *op) {
+    auto parameter = dyn_cast<ParameterOp>(op);
+    return parameter && !parameter.isBuffer() && !parameter.getInteger();
+  });
+}
+
 char oslo::getFreeIndex(StringRef indices) {
   constexpr StringLiteral kLetters = "abcdefghijklmnopqrstuvwxyz";
   return kLetters[kLetters.find_first_not_of(indices)];

@@ -17,6 +17,13 @@ bool multipliesMatrices(mlir::Operation *op);
 llvm::DenseSet<mlir::Operation *> findAncestors(ModelOp model, OpTest isGoal,
                                                 OpTest isBarrier = {});
 
+/// The ops that pass `isSource`, and those that depend on one of them.
+llvm::DenseSet<mlir::Operation *> findDescendants(ModelOp model,
+                                                  OpTest isSource);
+
+/// The ops that depend on a float parameter that is no buffer.
+llvm::DenseSet<mlir::Operation *> findWeighted(ModelOp model);
+
 /// A letter that `indices` lacks.
 char getFreeIndex(llvm::StringRef indices);
 

@@ -47,6 +47,7 @@ private:
 
 std::optional<Range> RangeFinder::find(MapOp map, BlockArgument element) {
   for (OpOperand &use : element.getUses()) {
+    isOrdered |= isa<arith::CmpFOp>(use.getOwner());
     auto compare = dyn_cast<arith::CmpIOp>(use.getOwner());
     if (!compare)
       continue;
@@ -56,7 +57,11 @@ std::optional<Range> RangeFinder::find(MapOp map, BlockArgument element) {
             Formula(compare)[1 - use.getOperandNumber()].getConstant())
       tested.insert(int64_t(*constant));
   }
-  if (map.getYielded() == element)
+  // Keras takes labels through floats.
+  Operation *last = map.getYielded().getDefiningOp();
+  if (map.getYielded() == element ||
+      (isa_and_nonnull<arith::SIToFPOp, arith::FPToSIOp>(last) &&
+       last->getOperand(0) == element))
     return find(map.getResult());
 
   // An ignored label is replaced.
@@ -67,18 +72,27 @@ std::optional<Range> RangeFinder::find(MapOp map, BlockArgument element) {
   if (!compare || compare.getPredicate() != arith::CmpIPredicate::eq ||
       compare.getLhs() != element)
     return std::nullopt;
-  std::optional<Range> range = find(map.getResult());
+  std::optional<Range> range = RangeFinder().find(map.getResult());
   if (range)
     range->hasException = true;
   return range;
 }
 
+/// Whether `gather` may look up the weights of classes, which an ignored label
+/// does too.
+static bool isWeighing(GatherOp gather) {
+  return gather.getTable().getType().getRank() == 1;
+}
+
 /// Of a use that takes all elements.
 std::optional<Range> RangeFinder::find(OpOperand &use) {
   Operation *op = use.getOwner();
+  if (isFloatTensor(use.get()) && !isa<MapOp, ReshapeOp>(op))
+    return std::nullopt;
   if (auto gather = dyn_cast<GatherOp>(op);
       gather && use.getOperandNumber() == 1)
-    return Range{gather.getTable().getType().getDimSize(gather.getDim())};
+    return Range{gather.getTable().getType().getDimSize(gather.getDim()),
+                 /*hasException=*/isWeighing(gather)};
   if (auto entropy = dyn_cast<CrossEntropyOp>(op))
     return Range{entropy.getLogits().getType().getShape().back(),
                  /*hasException=*/true};
@@ -133,8 +147,9 @@ static void limit(InputOp input) {
   if (outside.size() > 1)
     return;
   input.setLimit(range->limit);
-  if (!outside.empty())
-    input.setIgnored(outside.front());
+  constexpr int64_t kUsualIgnored = -100;
+  if (range->hasException)
+    input.setIgnored(outside.empty() ? kUsualIgnored : outside.front());
 }
 
 namespace {

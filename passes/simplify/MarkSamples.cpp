@@ -6,6 +6,7 @@
 #include "passes/simplify/Dataflow.h"
 #include "passes/simplify/Expression.h"
 #include "passes/simplify/Formula.h"
+#include "passes/simplify/Origins.h"
 #include "passes/simplify/SampleDims.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -31,6 +32,9 @@ public:
   void run();
 
 private:
+  bool isLength(const Formula &scalar) const;
+  bool invertsMean(Operation *quotient) const;
+  bool isScaledByLength(Value value) const;
   bool isAveraged(Value sum) const;
   bool isAveragedBy(OpOperand &use) const;
 
@@ -46,6 +50,8 @@ private:
 
   ModelOp model;
   int64_t batch;
+  /// The sums of whole constants that may run along the batch.
+  DenseSet<Operation *> lengths;
   SampleDims dims;
   TensorBuilder b;
 };
@@ -55,9 +61,49 @@ private:
 // Sums that stand for means
 //===----------------------------------------------------------------------===//
 
+/// What a value is called inside the map that takes it, or outside the one that
+/// yields it. Null for any other use.
+static Value getAlias(OpOperand &use) {
+  Operation *op = use.getOwner();
+  if (auto map = dyn_cast<MapOp>(op))
+    return map.getBody()->getArgument(use.getOperandNumber());
+  return isa<YieldOp>(op) ? op->getParentOp()->getResult(0) : Value();
+}
+
+/// Whether `scalar` is the length of a batch, or a multiple of it: a constant,
+/// or the sum of one.
+bool Marker::isLength(const Formula &scalar) const {
+  if (std::optional<double> constant = scalar.getConstant())
+    return *constant != 0 && std::fmod(*constant, double(batch)) == 0;
+  auto sum = scalar.as<ReduceOp>();
+  return sum && lengths.contains(sum);
+}
+
+/// Whether `quotient` is `length / sum`, maybe times each sample's weight.
+bool Marker::invertsMean(Operation *quotient) const {
+  Formula above = Formula(quotient)[0];
+  if (above.getConstant() && isLength(above))
+    return true;
+  // A scalar above is another sum, and the two make a ratio.
+  if (!above.getConstant() && Formula(quotient).getIndices().empty())
+    return false;
+  if (above.is<arith::MulFOp>() && (isLength(above[0]) || isLength(above[1])))
+    return true;
+  return isScaledByLength(quotient->getResult(0));
+}
+
+bool Marker::isScaledByLength(Value value) const {
+  return llvm::all_of(value.getUses(), [&](OpOperand &use) {
+    if (Value next = getAlias(use))
+      return isScaledByLength(next);
+    return isa<arith::MulFOp>(use.getOwner()) &&
+           isLength(Formula(use.getOwner())[1 - use.getOperandNumber()]);
+  });
+}
+
 /// An exported `x.sum() / len(x)` has a constant in place of the length. So a
 /// sum is a mean if, scaled and added to, it is always divided by a multiple of
-/// the batch.
+/// the batch, or divides one.
 bool Marker::isAveraged(Value sum) const {
   return !sum.use_empty() && llvm::all_of(sum.getUses(), [&](OpOperand &use) {
     return isAveragedBy(use);
@@ -67,16 +113,16 @@ bool Marker::isAveraged(Value sum) const {
 bool Marker::isAveragedBy(OpOperand &use) const {
   Operation *op = use.getOwner();
   unsigned index = use.getOperandNumber();
-  if (auto map = dyn_cast<MapOp>(op))
-    return isAveraged(map.getBody()->getArgument(index));
-  if (isa<YieldOp>(op))
-    return isAveraged(op->getParentOp()->getResult(0));
+  if (Value next = getAlias(use))
+    return isAveraged(next);
+  if (isa<arith::DivFOp>(op) && index == 1)
+    return invertsMean(op);
   if (isa<arith::MulFOp, arith::DivFOp>(op)) {
-    std::optional<double> other = Formula(op)[1 - index].getConstant();
-    if (!other || (isa<arith::DivFOp>(op) && index == 1))
-      return false;
-    if (isa<arith::DivFOp>(op) && std::fmod(*other, double(batch)) == 0)
+    Formula other = Formula(op)[1 - index];
+    if (isa<arith::DivFOp>(op) && isLength(other))
       return true;
+    if (!other.getConstant())
+      return false;
   } else if (!isa<arith::AddFOp, arith::SubFOp, arith::NegFOp, arith::SelectOp,
                   ReduceOp, MeanOp, ReshapeOp>(op)) {
     return false;
@@ -207,6 +253,13 @@ Value Marker::rewrite(Operation *op) {
 }
 
 void Marker::run() {
+  Origins origins(model);
+  for (ReduceOp sum : model.getOps<ReduceOp>())
+    if (sum.getKind() == Reduction::Sum && sum.getType().getRank() == 0 &&
+        origins.isConstant(sum) &&
+        llvm::is_contained(sum.getInput().getType().getShape(), batch))
+      lengths.insert(sum);
+
   for (Operation &op : llvm::make_early_inc_range(*model.getBody())) {
     if (op.getNumOperands() == 0 || op.getNumResults() == 0)
       continue;

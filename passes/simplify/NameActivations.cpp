@@ -156,20 +156,21 @@ void Namer::nameEach(ArrayRef<Operation *> call, StringRef module) {
       nameOperands(attention, prefix);
 
   llvm::StringMap<int> counts;
+  DenseSet<Operation *> named;
   for (Operation *op : call) {
     if (getActivationName(op))
       continue;
-    Operation *source = getSource(op);
-    if (source && llvm::is_contained(call, source)) {
-      if (Attribute name = source->removeAttr(kNameAttr)) {
-        source->setAttr(kPartOfAttr, name);
-        op->setAttr(kNameAttr, name);
-        continue;
-      }
+    if (Operation *source = getSource(op); named.erase(source)) {
+      Attribute name = source->removeAttr(kNameAttr);
+      source->setAttr(kPartOfAttr, name);
+      op->setAttr(kNameAttr, name);
+      named.insert(op);
+      continue;
     }
     StringRef kind = getKind(op);
     if (kind.empty() || !layers.contains(op))
       continue;
+    named.insert(op);
     int number = ++counts[kind];
     label(op, kNameAttr,
           prefix + kind + (number > 1 ? std::to_string(number) : ""));

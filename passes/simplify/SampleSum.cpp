@@ -11,11 +11,11 @@
 using namespace mlir;
 using namespace oslo;
 
-std::optional<SampleSum> SampleSum::match(Value result) {
-  if (auto mean = result.getDefiningOp<MeanOp>(); mean && mean.getOverSamples())
+std::optional<SampleSum> SampleSum::match(Operation *op) {
+  if (auto mean = dyn_cast<MeanOp>(op); mean && mean.getOverSamples())
     return SampleSum{mean.getInput(), mean.getIndices(), /*isMean=*/true,
                      mean.getCorrection()};
-  auto sum = result.getDefiningOp<ReduceOp>();
+  auto sum = dyn_cast<ReduceOp>(op);
   if (!sum || sum.getKind() != Reduction::Sum ||
       sum.getParsedIndices().result.starts_with(sum.getIndices().take_front()))
     return std::nullopt;
@@ -39,7 +39,7 @@ static Formula getElement(Value tensor) {
 static std::optional<SampleSum> matchAtom(const Formula &atom) {
   if (!atom.isLeaf() || !atom.getIndices().empty())
     return std::nullopt;
-  std::optional<SampleSum> sum = SampleSum::match(atom.getTensor());
+  std::optional<SampleSum> sum = SampleSum::match(atom.getOp());
   return sum && sum->correction == 0 ? sum : std::nullopt;
 }
 
@@ -58,11 +58,15 @@ static std::optional<Formula> getCondition(const Formula &weight) {
 
 /// Whether `condition` fails only for negative `label`s.
 static bool skipsNegative(const Formula &condition, const Formula &label) {
-  auto compare = condition.as<arith::CmpIOp>();
-  if (!compare || condition[0] != label)
+  bool isInverted =
+      condition.is<arith::XOrIOp>() && condition[1].getConstant() == 1;
+  Formula test = isInverted ? condition[0] : condition;
+  auto compare = test.as<arith::CmpIOp>();
+  if (!compare || test[0] != label)
     return false;
-  std::optional<double> bound = condition[1].getConstant();
-  switch (compare.getPredicate()) {
+  std::optional<double> bound = test[1].getConstant();
+  switch (isInverted ? arith::invertPredicate(compare.getPredicate())
+                     : compare.getPredicate()) {
   case arith::CmpIPredicate::ne:
   case arith::CmpIPredicate::sgt:
     return bound && *bound < 0;

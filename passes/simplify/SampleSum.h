@@ -9,7 +9,7 @@ namespace oslo {
 
 /// A reduction as `--oslo-mark-samples` leaves it.
 struct SampleSum {
-  static std::optional<SampleSum> match(mlir::Value result);
+  static std::optional<SampleSum> match(mlir::Operation *op);
 
   /// With the samples first, and not masked.
   mlir::Value terms;

@@ -30,7 +30,7 @@ private:
     return getElementTypeOrSelf(value) == narrow;
   }
   bool holdsMaskValue(Operation *op) const;
-  void trace(Operation *op);
+  void traceMasks(Operation *op);
   bool wantsNarrow(MapOp map) const;
   Type chooseElement(Operation *op);
   Type convert(MutableArrayRef<OpOperand> uses, Type element);
@@ -57,7 +57,8 @@ static bool isReduction(Operation *op) {
 
 Narrower::Narrower(ModelOp model, FloatType narrow)
     : model(model), narrow(narrow), wide(Float32Type::get(model.getContext())),
-      origins(model), layers(findAncestors(model, takesNarrow, isReduction)) {}
+      origins(model), layers(findAncestors(model, takesNarrow, isReduction)),
+      weighted(findWeighted(model)) {}
 
 /// A finite value such as `finfo.min` would round to minus infinity, and a row
 /// that is masked whole would then give NaN.
@@ -77,18 +78,12 @@ bool Narrower::holdsMaskValue(Operation *op) const {
          });
 }
 
-void Narrower::trace(Operation *op) {
-  auto reads = [&](const DenseSet<Operation *> &set) {
-    return llvm::any_of(op->getOperands(), [&](Value operand) {
-      return set.contains(operand.getDefiningOp());
-    });
-  };
-  auto parameter = dyn_cast<ParameterOp>(op);
-  if (parameter ? !parameter.isBuffer() && !parameter.getInteger()
-                : reads(weighted))
-    weighted.insert(op);
+void Narrower::traceMasks(Operation *op) {
+  bool readsMasked = llvm::any_of(op->getOperands(), [&](Value operand) {
+    return masked.contains(operand.getDefiningOp());
+  });
   bool endsMask = takesNarrow(op) || isReduction(op) || isa<SoftmaxOp>(op);
-  if (holdsMaskValue(op) || (reads(masked) && !endsMask))
+  if (holdsMaskValue(op) || (readsMasked && !endsMask))
     masked.insert(op);
 }
 
@@ -163,7 +158,7 @@ void Narrower::run() {
     Value result = op->getResult(0);
     if (!isFloatTensor(result))
       continue;
-    trace(op);
+    traceMasks(op);
     if (weighted.contains(op))
       result.setType(getTensorType(result).clone(chooseElement(op)));
   }

@@ -9,7 +9,6 @@
 #include "dialects/oslo/Segment.h"
 #include "passes/simplify/CleanUp.h"
 #include "passes/simplify/Dataflow.h"
-#include "passes/simplify/Origins.h"
 #include "passes/simplify/SampleSum.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -24,9 +23,10 @@ using namespace mlir;
 using namespace oslo;
 
 /// Whether the step can take this sum before it runs the model.
-static bool isCount(Value value, const Origins &origins) {
-  return SampleSum::match(value) && getTensorType(value).getRank() == 0 &&
-         !origins.hasParameter(value);
+static bool isCount(Operation *op, const DenseSet<Operation *> &weighted) {
+  return SampleSum::match(op) &&
+         getTensorType(op->getResult(0)).getRank() == 0 &&
+         !weighted.contains(op);
 }
 
 namespace {
@@ -44,6 +44,7 @@ public:
 private:
   Value spread(Operation *op);
   Value spread(const SampleSum &sum);
+  Value spread(ConcatOp concat);
   Value reduceWithin(Value input, char sample, const Indices &indices,
                      bool isMean);
   RankedTensorType addSamples(Value like) const;
@@ -58,16 +59,10 @@ private:
 
 Spreader::Spreader(ModelOp model)
     : batch(model.getBatchSize()), b(&model.getBody()->back()) {
-  Origins origins(model);
-  for (Operation &op : *model.getBody()) {
-    bool isSummary = llvm::any_of(op.getOperands(), [&](Value operand) {
-      return summaries.contains(operand.getDefiningOp());
-    });
-    for (Value result : op.getResults())
-      isSummary |= SampleSum::match(result) && !isCount(result, origins);
-    if (isSummary)
-      summaries.insert(&op);
-  }
+  DenseSet<Operation *> weighted = findWeighted(model);
+  summaries = findDescendants(model, [&](Operation *op) {
+    return SampleSum::match(op) && !isCount(op, weighted);
+  });
 }
 
 static bool isAffine(Block &body, ArrayRef<bool> marked) {
@@ -141,11 +136,29 @@ Value Spreader::spread(const SampleSum &sum) {
   });
 }
 
+/// Frameworks stack their losses to sum them.
+Value Spreader::spread(ConcatOp concat) {
+  SmallVector<Value> parts;
+  for (Value part : concat.getInputs()) {
+    std::string text = Indices::ofRank(getTensorType(part).getRank() + 1);
+    parts.push_back(summaries.contains(part.getDefiningOp())
+                        ? spread(part)
+                        : b.map(text.substr(1) + "->" + text, part,
+                                addSamples(part),
+                                [](ScalarBuilder &s) { return s[0]; }));
+    if (!parts.back())
+      return nullptr;
+  }
+  return b.concat(parts, concat.getDim() + 1);
+}
+
 Value Spreader::spread(Operation *op) {
-  if (std::optional<SampleSum> sum = SampleSum::match(op->getResult(0)))
+  if (std::optional<SampleSum> sum = SampleSum::match(op))
     return spread(*sum);
   if (auto map = dyn_cast<MapOp>(op))
     return spread(map, getFreeIndex(map.getIndices()));
+  if (auto concat = dyn_cast<ConcatOp>(op))
+    return spread(concat);
   auto mean = dyn_cast<MeanOp>(op);
   auto reduce = dyn_cast<ReduceOp>(op);
   if (!isa<ReshapeOp>(op) && !(mean && mean.getCorrection() == 0) &&
@@ -180,16 +193,16 @@ static Value buildCount(TensorBuilder &b, const SampleSum &sum) {
 
 /// Only for the loss: what leads to a product may run on another stage.
 static void takeCountsFirst(ModelOp model) {
-  Origins origins(model);
+  DenseSet<Operation *> weighted = findWeighted(model);
   DenseSet<Operation *> layers = findAncestors(model, multipliesMatrices);
-  for (Operation &op : llvm::make_early_inc_range(*model.getBody())) {
-    if (op.getNumResults() != 1 || !isCount(op.getResult(0), origins))
+  for (Operation &op : *model.getBody()) {
+    std::optional<SampleSum> sum = SampleSum::match(&op);
+    if (!sum || !isCount(&op, weighted))
       continue;
     TensorBuilder b(&op);
-    if (std::optional<SampleSum> sum = SampleSum::match(op.getResult(0)))
-      op.getResult(0).replaceUsesWithIf(
-          buildCount(b, *sum),
-          [&](OpOperand &use) { return !layers.contains(use.getOwner()); });
+    op.getResult(0).replaceUsesWithIf(buildCount(b, *sum), [&](OpOperand &use) {
+      return !layers.contains(use.getOwner());
+    });
   }
 }
 

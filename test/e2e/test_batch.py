@@ -55,6 +55,7 @@ class Model(nn.Module):
         super().__init__()
         self.blocks = nn.Sequential(*(Block(normalizes=normalizes) for _ in range(3)))
         self.head = nn.Linear(WIDTH, CLASSES)
+        self.entropy = nn.CrossEntropyLoss(torch.rand(CLASSES), label_smoothing=0.1)
         self.loss = loss
 
     def forward(self, batch: Batch) -> Tensor:
@@ -83,8 +84,11 @@ def affine(model: Model, y: Tensor, batch: Batch) -> Tensor:
         0.01 * entropy(y, batch["first"], reduction="sum"),
         0.1 * torch.dot(errors.mean((1, 2)), weight[:, 0]),
         0.1 * model.blocks[0].linear.weight.square().sum(),
+        (errors.mean(-1) * (weight * weight.numel() / weight.sum())).mean(),
+        (errors.mean(-1) * weight * (weight.numel() / (weight.sum() + 1e-7))).mean(),
+        model.entropy(y.transpose(1, 2), batch["first"]),
     ]
-    return functools.reduce(torch.add, parts)
+    return torch.stack(parts).sum()
 
 
 def coupled(_: Model, y: Tensor, batch: Batch) -> Tensor:
@@ -169,7 +173,7 @@ def assert_like_torch(subject: Subject, run: oslo_opt.Run, *groups: Iterable[int
 
 
 @pytest.mark.parametrize("loss", [weighted_means, affine])
-@pytest.mark.parametrize(("ranks", "pins"), [(3, "dp=3,microbatch=2"), (2, "pp=2,microbatch=1")])
+@pytest.mark.parametrize(("ranks", "pins"), [(3, "dp=3,microbatch=2,zero=3"), (2, "pp=2,microbatch=1")])
 def test_a_loss_of_sums_takes_micro_batches(loss: Any, ranks: int, pins: str) -> None:
     subject = export(loss)
     run = subject.fit(ranks, pins)

@@ -5,6 +5,7 @@
 // RUN: oslo-opt %s --oslo-compile="cluster=local:2 pin=dp=2,microbatch=2 ghost-batch report=-" -o /dev/null | FileCheck %s --check-prefix=REPORT
 
 // REFUSED: aten.batch_norm in stem.norm needs all samples of the batch at once, which rules out micro-batches; drop microbatch=2, or give each micro-batch its own statistics with --ghost-batch
+// WHOLE: oslo.plan
 // WHOLE-NOT: ghost_batches
 // WHOLE: oslo.model
 // REPORT: ghost batches of 4
