@@ -72,7 +72,10 @@ static void selectCuts(ArrayRef<Crossing> gaps, int64_t least,
     fewest = std::min(fewest, gap.tensors);
   auto isWide = [&](const Crossing &gap) { return gap.tensors > fewest; };
   bool narrows = std::ssize(gaps) - llvm::count_if(gaps, isWide) >= least;
-  bool isChain = llvm::all_of(gaps, std::mem_fn(&Crossing::isLink));
+  bool isChain = llvm::all_of(
+      gaps, [&](const Crossing &gap) { return isWide(gap) || gap.isLink; });
+  // Products side by side are what make a layer long.
+  isTangled |= llvm::all_of(gaps, std::mem_fn(&Crossing::isLink)) && !narrows;
   if (!(narrows && (isChain || least == 1)) &&
       gaps.size() + 1 <= (isTangled ? kHalfLayerAnchors : kLayerAnchors))
     return;
