@@ -36,7 +36,7 @@ static SmallVector<Crossing> measureCrossings(ArrayRef<Operation *> ops,
       for (Operation *user : result.getUsers())
         last = std::max(last, positions.lookup(user));
       const size_t *next = llvm::upper_bound(anchors, position);
-      if (size_t(llvm::lower_bound(anchors, last) - next) > kLayerAnchors)
+      if (llvm::lower_bound(anchors, last) - next > int64_t(kLayerAnchors))
         last = *next;
       crossings[position + 1].tensors += 1;
       crossings[last + 1].tensors -= 1;

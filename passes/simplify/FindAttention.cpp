@@ -51,13 +51,16 @@ public:
       : softmax(softmax), b(softmax), space(b), expression(softmax.getLoc()),
         all(space.add(softmax.getType().getShape())), keys(1, all.back()) {}
 
-  bool match() { return matchScores() && matchValues() && assignRoles(); }
+  bool match() {
+    return matchScores() && matchValues() && assignRoles() && !averagesRows();
+  }
   void rewrite(BandCache &bands);
 
 private:
   bool matchScores();
   bool matchValues();
   bool assignRoles();
+  bool averagesRows() const;
 
   std::string getIndices(Value scalar) const;
   Value takeAll(function_ref<bool(Value)> isTaken);
@@ -155,6 +158,15 @@ bool AttentionMatch::assignRoles() {
   batch = keepIndices(key.term.substr(0, 1), shared);
   heads = dropIndices(shared, batch);
   return true;
+}
+
+/// A query whose scores are all set to one finite number averages the values,
+/// where attention would give zeros.
+bool AttentionMatch::averagesRows() const {
+  return llvm::any_of(scores.conditions, [&](Scores::Condition each) {
+    return std::isfinite(each.fill) &&
+           keepIndices(keys, getIndices(each.holds)).empty();
+  });
 }
 
 //===----------------------------------------------------------------------===//
