@@ -158,8 +158,7 @@ static Results embedBags(Call &c) {
     result = b.binary(result, count, [](Scalar sum, Scalar n) {
       return sum / n.max(n.like(1));
     });
-  Value unused = c.unsupportedResult({}, "gives more than the bags");
-  return {result, unused, unused, unused};
+  return result;
 }
 
 static Results oneHot(Call &c) {

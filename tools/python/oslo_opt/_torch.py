@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from ._errors import ExportError
+from ._per_sample import PerSample
 from ._randomness import rejoin_dropout
 from ._subject import Subject, Tensors, as_tuple
 from ._trees import map_arrays, name_arrays
@@ -61,7 +62,11 @@ class TorchSubject(Subject):
             args, kwargs = self._bind(map_arrays(lambda name, _: arrays[name], arguments))
             return self.model(*args, **kwargs)
 
-        mapped = torch.vmap(call, randomness="different") if self._per_sample else call
+        def call_on_sample(arrays: Tensors) -> Any:
+            with PerSample(next(iter(arrays.values()))):
+                return call(arrays)
+
+        mapped = torch.vmap(call_on_sample, randomness="different") if self._per_sample else call
         return mapped(name_arrays(arguments))
 
     def _bind(self, arguments: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
