@@ -171,12 +171,15 @@ LogicalResult SoftmaxOp::verify() { return verifyKeepsRows(*this); }
 
 SmallVector<Value> SoftmaxOp::expand(TensorBuilder &b) {
   Rows rows(b, getInput());
+  // Not by the log-sum-exp, which loses the sum beside a maximum such as -1e9.
+  Value max = rows.reduce(getInput(), Rows::Row, Reduction::Max);
+  Value total = rows.reduce(rows.expMinus(getInput(), max), Rows::Row);
   // A row that is all masked gives zeros, as it does in attention.
   return {rows.map(
-      {{getInput()}, {rows.logSumExp(getInput()), Rows::Row}},
+      {{getInput()}, {max, Rows::Row}, {total, Rows::Row}},
       [](ScalarBuilder &s) {
         Scalar isMasked = s[0].equals(s.f32(-INFINITY));
-        return isMasked.select(s.f32(0), (s[0] - s[1]).exp());
+        return isMasked.select(s.f32(0), (s[0] - s[1]).exp() / s[2]);
       },
       getType().getElementType())};
 }
