@@ -93,7 +93,7 @@ LogicalResult Frame::writePieces(Operation *op, Value buffer, Pieces pieces) {
     return operand->get() == buffer;
   });
   // A total, such as the count of labels, is no sample's own, even where a rank
-  // has only one sample.
+  // has only one sample. Over `tp`, one number may be a shard of a bias.
   bool startsTotal = exec::getBufferBytes(buffer) == sizeof(float) &&
                      old.size() == 1 && old.front().value.contents.isZero;
   for (Piece &piece : pieces) {
@@ -102,7 +102,7 @@ LogicalResult Frame::writePieces(Operation *op, Value buffer, Pieces pieces) {
       if (!addsTo || !readings.partialSum || readings.same)
         continue;
       piece.value.lastTerm = op;
-      if (startsTotal)
+      if (startsTotal && axis == Axis::Data)
         readings = {.partialSum = true, .origin = op};
     }
   }

@@ -202,9 +202,14 @@ void Splitter::build(Phase phase, const OpSet &ops, SmallVector<Port> results) {
       moveUpToOperands(copy);
   }
 
+  // One image is a large part of a convolutional network's peak, so its
+  // gradient takes one buffer. Elsewhere, that would keep kernels from being
+  // joined across calls.
+  bool convolves = !function.getOps<ConvolutionOp>().empty();
   SmallVector<size_t> inPlace;
   for (auto [number, port] : llvm::enumerate(results)) {
-    if (phase == Phase::Forward && replaced.contains(port.value))
+    if ((phase == Phase::Forward && replaced.contains(port.value)) ||
+        (port.kind == PortKind::OperandGrad && convolves))
       inPlace.push_back(number);
     bool isShared = !port.value.hasOneUse();
     port.value = get(port.value);

@@ -63,6 +63,21 @@ static bool isActivation(CallOp call, Routine::Argument argument) {
       argument.kind);
 }
 
+static bool waitsForBackward(CallOp call, Routine::Argument argument) {
+  return isActivation(call, argument) && (argument.kind == PortKind::Saved ||
+                                          argument.kind == PortKind::Operand);
+}
+
+/// The kept bytes that `reader` reads, and `other` does not.
+static int64_t countKeptOnlyFor(const Routine &reader, const Routine &other,
+                                CallOp call) {
+  int64_t bytes = 0;
+  for (const Routine::Argument &argument : reader.arguments)
+    if (waitsForBackward(call, argument) && !other.find(argument))
+      bytes += exec::alignBytes(argument.bytes);
+  return bytes;
+}
+
 void Profile::measure(CallOp call, SegmentOp split, Variant &variant) const {
   const Request &request = problem.request;
   ProgramBuilder program(split->getLoc(), "scratch", request.cluster.target,
@@ -70,6 +85,8 @@ void Profile::measure(CallOp call, SegmentOp split, Variant &variant) const {
 
   // Backwards, so that the forward pass knows which of its operands are kept.
   std::map<std::pair<PortKind, unsigned>, Routine::Argument> kept;
+  Routine weightGrads;
+  int64_t mostAfterReuse = 0;
   for (Phase phase : {Phase::WeightGrads, Phase::InputGrads, Phase::Forward}) {
     func::FuncOp function = getFunction(split, phase);
     if (!function)
@@ -89,8 +106,7 @@ void Profile::measure(CallOp call, SegmentOp split, Variant &variant) const {
       if (!isActivation(call, argument))
         continue;
       std::pair key(argument.kind, argument.index);
-      if (phase != Phase::Forward && (argument.kind == PortKind::Saved ||
-                                      argument.kind == PortKind::Operand))
+      if (phase != Phase::Forward && waitsForBackward(call, argument))
         kept[key] = argument;
       if (!kept.contains(key))
         bytes += exec::alignBytes(argument.bytes);
@@ -99,7 +115,14 @@ void Profile::measure(CallOp call, SegmentOp split, Variant &variant) const {
             exec::alignBytes(argument.bytes);
     }
     variant.transientBytes = std::max(variant.transientBytes, bytes);
+    if (phase == Phase::WeightGrads)
+      weightGrads = routine;
+    if (phase == Phase::InputGrads &&
+        runsWeightGradsFirst(routine, weightGrads))
+      bytes -= countKeptOnlyFor(weightGrads, routine, call);
+    mostAfterReuse = std::max(mostAfterReuse, bytes);
   }
+  variant.reusedBytes = variant.transientBytes - mostAfterReuse;
   for (Routine::Argument argument : llvm::make_second_range(kept)) {
     int64_t bytes = exec::alignBytes(argument.bytes);
     variant.keptBytes += bytes;

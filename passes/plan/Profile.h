@@ -43,6 +43,9 @@ struct Variant {
   int64_t deferredBytes = 0;
   /// Of `keptBytes`, what the weight gradients read.
   int64_t lateBytes = 0;
+  /// Of `transientBytes`, what can lie where swapped tensors did, because only
+  /// weight gradients that run first read those.
+  int64_t reusedBytes = 0;
 };
 
 /// A variant, with or without swapping.
@@ -64,7 +67,9 @@ struct Option {
   int64_t getKeptBytes() const { return variant->keptBytes - getHostBytes(); }
   /// A swapping call holds its own tensors, and its neighbour's on their way.
   int64_t getTransientBytes() const {
-    return variant->transientBytes + 2 * getHostBytes();
+    return variant->transientBytes + 2 * getHostBytes() -
+           (placement.swap ? std::min(variant->reusedBytes, getHostBytes())
+                           : 0);
   }
 };
 

@@ -22,6 +22,7 @@ private:
     double weights = 0, traffic = 0;
   };
 
+  void noteWholeDims(ShardableOp op);
   llvm::MapVector<DimClass, ParameterDimAttr> listCandidates() const;
   Outcome evaluate() const;
 
@@ -29,6 +30,8 @@ private:
   Sharding sharding;
   /// For each segment, the parameters that it applies to data.
   SmallVector<SetVector<ParameterOp>> weights;
+  /// What a product needs whole, such as the taps of a filter.
+  DenseSet<DimClass> unsplittable;
 };
 } // namespace
 
@@ -37,8 +40,24 @@ SplitChooser::SplitChooser(const Problem &problem, int64_t tp)
       sharding{problem.classes,
                MeshAttr::get(problem.getContext(), 1, 1, 1, tp, problem.batch),
                {}} {
-  for (CallOp call : problem.segments)
+  for (CallOp call : problem.segments) {
     weights.push_back(problem.classes.getWeights(call));
+    for (ShardableOp op :
+         getFunction(getSegment(call), Phase::Graph).getOps<ShardableOp>())
+      if (isProduct(op))
+        noteWholeDims(op);
+  }
+}
+
+void SplitChooser::noteWholeDims(ShardableOp op) {
+  ShardingRule rule = op.getShardingRule();
+  for (auto [operand, factors] : llvm::zip(op->getOperands(), rule.operands))
+    for (auto [dimClass, factor] :
+         llvm::zip(problem.classes.get(operand), factors))
+      if (factor == ShardingRule::kWhole ||
+          (rule.factors[factor].onlyEven &&
+           rule.factors[factor].extent % sharding.mesh.getTp() != 0))
+        unsplittable.insert(dimClass);
 }
 
 /// Splitting what runs through the edges puts collectives into every op between
@@ -60,7 +79,8 @@ SplitChooser::listCandidates() const {
     for (ParameterOp parameter : whole) {
       for (auto [dim, dimClass] :
            llvm::enumerate(problem.classes.get(parameter))) {
-        if (parameter.getType().getDimSize(dim) == 1)
+        if (parameter.getType().getDimSize(dim) == 1 ||
+            unsplittable.contains(dimClass))
           continue;
         bool isOnEdge = llvm::any_of(
             problem.classes.getEdges(), [&](ArrayRef<DimClass> edge) {

@@ -145,11 +145,17 @@ bool Seam::handsOver() const {
   return false;
 }
 
-/// Whether a launch writes a buffer that an earlier one used, an order that
-/// tensors do not keep.
+/// Whether a launch writes a buffer that an earlier one used, or hands over
+/// what it made in place: orders that tensors do not keep.
 bool Seam::overwrites() const {
-  llvm::SmallDenseSet<unsigned> used;
+  llvm::SmallDenseSet<unsigned> used, replaced;
   for (const Step &step : steps) {
+    for (unsigned slot : step.getReads()) {
+      if (step.isOfHead && replaced.contains(slot))
+        return true;
+      if (!step.isOfHead && llvm::is_contained(step.getWrites(), slot))
+        replaced.insert(slot);
+    }
     if (llvm::any_of(step.getWrites(),
                      [&](unsigned slot) { return used.contains(slot); }))
       return true;

@@ -10,6 +10,7 @@
 
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -34,6 +35,8 @@ private:
     return llvm::map_to_vector(tensors,
                                [&](Value tensor) { return getBuffer(tensor); });
   }
+
+  void overwriteOperands(Value tensor);
 
   void lower(FusionOp op);
   void lower(FusionOp op, const Epilogue &epilogue);
@@ -246,6 +249,14 @@ LogicalResult FunctionLowering::lower(Block &body) {
   return success();
 }
 
+/// Makes as long a chain of kernels as it can work in the buffer of `tensor`.
+void FunctionLowering::overwriteOperands(Value tensor) {
+  Value buffer = getBuffer(tensor);
+  do
+    tensor = findOperandToOverwrite(tensor);
+  while (tensor && buffers.try_emplace(getOwner(tensor), buffer).second);
+}
+
 FailureOr<Routine> FunctionLowering::run(func::FuncOp function) {
   SmallVector<Port> arguments = getArguments(function);
   for (const Port &port : arguments)
@@ -265,12 +276,31 @@ FailureOr<Routine> FunctionLowering::run(func::FuncOp function) {
   }
   for (auto [number, port] : llvm::enumerate(getResults(function)))
     if (function.getResultAttr(number, kInPlaceAttr))
-      if (Value operand = findOperandToOverwrite(port.value))
-        buffers.try_emplace(getOwner(operand), getBuffer(port.value));
+      overwriteOperands(port.value);
 
   if (failed(lower(function.front())))
     return failure();
   return routine;
+}
+
+const Routine::Argument *Routine::find(const Argument &other) const {
+  const Argument *found = llvm::find_if(arguments, [&](const Argument &own) {
+    return own.kind == other.kind && own.index == other.index;
+  });
+  return found == arguments.end() ? nullptr : found;
+}
+
+bool oslo::runsWeightGradsFirst(const Routine &inputGrads,
+                                const Routine &weightGrads) {
+  auto waits = [&](const Routine::Argument &read) {
+    const Routine::Argument *shared = inputGrads.find(read);
+    return shared && shared->isWritten;
+  };
+  return inputGrads && weightGrads &&
+         !exec::RoutineOp(weightGrads.op)
+              .getOps<exec::ConvolutionOp>()
+              .empty() &&
+         llvm::none_of(weightGrads.arguments, waits);
 }
 
 //===----------------------------------------------------------------------===//
@@ -317,6 +347,13 @@ exec::RoutineOp ProgramBuilder::addRoutine(const Twine &name) {
   return routine;
 }
 
+/// Routines are named after parameters, but PTX takes only identifiers.
+static std::string makeIdentifier(const Twine &text) {
+  std::string name = text.str();
+  std::ranges::replace_if(name, std::not_fn(llvm::isAlnum), '_');
+  return llvm::isAlpha(name.front()) ? name : "kernel_" + name;
+}
+
 exec::KernelOp ProgramBuilder::getKernel(FusionOp fusion, bool inPlace,
                                          StringRef routine) {
   OpBuilder b(program->getContext());
@@ -330,7 +367,8 @@ exec::KernelOp ProgramBuilder::getKernel(FusionOp fusion, bool inPlace,
       return kernel;
 
   auto kernel = exec::KernelOp::create(
-      b, fusion.getLoc(), (routine + "_" + Twine(numKernels++)).str(), inPlace);
+      b, fusion.getLoc(), makeIdentifier(routine + "_" + Twine(numKernels++)),
+      inPlace);
   IRMapping copies;
   fusion.getRegion().cloneInto(&kernel.getRegion(), copies);
   symbols.insert(kernel, std::prev(program.getBody()->end()));

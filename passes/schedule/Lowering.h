@@ -20,11 +20,20 @@ struct Routine {
 
   explicit operator bool() const { return bool(op); }
 
+  /// Its argument for the same port as `other`, or null.
+  const Argument *find(const Argument &other) const;
+
   exec::RoutineOp op;
   /// The function's arguments, then those of its results that are not updated
   /// in place.
   llvm::SmallVector<Argument> arguments;
 };
+
+/// Whether a call's weight gradients convolve, and need nothing from its input
+/// gradients. They then go first, so that the image that they read is gone
+/// before its gradient takes room.
+bool runsWeightGradsFirst(const Routine &inputGrads,
+                          const Routine &weightGrads);
 
 /// Adds kernels and routines to a program, and shares equal kernels.
 class ProgramBuilder {

@@ -119,6 +119,10 @@ SmallVector<StageBuffer> TaskBuilder::run() {
                               return getBuffer(int64_t(position), argument);
                             }));
     }
+    if (calls[position].size() == 2 &&
+        runsWeightGradsFirst(parts.getRoutine(slot.call, Phase::InputGrads),
+                             parts.getRoutine(slot.call, Phase::WeightGrads)))
+      std::swap(calls[position].front(), calls[position].back());
   }
   timeline.build(b, [&](int64_t slot) {
     for (auto &[routine, buffers] : calls[slot])

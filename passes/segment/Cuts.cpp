@@ -95,20 +95,25 @@ SmallVector<size_t> oslo::findCuts(ArrayRef<Operation *> ops,
       llvm::seq(ops.size()), [&](size_t at) { return isAnchor(ops[at]); });
   SmallVector<Crossing> crossings = measureCrossings(ops, anchors);
   // Of equal cuts, the last leaves a bias and an activation with their product.
-  // A norm belongs with the product that it feeds.
-  auto rank = [&](const Crossing &crossing) {
+  // A norm belongs with the product that it feeds, and so does one that is made
+  // of means: that segment can then keep one tensor, and repeat no product.
+  auto rank = [&](const Crossing &crossing, size_t firstMean) {
     return std::tuple(crossing.tensors, crossing.bytes,
-                      isa<NormOp>(ops[crossing.position - 1]),
+                      isa<NormOp>(ops[crossing.position - 1]) ||
+                          crossing.position > firstMean,
                       ops.size() - crossing.position);
   };
 
   SmallVector<Crossing> gaps;
   for (size_t at = 1; at < anchors.size(); ++at) {
     size_t previous = anchors[at - 1], length = anchors[at] - previous;
+    size_t firstMean =
+        llvm::find_if(ops.slice(previous, length), llvm::IsaPred<MeanOp>) -
+        ops.begin();
     gaps.push_back(
         *llvm::min_element(ArrayRef(crossings).slice(previous + 1, length),
                            [&](const Crossing &a, const Crossing &b) {
-                             return rank(a) < rank(b);
+                             return rank(a, firstMean) < rank(b, firstMean);
                            }));
     gaps.back().isLink = areLinked(ops.slice(previous, length + 1));
   }

@@ -264,8 +264,9 @@ static std::string nameAfterLargestParameter(ValueRange inputs) {
     return llvm::all_of(part, llvm::isDigit);
   };
   const auto *number = llvm::find_if(parts, isNumber);
-  if (number != parts.end() && number + 1 != parts.end())
-    return number[1].str();
+  if (const auto *word = std::find_if_not(number, std::cend(parts), isNumber);
+      word != parts.end())
+    return word->str();
   return (isNumber(parts.back()) ? "layer" : parts.back()).str();
 }
 

@@ -32,6 +32,11 @@ static bool isReadInOrder(BlockArgument argument) {
   return true;
 }
 
+static bool haveSameElements(Value a, Value b) {
+  return getNumElements(a) == getNumElements(b) &&
+         getTensorType(a).getElementType() == getTensorType(b).getElementType();
+}
+
 static bool isLastUse(OpOperand &use) {
   return !use.get().getDefiningOp<ReshapeOp>() &&
          llvm::all_of(use.get().getUses(), [&](OpOperand &other) {
@@ -52,6 +57,7 @@ static const Part *findLastStore(const Kernel &kernel, unsigned position) {
 }
 
 Value oslo::findOperandToOverwrite(Value tensor) {
+  tensor = skipReshapes(tensor);
   auto fusion = tensor.getDefiningOp<FusionOp>();
   if (!fusion || !fusion.getOps<ContractOp>().empty())
     return nullptr;
@@ -70,7 +76,7 @@ Value oslo::findOperandToOverwrite(Value tensor) {
     // Parts run in no order.
     bool isPrivate = kernel->parts.size() == 1 ||
                      fusion.getBody()->getArgument(position).hasOneUse();
-    if (argument.getType() == tensor.getType() && isa<OpResult>(use.get()) &&
+    if (haveSameElements(argument, tensor) && isa<OpResult>(use.get()) &&
         isPrivate && isLastUse(use) && isReadInOrder(argument))
       return use.get();
   }
