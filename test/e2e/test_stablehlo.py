@@ -91,7 +91,7 @@ def flax_norm(x: Any, _: Any) -> Any:
 
 
 def pick(x: Any, labels: Any) -> Any:
-    return jnp.take_along_axis(x, labels[..., None], -1)[..., 0]
+    return jnp.take_along_axis(x, labels[..., None], -1).take(0, axis=-1)
 
 
 # Each takes floats of [BATCH, 6, 8], and integers of [BATCH, 6] from -2 to 7.
@@ -213,6 +213,25 @@ def test_the_example_trains_as_jax_does() -> None:
     assert done.plan.layout["tp"] == 2
     calls = {entry["name"]: entry["calls"] for entry in done.plan.json["activations"]}
     assert calls["attention.context"]["kept"] == calls["mlp.hidden"]["swapped"] == example["LAYERS"]
+
+
+def test_layers_without_scopes_share_their_code() -> None:
+    """The masks are floats, as in Flax, and the weights are read transposed."""
+
+    def loss(layers: Any, x: Any, kept: Any) -> Any:
+        causal = jnp.tril(jnp.ones((6, 6)))
+        mask = jnp.logical_and(causal, kept[:, None]).astype(jnp.float32)
+        for weight in layers:
+            h = x @ (weight * 2).T
+            scores = jnp.where(mask, jnp.einsum("bqd,bkd->bqk", h, h), jnp.finfo(x.dtype).min)
+            x = x + jax.nn.softmax(scores) @ h
+        return jnp.square(x).mean()
+
+    file = lower(loss, [draw(8, 8)] * 6, draw(BATCH, 6, 8), draw(BATCH, 6))
+    ir = run(f"oslo-opt {file} --oslo-import-stablehlo --oslo-segment").stdout
+    assert ir.count("oslo.call") >= 6
+    assert 0 < ir.count("oslo.attention causal") <= 3
+    assert " bias " not in ir
 
 
 def stacked_loss(params: Any, x: Any, y: Any) -> Any:

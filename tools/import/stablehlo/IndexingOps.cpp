@@ -126,9 +126,18 @@ static SmallVector<Value> getCoordinates(Call &call, const Spelling &spelling,
 
 static Results gather(Call &call) {
   Dims shape = call.getResultShape();
-  return gatherAt(call.b, call[0],
-                  getCoordinates(call, kGather, shape, /*confines=*/true),
-                  shape);
+  SmallVector<Value> all =
+      getCoordinates(call, kGather, shape, /*confines=*/true);
+  // A dimension of extent 1 leaves no choice, but the first may be the batch.
+  SmallVector<Value> coordinates;
+  Extents units;
+  for (auto [dim, coordinate] : llvm::enumerate(all)) {
+    if (dim > 0 && shapeOf(call[0])[dim] == 1)
+      units.push_back(int64_t(dim));
+    else
+      coordinates.push_back(coordinate);
+  }
+  return gatherAt(call.b, call.b.squeeze(call[0], units), coordinates, shape);
 }
 
 static Results scatter(Call &call) {
