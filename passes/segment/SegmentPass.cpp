@@ -162,12 +162,14 @@ static Operation *findWidening(Operation *op) {
 /// The products and lookups between which cuts are made. Adapters count as
 /// parts of the frozen products beside them.
 DenseSet<Operation *> Segmenter::findAnchors(ArrayRef<Operation *> ops) {
-  auto isParameter = [](Value operand) {
-    return bool(operand.getDefiningOp<ParameterOp>());
+  // A parameter, or what is made of parameters alone, such as a transpose.
+  auto isWeight = [&](Value operand) {
+    return unique.contains(operand.getDefiningOp()) &&
+           !fedByData.contains(operand.getDefiningOp());
   };
   DenseSet<Operation *> anchors;
   for (Operation *op : ops)
-    if (fedByData.contains(op) && appliesWeight(op, isParameter))
+    if (fedByData.contains(op) && appliesWeight(op, isWeight))
       anchors.insert(op);
   if (llvm::none_of(model.getOps<ParameterOp>(),
                     [](ParameterOp op) { return op.isFrozen(); }))

@@ -148,6 +148,31 @@ static StringRef getKind(Operation *op) {
   return isNonlinear(op) ? "activation" : "";
 }
 
+/// A function with no scope for each layer gives one long call. For each op of
+/// the longest stretch that repeats, this gives its like in the layer before.
+static DenseMap<Operation *, Operation *>
+findRepeats(ArrayRef<Operation *> ops) {
+  constexpr size_t kMaxPeriod = 256;
+  auto kinds = llvm::map_to_vector(ops, getKind);
+  size_t bestPeriod = 0, bestLength = 0, bestEnd = 0;
+  for (size_t period = 2; period <= kMaxPeriod; ++period) {
+    for (size_t at = period, length = 0; at < ops.size(); ++at) {
+      bool repeats = kinds[at] == kinds[at - period] &&
+                     ops[at]->getResult(0).getType() ==
+                         ops[at - period]->getResult(0).getType();
+      length = repeats ? length + 1 : 0;
+      if (length >= period && length > bestLength &&
+          !llvm::all_equal(ArrayRef(kinds).slice(at - period, period)))
+        std::tie(bestPeriod, bestLength, bestEnd) =
+            std::tuple(period, length, at + 1);
+    }
+  }
+  DenseMap<Operation *, Operation *> likes;
+  for (size_t at : llvm::seq(bestEnd - bestLength, bestEnd))
+    likes[ops[at]] = ops[at - bestPeriod];
+  return likes;
+}
+
 /// The ops that a module runs itself, beside those of its submodules.
 void Namer::nameEach(ArrayRef<Operation *> call, StringRef module) {
   std::string prefix = module.empty() ? "" : module.str() + ".";
@@ -155,6 +180,12 @@ void Namer::nameEach(ArrayRef<Operation *> call, StringRef module) {
     if (auto attention = dyn_cast<AttentionOp>(op))
       nameOperands(attention, prefix);
 
+  auto isNumbered = [&](Operation *op) {
+    return !getKind(op).empty() && layers.contains(op);
+  };
+  DenseMap<Operation *, Operation *> likes =
+      findRepeats(llvm::filter_to_vector(call, isNumbered));
+  DenseMap<Operation *, int> numbers;
   llvm::StringMap<int> counts;
   DenseSet<Operation *> named;
   for (Operation *op : call) {
@@ -168,10 +199,11 @@ void Namer::nameEach(ArrayRef<Operation *> call, StringRef module) {
       continue;
     }
     StringRef kind = getKind(op);
-    if (kind.empty() || !layers.contains(op))
+    if (!isNumbered(op))
       continue;
     named.insert(op);
-    int number = ++counts[kind];
+    int number = numbers.lookup(likes.lookup(op));
+    numbers[op] = number = number ? number : ++counts[kind];
     label(op, kNameAttr,
           prefix + kind + (number > 1 ? std::to_string(number) : ""));
   }

@@ -134,6 +134,13 @@ void ScoresReader::readCondition(Value scalar, bool wanted, double fill) {
   if (isa_and_present<arith::XOrIOp>(op) &&
       matchPattern(op->getOperand(1), m_One()))
     return readCondition(op->getOperand(0), !wanted, fill);
+  // Flax keeps its masks as floats.
+  if (auto test = dyn_cast_if_present<arith::CmpFOp>(op);
+      test && test.getPredicate() == arith::CmpFPredicate::OEQ &&
+      getConstant(test.getRhs()) == 0)
+    if (auto flag = test.getLhs().getDefiningOp<arith::UIToFPOp>();
+        flag && flag.getIn().getType().isInteger(1))
+      return readCondition(flag.getIn(), !wanted, fill);
   if (wanted ? isa_and_present<arith::AndIOp>(op)
              : isa_and_present<arith::OrIOp>(op)) {
     for (Value operand : op->getOperands())

@@ -53,7 +53,7 @@ Value ArrayBuilder::fold(Fold kind, Value input, Dims given, bool keepDims) {
   if (kind == Fold::Sum || kind == Fold::Product)
     input = cast(input, promote(input, getI32Type()));
   Type element = elementOf(input);
-  if (dims.empty())
+  if (dims.empty() || hasComplaint())
     return input;
 
   bool isEmpty = getTensorType(input).getNumElements() == 0;
