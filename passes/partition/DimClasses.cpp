@@ -112,7 +112,8 @@ void DimClasses::findSequence(ModelOp model) {
   for (CallOp call : model.getOps<CallOp>()) {
     for (Value edge : call.getInputs()) {
       SmallVector<DimClass> list = get(edge);
-      if (!edge.getDefiningOp<CallOp>() || llvm::is_contained(edges, list))
+      if (!edge.getDefiningOp<CallOp>() || !llvm::is_contained(list, batch) ||
+          llvm::is_contained(edges, list))
         continue;
       edges.push_back(list);
       for (auto [dimClass, extent] :

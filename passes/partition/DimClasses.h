@@ -38,7 +38,7 @@ public:
   /// batch nor in any such weight.
   std::optional<DimClass> getSequence() const { return sequence; }
 
-  /// The distinct lists of classes of the edges between segments.
+  /// The distinct lists of classes of the edges that hold samples.
   llvm::ArrayRef<llvm::SmallVector<DimClass>> getEdges() const { return edges; }
 
 private:

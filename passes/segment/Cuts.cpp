@@ -23,6 +23,7 @@ constexpr size_t kLayerAnchors = 7, kHalfLayerAnchors = 4;
 
 /// A tensor that outlives a layer, such as an encoder's output, says nothing of
 /// where the layers that it passes begin. It counts only up to the next anchor.
+/// One that follows from no anchor, such as a bias by position, has only bytes.
 static SmallVector<Crossing> measureCrossings(ArrayRef<Operation *> ops,
                                               ArrayRef<size_t> anchors) {
   DenseMap<Operation *, size_t> positions;
@@ -30,7 +31,12 @@ static SmallVector<Crossing> measureCrossings(ArrayRef<Operation *> ops,
     positions[op] = position;
 
   SmallVector<Crossing> crossings(ops.size() + 1);
+  DenseSet<Operation *> anchored;
   for (auto [position, op] : llvm::enumerate(ops)) {
+    bool counts =
+        anchored.contains(op) || llvm::binary_search(anchors, position);
+    if (counts)
+      anchored.insert_range(op->getUsers());
     for (Value result : op->getResults()) {
       size_t last = position;
       for (Operation *user : result.getUsers())
@@ -38,8 +44,8 @@ static SmallVector<Crossing> measureCrossings(ArrayRef<Operation *> ops,
       const size_t *next = llvm::upper_bound(anchors, position);
       if (llvm::lower_bound(anchors, last) - next > int64_t(kLayerAnchors))
         last = *next;
-      crossings[position + 1].tensors += 1;
-      crossings[last + 1].tensors -= 1;
+      crossings[position + 1].tensors += counts;
+      crossings[last + 1].tensors -= counts;
       crossings[position + 1].bytes += getByteSize(result.getType());
       crossings[last + 1].bytes -= getByteSize(result.getType());
     }
