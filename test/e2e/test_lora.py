@@ -10,7 +10,7 @@ import numpy as np
 import peft
 import pytest
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 
 import oslo_opt
 from product import (
@@ -122,6 +122,26 @@ def test_a_drawn_model_is_saved_with_its_adapter() -> None:
     config.write_text(config.read_text().replace('"lora_alpha": 2', '"lora_alpha": 4'))
     message = refusal("./trainer fit --data data.npy --weights run --out other")
     assert "has lora_alpha 4, but this trainer has 2" in message
+
+    config.unlink()
+    save_file(load_file(f"run/{ADAPTER}") | {"more": torch.ones(1)}, f"run/{ADAPTER}")
+    message = refusal("./trainer fit --data data.npy --weights run --out other")
+    assert "has the tensor 'more', but this trainer does not" in message
+
+
+def test_a_run_leaves_no_weights_of_an_earlier_one() -> None:
+    def train(flags: str) -> set[str]:
+        run(f"oslo train model --data data.npy --steps 1 {flags}")
+        return {file.name for file in Path("run").glob("*model.safetensors")}
+
+    save_random_model("gpt2", n_layer=1)
+    write_tokens(rows=8)
+    assert train("") == {"model.safetensors"}
+    assert train("--lora 2") == {ADAPTER}
+    assert "this trainer has none" in refusal("oslo train model --data data.npy --weights run")
+    assert train("") == {"model.safetensors"}
+    # Here it is the base.
+    assert train("--lora 2 --weights run") == {"model.safetensors", ADAPTER}
 
 
 def test_refuses_flags_that_would_do_nothing() -> None:
