@@ -33,6 +33,7 @@ public:
 
 private:
   bool isLength(const Formula &scalar) const;
+  bool growsWithBatch(const Formula &scalar) const;
   bool invertsMean(Operation *quotient) const;
   bool isScaledByLength(Value value) const;
   bool isAveraged(Value sum) const;
@@ -43,6 +44,8 @@ private:
   Value mask(Value value, ArrayRef<SampleDim> samples, double fill);
   Value scaleToBatch(Value sum, size_t times);
 
+  void scaleDivisors(MapOp map);
+  void separateAverages(ReduceOp sum);
   Value buildReduction(Value result, Named input, StringRef kept,
                        ArrayRef<SampleDim> mixed);
   Value rewrite(ContractOp op);
@@ -79,13 +82,28 @@ bool Marker::isLength(const Formula &scalar) const {
   return sum && lengths.contains(sum);
 }
 
+/// Whether `scalar` is a sum across the batch, but for a guard against 0.
+bool Marker::growsWithBatch(const Formula &scalar) const {
+  if (auto sum = scalar.as<ReduceOp>())
+    return sum.getKind() == Reduction::Sum &&
+           !dims.getMixed(sum.getInputMutable()).empty();
+  if (!scalar.is<arith::AddFOp, arith::SelectOp, arith::MaximumFOp,
+                 arith::MaxNumFOp, arith::SIToFPOp, arith::FPToSIOp>())
+    return false;
+  auto varying = llvm::filter_to_vector(
+      llvm::seq<unsigned>(scalar.is<arith::SelectOp>(),
+                          scalar.getNumOperands()),
+      [&](unsigned operand) { return !scalar[operand].getConstant(); });
+  return varying.size() == 1 && growsWithBatch(scalar[varying.front()]);
+}
+
 /// Whether `quotient` is `length / sum`, maybe times each sample's weight.
 bool Marker::invertsMean(Operation *quotient) const {
   Formula above = Formula(quotient)[0];
   if (above.getConstant() && isLength(above))
     return true;
-  // A scalar above is another sum, and the two make a ratio.
-  if (!above.getConstant() && Formula(quotient).getIndices().empty())
+  // Anything else above is another sum, and the two make a ratio.
+  if (!above.getConstant() && dims.get(above.getTensor()).empty())
     return false;
   if (above.is<arith::MulFOp>() && (isLength(above[0]) || isLength(above[1])))
     return true;
@@ -103,7 +121,7 @@ bool Marker::isScaledByLength(Value value) const {
 
 /// An exported `x.sum() / len(x)` has a constant in place of the length. So a
 /// sum is a mean if, scaled and added to, it is always divided by a multiple of
-/// the batch, or divides one.
+/// the batch.
 bool Marker::isAveraged(Value sum) const {
   return !sum.use_empty() && llvm::all_of(sum.getUses(), [&](OpOperand &use) {
     return isAveragedBy(use);
@@ -116,7 +134,7 @@ bool Marker::isAveragedBy(OpOperand &use) const {
   if (Value next = getAlias(use))
     return isAveraged(next);
   if (isa<arith::DivFOp>(op) && index == 1)
-    return invertsMean(op);
+    return false;
   if (isa<arith::MulFOp, arith::DivFOp>(op)) {
     Formula other = Formula(op)[1 - index];
     if (isa<arith::DivFOp>(op) && isLength(other))
@@ -178,16 +196,44 @@ Value Marker::mask(Value value, ArrayRef<SampleDim> samples, double fill) {
 /// What a full batch would give, for a sum that ran `times` over the real
 /// samples.
 Value Marker::scaleToBatch(Value sum, size_t times) {
-  for (; times > 0; --times)
-    sum = b.map({sum, b.sum(markRealSamples(b, batch))}, [&](ScalarBuilder &s) {
+  for (; times > 0; --times) {
+    Value ones = b.splat(RankedTensorType::get(batch, b.getF32Type()), 1);
+    sum = b.map({sum, b.sum(keepRealSamples(b, ones))}, [&](ScalarBuilder &s) {
       return s[0] * (s.f32(double(batch)) / s[1].max(s.f32(1)));
     });
+  }
   return sum;
 }
 
 //===----------------------------------------------------------------------===//
 // Rewriting
 //===----------------------------------------------------------------------===//
+
+/// `len(w) / w.sum()` has the length of a full batch too, so its sum must
+/// match.
+void Marker::scaleDivisors(MapOp map) {
+  b.setInsertionPoint(map);
+  b.setLoc(map.getLoc());
+  for (arith::DivFOp quotient : map.getOps<arith::DivFOp>()) {
+    auto divisor = dyn_cast<BlockArgument>(quotient.getRhs());
+    if (!divisor || !growsWithBatch(Formula(quotient)[1]) ||
+        !invertsMean(quotient))
+      continue;
+    OpOperand &use = map->getOpOperand(divisor.getArgNumber());
+    use.set(scaleToBatch(use.get(), /*times=*/1));
+  }
+}
+
+/// One sum may serve as a mean here, and as a sum there.
+void Marker::separateAverages(ReduceOp sum) {
+  if (dims.getMixed(sum.getInputMutable()).empty() || isAveraged(sum))
+    return;
+  b.setInsertionPoint(sum);
+  Value copy = b.clone(*sum)->getResult(0);
+  dims.copy(sum, copy);
+  sum.getResult().replaceUsesWithIf(
+      copy, [&](OpOperand &use) { return isAveragedBy(use); });
+}
 
 /// A mean or a sum in place of `result`, with the samples first.
 Value Marker::buildReduction(Value result, Named input, StringRef kept,
@@ -259,6 +305,10 @@ void Marker::run() {
         origins.isConstant(sum) &&
         llvm::is_contained(sum.getInput().getType().getShape(), batch))
       lengths.insert(sum);
+  for (MapOp map : model.getOps<MapOp>())
+    scaleDivisors(map);
+  for (ReduceOp sum : model.getOps<ReduceOp>())
+    separateAverages(sum);
 
   for (Operation &op : llvm::make_early_inc_range(*model.getBody())) {
     if (op.getNumOperands() == 0 || op.getNumResults() == 0)
