@@ -274,10 +274,7 @@ Value ArrayBuilder::elementwise(ValueRange inputs, MapBody body) {
   for (Value input : inputs)
     std::tie(operands.emplace_back(), terms.emplace_back()) =
         align(input, shape, lastDims(rankOf(input), shape.size()));
-  std::string result = hasComplaint() ? "" : Indices::ofRank(std::ssize(shape));
-  if (hasComplaint())
-    for (auto [operand, term] : llvm::zip_equal(operands, terms))
-      std::tie(operand, term) = std::pair(full({}, elementOf(operand), 0), "");
+  std::string result = Indices::ofRank(std::ssize(shape));
   return map(Indices::join(llvm::to_vector_of<StringRef>(terms), result),
              operands, body, getF32Type());
 }

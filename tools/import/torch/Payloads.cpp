@@ -89,31 +89,44 @@ static void write(raw_ostream &out, ArrayRef<double> run) {
             values.size_in_bytes());
 }
 
+/// Those that have data, once for each name, in the order of a safetensors
+/// file: the wider integers first.
+static std::vector<const State *> listSaved(const Program &program) {
+  std::vector<const State *> states;
+  StringSet<> names;
+  for (const State &state : program.states)
+    if (state.kind != State::Constant && state.payload.hasData &&
+        names.insert(state.fileNames.front()).second)
+      states.push_back(&state);
+  std::ranges::stable_partition(states, [](const State *state) {
+    return isInteger(state->payload.info.type);
+  });
+  return states;
+}
+
 static Error writeWeights(const Archive &archive, const Program &program,
                           const std::filesystem::path &path) {
   if (!hasTrainedData(program))
     return makeError("\"{0}\" was exported without weights", archive.getName());
-  std::vector<const State *> states;
+  std::vector<const State *> states = listSaved(program);
   std::vector<runtime::NamedShape> shapes;
-  StringSet<> names;
-  for (const State &state : program.states) {
-    if (state.kind == State::Constant || !state.payload.hasData ||
-        !names.insert(state.fileNames.front()).second)
-      continue;
-    if (Error error =
-            checkLayout(archive, state, archive.getSize(state.payload.entry)))
+  for (const State *state : states) {
+    const auto &[entry, info, hasData] = state->payload;
+    if (Error error = checkLayout(archive, *state, archive.getSize(entry)))
       return error;
-    states.push_back(&state);
-    shapes.push_back(
-        {state.fileNames.front(), state.payload.info.getExampleShape()});
+    shapes.push_back({state->fileNames.front(), info.getExampleShape(),
+                      isInteger(info.type) ? runtime::StoredType::I64
+                                           : runtime::StoredType::F32});
   }
   return writeFile(path, [&](raw_ostream &out) -> Error {
     out << runtime::layOutSafetensors(shapes, {{"format", "pt"}}).header;
-    for (const State *state : states)
-      if (Error error = forEachRun(archive, *state, [&](ArrayRef<double> run) {
-            write<float>(out, run);
-          }))
+    for (const State *state : states) {
+      auto *append =
+          isInteger(state->payload.info.type) ? write<int64_t> : write<float>;
+      if (Error error = forEachRun(
+              archive, *state, [&](ArrayRef<double> run) { append(out, run); }))
         return error;
+    }
     return Error::success();
   });
 }
