@@ -14,6 +14,7 @@ Case = Callable[[Any, Any, Any], Any]
 
 TABLE = torch.linspace(-1, 2, 42).sin().reshape(7, 6)
 WEIGHTS = torch.tensor([0.5, 1.0, 2.0, 0.25, 1.5, 3.0])
+TURNS = torch.complex(TABLE[:, :3], TABLE[:, 3:])
 BAND = torch.ones(4, 6).tril(1).triu(-1).bool()
 
 
@@ -58,6 +59,16 @@ def last_marked(x: Any, y: Any, n: Any) -> Any:
     return marked.view(x.shape[0], -1, 6)[:, -1]
 
 
+def rotate(x: Any, y: Any, n: Any) -> Any:
+    pairs = torch.view_as_complex(x.unflatten(-1, (3, 2)))
+    turns = torch.polar(y[..., :3], y[..., 3:]).conj()
+    return torch.view_as_real(pairs * TURNS[:4].unsqueeze(0) * turns).flatten(2)
+
+
+def branch(x: Any, y: Any, n: Any) -> Any:
+    return torch.cond(n.sum() < 0, lambda a: a.log(), lambda a: a.sin(), (x,))
+
+
 def heads(x: Any, count: int) -> Any:
     return x.unflatten(-1, (count, -1)).transpose(1, 2)
 
@@ -94,6 +105,9 @@ ELEMENTWISE: dict[str, Case] = {
     "curves": summed(F.elu, F.selu, F.mish, F.silu, F.gelu, F.logsigmoid, torch.sigmoid),
     "options": lambda x, y, n: F.gelu(x, approximate="tanh") + F.softplus(x, 2, 3) + F.celu(x, 2),
     "gates": lambda x, y, n: F.glu(x) + F.prelu(y, x[0, 0, :4].detach())[..., :3],
+    "gamma": lambda x, y, n: (x.abs() + 0.25).lgamma(),
+    "rotate": rotate,
+    "branch": branch,
     "softmax": lambda x, y, n: x.softmax(1) + x.log_softmax(-1) + F.softmin(x, -1),
 }
 
@@ -128,6 +142,13 @@ SHAPES: dict[str, Case] = {
     "extremes": lambda x, y, n: x.amax(2) + 2 * x.min(2)[0] + x.max(2)[1] * x.amin(2),
     "positions": lambda x, y, n: x[..., 0] * (x.argmin(2) + (x > 2).any(2) + n.sum(1, True)),
     "order": lambda x, y, n: (x + WEIGHTS / 9).topk(2)[0] * x.sort(stable=True)[1][..., :2],
+    "scans": lambda x, y, n: (x + 0.25).cumprod(1) / 9 + x.cummax(2)[0] + x.logcumsumexp(2),
+    "middle": lambda x, y, n: (x + WEIGHTS / 9).median(2)[0] * torch.isin(n, n[0, :2]),
+    "matrices": lambda x, y, n: (
+        torch.einsum("bii->b", x[..., :4]) * torch.linalg.matrix_norm(x)
+        + x[0].clone().fill_diagonal_(2)[:, 1:].trace()
+        + x[:, *torch.tril_indices(4, 6, -1)].sum(1)
+    ),
     "statistics": lambda x, y, n: x.var(2) + x.std(2, correction=0) + x.logsumexp(2),
     "norms": lambda x, y, n: x.norm(dim=2) + x.norm(1, 2) + x.norm(3, 2) + x.norm(torch.inf, 2),
     "directions": lambda x, y, n: F.normalize(x, dim=2)[..., 0] + F.cosine_similarity(x, y, 2),
@@ -149,6 +170,12 @@ LAYERS: dict[str, Case] = {
     ),
     "masked": lambda x, y, n: F.scaled_dot_product_attention(x, y, x, BAND[:, :4], scale=0.3),
     "biased": lambda x, y, n: F.scaled_dot_product_attention(y, x, y, x[..., :4]),
+    "patches": lambda x, y, n: F.fold(
+        F.unfold(x[:, None], (2, 3), (2, 1), 1, 2).square(), (4, 6), (2, 3), (2, 1), 1, 2
+    ),
+    "grid": lambda x, y, n: F.grid_sample(
+        F.channel_shuffle(x.view(-1, 4, 2, 3), 2), x.view(-1, 4, 3, 2) / 3.1, align_corners=False
+    ),
     "layer_norm": lambda x, y, n: F.layer_norm(x, (4, 6)) + F.layer_norm(x, (6,), WEIGHTS, WEIGHTS),
     "rms_norm": lambda x, y, n: F.rms_norm(x, (6,), WEIGHTS),
     "group_norm": lambda x, y, n: F.group_norm(x, 2, WEIGHTS[:4]) + F.instance_norm(x),
@@ -166,6 +193,10 @@ LAYERS: dict[str, Case] = {
         + F.binary_cross_entropy_with_logits(x, (y > 0).float(), pos_weight=WEIGHTS)
     ),
     "divergence": lambda x, y, n: F.kl_div(x.log_softmax(2), y.relu(), reduction="batchmean"),
+    "embedding_losses": lambda x, y, n: (
+        F.hinge_embedding_loss(x, y.sign())
+        + F.cosine_embedding_loss(x[:, 0], x[:, 1], y[:, 0, 0].sign())
+    ),
     "margins": lambda x, y, n: (
         F.margin_ranking_loss(x, y, y.sign(), 0.5)
         + F.triplet_margin_loss(x[:, 0], x[:, 1], y[:, 2])
@@ -177,6 +208,7 @@ SELECTIONS: dict[str, Case] = {
     "classes": lambda x, y, n: F.cross_entropy(F.linear(x[n > 1], TABLE), n[n > 1]),
     "regression": lambda x, y, n: F.mse_loss(x[(kept := n < 4)], y[kept]),
     "count": lambda x, y, n: x[n > 2].softmax(1)[:, 0].sum() / x[n > 2].shape[0],
+    "extreme": lambda x, y, n: x[y > 2].max(),
     "assign_rows": assign_rows,
     "last_marked": last_marked,
 }

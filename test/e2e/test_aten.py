@@ -163,10 +163,10 @@ class Apply(nn.Module):
 
 
 def test_unsupported_ops_are_reported_together() -> None:
-    steps = [torch.lgamma, lambda x: (x.i0(), x)[1], torch.digamma, torch.lgamma, torch.mean]
+    steps = [torch.erfinv, lambda x: (x.i0(), x)[1], torch.digamma, torch.erfinv, torch.mean]
     export(Small(nn.Sequential(*map(Apply, steps))), torch.randn(3, 4))
     assert run("oslo import model.pt2", FAILED).stderr.splitlines()[1:] == [
-        "  aten.lgamma is not supported (in finish.0, finish.3)",
+        "  aten.erfinv is not supported (in finish.0, finish.3)",
         "  aten.digamma is not supported (in finish.2)",
     ]
     export(Small(torch.relu), torch.randn(3, 4))

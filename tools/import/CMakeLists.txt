@@ -45,6 +45,7 @@ oslo_library(OsloImport
   torch/ActivationOps.cpp
   torch/Archive.cpp
   torch/Call.cpp
+  torch/Complex.cpp
   torch/CreationOps.cpp
   torch/ElementwiseOps.cpp
   torch/IndexingOps.cpp
@@ -53,6 +54,7 @@ oslo_library(OsloImport
   torch/Layers.cpp
   torch/LossOps.cpp
   torch/NormOps.cpp
+  torch/PatchOps.cpp
   torch/Payloads.cpp
   torch/ProductOps.cpp
   torch/Program.cpp

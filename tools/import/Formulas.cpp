@@ -74,6 +74,22 @@ Scalar acosh(Scalar x) { return log(x + sqrt(x * x - 1)); }
 Scalar atanh(Scalar x) { return (log1p(x) - log1p(-x)) * 0.5; }
 Scalar asin(Scalar x) { return atan2(x, sqrt(x.like(1) - x * x)); }
 Scalar acos(Scalar x) { return atan2(sqrt(x.like(1) - x * x), x); }
+Scalar logAddExp(Scalar x, Scalar y) {
+  Scalar isFirst = y < x, high = isFirst.select(x, y);
+  Scalar gap =
+      (abs(high) < x.like(INFINITY)).selectOrZero(isFirst.select(y, x) - high);
+  return high + log1p(gap.exp());
+}
+
+// Stirling's series, at an argument that is shifted to where it converges fast.
+Scalar logGamma(Scalar x) {
+  Scalar z = x + 4, inverse = x.like(1) / z, square = inverse * inverse;
+  Scalar series =
+      ((square * (1.0 / 1260) - 1.0 / 360) * square + 1.0 / 12) * inverse;
+  return (z - 0.5) * log(z) - z + std::log(2 * std::numbers::pi) / 2 + series -
+         log(x) - log((x + 1) * (x + 2) * (x + 3));
+}
+
 Scalar atan(Scalar x) { return x.apply<math::AtanOp>(); }
 Scalar atan2(Scalar y, Scalar x) { return y.apply<math::Atan2Op>(x); }
 

@@ -36,6 +36,9 @@ Scalar acosh(Scalar x);
 Scalar atanh(Scalar x);
 Scalar asin(Scalar x);
 Scalar acos(Scalar x);
+Scalar logAddExp(Scalar x, Scalar y);
+/// NaN for a negative x.
+Scalar logGamma(Scalar x);
 Scalar atan(Scalar x);
 Scalar atan2(Scalar y, Scalar x);
 

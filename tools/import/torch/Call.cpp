@@ -15,6 +15,10 @@ Call::Call(Interpreter &interpreter, const Node &node)
 StringRef Call::getOp() const { return op; }
 StringRef Call::getOverload() const { return node.overload; }
 
+bool Call::isOneOf(StringRef ops) const {
+  return llvm::is_contained(llvm::split(ops, ' '), op);
+}
+
 const Argument *Call::find(StringRef name) const {
   for (const auto &[given, argument] : node.inputs)
     if (argument.kind != Argument::None &&
@@ -35,6 +39,14 @@ bool Call::isNumber(StringRef name) const {
   return has(name) && interpreter.getNumber(*find(name));
 }
 
+bool Call::isComplex(StringRef name) const {
+  return has(name) && interpreter.isComplex(*find(name));
+}
+
+bool Call::givesComplex() const {
+  return !node.outputs.empty() && interpreter.isComplex(node.outputs[0]);
+}
+
 Value Call::toTensor(const Argument &argument, StringRef name) {
   if (std::optional<Number> number = interpreter.getNumber(argument)) {
     Type types[] = {b.getI1Type(), b.getI32Type(), b.getF32Type()};
@@ -43,7 +55,10 @@ Value Call::toTensor(const Argument &argument, StringRef name) {
   Datum *datum = interpreter.lookup(argument);
   if (!b.require(datum && datum->tensor, "needs a tensor as '{0}'", name))
     return b.scalar(0);
-  return datum->tensor->read(b);
+  Value value = datum->tensor->read(b);
+  if (complexPart && interpreter.isComplex(argument))
+    return b.pick(value, -1, *complexPart);
+  return value;
 }
 
 double Call::toNumber(const Argument &argument, StringRef name) {

@@ -52,6 +52,28 @@ static Results eye(Call &call) {
                   [](Scalar row, Scalar column) { return row.equals(column); });
 }
 
+static Results triangleIndices(Call &call) {
+  constexpr int64_t kMaxExtent = 4096;
+  int64_t rows = call.integer("row"), columns = call.integer("col");
+  int64_t offset = call.integer("offset", 0);
+  if (!call.b.require(std::max(rows, columns) <= kMaxExtent,
+                      "is supported up to {0} rows and columns", kMaxExtent))
+    return {};
+  bool isLower = call.isOneOf("tril_indices");
+  std::vector<double> indices, columnIndices;
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t column = 0; column < columns; ++column) {
+      if (isLower ? column - row > offset : column - row < offset)
+        continue;
+      indices.push_back(double(row));
+      columnIndices.push_back(double(column));
+    }
+  }
+  llvm::append_range(indices, columnIndices);
+  return call.b.literal({2, std::ssize(columnIndices)}, call.b.getI32Type(),
+                        indices);
+}
+
 void oslo::torch::addCreationOps(Table &table) {
   table.addRowWise("zeros zeros_like new_zeros zero empty empty_like new_empty "
                    "empty_strided new_empty_strided empty_permuted",
@@ -66,4 +88,5 @@ void oslo::torch::addCreationOps(Table &table) {
   table.add("arange", arange);
   table.add("linspace", linspace);
   table.add("eye", eye);
+  table.add("tril_indices triu_indices", triangleIndices);
 }

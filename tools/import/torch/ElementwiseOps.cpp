@@ -198,6 +198,9 @@ static void addFloatFunctions(Table &table) {
       {"atanh arctanh", formula::atanh},
       {"sigmoid special_expit", sigmoid},
       {"frac", [](Scalar x) { return x - truncate(x); }},
+      {"lgamma special_gammaln", logGamma},
+      {"deg2rad", [](Scalar x) { return x * (pi / 180); }},
+      {"rad2deg", [](Scalar x) { return x * (180 / pi); }},
       {"isnan", isNan},
       {"isinf", isInfinite},
       {"isposinf", [](Scalar x) { return x.equals(x.like(INFINITY)); }},
@@ -212,13 +215,7 @@ static void addFloatFunctions(Table &table) {
       {"hypot", [](Scalar x, Scalar y) { return sqrt(x * x + y * y); }},
       {"copysign",
        [](Scalar x, Scalar y) { return x.apply<math::CopySignOp>(y); }},
-      {"logaddexp",
-       [](Scalar x, Scalar y) {
-         Scalar isFirst = y < x, high = isFirst.select(x, y);
-         Scalar gap = x.equals(y) & isInfinite(x);
-         return high +
-                log1p(gap.select(x.like(0), isFirst.select(y, x) - high).exp());
-       }},
+      {"logaddexp", logAddExp},
       {"xlogy special_xlogy", timesLog},
   };
   for (auto [ops, formula] : ofTwo)
@@ -281,7 +278,7 @@ void oslo::torch::addElementwiseOps(Table &table) {
   addLogic(table);
   table.addRowWise("add sub subtract rsub", addOrSubtract);
   table.addRowWise("div divide true_divide", divide);
-  table.addRowWise("pow", toPower);
+  table.addRowWise("pow float_power", toPower);
   table.addRowWise("clamp clip clamp_min clamp_max", clamp);
   table.addRowWise("where.self where.Scalar where.ScalarSelf where.ScalarOther",
                    where);

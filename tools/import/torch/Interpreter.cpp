@@ -2,7 +2,7 @@
 
 #include "tools/import/torch/Interpreter.h"
 
-#include "tools/import/torch/Selections.h"
+#include "tools/import/torch/Complex.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
@@ -54,6 +54,24 @@ const TensorInfo *Interpreter::getInfo(const Argument &argument) const {
   return found == frame.graph->tensors.end() ? nullptr : &found->second;
 }
 
+bool Interpreter::isComplex(const Argument &argument) const {
+  const TensorInfo *info = getInfo(argument);
+  return info && info->isComplex;
+}
+
+bool Interpreter::hasComplex(const Node &node) const {
+  auto holdsComplex = [&](const Argument &argument) {
+    return isComplex(argument.items.empty() ? argument : argument.items[0]);
+  };
+  return llvm::any_of(node.outputs, holdsComplex) ||
+         llvm::any_of(llvm::make_second_range(node.inputs), holdsComplex);
+}
+
+Datum Interpreter::getDatum(const Argument &argument) {
+  Datum *datum = lookup(argument);
+  return datum ? *datum : Datum{getNumber(argument), {}, {}};
+}
+
 Value Interpreter::read(StringRef name) {
   auto found = frame.data.find(name);
   if (found == frame.data.end() || !found->second.tensor)
@@ -100,16 +118,21 @@ void Interpreter::runNode(const Node &node) {
       (node.op == "wrap_with_set_grad_enabled" ||
        node.op == "wrap_with_autocast"))
     return runSubgraph(node);
+  if (node.space == "higher_order" && node.op == "cond")
+    return runBranches(node);
   const Table::Row *row = Table::get().find(getTableName(node), node.overload);
   bool givesNumber =
       node.outputs.size() == 1 && node.outputs[0].kind == Argument::Symbol;
   if (llvm::any_of(getOperands(node), std::mem_fn(&Datum::isUnknown)))
     return giveUp(node, row || givesNumber ? StringLiteral("") : kUnsupported);
-  if (row)
-    return runOnTensors(node, *row);
-  if (givesNumber)
+  if (!row && givesNumber)
     return runOnNumbers(node);
-  giveUp(node, kUnsupported);
+  Call call(*this, node);
+  if (hasComplex(node) && !call.getChosenRows())
+    return bind(node, {translateComplex(call, row), {}}, Aliasing::None);
+  if (!row || hasComplex(node))
+    return giveUp(node, kUnsupported);
+  bind(node, translateWithSelections(call, *this, node, *row), row->aliasing);
 }
 
 void Interpreter::giveUp(const Node &node, StringRef problem, size_t first) {
@@ -136,41 +159,78 @@ void Interpreter::giveUp(const Node &node, StringRef problem, size_t first) {
   }
 }
 
+SmallVector<Datum> Interpreter::runGraph(const Argument &graph,
+                                         ArrayRef<Datum> operands) {
+  if (!b.require(graph.graph && graph.graph->inputs.size() == operands.size(),
+                 "has no graph that fits its arguments") ||
+      b.hasComplaint())
+    return {};
+  Location loc = b.getLoc();
+  Frame outer = std::exchange(frame, {graph.graph.get(), {}});
+  for (auto [input, operand] : llvm::zip(graph.graph->inputs, operands))
+    frame.data[input.text] = operand;
+  run();
+  SmallVector<Datum> results;
+  for (const Argument &output : graph.graph->outputs)
+    results.push_back(getDatum(output));
+  frame = std::move(outer);
+  b.setLoc(loc);
+  return results;
+}
+
 /// The graph's operands follow it. Autocast changes nothing where all is f32.
 void Interpreter::runSubgraph(const Node &node) {
   ArrayRef arguments = ArrayRef(node.inputs).drop_until([](const auto &input) {
     return input.second.graph != nullptr;
   });
-  const Graph *graph =
-      arguments.empty() ? nullptr : arguments[0].second.graph.get();
-  if (!b.require(graph && graph->inputs.size() == arguments.size() - 1,
-                 "has no graph that fits its arguments"))
+  if (!b.require(!arguments.empty(), "has no graph"))
     return;
-  Frame other{graph, {}};
-  for (auto [input, argument] :
-       llvm::zip(graph->inputs, arguments.drop_front())) {
-    Datum *datum = lookup(argument.second);
-    Datum &inner = other.data[input.text];
-    if (datum)
-      inner = *datum;
-    else
-      inner.number = getNumber(argument.second);
-  }
+  SmallVector<Datum> operands;
+  for (const auto &[name, argument] : arguments.drop_front())
+    operands.push_back(getDatum(argument));
   llvm::SaveAndRestore gradients(hasGradients);
   if (node.op == "wrap_with_set_grad_enabled")
     hasGradients = node.inputs[0].second.number.value != 0;
-  std::swap(frame, other);
-  run();
-  std::swap(frame, other);
-  for (auto [output, result] : llvm::zip(node.outputs, graph->outputs))
-    if (auto found = other.data.find(result.text); found != other.data.end())
-      frame.data[output.text] = found->second;
+  for (auto [output, result] :
+       llvm::zip(node.outputs, runGraph(arguments[0].second, operands)))
+    frame.data[output.text] = result;
+}
+
+/// Computes both branches. What the other one sends back, which may be NaN,
+/// stops at its operands.
+void Interpreter::runBranches(const Node &node) {
+  if (!b.require(node.inputs.size() == 4, "has no two branches"))
+    return;
+  Value condition = b.reshape(Call(*this, node).self(), {});
+  auto runBranch = [&](bool isFirst) {
+    SmallVector<Datum> operands;
+    for (const Argument &argument : node.inputs[3].second.items) {
+      std::optional<Tensor> &tensor =
+          operands.emplace_back(getDatum(argument)).tensor;
+      if (!tensor)
+        continue;
+      Value live = tensor->read(b), dead = b.stopGradient(live);
+      tensor = Tensor(
+          b.where(condition, isFirst ? live : dead, isFirst ? dead : live));
+    }
+    return runGraph(node.inputs[isFirst ? 1 : 2].second, operands);
+  };
+  SmallVector<Datum> first = runBranch(true), second = runBranch(false);
+  Results results;
+  for (auto [ifTrue, ifFalse] : llvm::zip(first, second))
+    if (b.require(ifTrue.tensor && ifFalse.tensor && !ifTrue.chosen &&
+                      !ifFalse.chosen,
+                  "is supported only for results of fixed shapes"))
+      results.push_back(
+          b.where(condition, ifTrue.tensor->read(b), ifFalse.tensor->read(b)));
+  bind(node, {results, {}}, Aliasing::None);
 }
 
 void Interpreter::runOnNumbers(const Node &node) {
   Call call(*this, node);
   Datum result;
   if (node.op == "sym_size" || node.op == "sym_numel") {
+    call.complexPart = 0;
     Value self = call.self(), chosen = call.getChosenRows();
     Extents dims = node.op == "sym_size" ? Extents{call.dim(self)}
                                          : dimsBetween(0, rankOf(self));
@@ -203,7 +263,7 @@ Value Interpreter::conform(Value result, const Argument &output) {
   if (!info)
     return result;
   b.require(info->type != runtime::StoredType::Other,
-            "gives complex numbers or 8-bit floats");
+            "gives 8-bit floats or the like");
   result = b.cast(result, getElementType(b, info->type));
   std::optional<Extents> shape = symbols.evaluate(*info);
   if (!shape || shapeOf(result) == ArrayRef(*shape))
@@ -229,9 +289,9 @@ bool Interpreter::sharesMemory(const Node &node, Aliasing aliasing) const {
           from->isContiguous() == to->isContiguous());
 }
 
-void Interpreter::runOnTensors(const Node &node, const Table::Row &row) {
-  Call call(*this, node);
-  auto [results, chosen] = translateWithSelections(call, *this, node, row);
+void Interpreter::bind(const Node &node, Translation translation,
+                       Aliasing aliasing) {
+  auto &[results, chosen] = translation;
   results.truncate(std::min(results.size(), node.outputs.size()));
   for (auto [result, output] : llvm::zip(results, node.outputs))
     if (!b.hasComplaint())
@@ -240,7 +300,7 @@ void Interpreter::runOnTensors(const Node &node, const Table::Row &row) {
     return;
 
   Datum *self = node.inputs.empty() ? nullptr : lookup(node.inputs[0].second);
-  bool isView = self && self->tensor && sharesMemory(node, row.aliasing);
+  bool isView = self && self->tensor && sharesMemory(node, aliasing);
   for (auto [result, output] : llvm::zip(results, node.outputs)) {
     Datum datum;
     datum.chosen = chosen;

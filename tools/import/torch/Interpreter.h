@@ -4,8 +4,8 @@
 #define OSLO_TOOLS_IMPORT_TORCH_INTERPRETER_H
 
 #include "tools/import/RawModel.h"
+#include "tools/import/torch/Selections.h"
 #include "tools/import/torch/Sizes.h"
-#include "tools/import/torch/Table.h"
 #include "tools/import/torch/Tensor.h"
 
 namespace oslo::torch {
@@ -44,6 +44,7 @@ public:
   std::optional<Number> getNumber(const Argument &argument);
   /// Null if the export recorded none.
   const TensorInfo *getInfo(const Argument &argument) const;
+  bool isComplex(const Argument &argument) const;
   void write(const Argument &argument, mlir::Value value);
   /// The tensors among the arguments.
   llvm::SmallVector<Datum *> getOperands(const Node &node);
@@ -60,8 +61,13 @@ private:
 
   void runNode(const Node &node);
   void runSubgraph(const Node &node);
+  void runBranches(const Node &node);
+  llvm::SmallVector<Datum> runGraph(const Argument &graph,
+                                    llvm::ArrayRef<Datum> operands);
+  Datum getDatum(const Argument &argument);
+  bool hasComplex(const Node &node) const;
   void runOnNumbers(const Node &node);
-  void runOnTensors(const Node &node, const Table::Row &row);
+  void bind(const Node &node, Translation translation, Aliasing aliasing);
   mlir::Value conform(mlir::Value result, const Argument &output);
   bool sharesMemory(const Node &node, Aliasing aliasing) const;
   /// Gives the outputs from `first` on stand-ins.

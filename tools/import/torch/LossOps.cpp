@@ -133,6 +133,8 @@ static Scalar boundedLog(Scalar x) {
                            x.like(kLeast));
 }
 
+static Scalar hinge(Scalar x) { return (x < x.like(0)).select(x.like(0), x); }
+
 using Term = Scalar (*)(Scalar input, Scalar target, Call &);
 
 static constexpr std::pair<StringLiteral, Term> kTerms[] = {
@@ -155,6 +157,12 @@ static constexpr std::pair<StringLiteral, Term> kTerms[] = {
      [](Scalar x, Scalar y, Call &call) {
        return call.flag("log_target") ? y.exp() * (y - x)
                                       : timesLog(y, y) - y * x;
+     }},
+    {"hinge_embedding_loss",
+     [](Scalar x, Scalar y, Call &call) {
+       Scalar apart = hinge(x.like(call.number("margin", 1)) - x);
+       return (~y.equals(y.like(1))).selectOrZero(apart) +
+              (~y.equals(y.like(-1))).selectOrZero(x);
      }},
     {"soft_margin_loss",
      [](Scalar x, Scalar y, Call &) { return softplus(-x * y); }},
@@ -186,21 +194,38 @@ static Results binaryCrossEntropyOfLogits(Call &call) {
   return reduceWeighted(call, terms);
 }
 
-static Value hinge(Call &call, Value excess, double usualMargin) {
+static Value reduceHinges(Call &call, Value excess, double usualMargin) {
   double margin = call.number("margin", usualMargin);
-  return reduceTerms(call, call.b.unary(
-                               excess,
-                               [&](Scalar x) {
-                                 x = x + margin;
-                                 return (x < x.like(0)).select(x.like(0), x);
-                               },
-                               call.b.getF32Type()));
+  return reduceTerms(call,
+                     call.b.unary(
+                         excess, [&](Scalar x) { return hinge(x + margin); },
+                         call.b.getF32Type()));
+}
+
+static Results cosineEmbedding(Call &call) {
+  constexpr double kEpsilon = 1e-12;
+  ArrayBuilder &b = call.b;
+  Value first = b.toFloat(call.tensor("input1")),
+        second = b.toFloat(call.tensor("input2"));
+  auto dot = [&](Value lhs, Value rhs) {
+    return b.fold(Fold::Sum, b.times(lhs, rhs), -1);
+  };
+  Value terms = b.elementwise(
+      {dot(first, second), dot(first, first), dot(second, second),
+       b.toFloat(call.tensor("target"))},
+      [&](ScalarBuilder &s) {
+        Scalar cosine = s[0] * rsqrt((s[1] + kEpsilon) * (s[2] + kEpsilon));
+        Scalar apart = hinge(cosine - call.number("margin", 0));
+        return s[3].equals(s.f32(1)).select(
+            s.f32(1) - cosine, s[3].equals(s.f32(-1)).selectOrZero(apart));
+      });
+  return reduceTerms(call, terms);
 }
 
 static Results marginRanking(Call &call) {
   ArrayBuilder &b = call.b;
   Value lead = b.minus(call.tensor("input2"), call.tensor("input1"));
-  return hinge(call, b.times(call.tensor("target"), lead), 0);
+  return reduceHinges(call, b.times(call.tensor("target"), lead), 0);
 }
 
 static Results tripletMargin(Call &call) {
@@ -214,7 +239,7 @@ static Results tripletMargin(Call &call) {
   Value far = distance("anchor", "negative");
   if (call.flag("swap"))
     far = b.binary(far, distance("positive", "negative"), minimum);
-  return hinge(call, b.minus(distance("anchor", "positive"), far), 1);
+  return reduceHinges(call, b.minus(distance("anchor", "positive"), far), 1);
 }
 
 void oslo::torch::addLossOps(Table &table) {
@@ -230,6 +255,7 @@ void oslo::torch::addLossOps(Table &table) {
     });
   table.addRowWise("binary_cross_entropy_with_logits",
                    binaryCrossEntropyOfLogits);
+  table.addRowWise("cosine_embedding_loss", cosineEmbedding);
   table.addRowWise("margin_ranking_loss", marginRanking);
   table.addRowWise("triplet_margin_loss", tripletMargin);
 }

@@ -19,9 +19,9 @@ static Error checkLayout(const Archive &archive, const State &state,
   constexpr double kMaxRepeats = 1 << 28;
   const TensorInfo &info = state.payload.info;
   if (info.type == runtime::StoredType::Other)
-    return makeError("'{0}' holds complex numbers or 8-bit floats, which "
-                     "cannot be trained",
-                     state.name);
+    return makeError(
+        "'{0}' holds 8-bit floats or the like, which cannot be trained",
+        state.name);
   bool fits = info.offset >= 0 && info.sizes.size() == info.strides.size();
   double end = double(info.offset) + 1, count = 1;
   for (auto [size, stride] : llvm::zip(info.sizes, info.strides)) {
@@ -90,17 +90,17 @@ static void write(raw_ostream &out, ArrayRef<double> run) {
 }
 
 /// Those that have data, once for each name, in the order of a safetensors
-/// file: the wider integers first.
+/// file: the integers, which are wider, first.
 static std::vector<const State *> listSaved(const Program &program) {
   std::vector<const State *> states;
   StringSet<> names;
-  for (const State &state : program.states)
-    if (state.kind != State::Constant && state.payload.hasData &&
-        names.insert(state.fileNames.front()).second)
-      states.push_back(&state);
-  std::ranges::stable_partition(states, [](const State *state) {
-    return isInteger(state->payload.info.type);
-  });
+  for (bool integers : {true, false})
+    for (const State &state : program.states)
+      if (state.kind != State::Constant && state.payload.hasData &&
+          !(state.kind == State::Buffer && state.payload.info.isComplex) &&
+          isInteger(state.payload.info.type) == integers &&
+          names.insert(state.fileNames.front()).second)
+        states.push_back(&state);
   return states;
 }
 

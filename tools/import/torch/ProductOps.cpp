@@ -20,6 +20,8 @@ static Results addProduct(Call &call) {
   Value product = b.scaled(
       b.matmul(call.tensor("mat1|batch1|mat"), call.tensor("mat2|batch2|vec")),
       call.number("alpha", 1));
+  if (call.isOneOf("addbmm"))
+    product = b.fold(Fold::Sum, product, 0);
   double beta = call.number("beta", 1);
   return beta == 0 ? product : b.plus(product, b.scaled(call.self(), beta));
 }
@@ -106,6 +108,23 @@ static SmallVector<std::string> parseEquation(StringRef given,
   return terms;
 }
 
+/// Leaves each index of `term` once, as "ii" asks for.
+static Value takeDiagonals(ArrayBuilder &b, Value operand, std::string &term) {
+  for (int64_t dim = std::ssize(term) - 1; dim > 0; --dim) {
+    auto first = int64_t(term.find(term[dim]));
+    if (first == dim)
+      continue;
+    int64_t extent = b.extent(operand, dim), rank = rankOf(operand);
+    Value only = b.elementwise(
+        {operand, b.positions(extent, first, rank),
+         b.positions(extent, dim, rank)},
+        [](ScalarBuilder &s) { return s[1].equals(s[2]).selectOrZero(s[0]); });
+    operand = b.fold(Fold::Sum, only, dim);
+    term.erase(dim, 1);
+  }
+  return operand;
+}
+
 /// Multiplies from the left, and sums over each index as soon as it can.
 static Results einsum(Call &call) {
   SmallVector<Value> operands = call.tensors("tensors");
@@ -115,6 +134,8 @@ static Results einsum(Call &call) {
                       "has {0} operands for \"{1}\"", operands.size(),
                       call.text("equation")))
     return {};
+  for (auto [operand, term] : llvm::zip(operands, terms))
+    operand = takeDiagonals(call.b, operand, term);
   if (operands.size() == 1)
     return call.b.einsum(terms[0] + "->" + terms[1], operands);
   Value product = operands[0];
@@ -180,9 +201,18 @@ void oslo::torch::addProductOps(Table &table) {
   table.add("matmul linalg_matmul mm bmm mv dot", [](Call &call) {
     return call.b.matmul(call.self(), call.tensor("other|mat2|vec|tensor"));
   });
-  table.add("addmm addmv baddbmm", addProduct);
+  table.add("addbmm addmm addmv baddbmm", addProduct);
   table.add("outer ger", [](Call &call) {
     return call.b.einsum("a,b->ab", {call.self(), call.tensor("vec2")});
+  });
+  table.add("inner", [](Call &call) {
+    call.b.require(rankOf(call.tensor("other")) <= 2,
+                   "is supported only with a vector or a matrix");
+    return buildLinear(call.b, call.self(), call.tensor("other"), /*bias=*/{});
+  });
+  table.add("linalg_vecdot", [](Call &call) {
+    return call.b.fold(Fold::Sum, call.b.times(call.self(), call.tensor("y")),
+                       call.integer("dim", -1));
   });
   table.add("bilinear", bilinear);
   table.add("tensordot", tensorDot);

@@ -38,6 +38,8 @@ struct TensorInfo {
   std::vector<int64_t> strides;
   int64_t offset = 0;
   bool requiresGrad = false;
+  /// The last of `sizes` is then 2, and the rest describes the parts.
+  bool isComplex = false;
 
   std::vector<int64_t> getExampleShape() const;
   bool isContiguous() const;

@@ -143,8 +143,9 @@ Error Pt2Importer::settle(Weight &weight) {
     weight.parameter.erase();
     return Error::success();
   }
-  bool isConstant = state.kind == State::Constant ||
-                    (state.kind == State::Buffer && isInteger(info.type));
+  bool isConstant =
+      state.kind == State::Constant ||
+      (state.kind == State::Buffer && (isInteger(info.type) || info.isComplex));
   if (!isConstant || weight.changes || !state.payload.hasData ||
       weight.parameter.use_empty())
     return chooseInitial(weight);

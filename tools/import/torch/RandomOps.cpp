@@ -6,6 +6,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
+#include <cmath>
 #include <numbers>
 
 using namespace mlir;
@@ -76,6 +77,22 @@ static Results bernoulli(Call &call) {
                        [](Scalar u, Scalar p) { return u < p; });
 }
 
+/// Keeps the mean and the variance of SELU's results.
+static Results alphaDropout(Call &call) {
+  constexpr double kSaturation = 1.7580993408473766;
+  double rate = getRate(call);
+  if (rate == 0)
+    return call.self();
+  double scale =
+      1 / std::sqrt((kSaturation * kSaturation * rate + 1) * (1 - rate));
+  return call.b.binary(call.self(), drawUniform(call, shapeOf(call.self())),
+                       [&](Scalar x, Scalar u) {
+                         Scalar kept =
+                             (u < u.like(rate)).select(x.like(-kSaturation), x);
+                         return (kept + kSaturation * rate) * scale;
+                       });
+}
+
 static Results exponential(Call &call) {
   double rate = call.number("lambd", 1);
   return call.b.unary(drawUniform(call, shapeOf(call.self())),
@@ -86,6 +103,7 @@ void oslo::torch::addRandomOps(Table &table) {
   table.addRowWise("dropout native_dropout", [](Call &call) {
     return buildDropout(call, call.self(), getRate(call));
   });
+  table.add("alpha_dropout", alphaDropout);
   table.add("feature_dropout", featureDropout);
   table.add("rand rand_like uniform randint randint_like", uniform);
   table.add("randn randn_like normal normal_functional", normal);

@@ -53,6 +53,46 @@ static Results varianceAndMean(Call &call) {
   return {spread, b.reshape(mean, shapeOf(spread))};
 }
 
+static Results reduceNumbers(Call &call) {
+  ArrayBuilder &b = call.b;
+  Value input = call.self();
+  Value isNumber = b.unary(input, [](Scalar x) { return x.equals(x); });
+  Value sum = fold(call, Fold::Sum, b.where(isNumber, input, b.scalar(0)));
+  return call.isOneOf("nansum") ? sum
+                                : b.over(sum, fold(call, Fold::Sum, isNumber));
+}
+
+/// Combines each element with those before it, in rounds that double the reach.
+static Value scan(Call &call, double identity,
+                  Scalar (*combine)(Scalar, Scalar)) {
+  ArrayBuilder &b = call.b;
+  Value result = b.cast(call.self(), call.getResultElement());
+  int64_t dim = call.integer("dim");
+  for (int64_t reach = 1; reach < b.extent(result, dim); reach *= 2)
+    result = b.binary(result, b.padWith(result, dim, reach, -reach, identity),
+                      combine);
+  return result;
+}
+
+static void addScans(Table &table) {
+  table.add("cumprod", [](Call &call) {
+    return scan(call, 1, [](Scalar x, Scalar y) { return x * y; });
+  });
+  table.add("cummax", [](Call &call) {
+    return scan(call, -INFINITY,
+                [](Scalar x, Scalar y) { return (x < y).select(y, x); });
+  });
+  table.add("cummin", [](Call &call) {
+    return scan(call, INFINITY,
+                [](Scalar x, Scalar y) { return (y < x).select(y, x); });
+  });
+  table.add("logcumsumexp", [](Call &call) {
+    return scan(call, -INFINITY, [](Scalar x, Scalar y) {
+      return x.isFloat() ? logAddExp(x, y) : x;
+    });
+  });
+}
+
 //===----------------------------------------------------------------------===//
 // Extremes
 //===----------------------------------------------------------------------===//
@@ -99,6 +139,27 @@ static Results sortLeading(Call &call, int64_t count, bool isDescending) {
   return {values, positions};
 }
 
+static Results median(Call &call) {
+  int64_t dim = call.integer("dim");
+  int64_t count = call.integer("k", (call.b.extent(call.self(), dim) + 1) / 2);
+  Results results = sortLeading(call, count, /*isDescending=*/false);
+  for (Value &result : results) {
+    result = call.b.slice(result, dim, count - 1, 1);
+    result = call.flag("keepdim") ? result : call.b.squeeze(result, dim);
+  }
+  return results;
+}
+
+static Results isIn(Call &call) {
+  ArrayBuilder &b = call.b;
+  Value matches =
+      b.binary(b.unsqueeze(call.self(), -1),
+               b.reshape(call.tensor("test_elements|test_element"), -1),
+               std::mem_fn(&Scalar::equals));
+  Value isAmong = b.fold(Fold::Any, matches, -1);
+  return call.flag("invert") ? b.unary(isAmong, std::bit_not()) : isAmong;
+}
+
 static Results sortAll(Call &call) {
   return sortLeading(call, call.b.extent(call.self(), call.integer("dim", -1)),
                      call.flag("descending"));
@@ -109,10 +170,11 @@ static Results sortAll(Call &call) {
 //===----------------------------------------------------------------------===//
 
 static Results vectorNorm(Call &call) {
-  Extents dims = getDims(call);
+  bool isLastTwo = call.isOneOf("linalg_matrix_norm") && !call.has("dim");
+  Extents dims = isLastTwo ? Extents{-2, -1} : getDims(call);
   StringRef name = call.text("ord");
-  bool isOfMatrix = call.getOp() == "linalg_norm" && dims.size() == 2 &&
-                    call.has("ord") && name != "fro";
+  bool isOfMatrix = call.isOneOf("linalg_norm linalg_matrix_norm") &&
+                    dims.size() == 2 && call.has("ord") && name != "fro";
   call.b.require(!isOfMatrix, "is supported of matrices only with ord='fro'");
   return buildVectorNorm(call.b, call.self(),
                          name == "fro" ? 2 : call.number("ord|p", 2), dims,
@@ -175,8 +237,23 @@ void oslo::torch::addReductionOps(Table &table) {
     return sortLeading(call, call.integer("k"), call.flag("largest", true));
   });
   table.add("sort", sortAll);
+  table.add("median.dim kthvalue", median);
+  table.add("isin", isIn);
+  table.add("nansum nanmean", reduceNumbers);
+  table.add("aminmax", [](Call &call) -> Results {
+    return {fold(call, Fold::Min, call.self()),
+            fold(call, Fold::Max, call.self())};
+  });
+  addScans(table);
+  table.add("dist", [](Call &call) {
+    Value offsets = call.b.minus(call.self(), call.tensor("other"));
+    return buildVectorNorm(call.b, offsets, call.number("p", 2),
+                           dimsBetween(0, rankOf(offsets)), /*keepDims=*/false);
+  });
   table.add("argsort", [](Call &call) { return sortAll(call).back(); });
-  table.add("linalg_vector_norm linalg_norm norm frobenius_norm", vectorNorm);
+  table.add(
+      "linalg_vector_norm linalg_norm linalg_matrix_norm norm frobenius_norm",
+      vectorNorm);
   table.add("cosine_similarity", cosineSimilarity);
   table.add("pairwise_distance", pairwiseDistance);
   table.add("cdist _cdist_forward", allDistances);

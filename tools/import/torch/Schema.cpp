@@ -121,7 +121,18 @@ static Size readSize(Field field) {
   return {size["expr_str"].text().str(), hint.exists() ? hint.integer() : 1};
 }
 
+static void splitIntoParts(TensorInfo &info, StoredType part) {
+  info.isComplex = true;
+  info.type = part;
+  info.offset *= 2;
+  for (int64_t &stride : info.strides)
+    stride *= 2;
+  info.sizes.push_back({"", 2});
+  info.strides.push_back(1);
+}
+
 TensorInfo oslo::torch::readTensorInfo(Field field) {
+  constexpr int64_t kComplexF32 = 10, kComplexF64 = 11;
   TensorInfo info;
   info.type = readType(field["dtype"]);
   for (Field size : field["sizes"].items())
@@ -130,6 +141,10 @@ TensorInfo oslo::torch::readTensorInfo(Field field) {
     info.strides.push_back(readSize(stride).example);
   info.offset = readSize(field["storage_offset"]).example;
   info.requiresGrad = field["requires_grad"].flag();
+  if (int64_t code = field["dtype"].integer();
+      code == kComplexF32 || code == kComplexF64)
+    splitIntoParts(info,
+                   code == kComplexF32 ? StoredType::F32 : StoredType::F64);
   return info;
 }
 
@@ -195,7 +210,9 @@ static Node readNode(Field field) {
   StringRef target = field["target"].text();
   if (!target.consume_front("torch.ops."))
     target.consume_front("_");
-  auto [space, rest] = target.split('.');
+  // Outside torch.ops, the dots are those of Python's modules.
+  auto [space, rest] =
+      target.starts_with("torch.") ? target.rsplit('.') : target.split('.');
   node.space = space;
   node.op = rest.split('.').first;
   node.overload = rest.split('.').second;

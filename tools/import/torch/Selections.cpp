@@ -5,15 +5,12 @@
 #include "tools/import/torch/Interpreter.h"
 
 #include "mlir/IR/IRMapping.h"
-#include "llvm/ADT/StringExtras.h"
+
+#include <cmath>
 
 using namespace mlir;
 using namespace oslo;
 using namespace oslo::torch;
-
-static bool isOneOf(StringRef op, StringRef names) {
-  return llvm::is_contained(llvm::split(names, ' '), op);
-}
 
 Value oslo::torch::countChosen(ArrayBuilder &b, Value chosen) {
   // All leading positions have the same count.
@@ -54,7 +51,7 @@ static bool areAlike(Value lhs, Value rhs, int depth = 0) {
 static Value getMask(Call &call) {
   if (call.getOp() == "masked_select")
     return call.b.broadcast(call.tensor("mask"), shapeOf(call.self()));
-  if (!isOneOf(call.getOp(), "index index_put"))
+  if (!call.isOneOf("index index_put"))
     return {};
   SmallVector<Value> indices = call.tensors("indices", /*allowNone=*/true);
   bool isMask =
@@ -108,6 +105,12 @@ static Value pickChosen(ArrayBuilder &b, Value input, Value chosen,
 static Value reduceChosen(Call &call, Value chosen, ArrayRef<int64_t> dims) {
   ArrayBuilder &b = call.b;
   Value input = call.self();
+  if (!call.isOneOf("sum mean")) {
+    bool isMax = call.isOneOf("max amax");
+    return b.fold(isMax ? Fold::Max : Fold::Min,
+                  keepChosen(b, input, chosen, isMax ? -INFINITY : INFINITY),
+                  dims, call.flag("keepdim"));
+  }
   auto sum = [&](Value terms) {
     return b.fold(Fold::Sum, keepChosen(b, terms, chosen), dims,
                   call.flag("keepdim"));
@@ -127,7 +130,7 @@ static Translation translateOn(Value chosen, Call &call, const Table::Row &row,
   int64_t from = rankOf(chosen) - 1;
   int64_t to = llvm::find_if(info.sizes, varies) - info.sizes.begin();
 
-  if (isOneOf(op, "view reshape _unsafe_view flatten squeeze unsqueeze")) {
+  if (call.isOneOf("view reshape _unsafe_view flatten squeeze unsqueeze")) {
     std::optional<Extents> shape = symbols.evaluate(info);
     return shape && varying == 1 ? reshape(b, call.self(), chosen, *shape, to)
                                  : Translation();
@@ -142,15 +145,17 @@ static Translation translateOn(Value chosen, Call &call, const Table::Row &row,
   }
 
   bool keepsRows = row.isRowWise || op == "slice";
-  if (isOneOf(op, "select sum mean softmax _softmax log_softmax _log_softmax "
-                  "logsumexp amax amin argmax linalg_vector_norm")) {
+  if (!keepsRows &&
+      call.isOneOf("select sum mean softmax _softmax log_softmax _log_softmax "
+                   "logsumexp amax amin max min argmax linalg_vector_norm")) {
     int64_t rank = rankOf(call.self());
     Extents dims = b.resolveDims(call.integers("dim"), rank);
     dims = dims.empty() ? dimsBetween(0, rank) : dims;
     keepsRows = !llvm::is_contained(dims, from);
     if (!keepsRows && op == "select")
       return {pickChosen(b, call.self(), chosen, call.integer("index")), {}};
-    if (!keepsRows && isOneOf(op, "sum mean"))
+    if (!keepsRows && call.isOneOf("sum mean amax amin max min") &&
+        call.countResults() == 1)
       return {reduceChosen(call, chosen, dims), {}};
   }
   if (!keepsRows)

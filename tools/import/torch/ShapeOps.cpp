@@ -149,6 +149,17 @@ static Results triangle(Call &call) {
                        });
 }
 
+static Results fillDiagonal(Call &call) {
+  ArrayBuilder &b = call.b;
+  Value input = call.self();
+  b.require(rankOf(input) == 2 && !call.flag("wrap"),
+            "is supported only for a matrix, and without wrap");
+  Value isDiagonal =
+      b.binary(b.positions(b.extent(input, 0), 0, 2),
+               b.positions(b.extent(input, 1)), std::mem_fn(&Scalar::equals));
+  return b.where(isDiagonal, call.tensor("fill_value"), input);
+}
+
 static Results embedDiagonal(Call &call) {
   ArrayBuilder &b = call.b;
   Value input = call.self();
@@ -215,6 +226,7 @@ void oslo::torch::addShapeOps(Table &table) {
       pad);
   table.add("diff", diff);
   table.add("tril triu", triangle);
+  table.add("fill_diagonal", fillDiagonal);
   table.add("diag diag_embed", embedDiagonal);
   table.addRowWise("broadcast_tensors", broadcastAll);
   table.add("meshgrid", meshgrid);

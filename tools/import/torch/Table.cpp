@@ -16,6 +16,7 @@ const Table &Table::get() {
     addIndexingOps(table);
     addLossOps(table);
     addNormOps(table);
+    addPatchOps(table);
     addProductOps(table);
     addRandomOps(table);
     addRecurrentOps(table);

@@ -24,10 +24,15 @@ public:
   /// "add" and "Tensor" for aten.add_.Tensor.
   llvm::StringRef getOp() const;
   llvm::StringRef getOverload() const;
+  /// `ops` are names with spaces between.
+  bool isOneOf(llvm::StringRef ops) const;
 
   bool has(llvm::StringRef name) const;
   /// Whether it is a number that is known now, and not a tensor.
   bool isNumber(llvm::StringRef name) const;
+
+  bool isComplex(llvm::StringRef name) const;
+  bool givesComplex() const;
 
   /// A number gives a tensor of rank 0.
   mlir::Value tensor(llvm::StringRef name);
@@ -72,6 +77,8 @@ public:
   mlir::Value unsupportedResult(Extents shape, llvm::StringRef problem);
 
   ArrayBuilder &b;
+  /// If set, complex arguments give their real (0) or imaginary (1) parts.
+  std::optional<int64_t> complexPart;
 
 private:
   const Argument *find(llvm::StringRef name) const;
@@ -135,6 +142,7 @@ void addElementwiseOps(Table &table);
 void addIndexingOps(Table &table);
 void addLossOps(Table &table);
 void addNormOps(Table &table);
+void addPatchOps(Table &table);
 void addProductOps(Table &table);
 void addRandomOps(Table &table);
 void addRecurrentOps(Table &table);

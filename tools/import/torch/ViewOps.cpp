@@ -225,7 +225,7 @@ static Results diagonal(Call &call) {
   Extents dims = b.resolveDims(
       {call.integer("dim1", 0), call.integer("dim2", 1)}, rankOf(input));
   if (!b.require(dims.size() == 2, "needs two dimensions"))
-    return {};
+    return input;
   input = b.moveDim(b.moveDim(input, dims[0], -1),
                     dims[1] - (dims[1] > dims[0]), -1);
   int64_t rows = b.extent(input, -2), columns = b.extent(input, -1);
@@ -289,6 +289,11 @@ void oslo::torch::addViewOps(Table &table) {
   table.add("unbind", unbind, View);
   table.add("unfold", unfold, View);
   table.add("diagonal", diagonal, View);
+  table.add("trace", [](Call &call) {
+    return call.b.fold(Fold::Sum, diagonal(call).front(), 0);
+  });
+  table.add("diagonal_scatter",
+            [](Call &call) { return scatterInto(call, diagonal); });
   table.add("slice_scatter",
             [](Call &call) { return scatterInto(call, slice); });
   table.add("select_scatter",
