@@ -18,8 +18,7 @@ from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from ._batch import free_batch, get_batch, is_batch_fixed
 from ._errors import ExportError
-from ._randomness import Randomness
-from ._selections import Selections
+from ._layer_drop import NoLayerDrop
 from ._subject import Subject, Tensors
 from ._trees import name_arrays
 
@@ -73,7 +72,7 @@ def _record(subject: Subject, dynamic: Dimensions, training: bool) -> Any:
 
 def _trace(subject: Subject, example: Tensors, dynamic: Dimensions, training: bool) -> Any:
     def forward(_: torch.nn.Module, inputs: Tensors) -> Tensors:
-        with Randomness(), Selections():
+        with NoLayerDrop():
             loss, outputs = subject.compute(inputs, training)
         if not isinstance(loss, torch.Tensor) or loss.ndim or not loss.is_floating_point():
             found = f"{loss.dtype} of rank {loss.ndim}" if hasattr(loss, "ndim") else repr(loss)
@@ -123,22 +122,9 @@ def _drop_dead_nodes(program: Any) -> None:
         is_nested = isinstance(node.target, torch._ops.HigherOrderOperator)
         return is_nested or bool(node.is_impure(impure_random=False))
 
-    # Keras converts every operand of every op.
-    for node in program.graph.nodes:
-        if getattr(node.target, "overloadpacket", None) is torch.ops.aten.to:
-            source = node.args[0]
-            is_output = any(user.op == "output" for user in node.users)
-            if _is_plain_alias(node) and not is_output:
-                node.replace_all_uses_with(source)
     for module in program.graph_module.modules():
         module.graph.eliminate_dead_code(has_effect)
         module.recompile()
-
-
-def _is_plain_alias(conversion: Any) -> bool:
-    source, *options = conversion.args
-    is_copy = any(each is True for each in (*options, *conversion.kwargs.values()))
-    return not is_copy and conversion.meta["val"].dtype == source.meta["val"].dtype
 
 
 def _drop_parameters(program: Any) -> Any:

@@ -15,6 +15,8 @@ class PlanFlags(TypedDict, total=False):
     dtype: Literal["f32", "bf16", "f16"]
     set: Mapping[str, Any]
     importer: Literal["native", "export"]
+    mode: Literal["train", "eval"]
+    parameters: str
     freeze: Patterns
     lora: int
     lora_targets: Patterns

@@ -7,6 +7,7 @@ from typing import Any
 
 import keras
 import torch
+from keras.src.random.seed_generator import global_seed_generator
 from torch.fx.traceback import annotate, preserve_node_meta
 
 from ._archive import explain
@@ -33,6 +34,7 @@ class KerasSubject(Subject):
             raise ExportError(f"the example has the keys {list(example)}, wanted a tuple {_PARTS}")
         super().__init__(model.name, torch.nn.Module(), _PARTS, example)
         self._model, self._loss = model, loss
+        self._global_seed = global_seed_generator().state.value
         try:
             self._lend_variables()
         except Exception as error:
@@ -79,6 +81,7 @@ class KerasSubject(Subject):
         values = {name: getattr(self.root, name) for name in self._variables}
         weights = {id(variable) for variable in self._variables.values()}
         seeds = [each.value for each in self._model.variables if id(each) not in weights]
+        seeds.append(self._global_seed)
         with Unseeded(seeds), Means(), preserve_node_meta():
             (loss, outputs), assigned = self._run_with(values, inputs, training)
         for name, value in assigned.items():
@@ -108,6 +111,7 @@ class KerasSubject(Subject):
             path = node.meta.pop("custom", {}).get("layer")
             if path and node.op == "call_function":
                 node.meta["nn_module_stack"][path] = (path, "keras.Layer")
+            _skip_conversion(node)
         return program
 
     def stored_names(self) -> dict[str, list[str]]:
@@ -120,6 +124,27 @@ class KerasSubject(Subject):
     def optimizer_flags(self, given: Mapping[str, Any]) -> dict[str, Any]:
         optimizer = getattr(self._model, "optimizer", None)
         return {} if optimizer is None or "optimizer" in given else read_optimizer(optimizer, given)
+
+
+def _is_conversion(node: Any) -> bool:
+    return getattr(node.target, "overloadpacket", None) is torch.ops.aten.to
+
+
+def _skip_conversion(node: Any) -> None:
+    """Keras converts every operand, and takes labels through floats, which hides their range."""
+    if not _is_conversion(node) or any(user.op == "output" for user in node.users):
+        return
+    source, wanted = node.args[0], node.meta["val"].dtype
+    if (
+        _is_conversion(source)
+        and source.meta["val"].dtype == torch.float32
+        and wanted == torch.int64
+    ):
+        origin = source.args[0]
+        if not origin.meta["val"].is_floating_point():
+            node.replace_input_with(source, origin)
+    elif source.meta["val"].dtype == wanted:
+        node.replace_all_uses_with(source)
 
 
 def _warn_of_what_is_left_out(model: Any) -> None:

@@ -30,7 +30,8 @@ class Unseeded(TorchFunctionMode):
         is_seed = any(_look_up(self._seeds, each) for each in args)
         if is_seed and function is torch.Tensor.__int__:
             return 0
-        result = function(*args, **(kwargs or {}))
+        options = {key: value for key, value in (kwargs or {}).items() if key != "generator"}
+        result = function(*args, **options)
         for tensor in result if isinstance(result, tuple) else [result]:
             if is_seed and isinstance(tensor, torch.Tensor):
                 self._seeds[tensor] = True

@@ -9,7 +9,6 @@ import torch
 
 from ._errors import ExportError
 from ._per_sample import PerSample
-from ._randomness import rejoin_dropout
 from ._subject import Subject, Tensors, as_tuple
 from ._trees import map_arrays, name_arrays
 
@@ -50,12 +49,8 @@ class TorchSubject(Subject):
         return self._loss(outputs, *parts[1:]), outputs
 
     def finish(self, program: Any) -> Any:
-        if not self._per_sample:
-            return program
         # Export leaves vmap's own markers in the graph. Tracing again applies them.
-        program = program.run_decompositions({})
-        rejoin_dropout(program.graph)
-        return program
+        return program.run_decompositions({}) if self._per_sample else program
 
     def _call(self, arguments: Any) -> Any:
         def call(arrays: Tensors) -> Any:
