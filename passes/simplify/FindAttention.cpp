@@ -51,22 +51,20 @@ public:
       : softmax(softmax), b(softmax), space(b), expression(softmax.getLoc()),
         all(space.add(softmax.getType().getShape())), keys(1, all.back()) {}
 
-  bool match() {
-    return matchScores() && matchValues() && assignRoles() && !averagesRows();
-  }
+  bool match() { return matchScores() && matchValues() && assignRoles(); }
   void rewrite(BandCache &bands);
 
 private:
   bool matchScores();
   bool matchValues();
   bool assignRoles();
-  bool averagesRows() const;
 
   std::string getIndices(Value scalar) const;
   Value takeAll(function_ref<bool(Value)> isTaken);
   Band takeBand(BandCache &bands);
   Value takeKeyMask();
   Value takeDocuments();
+  bool mayHideRows(bool hasMask, const Band &band) const;
   std::pair<Value, StringAttr> buildBias();
   Value merge(const Named &tensor, ArrayRef<StringRef> groups);
   Value build(Value scalar, StringRef term);
@@ -158,15 +156,6 @@ bool AttentionMatch::assignRoles() {
   batch = keepIndices(key.term.substr(0, 1), shared);
   heads = dropIndices(shared, batch);
   return true;
-}
-
-/// A query whose scores are all set to one finite number averages the values,
-/// where attention would give zeros.
-bool AttentionMatch::averagesRows() const {
-  return llvm::any_of(scores.conditions, [&](Scores::Condition each) {
-    return std::isfinite(each.fill) &&
-           keepIndices(keys, getIndices(each.holds)).empty();
-  });
 }
 
 //===----------------------------------------------------------------------===//
@@ -262,6 +251,17 @@ Value AttentionMatch::takeDocuments() {
   return documents ? merge(*documents, {batch, keys}) : nullptr;
 }
 
+/// Whether padding at the end of a sample can leave a query with no key. The
+/// band, the mask and the documents have been taken.
+bool AttentionMatch::mayHideRows(bool hasMask, const Band &band) const {
+  return (hasMask && band.window) ||
+         llvm::any_of(scores.conditions, [&](Scores::Condition each) {
+           std::string indices = getIndices(each.holds);
+           return StringRef(indices).contains(queries) &&
+                  (hasMask || !keepIndices(indices, batch).empty());
+         });
+}
+
 /// Of the addends and the conditions that are left; null if there are none.
 std::pair<Value, StringAttr> AttentionMatch::buildBias() {
   if (scores.addends.empty() && scores.conditions.empty())
@@ -301,8 +301,15 @@ void AttentionMatch::rewrite(BandCache &bands) {
   Value keyHeads = merge(key, {batch, keys, heads, depth});
   Value valueHeads = merge(value, {batch, keys, heads, features});
 
+  bool hidesFinitely =
+      llvm::any_of(scores.conditions, [](Scores::Condition each) {
+        return std::isfinite(each.fill);
+      });
   Band band = takeBand(bands);
   Value mask = takeKeyMask(), documents = takeDocuments();
+  // Such a row averages values, where `oslo.attention` would yield zeros.
+  if (hidesFinitely && mayHideRows(bool(mask), band))
+    return;
   auto [bias, biasIndices] = buildBias();
   ArrayRef<int64_t> shape = getTensorType(queryHeads).getShape().drop_back();
   Value rowKeys;

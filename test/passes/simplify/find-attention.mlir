@@ -1,5 +1,9 @@
-// RUN: sed 's/SEES/cmpi slt, %%gap, %%three/' %s | oslo-opt --oslo-find-attention | FileCheck %s --check-prefixes=CHECK,BAND
-// RUN: sed 's/SEES/cmpi ne, %%gap, %%three/' %s | oslo-opt --oslo-find-attention | FileCheck %s --check-prefixes=CHECK,OTHER
+// RUN: sed 's/SEES/cmpi slt, %%gap, %%three/; s/FILL/0xFF800000/' %s | oslo-opt --oslo-find-attention | FileCheck %s --check-prefixes=CHECK,BAND
+// RUN: sed 's/SEES/cmpi ne, %%gap, %%three/; s/FILL/0xFF800000/' %s | oslo-opt --oslo-find-attention | FileCheck %s --check-prefixes=CHECK,OTHER
+// RUN: sed 's/SEES/cmpi slt, %%gap, %%three/; s/FILL/-1.0e9/' %s | oslo-opt --oslo-find-attention | FileCheck %s --check-prefix=FINITE
+
+// A query whose window holds only padding then averages the values.
+// FINITE: oslo.softmax
 
 // Two heads share each key head. A mask of positions that is no band is a bias.
 // CHECK: %[[PRESENT:.*]] = oslo.input "present"
@@ -28,7 +32,7 @@ oslo.model @grouped version 1 {
     %both = arith.andi %earlier, %near : i1
     %all = arith.andi %both, %real : i1
     %nothing = arith.constant 0.0 : f32
-    %hidden = arith.constant -1.0e9 : f32
+    %hidden = arith.constant FILL : f32
     %added = arith.select %all, %nothing, %hidden : f32
     oslo.yield %added : f32
   }
