@@ -264,6 +264,16 @@ def test_the_command_line_trains_a_plain_lowering() -> None:
     assert_same_trees(load_file("run/model.safetensors"), flatten(trained))
 
 
+def test_scanned_weights_are_a_parameter_for_each_layer() -> None:
+    def loss(params: Any, batch: Any) -> Any:
+        return jax.jit(stacked_loss)(params, *batch)
+
+    assert_trains_alike(loss, STACKED, ROWS, cluster="local:2", pin="pp=2", out="run")
+    assert load_file("run/model.safetensors")["layers.w.2"].shape == (8, 8)
+    oslo_opt.export(oslo_opt.jax.Model(loss, STACKED), EXAMPLE, path="model.mlir")
+    assert "oslo.concat" not in run("oslo import model.mlir").stdout
+
+
 def test_arguments_without_locations_go_by_number() -> None:
     ir = run(f"oslo import {lower(stacked_loss, STACKED, *EXAMPLE, locations=False)}").stdout
     assert all(f'oslo.parameter "arg{number}"' in ir for number in (0, 1, 2))

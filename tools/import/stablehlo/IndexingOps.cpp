@@ -187,6 +187,26 @@ struct Box {
 };
 } // namespace
 
+/// Looks into a concatenation, so that a layer of stacked weights is again the
+/// tensor that it was.
+static Value sliceParts(ArrayBuilder &b, Value whole, int64_t dim,
+                        int64_t start, int64_t size) {
+  for (auto joined = whole.getDefiningOp<ConcatOp>();
+       joined && joined.getDim() == dim;
+       joined = whole.getDefiningOp<ConcatOp>()) {
+    int64_t within = start;
+    OperandRange parts = joined.getInputs();
+    for (; parts.size() > 1 && within >= b.extent(parts.front(), dim);
+         parts = parts.drop_front())
+      within -= b.extent(parts.front(), dim);
+    if (within + size > b.extent(parts.front(), dim))
+      break;
+    whole = parts.front();
+    start = within;
+  }
+  return b.slice(whole, dim, start, size);
+}
+
 static Results sliceDynamically(Call &call) {
   Dims sizes = call.getResultShape();
   Box box(call, 1, sizes);
@@ -194,7 +214,7 @@ static Results sliceDynamically(Call &call) {
     return gatherAt(call.b, call[0], box.coordinates, sizes);
   Value result = call[0];
   for (auto [dim, start] : llvm::enumerate(box.starts))
-    result = call.b.slice(result, int64_t(dim), start, sizes[dim]);
+    result = sliceParts(call.b, result, int64_t(dim), start, sizes[dim]);
   return result;
 }
 
