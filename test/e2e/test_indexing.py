@@ -228,3 +228,39 @@ def test_a_scatter_by_product_is_refused() -> None:
     exported = oslo_opt.export(cases, draw_data(), loss=lambda terms, _: terms.mean())
     message = run(f"oslo import {exported.path}", FAILED).stderr
     assert "reduces by 'prod', wanted sum, mean, amax or amin (in product)" in message
+
+
+class ManyEdges(nn.Module):
+    """A mask, positions and a scalar are made in the first layer, and used in the last."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.embedding = nn.Embedding(NODES, WIDTH)
+        self.layers = nn.ModuleList(nn.Linear(WIDTH, WIDTH) for _ in range(3))
+        self.temperature = nn.Parameter(torch.tensor(0.7))
+
+    def forward(self, kind: Tensor, to: Tensor) -> Tensor:
+        edges = self.layers[0](self.embedding(kind))
+        mask, best, scale = edges > 0, edges[:, :NODES].argmax(-1), self.temperature.exp()
+        rows, empty = to[..., None].expand_as(edges), edges.new_zeros(to.shape[0], NODES, WIDTH)
+        nodes = empty.scatter_reduce(1, rows, edges, "amax", include_self=False)
+        nodes = scale * self.layers[1](nodes).tanh()
+        edges = self.layers[2](torch.where(mask, nodes.gather(1, rows), edges))
+        sums = empty.scatter_add(1, rows, mask * edges) / to.shape[1]
+        return (scale * (sums + nodes.gather(2, best[..., None]))).square().mean()
+
+
+def test_many_edges(monkeypatch: pytest.MonkeyPatch) -> None:
+    """So many that CUDA scatters them in parts."""
+    torch.manual_seed(0)
+    model = ManyEdges()
+    data = {name: torch.randint(NODES - 1, (2, 8192)) for name in ("kind", "to")}
+    exported, weights = oslo_opt.export(model, data), dict(model.state_dict())
+    wanted = step_with_torch(
+        lambda w, d: torch.func.functional_call(model, w, (), d), weights, data
+    )
+    path = Path("model.mlir")
+    run(f"oslo import {exported.path} --batch 2 -o {path}")
+    assert_same_gradients(step_with_oslo(path, weights, data, "4:tp=2,pp=2"), wanted)
+    use_standins(monkeypatch)
+    assert_same_gradients(step_with_oslo(path, weights, data, "2:dp=2", "h100"), wanted)
