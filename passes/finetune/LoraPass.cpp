@@ -98,6 +98,16 @@ static std::optional<Linear> matchLinear(ContractOp product) {
   return linear;
 }
 
+/// A head with one output is no `Linear`, so the last of those may be a layer.
+static bool isHead(ContractOp product) {
+  for (Operation *op = product->getNextNode(); op; op = op->getNextNode())
+    if (isa<ContractOp>(op) && appliesWeight(op, [](Value operand) {
+          return bool(operand.getDefiningOp<ParameterOp>());
+        }))
+      return false;
+  return true;
+}
+
 static FailureOr<SmallVector<Linear, 0>> findTargets(ModelOp model,
                                                      StringRef pattern) {
   SmallVector<Linear, 0> found;
@@ -110,7 +120,7 @@ static FailureOr<SmallVector<Linear, 0>> findTargets(ModelOp model,
         "--lora adapts products with a weight, but this model has none");
   if (pattern.empty()) {
     // As PEFT's "all-linear" does, this leaves out the head.
-    if (found.size() > 1)
+    if (found.size() > 1 && isHead(found.back().product))
       found.pop_back();
     return found;
   }
