@@ -35,8 +35,10 @@ static void cleanUp(func::FuncOp graph) {
 }
 
 /// What is shaped like the result is a part of it. Other floats become
-/// activations of their own, unless they have more dimensions than it has.
-static void handOnName(StringAttr name, Value result, Block &parts) {
+/// activations of their own, unless they have more dimensions than it has. A
+/// mean is a statistic itself, and has only parts.
+static void handOnName(StringAttr name, Value result, Block &parts,
+                       bool isMean) {
   RankedTensorType whole = getTensorType(result);
   for (Operation &op : parts) {
     RankedTensorType type = getTensorType(op.getResult(0));
@@ -44,7 +46,7 @@ static void handOnName(StringAttr name, Value result, Block &parts) {
         type.getRank() < whole.getRank() ? ".statistics" : ".inside";
     if (&op == result.getDefiningOp())
       op.setAttr(kNameAttr, name);
-    else if (type.getShape() == whole.getShape())
+    else if (isMean || type.getShape() == whole.getShape())
       op.setAttr(kPartOfAttr, name);
     else if (isFloatTensor(op.getResult(0)) &&
              type.getRank() <= whole.getRank())
@@ -60,7 +62,7 @@ static SmallVector<Operation *> expand(ExpandableOp op) {
   b.setInsertionPointToEnd(&scratch);
   SmallVector<Value> results = op.expand(b);
   if (auto name = op->getAttrOfType<StringAttr>(kNameAttr))
-    handOnName(name, results.front(), scratch);
+    handOnName(name, results.front(), scratch, isa<MeanOp>(op));
   op->replaceAllUsesWith(results);
   auto built = llvm::to_vector(llvm::make_pointer_range(scratch));
   op->getBlock()->getOperations().splice(op->getIterator(),

@@ -105,14 +105,16 @@ static int64_t getSize(Operation *op) {
 void Namer::nameWhole(ArrayRef<Operation *> call, StringRef name) {
   int64_t size = getSize(call.back());
   // The result of a norm may have become a part of the next module's map.
-  if (llvm::none_of(call, multipliesMatrices))
-    size = getSize(*std::ranges::max_element(call, {}, getSize));
+  bool hasResult =
+      isa<MeanOp>(call.back()) || llvm::none_of(call, llvm::IsaPred<MeanOp>) ||
+      size == getSize(*std::ranges::max_element(call, {}, getSize));
+  std::string statistics = name.str() + ".statistics";
   StringRef key = kNameAttr;
   for (Operation *op : llvm::reverse(call)) {
-    if (getSize(op) < size && op != call.back())
-      label(op, kNameAttr, name + ".statistics");
-    else
+    if (hasResult && getSize(op) >= size)
       label(op, std::exchange(key, kPartOfAttr), name);
+    else
+      label(op, getSize(op) <= size ? kNameAttr : kPartOfAttr, statistics);
   }
 }
 

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 import oslo_opt
+from standins import use_standins
 
 Batch = dict[str, Tensor]
 
@@ -111,11 +112,17 @@ class Subject:
 
     def fit(self, ranks: int, pins: str, data: Batch = DATA, **flags: Any) -> oslo_opt.Run:
         self.model.load_state_dict(self.start.state_dict())
-        usual = {"batch": BATCH, "steps": 2, "lr": RATE, "weight_decay": 0, "clip": 0}
+        usual = {
+            "cluster": f"local:{ranks}",
+            "batch": BATCH,
+            "steps": 2,
+            "lr": RATE,
+            "weight_decay": 0,
+            "clip": 0,
+        }
         return oslo_opt.fit(
             self.exported,
             {"batch": data},
-            cluster=f"local:{ranks}",
             pin=pins,
             optimizer="sgd",
             shuffle=False,
@@ -173,7 +180,9 @@ def assert_like_torch(subject: Subject, run: oslo_opt.Run, *groups: Iterable[int
 
 
 @pytest.mark.parametrize("loss", [weighted_means, affine])
-@pytest.mark.parametrize(("ranks", "pins"), [(3, "dp=3,microbatch=2,zero=3"), (2, "pp=2,microbatch=1")])
+@pytest.mark.parametrize(
+    ("ranks", "pins"), [(3, "dp=3,microbatch=2,zero=3"), (2, "pp=2,microbatch=1")]
+)
 def test_a_loss_of_sums_takes_micro_batches(loss: Any, ranks: int, pins: str) -> None:
     subject = export(loss)
     run = subject.fit(ranks, pins)
@@ -224,6 +233,17 @@ def test_ghost_batches_are_separate_passes(ranks: int, pins: str, groups: list[l
 
     again = oslo_opt.build(subject.exported, {"batch": DATA}, plan=run.plan, batch=BATCH)
     assert again.plan.json["ghost_batches"]
+
+
+def test_counts_and_ghost_batches_on_cuda(monkeypatch: pytest.MonkeyPatch) -> None:
+    use_standins(monkeypatch)
+    subject = export(weighted_means, normalizes=True)
+    pins = "dp=2,microbatch=2"
+    wanted = subject.fit(2, pins, ghost_batch=True).losses
+    weights = copy.deepcopy(subject.model.state_dict())
+    run = subject.fit(2, pins, ghost_batch=True, cluster="h100:2", dtype="f32")
+    assert run.losses == pytest.approx(wanted, rel=2e-5)
+    torch.testing.assert_close(subject.model.state_dict(), weights, rtol=1e-4, atol=2e-6)
 
 
 def test_policies_name_the_modules() -> None:
