@@ -1,6 +1,6 @@
 """Hugging Face folders that no native importer reads train as they do in transformers.
 
-OSLO_ALL_FAMILIES=1 runs every model that docs/models.md lists.
+OSLO_ALL_FAMILIES=1 runs every model that docs/models.md lists as matching.
 """
 
 import json
@@ -33,28 +33,35 @@ HEADS = {
     "C": "ForMultipleChoice",
     "I": "ForImageClassification",
     "H": "LMHeadModel",
+    "X": "MTModel",
 }
 STAGES = {"hidden_sizes": [8, 16], "depths": [1, 2]}
 # The prefix of the classes' names: its heads, and what it needs besides small sizes.
 FAMILIES: dict[str, tuple[str, dict[str, Any]]] = {
     "Albert": ("MSTQC", {"embedding_size": 16}),
     "Bart": ("GLSQ", {}),
+    "Beit": ("I", {}),
     "Bert": ("MSTQC", {}),
+    "BigBird": ("M", {"attention_type": "original_full"}),
     "BioGpt": ("LS", {}),
     "Blenderbot": ("GL", {}),
     "BlenderbotSmall": ("G", {}),
     "Bloom": ("LS", {}),
+    "Camembert": ("M", {}),
     "CodeGen": ("L", {}),
     "Cohere": ("L", {}),
     "ConvBert": ("M", {}),
     "ConvNext": ("I", STAGES | {"num_stages": 2}),
     "CTRL": ("H", {}),
+    "Data2VecText": ("M", {}),
     "Deberta": ("MS", {}),
     "DebertaV2": ("MSQ", {"relative_attention": True, "pos_att_type": ["p2c", "c2p"]}),
     "DeiT": ("I", {}),
     "Dinov2": ("I", {}),
     "DistilBert": ("MSTQ", {}),
     "Electra": ("MSQ", {"embedding_size": 16}),
+    "Ernie": ("M", {}),
+    "Esm": ("M", {"mask_token_id": 2, "position_embedding_type": "rotary"}),
     "Falcon": ("LS", {}),
     "Gemma": ("LST", {}),
     "Gemma2": ("LS", {}),
@@ -66,12 +73,16 @@ FAMILIES: dict[str, tuple[str, dict[str, Any]]] = {
     "GPTNeo": ("LSTQ", {"attention_types": [[["global", "local"], 1]]}),
     "GPTNeoX": ("LSQ", {}),
     "Granite": ("L", {}),
+    "Helium": ("L", {}),
     "Llama": ("LSTQ", {}),
+    "LongT5": ("G", {"local_radius": 3, "decoder_start_token_id": 1}),
     "M2M100": ("G", {}),
+    "Mamba": ("L", {"state_size": 4}),
+    "Marian": ("X", {}),
     "MBart": ("GSQ", {}),
     "MegatronBert": ("M", {}),
     "Mistral": ("LS", {}),
-    "MobileNetV2": ("I", {"depth_multiplier": 0.25, "image_size": 64}),
+    "MobileBert": ("M", {"intra_bottleneck_size": 16, "embedding_size": 16}),
     "ModernBert": ("MS", {"local_attention": 4}),
     "MPNet": ("MS", {}),
     "Mpt": ("L", {}),
@@ -82,22 +93,30 @@ FAMILIES: dict[str, tuple[str, dict[str, Any]]] = {
     "OpenAIGPT": ("H", {}),
     "OPT": ("LSQ", {}),
     "Pegasus": ("G", {}),
+    "Persimmon": ("L", {}),
     "Phi": ("L", {}),
     "Phi3": ("LS", {}),
+    "PLBart": ("G", {}),
+    "PoolFormer": ("I", STAGES | {"num_encoder_blocks": 2}),
     "Qwen2": ("LS", {}),
     "Qwen3": ("LQ", {}),
     "RegNet": ("I", STAGES | {"embedding_size": 8, "groups_width": 4}),
+    "RemBert": ("M", {"input_embedding_size": 16, "output_embedding_size": 24}),
     "ResNet": ("I", STAGES | {"embedding_size": 8}),
     "Roberta": ("MSTQ", {}),
     "RoFormer": ("M", {}),
+    "Segformer": ("I", STAGES | {"num_encoder_blocks": 2, "num_attention_heads": [2, 2]}),
     "SmolLM3": ("L", {}),
+    "SqueezeBert": ("M", {}),
     "StableLm": ("L", {}),
     "Starcoder2": ("L", {}),
     "Swin": ("I", {"embed_dim": 8, "depths": [2, 2], "num_heads": [2, 2], "window_size": 2}),
     "T5": ("GSQ", {"decoder_start_token_id": 1}),
     "ViT": ("I", {}),
     "XGLM": ("L", {}),
+    "XLM": ("S", {}),
     "XLMRoberta": ("MS", {}),
+    "XLNet": ("S", {"d_inner": 48, "d_head": 8}),
 }
 # Those that every run takes, and their layouts.
 LAYOUTS = {
