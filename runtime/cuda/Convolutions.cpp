@@ -155,7 +155,7 @@ Invocation chooseAlgorithm(cudnnHandle_t handle, const ConvolutionShape &shape,
   cudnnStatus_t status =
       rank.unchecked(handle, lhs.get(), rhs.get(), windows.get(), result.get(),
                      choices.size(), &found, choices.data());
-  if (status == CUDNN_STATUS_NOT_SUPPORTED)
+  if (CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED)
     return nullptr;
   check(status, describe(shape).c_str());
 
@@ -218,13 +218,18 @@ Invocation findInvocation(cudnnHandle_t handle, const ConvolutionShape &shape,
 std::pair<Invocation, ConvolutionShape>
 findLargestInvocation(cudnnHandle_t handle, const ConvolutionShape &shape,
                       uint64_t workspaceBytes) {
-  for (ConvolutionShape part = shape; part.batch > 0; --part.batch)
+  // Each call rounds the sum of a 16-bit filter again.
+  constexpr int64_t kMostRoundings = 4;
+  bool rounds =
+      shape.kind == ConvolutionKind::Filter && shape.resultType != DType::F32;
+  int64_t least = rounds ? (shape.batch - 1) / kMostRoundings + 1 : 1;
+  for (ConvolutionShape part = shape; part.batch >= least; --part.batch)
     if (shape.batch % part.batch == 0)
       if (Invocation call = findInvocation(handle, part, workspaceBytes))
         return {call, part};
   fail("cuDNN has no deterministic algorithm for ", describe(shape),
        " within a workspace of ", formatBytes(workspaceBytes),
-       ", even for one sample; use smaller samples or more tensor parallelism");
+       "; use a smaller micro-batch, or more tensor parallelism");
 }
 
 } // namespace
