@@ -95,6 +95,9 @@ Expected<std::string> Archive::read(StringRef entry) const {
       return isDamaged("cannot read " + entry + ": " +
                        zip_file_strerror(stream.get()));
     bytes.resize(start + count);
+    if (bytes.size() > found->second.size)
+      return isDamaged(entry + " is longer than its stated " +
+                       Twine(found->second.size) + " bytes");
   }
   return bytes;
 }

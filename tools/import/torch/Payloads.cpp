@@ -38,14 +38,31 @@ static Error checkLayout(const Archive &archive, const State &state,
               state.payload.entry));
 }
 
-/// Passes on the elements in row-major order, some at a time.
-static Error forEachRun(const Archive &archive, const State &state,
-                        function_ref<void(ArrayRef<double>)> take) {
+namespace {
+/// Keeps the last entry, since many tensors may be views of one storage.
+class PayloadReader {
+public:
+  explicit PayloadReader(const Archive &archive) : archive(archive) {}
+
+  /// Passes on the elements in row-major order, some at a time.
+  Error forEachRun(const State &state,
+                   function_ref<void(ArrayRef<double>)> take);
+
+private:
+  const Archive &archive;
+  std::string entry, bytes;
+};
+} // namespace
+
+Error PayloadReader::forEachRun(const State &state,
+                                function_ref<void(ArrayRef<double>)> take) {
   constexpr int64_t kMaxRun = 1 << 14;
-  Expected<std::string> bytes = archive.read(state.payload.entry);
-  if (!bytes)
-    return bytes.takeError();
-  if (Error error = checkLayout(archive, state, bytes->size()))
+  if (entry != state.payload.entry) {
+    if (Error error = archive.read(state.payload.entry).moveInto(bytes))
+      return error;
+    entry = state.payload.entry;
+  }
+  if (Error error = checkLayout(archive, state, bytes.size()))
     return error;
   const TensorInfo &info = state.payload.info;
   std::vector<int64_t> shape = info.getExampleShape();
@@ -60,7 +77,7 @@ static Error forEachRun(const Archive &archive, const State &state,
       position += rest % extent * stride;
       rest /= extent;
     }
-    runtime::convertElements(info.type, bytes->data() + position * width, run);
+    runtime::convertElements(info.type, bytes.data() + position * width, run);
     take(run);
   }
   return Error::success();
@@ -69,9 +86,8 @@ static Error forEachRun(const Archive &archive, const State &state,
 Expected<std::vector<double>> oslo::torch::readValues(const Archive &archive,
                                                       const State &state) {
   std::vector<double> values;
-  if (Error error = forEachRun(archive, state, [&](ArrayRef<double> run) {
-        append_range(values, run);
-      }))
+  if (Error error = PayloadReader(archive).forEachRun(
+          state, [&](ArrayRef<double> run) { append_range(values, run); }))
     return error;
   return values;
 }
@@ -120,11 +136,12 @@ static Error writeWeights(const Archive &archive, const Program &program,
   }
   return writeFile(path, [&](raw_ostream &out) -> Error {
     out << runtime::layOutSafetensors(shapes, {{"format", "pt"}}).header;
+    PayloadReader reader(archive);
     for (const State *state : states) {
       auto *append =
           isInteger(state->payload.info.type) ? write<int64_t> : write<float>;
-      if (Error error = forEachRun(
-              archive, *state, [&](ArrayRef<double> run) { append(out, run); }))
+      if (Error error = reader.forEachRun(
+              *state, [&](ArrayRef<double> run) { append(out, run); }))
         return error;
     }
     return Error::success();
