@@ -8,6 +8,7 @@
 #include "passes/emit/Bindings.h"
 #include "passes/emit/Conversions.h"
 #include "passes/emit/Instructions.h"
+#include "passes/simplify/FullBatches.h"
 #include "runtime/Error.h"
 #include "runtime/program/PlannedBinary.h"
 
@@ -46,6 +47,8 @@ FailureOr<program::Program> oslo::buildProgram(exec::ProgramOp op) {
   program.target = emit::convert(op.getTarget());
   program.optimizer = emit::convert(op.getOptimizer());
   program.scalesLoss = module->hasAttr(kScalesLossAttr);
+  if (auto source = module->getAttrOfType<StringAttr>(kNeedsFullBatchesAttr))
+    program.needsFullBatches = source.str();
   program.mesh = emit::convert(op.getMesh());
   if (failed(exec::verifyAllocated(op)) || failed(addFiles(module, program)) ||
       failed(emit::addStages(op, program)) ||

@@ -2,10 +2,12 @@
 
 #include "dialects/oslo/Samples.h"
 #include "dialects/oslo/Segment.h"
+#include "dialects/oslo/Source.h"
 #include "passes/simplify/CleanUp.h"
 #include "passes/simplify/Dataflow.h"
 #include "passes/simplify/Expression.h"
 #include "passes/simplify/Formula.h"
+#include "passes/simplify/FullBatches.h"
 #include "passes/simplify/Origins.h"
 #include "passes/simplify/SampleDims.h"
 
@@ -50,6 +52,7 @@ private:
                        ArrayRef<SampleDim> mixed);
   Value rewrite(ContractOp op);
   Value rewrite(Operation *op);
+  void findWhatSeesPadding();
 
   ModelOp model;
   int64_t batch;
@@ -298,7 +301,17 @@ Value Marker::rewrite(Operation *op) {
   return nullptr;
 }
 
+void Marker::findWhatSeesPadding() {
+  for (Operation &op : *model.getBody())
+    if (llvm::any_of(op.getOpOperands(),
+                     [&](OpOperand &use) { return dims.seesPadding(use); }))
+      return model->getParentOp()->setAttr(
+          kNeedsFullBatchesAttr, b.getStringAttr(describeSource(&op)));
+}
+
 void Marker::run() {
+  if (batch > 1)
+    findWhatSeesPadding();
   Origins origins(model);
   for (ReduceOp sum : model.getOps<ReduceOp>())
     if (sum.getKind() == Reduction::Sum && sum.getType().getRank() == 0 &&

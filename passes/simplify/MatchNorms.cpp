@@ -16,6 +16,14 @@ using namespace oslo;
 // Means
 //===----------------------------------------------------------------------===//
 
+static bool sumsSquaredDifferences(ReduceOp sum) {
+  Formula term(sum.getInput(), sum.getParsedIndices().operands.front());
+  if (term.is<math::PowFOp>())
+    return term[0].is<arith::SubFOp>() && term[1].getConstant() == 2;
+  return term.is<arith::MulFOp>() && term[0].is<arith::SubFOp>() &&
+         term[0] == term[1];
+}
+
 std::optional<Replacement> oslo::matchMean(const Formula &root) {
   if (!root.is<arith::MulFOp, arith::DivFOp>())
     return std::nullopt;
@@ -26,8 +34,10 @@ std::optional<Replacement> oslo::matchMean(const Formula &root) {
     auto sum = total.as<ReduceOp>();
     int64_t count = sum.getInput().getType().getNumElements() /
                     sum.getType().getNumElements();
-    // A factor such as 0.5 may fit n - 1 by chance.
-    for (int64_t correction : llvm::seq(root.is<arith::DivFOp>() ? 2 : 1)) {
+    // A factor such as 0.5, or a divisor such as 3, may fit n - 1 by chance.
+    bool mayBeVariance =
+        root.is<arith::DivFOp>() && sumsSquaredDifferences(sum);
+    for (int64_t correction : llvm::seq(mayBeVariance ? 2 : 1)) {
       double rest = *factor * static_cast<double>(count - correction);
       if (std::abs(std::abs(rest) - 1) > FLT_EPSILON)
         continue;

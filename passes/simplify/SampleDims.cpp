@@ -2,6 +2,8 @@
 
 #include "passes/simplify/SampleDims.h"
 
+#include "llvm/ADT/SetVector.h"
+
 using namespace mlir;
 using namespace oslo;
 
@@ -78,19 +80,47 @@ std::optional<SampleDim> SampleDims::follow(OpOperand &use,
   return SampleDim{*dim, from.inner};
 }
 
+/// Whether the model adds a multiple of each sample's number to `positions`, as
+/// it does to keep the graphs of a flattened batch apart.
+bool SampleDims::hasSampleOffsets(Value positions) const {
+  llvm::SmallSetVector<Operation *, 8> sources;
+  sources.insert(positions.getDefiningOp());
+  for (size_t visited = 0; visited < sources.size(); ++visited) {
+    Operation *op = sources[visited];
+    if (auto iota = dyn_cast<IotaOp>(op);
+        iota && iota.getType().getDimSize(0) == batch)
+      return true;
+    for (Value operand : op->getOperands())
+      if (!isFloatTensor(operand))
+        sources.insert(operand.getDefiningOp());
+  }
+  return false;
+}
+
 SmallVector<SampleDim> SampleDims::getMixed(OpOperand &use) const {
   Operation *op = use.getOwner();
   return llvm::filter_to_vector(get(use.get()), [&](SampleDim sample) {
     if (isa<SoftmaxOp, CrossEntropyOp>(op))
       return use.getOperandNumber() == 0 &&
              sample.dim == getTensorType(use.get()).getRank() - 1;
-    // A table with rows for each sample is a batch of graphs, flattened.
     if (auto scatter = dyn_cast<ScatterOp>(op))
       return use.getOperandNumber() == 0 && !findInResult(use, sample.dim) &&
-             getTensorType(op->getResult(0)).getDimSize(scatter.getDim()) %
-                     batch !=
-                 0;
+             !hasSampleOffsets(scatter.getPositions());
     return isa<ReduceOp, MeanOp, ContractOp>(op) &&
            !findInResult(use, sample.dim);
+  });
+}
+
+bool SampleDims::seesPadding(OpOperand &use) const {
+  Operation *op = use.getOwner();
+  return llvm::any_of(get(use.get()), [&](SampleDim sample) {
+    if (isa<NormOp>(op))
+      return sample.dim == getTensorType(use.get()).getRank() - 1;
+    if (auto cumsum = dyn_cast<CumsumOp>(op))
+      return sample.dim == cumsum.getDim() && cumsum.getReverse();
+    if (auto gather = dyn_cast<GatherOp>(op))
+      return !follow(use, sample) && !hasSampleOffsets(gather.getPositions());
+    return isa<SliceOp, PadOp, AttentionOp, ConvolutionOp, PoolOp>(op) &&
+           !follow(use, sample);
   });
 }

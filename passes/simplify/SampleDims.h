@@ -24,6 +24,9 @@ public:
   }
   /// Those that `use`'s op mixes: sums over, or normalizes along.
   llvm::SmallVector<SampleDim> getMixed(mlir::OpOperand &use) const;
+  /// Whether `use`'s op reads across the samples in a way that no mask can hide
+  /// a padded row from, as a roll along the batch does.
+  bool seesPadding(mlir::OpOperand &use) const;
 
   void copy(mlir::Value from, mlir::Value to) {
     dims.try_emplace(to, get(from));
@@ -32,6 +35,7 @@ public:
 private:
   std::optional<SampleDim> follow(mlir::OpOperand &use, SampleDim from) const;
   std::optional<SampleDim> followReshape(ReshapeOp op, SampleDim from) const;
+  bool hasSampleOffsets(mlir::Value positions) const;
 
   int64_t batch;
   llvm::DenseMap<mlir::Value, llvm::SmallVector<SampleDim>> dims;

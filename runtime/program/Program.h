@@ -425,6 +425,8 @@ struct Program {
   Optimizer optimizer = Optimizer::AdamW;
   /// Whether gradients are computed at `Setting::LossScale` times their value.
   bool scalesLoss = false;
+  /// If not empty, an op that would read the rows that pad a short batch.
+  std::string needsFullBatches;
   Mesh mesh{1, 1, 1, 1};
   uint32_t numEvents = 0;
   std::vector<Group> groups;

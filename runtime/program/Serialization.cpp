@@ -68,8 +68,9 @@ OSLO_FIELDS(Stage, arenaBytes, hostPoolBytes, parameters, inputs, loss,
 OSLO_FIELDS(TensorType, element, elements)
 OSLO_FIELDS(Signature, buffers, arguments, precision)
 OSLO_FIELDS(SelfTest, signatures, cpuCode, attentionKernels)
-OSLO_FIELDS(Program, model, target, optimizer, scalesLoss, mesh, numEvents,
-            groups, parameters, inputs, code, routines, stages, files, selfTest)
+OSLO_FIELDS(Program, model, target, optimizer, scalesLoss, needsFullBatches,
+            mesh, numEvents, groups, parameters, inputs, code, routines, stages,
+            files, selfTest)
 #undef OSLO_FIELDS
 
 template <typename T>

@@ -75,6 +75,12 @@ Job::Job(const program::Program &program, const FitOptions &options,
     throw UsageError(concat(options.scalingFlag,
                             " is for f16, but this trainer does not scale its "
                             "loss; drop the flag, or build with --dtype f16"));
+  if (int64_t extra = order.rows % order.batchSize;
+      extra && totalSteps >= order.stepsPerEpoch() &&
+      !program.needsFullBatches.empty())
+    fail(program.needsFullBatches, " reads across the samples, so every batch ",
+         "must be full, but the last has ", extra, " of ", order.batchSize,
+         " rows; give the data a multiple of ", order.batchSize, " rows");
   start = findStart(program, *this, checks);
   if (!program.scalesLoss)
     start.scaling.scale.reset();

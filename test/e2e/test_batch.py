@@ -204,6 +204,34 @@ def test_a_loss_that_couples_samples_spans_the_ranks() -> None:
         subject.fit(1, "microbatch=2", ghost_batch=True)
 
 
+def prototypes(_: Model, y: Tensor, batch: Batch) -> Tensor:
+    """The table has as many rows as a batch, and the divisor is one less."""
+    table = torch.zeros(BATCH, CLASSES).index_add(0, batch["first"][:, 0].clamp(min=0), y[:, 0])
+    return table.square().mean() + y.square().mean((1, 2)).sum() / (BATCH - 1)
+
+
+def test_sizes_that_match_the_batch_by_chance() -> None:
+    subject = export(prototypes)
+    assert_like_torch(subject, subject.fit(2, "dp=2"))
+
+
+def rolled(_: Model, y: Tensor, batch: Batch) -> Tensor:
+    return (y - batch["target"].roll(1, 0)).square().mean()
+
+
+def attended(_: Model, y: Tensor, batch: Batch) -> Tensor:
+    return ((y[:, 0] @ batch["target"][:, 0].T).softmax(-1) @ y[:, 1]).square().mean()
+
+
+@pytest.mark.parametrize("loss", [rolled, attended])
+def test_a_short_batch_is_refused_where_its_padding_would_show(loss: Any) -> None:
+    subject = export(loss)
+    with pytest.raises(oslo_opt.OsloError, match=r"aten\..*last has 3 of 8 rows"):
+        subject.fit(1, "microbatch=8")
+    wanted = step_with_torch(copy.deepcopy(subject.start), [list(range(BATCH))])
+    assert subject.fit(2, "dp=2", steps=1).losses == pytest.approx([wanted], rel=2e-5)
+
+
 @pytest.mark.parametrize(("ranks", "pins"), [(3, "dp=3,remat=full"), (4, "dp=2,pp=2")])
 def test_batch_norm_spans_the_ranks(ranks: int, pins: str) -> None:
     subject = export(squared_error, normalizes=True)
