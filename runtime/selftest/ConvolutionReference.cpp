@@ -19,15 +19,16 @@ struct Term {
 std::optional<int64_t> findPosition(const ConvolutionShape &shape, int64_t tap,
                                     int64_t window) {
   int64_t position = 0, inner = 1;
-  for (auto dim = shape.dims.rbegin(); dim != shape.dims.rend(); ++dim) {
-    int64_t at = window % dim->windows * dim->stride +
-                 tap % dim->taps * dim->dilation - dim->padding;
-    if (at < 0 || at >= dim->positions)
+  for (size_t axis = shape.dims.size(); axis-- > 0;) {
+    const auto &dim = shape.dims[axis];
+    int64_t at = window % dim.windows * dim.stride +
+                 tap % dim.taps * dim.dilation - dim.padding;
+    if (at < 0 || at >= dim.positions)
       return std::nullopt;
     position += at * inner;
-    inner *= dim->positions;
-    window /= dim->windows;
-    tap /= dim->taps;
+    inner *= dim.positions;
+    window /= dim.windows;
+    tap /= dim.taps;
   }
   return position;
 }
@@ -36,15 +37,16 @@ std::optional<int64_t> findPosition(const ConvolutionShape &shape, int64_t tap,
 std::optional<int64_t> findWindow(const ConvolutionShape &shape, int64_t tap,
                                   int64_t position) {
   int64_t window = 0, inner = 1;
-  for (auto dim = shape.dims.rbegin(); dim != shape.dims.rend(); ++dim) {
-    int64_t start = position % dim->positions + dim->padding -
-                    tap % dim->taps * dim->dilation;
-    if (start < 0 || start % dim->stride || start / dim->stride >= dim->windows)
+  for (size_t axis = shape.dims.size(); axis-- > 0;) {
+    const auto &dim = shape.dims[axis];
+    int64_t start =
+        position % dim.positions + dim.padding - tap % dim.taps * dim.dilation;
+    if (start < 0 || start % dim.stride || start / dim.stride >= dim.windows)
       return std::nullopt;
-    window += start / dim->stride * inner;
-    inner *= dim->windows;
-    position /= dim->positions;
-    tap /= dim->taps;
+    window += start / dim.stride * inner;
+    inner *= dim.windows;
+    position /= dim.positions;
+    tap /= dim.taps;
   }
   return window;
 }

@@ -57,7 +57,7 @@ Handles<cudnnConvolutionDescriptor_t, Windows>
 
 constexpr int kRacing = 0, kUnsupported = 2, kDeterministic = 1;
 
-enum Role : uint8_t { kImage, kFilter, kFeatures };
+enum Role : uint8_t { ImageRole, FilterRole, FeaturesRole };
 
 Tensor describe(cudnnDataType_t type, int rank, const int *dims) {
   require(type == CUDNN_DATA_FLOAT || type == CUDNN_DATA_HALF ||
@@ -127,8 +127,8 @@ public:
     require(workspaceBytes >= getWorkspaceBytes(), "cuDNN needs ",
             getWorkspaceBytes(), " bytes of workspace, but has ",
             workspaceBytes);
-    std::array accesses{image.at(data[kImage]), filter.at(data[kFilter]),
-                        features.at(data[kFeatures]),
+    std::array accesses{image.at(data[ImageRole]), filter.at(data[FilterRole]),
+                        features.at(data[FeaturesRole]),
                         Access{addressOf(workspace), workspaceBytes,
                                /*alignment=*/16, "cuDNN's workspace"}};
     for (const Access *written : {&accesses[result], &accesses.back()})
@@ -191,7 +191,7 @@ private:
            double beta) const {
     const ElementType &type = image.type;
     std::array<std::vector<double>, 3> values;
-    for (Role role : {kImage, kFilter, kFeatures}) {
+    for (Role role : {ImageRole, FilterRole, FeaturesRole}) {
       const std::byte *data = resolve(accesses[role]);
       double factor = role == result ? beta : 1;
       for (uint64_t at = 0; at < accesses[role].bytes; at += type.bytes)
@@ -313,7 +313,7 @@ cudnnStatus_t cudnnConvolutionForward(
     void *workspace, size_t workspaceBytes, const void *beta,
     cudnnTensorDescriptor_t y, void *features) {
   return Problem(library, x, w, y, windows)
-      .submit(kFeatures, {image, filter, features}, algorithm, workspace,
+      .submit(FeaturesRole, {image, filter, features}, algorithm, workspace,
               workspaceBytes, alpha, beta);
 }
 
@@ -339,7 +339,7 @@ cudnnStatus_t cudnnConvolutionBackwardData(
     size_t workspaceBytes, const void *beta, cudnnTensorDescriptor_t x,
     void *image) {
   return Problem(library, x, w, y, windows)
-      .submit(kImage, {image, filter, features}, algorithm, workspace,
+      .submit(ImageRole, {image, filter, features}, algorithm, workspace,
               workspaceBytes, alpha, beta);
 }
 
@@ -365,6 +365,6 @@ cudnnStatus_t cudnnConvolutionBackwardFilter(
     size_t workspaceBytes, const void *beta, cudnnFilterDescriptor_t w,
     void *filter) {
   return Problem(library, x, w, y, windows)
-      .submit(kFilter, {image, filter, features}, algorithm, workspace,
+      .submit(FilterRole, {image, filter, features}, algorithm, workspace,
               workspaceBytes, alpha, beta);
 }
