@@ -18,6 +18,8 @@ _FIXED = {
     "use_ema": False,
     "gradient_accumulation_steps": None,
 }
+# Keras's default, and Oslo's value, which stands in for it.
+_EPSILONS = (1e-7, 1e-8)
 
 
 def read_optimizer(optimizer: Any, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -29,6 +31,8 @@ def read_optimizer(optimizer: Any, given: Mapping[str, Any]) -> dict[str, Any]:
     for name, value in _FIXED.items():
         if config.get(name, value) != value:
             raise OsloError(f"{kind} has {name}={config[name]}, wanted {value}; {way_out}")
+    if config.get("epsilon", _EPSILONS[0]) not in _EPSILONS:
+        raise OsloError(f"{kind} has epsilon={config['epsilon']}, wanted the default; {way_out}")
     if any(getattr(optimizer, f"_exclude_from_weight_decay{by}", None) for by in ("", "_pattern")):
         raise OsloError(f"{kind} excludes variables from weight decay; {way_out}")
     if isinstance(config["learning_rate"], dict) and "lr" not in given:
