@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -60,11 +61,23 @@ def add_marks(value: Any) -> Any:
     return value
 
 
-def _mark_equation(equation: Any) -> Any:
+def _find_own_rule(equation: Any) -> str | None:
+    """The rules of JAX's own functions, such as `relu`, agree with their forward computation."""
     if equation.primitive.name.startswith("custom_vjp"):
+        return "custom_vjp"
+    if equation.primitive.name.startswith("custom_jvp"):
+        file = equation.params["jvp_jaxpr_fun"].debug_info.func_filename
+        if not file or not Path(file).is_relative_to(Path(jax.__file__).parent):
+            return "custom_jvp"
+    return None
+
+
+def _mark_equation(equation: Any) -> Any:
+    if rule := _find_own_rule(equation):
         warnings.warn(
-            "the loss calls a custom_vjp function, whose rule StableHLO does not hold; "
-            "Oslo differentiates its forward computation",
+            f"the loss calls a {rule} function, whose rule StableHLO does not hold; "
+            "Oslo differentiates its forward computation, so write a rule that differs from that "
+            "with lax.stop_gradient",
             stacklevel=1,
         )
     return equation.replace(
