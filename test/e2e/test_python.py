@@ -3,6 +3,7 @@
 import copy
 import subprocess
 import sys
+import warnings
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -198,3 +199,117 @@ def test_what_export_refuses(loss: Any, rows: int, cause: str) -> None:
     model, (x, y) = make_mlp()
     with pytest.raises(oslo_opt.ExportError, match=cause):
         oslo_opt.export(model, (x, y[:rows]), loss=loss)
+
+
+def halve(out: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+    return functional.cross_entropy(out[: len(out) // 2], y[: len(out) // 2])
+
+
+def keep_hardest(out: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+    losses = functional.cross_entropy(out, y, reduction="none")
+    return losses.topk(min(4, len(out)))[0].mean()
+
+
+def scale_by_data(out: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+    return functional.cross_entropy(out * out.data, y)
+
+
+@pytest.mark.filterwarnings("ignore:the batch is at least 4")
+@pytest.mark.parametrize("loss", [halve, keep_hardest, scale_by_data])
+def test_len_follows_the_batch_and_data_is_detached(loss: Any) -> None:
+    model, (x, y) = make_mlp()
+    exported = oslo_opt.export(model, (x[:4], y[:4]), loss=loss)
+    assert_trains_alike(
+        model,
+        lambda **flags: oslo_opt.fit(exported, (x, y), **flags),
+        lambda twin, at: loss(twin(x[at]), y[at]),
+        batch=7,
+    )
+
+
+@pytest.mark.parametrize(
+    ("factor", "per_sample"),
+    [
+        (lambda rows: 2 if rows > 3 else 1, False),
+        (lambda rows: 2 if rows == 8 else 1, False),
+        (lambda rows: 2 if rows == 8 else 1, True),
+        (lambda rows: min(4, int(rows)), False),
+    ],
+)
+def test_a_batch_that_would_take_another_branch_is_refused(factor: Any, per_sample: bool) -> None:
+    model, (x, y) = make_mlp()
+
+    def loss(out: torch.Tensor, y: torch.Tensor) -> Any:
+        return out.mean() * factor(len(out))
+
+    with pytest.warns(UserWarning, match="the batch is (fixed at 2|at most 3)"):
+        exported = oslo_opt.export(model, (x[:2], y[:2]), loss=loss, per_sample=per_sample)
+    with pytest.raises(oslo_opt.CompilerError, match="--batch 8 contradicts the export"):
+        oslo_opt.plan(exported, batch=8)
+
+
+def test_an_assignment_to_data_and_a_cumulative_average_are_refused() -> None:
+    def assign(out: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        out.data = out.round()
+        return out.mean()
+
+    model, data = make_mlp()
+    for loss in assign, lambda out, y: out.data[0].clamp_(0, 1).sum() + out.mean():
+        with pytest.raises(oslo_opt.ExportError, match=r"out\.data.*buffer\.copy_"):
+            oslo_opt.export(model, data, loss=loss)
+    model.append(nn.BatchNorm1d(3, momentum=None))
+    with pytest.raises(oslo_opt.ExportError, match="BatchNorm1d '3' has momentum=None"):
+        oslo_opt.export(model, data, loss=functional.cross_entropy)
+
+
+class Reverse(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, x: torch.Tensor) -> torch.Tensor:
+        return x.clone()
+
+    @staticmethod
+    def backward(context: Any, *gradients: torch.Tensor) -> torch.Tensor:
+        return -gradients[0]
+
+
+def test_hooks_and_a_custom_backward_are_named_in_a_warning() -> None:
+    def loss(out: torch.Tensor, y: torch.Tensor) -> Any:
+        out.register_hook(lambda gradient: -gradient)
+        return Reverse.apply(out).mean()
+
+    model, data = make_mlp()
+    model.get_parameter("0.weight").register_hook(torch.neg)
+    model.get_submodule("2").register_full_backward_hook(lambda *_: None)
+    lost = "Reverse.backward, the backward hook of 2, the hook of 0.weight, the tensor hook"
+    with pytest.warns(UserWarning, match=lost):
+        oslo_opt.export(model, data, loss=loss)
+
+
+def test_what_keras_would_train_otherwise_is_reported() -> None:
+    import keras
+
+    reverse = keras.ops.custom_gradient(lambda x: (x * 1, lambda *_, upstream: -upstream))
+    layers = [keras.layers.Dense(3), keras.layers.Lambda(reverse, output_shape=(3,))]
+    model = keras.Sequential([keras.Input((3,)), *layers])
+    model.compile(keras.optimizers.Adam(epsilon=0.1), "mse")
+    with pytest.warns(UserWarning, match="custom_gradient"):
+        exported = oslo_opt.export(model, (torch.ones(2, 3), torch.ones(2, 3)))
+    with pytest.raises(oslo_opt.OsloError, match=r"epsilon=0\.1"):
+        oslo_opt.plan(exported)
+
+
+def test_only_the_users_own_custom_jvp_is_warned_of() -> None:
+    import jax
+
+    from oslo_opt.jax import Model
+
+    def export(function: Any) -> None:
+        ones = jax.numpy.ones(2)
+        oslo_opt.export(Model(lambda w, x: function(w * x).mean(), ones), ones)
+
+    straight_through = jax.custom_jvp(lambda x: x.round())
+    straight_through.defjvp(lambda primals, tangents: (primals[0].round(), tangents[0]))
+    with pytest.warns(UserWarning, match="custom_jvp"):
+        export(straight_through)
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        export(lambda x: jax.nn.relu(x) + jax.nn.softplus(x) + jax.nn.relu6(x))

@@ -6,7 +6,7 @@ import sysconfig
 import traceback
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, redirect_stderr
+from contextlib import contextmanager, redirect_stderr, suppress
 from io import StringIO
 from pathlib import Path
 from types import MethodType
@@ -16,8 +16,17 @@ import torch
 from torch.export.pt2_archive._package import package_pt2
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
-from ._batch import free_batch, get_batch, is_batch_fixed
+from ._batch import (
+    describe_limit,
+    free_batch,
+    is_batch_fixed,
+    list_guards_beyond_range,
+    make_other_examples,
+    pin_batch,
+    symbolic_len,
+)
 from ._errors import ExportError
+from ._gradient_rules import GradientRules, list_custom_backwards
 from ._layer_drop import NoLayerDrop
 from ._subject import Subject, Tensors
 from ._trees import name_arrays
@@ -28,6 +37,7 @@ _CHECKS = (
     torch.ops.aten._assert_tensor_metadata.default,
     torch.ops.aten.sym_constrain_range_for_size.default,
 )
+_OTHER_SIZES = "for another size, export with an example of that size"
 
 Dimensions = Mapping[str, Sequence[int]]
 
@@ -38,6 +48,12 @@ def write_archive(
     if unknown := dynamic.keys() - subject.example.keys():
         raise ExportError(f"dynamic names {sorted(unknown)}, wanted {list(subject.example)}")
     programs = {"model": _record(subject, dynamic, training=True)}
+    if subject.lost_rules:
+        warnings.warn(
+            f"Oslo differentiates the forward pass, without {', '.join(sorted(subject.lost_rules))}"
+            "; write a rule that changes the gradient with detach, as in x + (f(x) - x).detach()",
+            stacklevel=3,
+        )
     if not weights:
         _drop_parameters(programs["model"])
     if with_eval:
@@ -58,25 +74,54 @@ def write_archive(
 def _record(subject: Subject, dynamic: Dimensions, training: bool) -> Any:
     program = _trace(subject, subject.example, dynamic, training)
     if is_batch_fixed(program):
-        longer = {name: torch.cat([rows, rows[:1]]) for name, rows in subject.example.items()}
-        try:
-            other = _trace(subject, longer, dynamic, training)
-            with _quietly():
-                program = _export(free_batch(program, other), subject.example, dynamic)
-            _drop_dead_nodes(program)
-        except (ExportError, ValueError) as error:
-            warnings.warn(f"the batch is fixed at {get_batch(program)}: {error}", stacklevel=4)
+        # Not every use of a length takes a symbol.
+        with suppress(ExportError), symbolic_len():
+            program = _trace(subject, subject.example, dynamic, training)
+    try:
+        if is_batch_fixed(program):
+            program = _infer_batch(program, subject, dynamic, training)
+        else:
+            _check_branches(program)
+            if limit := describe_limit(program):
+                warnings.warn(f"the batch is {limit}; {_OTHER_SIZES}", stacklevel=4)
+    except (ExportError, ValueError) as error:
+        rows = pin_batch(program)
+        warnings.warn(f"the batch is fixed at {rows}: {error}; {_OTHER_SIZES}", stacklevel=4)
     program.example_inputs = None  # The user's data stays out of the archive.
     return program
 
 
+def _infer_batch(program: Any, subject: Subject, dynamic: Dimensions, training: bool) -> Any:
+    """Raises unless one graph serves the example and the other sizes that are tried."""
+    modules = [
+        free_batch(program, _trace(subject, example, dynamic, training))
+        for example in make_other_examples(subject.example)
+    ]
+    if len({module.code for module in modules}) > 1:
+        raise ValueError("a number follows the batch size only in part")
+    with _quietly():
+        freed = _export(modules[0], subject.example, dynamic)
+    _drop_dead_nodes(freed)
+    return freed
+
+
+def _check_branches(program: Any) -> None:
+    """The archive holds a range of sizes, and no other condition that the model's code tested."""
+    for guard in list_guards_beyond_range(program):
+        place = guard.sloc.framework_loc
+        if isinstance(place, traceback.FrameSummary) and not _is_machinery(Path(place.filename)):
+            raise ValueError(f"{place.filename}:{place.lineno} branches on it")
+
+
 def _trace(subject: Subject, example: Tensors, dynamic: Dimensions, training: bool) -> Any:
     def forward(_: torch.nn.Module, inputs: Tensors) -> Tensors:
-        with NoLayerDrop():
+        with NoLayerDrop(), GradientRules(subject.lost_rules):
             loss, outputs = subject.compute(inputs, training)
         if not isinstance(loss, torch.Tensor) or loss.ndim or not loss.is_floating_point():
             found = f"{loss.dtype} of rank {loss.ndim}" if hasattr(loss, "ndim") else repr(loss)
             raise ExportError(f"the loss is {found}, wanted a float scalar; take its mean")
+        if training:
+            subject.lost_rules.update(list_custom_backwards(loss))
         results = {} if training else name_arrays({"output": outputs})
         results = {name.removeprefix("output."): value for name, value in results.items()}
         return {"loss": loss} | {name: value for name, value in results.items() if name != "loss"}
@@ -169,4 +214,5 @@ def _is_machinery(file: Path) -> bool:
     packages = (Path(torch.__file__).parent, Path(__file__).parent)
     is_standard = file.parent == Path(sysconfig.get_path("stdlib"))
     is_keras = "/keras/src/" in file.as_posix()
-    return is_standard or is_keras or any(map(file.is_relative_to, packages))
+    is_generated = file.name == "<string>"
+    return is_standard or is_keras or is_generated or any(map(file.is_relative_to, packages))

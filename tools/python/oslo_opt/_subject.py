@@ -27,6 +27,8 @@ class Subject(ABC):
         """`parts` names the elements of an example that is a tuple."""
         self.name = name
         self.root = root
+        self.lost_rules: set[str] = set()
+        """The hooks and custom gradients that the graph does not hold."""
         self._parts = parts
         self._tree = self._name_parts(example)
         self.example = _make_example(name_arrays(self._tree))

@@ -2,12 +2,13 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
 
 from ._errors import ExportError
+from ._gradient_rules import list_hooks
 from ._per_sample import PerSample
 from ._subject import Subject, Tensors, as_tuple
 from ._trees import map_arrays, name_arrays
@@ -21,6 +22,9 @@ class TorchSubject(Subject):
         self._is_dict = isinstance(example, Mapping)
         parts = [] if self._is_dict else _name_parts(model, as_tuple(example), loss)
         super().__init__(type(model).__name__, _make_root(model, loss), parts, example)
+        for owner in model, loss:
+            if isinstance(owner, torch.nn.Module):
+                self.lost_rules.update(list_hooks(owner))
         device = next((tensor.device for tensor in model.parameters()), None)
         self.example = {name: tensor.to(device) for name, tensor in self.example.items()}
 
@@ -30,7 +34,8 @@ class TorchSubject(Subject):
         self.root.train(training)
         self.model.train(training)
         try:
-            yield
+            with _refusing_cumulative_averages(self.model):
+                yield
         finally:
             for part, was_training in before.items():
                 part.training = was_training
@@ -77,6 +82,28 @@ class TorchSubject(Subject):
         if type(arguments) is not tuple or (is_whole and len(arguments) > 1):
             return (arguments,), {}
         return arguments, {}
+
+
+@contextmanager
+def _refusing_cumulative_averages(model: torch.nn.Module) -> Iterator[None]:
+    """Such a batch norm reads its count of batches into Python."""
+    names = {
+        part: name
+        for name, part in model.named_modules()
+        if isinstance(part, torch.nn.modules.batchnorm._BatchNorm)
+        if part.training and part.track_running_stats and part.momentum is None
+    }
+
+    def refuse(norm: Any, _: Any) -> None:
+        raise ExportError(
+            f"the {type(norm).__name__} '{names[norm]}' has momentum=None, a cumulative average "
+            "that a graph cannot record; give it a momentum, such as 0.1"
+        )
+
+    with ExitStack() as hooks:
+        for norm in names:
+            hooks.enter_context(norm.register_forward_pre_hook(refuse))
+        yield
 
 
 def _make_root(model: Any, loss: Any) -> torch.nn.Module:
