@@ -8,6 +8,7 @@
 #include "dialects/oslo/Files.h"
 #include "dialects/oslo/Names.h"
 #include "dialects/oslo/Segment.h"
+#include "dialects/oslo/Source.h"
 #include "dialects/oslo/TensorBuilder.h"
 #include "passes/Passes.h"
 #include "passes/finetune/NamePattern.h"
@@ -73,6 +74,14 @@ static StringRef getModuleName(ContractOp product, ParameterOp weight) {
              : modules.front();
 }
 
+/// PEFT adapts a module's calls, so it has no adapter for a weight that another
+/// module applies, as `nn.MultiheadAttention` does with its projections.
+static bool isAppliedByOtherModule(Linear &linear) {
+  Source source(linear.product);
+  return source.opName.starts_with("aten.") && source.module != linear.module &&
+         !linear.weight.getName().ends_with("kernel");
+}
+
 static std::optional<Linear> matchLinear(ContractOp product) {
   unsigned side = product.getRhs().getDefiningOp<ParameterOp>() ? 1 : 0;
   auto weight = product.getOperand(side).getDefiningOp<ParameterOp>();
@@ -92,7 +101,8 @@ static std::optional<Linear> matchLinear(ContractOp product) {
     features.term += index;
     features.shape.push_back(extent);
   }
-  if (linear.in.term.empty() || linear.out.term.empty())
+  if (linear.in.term.empty() || linear.out.term.empty() ||
+      isAppliedByOtherModule(linear))
     return std::nullopt;
   linear.isTransposed = term.starts_with(linear.in.term);
   return linear;

@@ -316,7 +316,8 @@ void Marker::run() {
   for (ReduceOp sum : model.getOps<ReduceOp>())
     if (sum.getKind() == Reduction::Sum && sum.getType().getRank() == 0 &&
         origins.isConstant(sum) &&
-        llvm::is_contained(sum.getInput().getType().getShape(), batch))
+        llvm::any_of(sum.getInput().getType().getShape(),
+                     [&](int64_t extent) { return extent % batch == 0; }))
       lengths.insert(sum);
   for (MapOp map : model.getOps<MapOp>())
     scaleDivisors(map);

@@ -85,16 +85,14 @@ std::optional<SampleDim> SampleDims::follow(OpOperand &use,
 bool SampleDims::hasSampleOffsets(Value positions) const {
   llvm::SmallSetVector<Operation *, 8> sources;
   sources.insert(positions.getDefiningOp());
-  for (size_t visited = 0; visited < sources.size(); ++visited) {
-    Operation *op = sources[visited];
-    if (auto iota = dyn_cast<IotaOp>(op);
-        iota && iota.getType().getDimSize(0) == batch)
-      return true;
-    for (Value operand : op->getOperands())
+  for (size_t visited = 0; visited < sources.size(); ++visited)
+    for (Value operand : sources[visited]->getOperands())
       if (!isFloatTensor(operand))
         sources.insert(operand.getDefiningOp());
-  }
-  return false;
+  return !get(positions).empty() && llvm::any_of(sources, [&](Operation *op) {
+    auto iota = dyn_cast<IotaOp>(op);
+    return iota && iota.getType().getDimSize(0) == batch;
+  });
 }
 
 SmallVector<SampleDim> SampleDims::getMixed(OpOperand &use) const {

@@ -21,8 +21,22 @@ static Json getSetting(const Json &config, const char *key) {
                                                                     : *found;
 }
 
+/// Kinds of adapter that compute something else, or need other base weights.
+static void checkKind(const Json &config, const fs::path &path) {
+  for (const char *key : {"use_dora", "modules_to_save", "lora_bias"})
+    if (!getSetting(config, key).is_null())
+      fail(path, " has ", key, " set, but Oslo's adapters are plain LoRA; ",
+           "load it with PEFT, and pass that model to oslo_opt.fit");
+  if (Json start = getSetting(config, "init_lora_weights");
+      start.is_string() && start != "gaussian" && start != "orthogonal" &&
+      start != "eva")
+    fail(
+        path, " has init_lora_weights ", start.dump(), ", which changes the ",
+        "base weights; load it with PEFT, and pass that model to oslo_opt.fit");
+}
+
 /// The shapes of its tensors do not tell how an adapter is scaled.
-static void checkScale(const program::Program &program, const fs::path &path) {
+static void checkConfig(const program::Program &program, const fs::path &path) {
   if (std::error_code ignored; !fs::exists(path, ignored))
     return;
   auto parse = [](std::string_view text) {
@@ -31,6 +45,7 @@ static void checkScale(const program::Program &program, const fs::path &path) {
   Json given = parse(MappedFile(path).bytes());
   if (!given.is_object())
     fail(path, " is damaged: a JSON object was expected");
+  checkKind(given, path);
   Json own = parse(program.files.at(kAdapterConfigFile));
   for (const char *key : {"r", "lora_alpha", "alpha_pattern", "use_rslora"})
     if (Json found = getSetting(given, key), wanted = getSetting(own, key);
@@ -46,7 +61,7 @@ void openAdapter(const program::Program &program, const fs::path &path,
   if (!trainsAdapter(program))
     fail(path, " is an adapter, but this trainer has none; build it with "
                "--lora, or name the model's own file as --weights");
-  checkScale(program, path.parent_path() / kAdapterConfigFile);
+  checkConfig(program, path.parent_path() / kAdapterConfigFile);
   TensorMap tensors = openSafetensors(path).tensors;
   for (size_t i = 0; i < program.parameters.size(); ++i) {
     const program::Parameter &parameter = program.parameters[i];

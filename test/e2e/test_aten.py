@@ -133,6 +133,15 @@ class Small(nn.Module):
         return self.finish(self.layer(x) * self.table)
 
 
+def test_results_written_to_out() -> None:
+    """Spectral norm moves its vectors so."""
+    data = {"x": torch.randn(12, 4)}
+    model = Small()
+    model.layer = nn.utils.spectral_norm(model.layer)
+    export(model, data["x"][:6], dynamic=False)
+    assert_trains_alike(model, data, 6, lambda rows: model(rows["x"]))
+
+
 def test_sizes() -> None:
     x = torch.randn(3, 6, 4)
     export(Small(), x, dynamic=False)

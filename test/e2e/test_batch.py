@@ -215,6 +215,21 @@ def test_sizes_that_match_the_batch_by_chance() -> None:
     assert_like_torch(subject, subject.fit(2, "dp=2"))
 
 
+def two_views(_: Model, y: Tensor, batch: Batch) -> Tensor:
+    one, other = y[:, 0], batch["target"][:, 0]
+    logits = torch.cat([one, other]) @ torch.cat([other, one]).T
+    return functional.cross_entropy(logits, torch.arange(logits.shape[0]))
+
+
+def test_two_views_of_a_short_batch() -> None:
+    subject = export(two_views)
+    assert_like_torch(subject, subject.fit(2, "dp=2"))
+
+
+def flipped(_: Model, y: Tensor, batch: Batch) -> Tensor:
+    return (y - batch["target"].flip(0)).square().mean()
+
+
 def rolled(_: Model, y: Tensor, batch: Batch) -> Tensor:
     return (y - batch["target"].roll(1, 0)).square().mean()
 
@@ -223,7 +238,7 @@ def attended(_: Model, y: Tensor, batch: Batch) -> Tensor:
     return ((y[:, 0] @ batch["target"][:, 0].T).softmax(-1) @ y[:, 1]).square().mean()
 
 
-@pytest.mark.parametrize("loss", [rolled, attended])
+@pytest.mark.parametrize("loss", [flipped, rolled, attended])
 def test_a_short_batch_is_refused_where_its_padding_would_show(loss: Any) -> None:
     subject = export(loss)
     with pytest.raises(oslo_opt.OsloError, match=r"aten\..*last has 3 of 8 rows"):

@@ -1,6 +1,7 @@
 """--lora trains what PEFT trains, and the two read each other's adapters."""
 
 import copy
+import json
 import re
 import runpy
 from pathlib import Path
@@ -101,6 +102,24 @@ def test_the_example(monkeypatch: pytest.MonkeyPatch, capsys: pytest.CaptureFixt
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
         optimizer.step()
     assert_same_adapter(model, "start", "adapter")
+
+
+def test_only_what_peft_can_load(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setenv("OSLO_BIN", str(PROGRAMS))
+    layer = torch.nn.TransformerEncoderLayer(8, 2, 16, dropout=0, batch_first=True)
+    data = (torch.randn(4, 3, 8), torch.randn(4, 3, 2))
+    model = torch.nn.Sequential(layer, torch.nn.Linear(8, 2))
+    exported = oslo_opt.export(model, data, loss=torch.nn.functional.mse_loss)
+    flags: dict[str, Any] = {"batch": 4, "lora": 2, "quiet": True}
+    oslo_opt.fit(exported, data, out="first", **flags)
+    config = read_json("first/adapter_config.json")
+    assert sorted(config["target_modules"]) == ["0.linear1", "0.linear2"]
+
+    Path("first/adapter_config.json").write_text(
+        json.dumps(config | {"init_lora_weights": "pissa"})
+    )
+    with pytest.raises(oslo_opt.OsloError, match="pissa"):
+        oslo_opt.fit(exported, data, weights="first", out="second", **flags)
 
 
 def test_a_drawn_model_is_saved_with_its_adapter() -> None:

@@ -24,6 +24,15 @@ static bool isInPlace(const Node &node) {
                             : op.ends_with("_");
 }
 
+/// The argument that `node` puts its result in, if any.
+static const Argument *getWritten(const Node &node) {
+  for (const auto &[name, argument] : node.inputs)
+    if (name == "out" && argument.kind == Argument::Tensor)
+      return &argument;
+  return isInPlace(node) && !node.inputs.empty() ? &node.inputs[0].second
+                                                 : nullptr;
+}
+
 std::string oslo::torch::getTableName(const Node &node) {
   std::string op = node.op;
   if (isInPlace(node))
@@ -153,8 +162,12 @@ void Interpreter::giveUp(const Node &node, StringRef problem, size_t first) {
     datum.isUnknown = !shape || !isValid;
     frame.data[output.text] = datum;
   }
-  if (isInPlace(node) && !operands.empty() && first == 0) {
-    Value &storage = getOperands(node).front()->tensor->getStorage();
+  const Argument *written = getWritten(node);
+  if (written && written->kind == Argument::List && !written->items.empty())
+    written = &written->items.front();
+  if (Datum *target = written ? lookup(*written) : nullptr;
+      target && target->tensor && first == 0) {
+    Value &storage = target->tensor->getStorage();
     storage = b.standIn(getTensorType(storage), operands, problem);
   }
 }
@@ -301,15 +314,17 @@ void Interpreter::bind(const Node &node, Translation translation,
 
   Datum *self = node.inputs.empty() ? nullptr : lookup(node.inputs[0].second);
   bool isView = self && self->tensor && sharesMemory(node, aliasing);
+  const Argument *written = getWritten(node);
+  Datum *target = written ? lookup(*written) : nullptr;
   for (auto [result, output] : llvm::zip(results, node.outputs)) {
     Datum datum;
     datum.chosen = chosen;
     if (isView) {
       datum.tensor = self->tensor->withView(
           hasGradients ? result : b.stopGradient(result));
-    } else if (isInPlace(node) && self) {
-      write(node.inputs[0].second, result);
-      datum = *self;
+    } else if (target) {
+      write(*written, result);
+      datum = *lookup(*written);
     } else {
       datum.tensor = Tensor(hasGradients ? result : b.stopGradient(result));
     }
