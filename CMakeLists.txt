@@ -2,7 +2,9 @@ cmake_minimum_required(VERSION 3.25)
 
 find_program(OSLO_CCACHE ccache)
 if(OSLO_CCACHE)
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${OSLO_CCACHE})
+  # What ccache needs to serve sources that use a precompiled header.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros
+      CCACHE_PCH_EXTSUM=1 ${OSLO_CCACHE})
 endif()
 
 project(Oslo VERSION 0.1.0 LANGUAGES C CXX)
@@ -41,6 +43,23 @@ target_include_directories(OsloCompiler SYSTEM INTERFACE
 target_compile_options(OsloCompiler INTERFACE $<$<CONFIG:>:-O1>)
 target_link_libraries(OsloCompiler INTERFACE MLIR LLVM)
 
+# Parsing these is most of the time that a source of the compiler takes.
+set(upstream_headers
+  <llvm/ADT/MapVector.h> <llvm/ADT/StringExtras.h> <llvm/ADT/TypeSwitch.h>
+  <llvm/Support/FormatVariadic.h> <llvm/Support/JSON.h>
+  <mlir/Dialect/Arith/IR/Arith.h> <mlir/Dialect/Func/IR/FuncOps.h>
+  <mlir/Dialect/Math/IR/Math.h> <mlir/IR/BuiltinOps.h> <mlir/Pass/Pass.h>)
+file(CONFIGURE OUTPUT Upstream.cpp CONTENT "")
+add_library(OsloUpstream OBJECT ${PROJECT_BINARY_DIR}/Upstream.cpp)
+target_link_libraries(OsloUpstream PRIVATE OsloCompiler)
+target_precompile_headers(OsloUpstream PRIVATE ${upstream_headers})
+# The result holds the paths of its checkout. So ccache never keeps it, and goes
+# by this file in its place, which lets checkouts share their objects.
+set_target_properties(OsloUpstream PROPERTIES CXX_COMPILER_LAUNCHER "")
+file(TIMESTAMP ${MLIR_CMAKE_DIR}/MLIRConfig.cmake mlir_time UTC)
+file(CONFIGURE OUTPUT CMakeFiles/OsloUpstream.dir/cmake_pch.hxx.pch.sum
+     CONTENT "${LLVM_PACKAGE_VERSION} ${mlir_time} ${upstream_headers}")
+
 # oslo_tablegen(<target> <file.td> <output> <flags> [<output> <flags>]...)
 function(oslo_tablegen target source)
   set(LLVM_TARGET_DEFINITIONS ${source})
@@ -59,6 +78,7 @@ function(oslo_library name)
   cmake_parse_arguments(ARG "" "" "LINKS" ${ARGN})
   add_library(${name} STATIC ${ARG_UNPARSED_ARGUMENTS})
   target_link_libraries(${name} PUBLIC OsloCompiler ${ARG_LINKS})
+  target_precompile_headers(${name} REUSE_FROM OsloUpstream)
 endfunction()
 
 add_subdirectory(dialects)
