@@ -20,7 +20,8 @@ struct Loss {
   llvm::SmallVector<std::pair<mlir::Value, mlir::Value>> seeds;
 };
 
-/// Adds the loss to the graph of `call`, which gives the operands of `oslo.loss`.
+/// Adds the loss to the graph of `call`, which gives the operands of
+/// `oslo.loss`.
 Loss buildLoss(CallOp call);
 
 } // namespace oslo
