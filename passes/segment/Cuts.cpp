@@ -78,8 +78,10 @@ static void selectCuts(ArrayRef<Crossing> gaps, int64_t least,
     fewest = std::min(fewest, gap.tensors);
   auto isWide = [&](const Crossing &gap) { return gap.tensors > fewest; };
   bool narrows = std::ssize(gaps) - llvm::count_if(gaps, isWide) >= least;
-  bool isChain = llvm::all_of(
-      gaps, [&](const Crossing &gap) { return isWide(gap) || gap.isLink; });
+  // A shortcut may follow a chain, but attention starts with its branches.
+  bool isChain = llvm::all_of(gaps, [&](const Crossing &gap) {
+    return gaps.front().isLink || isWide(gap) || gap.isLink;
+  });
   // Products side by side are what make a layer long.
   isTangled |= llvm::all_of(gaps, std::mem_fn(&Crossing::isLink)) && !narrows;
   if (!(narrows && (isChain || least == 1)) &&

@@ -118,7 +118,9 @@ def test_an_overflow_is_skipped_as_on_the_cpu() -> None:
     assert read_log("loss_scale") == read_log("loss_scale", "cpu")
     loss_tolerance, norm_tolerance, _ = TOLERANCES["f16"]
     assert read_log("loss") == pytest.approx(read_log("loss", "cpu"), rel=loss_tolerance)
-    assert read_log("grad_norm") == pytest.approx(read_log("grad_norm", "cpu"), rel=norm_tolerance)
+    for norm, on_cpu in zip(read_log("grad_norm"), read_log("grad_norm", "cpu"), strict=True):
+        # A skipped step has none.
+        assert norm == (on_cpu and pytest.approx(on_cpu, rel=norm_tolerance))
 
 
 def test_delayed_copies_change_no_bit() -> None:
