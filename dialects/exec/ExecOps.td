@@ -266,6 +266,10 @@ def Exec_CollectiveOp : Exec_Step<"collective"> {
   let summary = "A collective among the ranks along `axes`";
   let description = [{
     The small side is [blocks, count] and the large one [blocks, ranks, count].
+    An all-to-all has two small sides, each cut into one run of elements for each
+    rank; afterwards the ranks differ behind the first `blocks` elements. In a
+    permute, the i-th rank gets the buffer of the rank that is i-th in `sources`.
+
     An all-reduce may be in place. With `stages`, only those coordinates of `pp`
     take part. With an event, it runs beside later work as `exec.copy` does. A
     rank's collectives and transfers still run one at a time, as written.
@@ -275,10 +279,12 @@ def Exec_CollectiveOp : Exec_Step<"collective"> {
                        OptionalAttr<DenseI64ArrayAttr>:$stages, TypeAttr:$type,
                        Exec_Natural:$blocks, Exec_Natural:$count,
                        Arg<Exec_Buffer, "", [MemRead]>:$source,
-                       Arg<Exec_Buffer, "", [MemWrite]>:$destination);
+                       Arg<Exec_Buffer, "", [MemWrite]>:$destination,
+                       OptionalAttr<DenseI64ArrayAttr>:$sources);
   let results = (outs Optional<Exec_Event>:$event);
   let assemblyFormat = [{
-    $kind $reduction `over` $axes (`stages` $stages^)? $blocks `by` $count
+    $kind $reduction `over` $axes (`stages` $stages^)? (`from` $sources^)?
+    $blocks `by` $count
     `of` $type $source `to` $destination
   }] # operandTypes # optionalEvent;
 }

@@ -65,24 +65,41 @@ void AxesAttr::print(AsmPrinter &printer) const {
 // MeshAttr
 //===----------------------------------------------------------------------===//
 
+MeshAttr MeshAttr::get(MLIRContext *context, const AxisSizes &sizes,
+                       int64_t microbatch) {
+  using enum Axis;
+  return get(context, sizes[Pipeline], sizes[Data], sizes[Microbatch],
+             sizes[Tensor], microbatch, sizes[Expert], sizes[Context],
+             sizes[Depth], sizes[Height], sizes[Width], sizes[TensorDepth],
+             sizes[TensorRow]);
+}
+
 LogicalResult MeshAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                int64_t pp, int64_t dp, int64_t mb, int64_t tp,
-                               int64_t microbatch) {
-  if (int64_t least = std::min({pp, dp, mb, tp, microbatch}); least < 1)
+                               int64_t microbatch, int64_t ep, int64_t cp,
+                               int64_t d, int64_t h, int64_t w, int64_t td,
+                               int64_t tr) {
+  int64_t least =
+      std::min({pp, dp, mb, tp, microbatch, ep, cp, d, h, w, td, tr});
+  if (least < 1)
     return emitError() << "mesh has a size of " << least
                        << ", wanted 1 or more";
   return success();
 }
 
-int64_t MeshAttr::getSize(Axis axis) const {
-  const std::array sizes{getPp(), getDp(), getMb(), getTp()};
-  return sizes[static_cast<unsigned>(axis)];
+AxisSizes MeshAttr::getSizes() const {
+  using enum Axis;
+  return {{Pipeline, getPp()},  {Data, getDp()},    {Microbatch, getMb()},
+          {Expert, getEp()},    {Context, getCp()}, {Depth, getD()},
+          {Height, getH()},     {Width, getW()},    {TensorDepth, getTd()},
+          {TensorRow, getTr()}, {Tensor, getTp()}};
 }
 
 int64_t MeshAttr::getSize(AxisSet axes) const {
+  AxisSizes sizes = getSizes();
   int64_t size = 1;
   for (Axis axis : listAxes(axes))
-    size *= getSize(axis);
+    size *= sizes[axis];
   return size;
 }
 
@@ -96,7 +113,15 @@ AxisSet MeshAttr::getActive(AxisSet axes) const {
 int64_t MeshAttr::getShardExtent(int64_t extent, AxisSet axes) const {
   int64_t shard = llvm::divideCeilSigned(extent, getSize(axes));
   if (axes & axisBit(Axis::Microbatch))
-    return llvm::alignTo(shard, getMicrobatch());
+    shard = int64_t(llvm::alignTo(
+        llvm::divideCeilSigned(extent, getSize(axes | axisBit(Axis::Expert))),
+        llvm::divideCeilSigned(getMicrobatch(), getSize(axes & ~kBatchAxes))));
+  // Without `ep`, a shard is exactly those of its ranks along `ep`, so that an
+  // all-to-all never has to move samples along `dp` or `mb`.
+  if ((axes & kBatchAxes) && !(axes & axisBit(Axis::Expert)) && getEp() > 1)
+    return getEp() * getShardExtent(extent, axes | axisBit(Axis::Expert));
+  if (axes & axisBit(Axis::Microbatch))
+    return shard;
   // Tensor cores and wide accesses need rows of a multiple of 16 bytes. A long
   // row, such as a vocabulary, can be padded to one for next to nothing.
   constexpr int64_t kLongRow = 1024, kVector = 8, kTile = 64;

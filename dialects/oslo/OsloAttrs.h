@@ -21,9 +21,43 @@ constexpr AxisSet axisBit(Axis axis) {
   return AxisSet{1} << static_cast<unsigned>(axis);
 }
 
+inline constexpr unsigned kNumAxes = getMaxEnumValForAxis() + 1;
+
+/// What the pins `dp` and `tp` count.
+inline constexpr AxisSet kDataAxes =
+    axisBit(Axis::Data) | axisBit(Axis::Expert);
+inline constexpr AxisSet kTensorAxes = axisBit(Axis::TensorDepth) |
+                                       axisBit(Axis::TensorRow) |
+                                       axisBit(Axis::Tensor);
 /// The axes that split the samples.
-inline constexpr AxisSet kBatchAxes =
-    axisBit(Axis::Data) | axisBit(Axis::Microbatch);
+inline constexpr AxisSet kBatchAxes = kDataAxes | axisBit(Axis::Microbatch);
+inline constexpr AxisSet kSpatialAxes =
+    axisBit(Axis::Depth) | axisBit(Axis::Height) | axisBit(Axis::Width);
+/// The axes that cut each sample into tiles.
+inline constexpr AxisSet kTileAxes = axisBit(Axis::Context) | kSpatialAxes;
+/// The axes along which ranks apply the same weights to different data, unless
+/// a weight is split on them. ZeRO and the sums of gradients run over these.
+inline constexpr AxisSet kReplicaAxes =
+    kDataAxes | kTileAxes | axisBit(Axis::TensorDepth);
+/// The ranks of one stage.
+inline constexpr AxisSet kStageAxes = kReplicaAxes | kTensorAxes;
+
+/// A size for each axis, which starts as 1.
+class AxisSizes {
+public:
+  AxisSizes(std::initializer_list<std::pair<Axis, int64_t>> given = {}) {
+    sizes.fill(1);
+    for (auto [axis, size] : given)
+      (*this)[axis] = size;
+  }
+
+  int64_t &operator[](Axis axis) { return sizes[unsigned(axis)]; }
+  int64_t operator[](Axis axis) const { return sizes[unsigned(axis)]; }
+  auto operator<=>(const AxisSizes &) const = default;
+
+private:
+  std::array<int64_t, kNumAxes> sizes;
+};
 
 /// Major to minor.
 llvm::SmallVector<Axis> listAxes(AxisSet axes);

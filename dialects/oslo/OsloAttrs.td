@@ -34,11 +34,15 @@ class Oslo_Enum<string name, string summary, list<list<string>> cases>
   let cppNamespace = "::oslo";
 }
 
-def Oslo_Axis : Oslo_Enum<"Axis", "mesh axis", [
-  ["Pipeline", "pp"], ["Data", "dp"], ["Microbatch", "mb"], ["Tensor", "tp"]]>;
+// Major to minor.
+defvar Oslo_Axes = [
+  ["Pipeline", "pp"], ["Data", "dp"], ["Microbatch", "mb"], ["Expert", "ep"],
+  ["Context", "cp"], ["Depth", "d"], ["Height", "h"], ["Width", "w"],
+  ["TensorDepth", "td"], ["TensorRow", "tr"], ["Tensor", "tp"]];
 
-def Oslo_Setting : Oslo_Enum<"Setting", "run-time value", [
-  ["Pipeline", "pp"], ["Data", "dp"], ["Microbatch", "mb"], ["Tensor", "tp"],
+def Oslo_Axis : Oslo_Enum<"Axis", "mesh axis", Oslo_Axes>;
+
+def Oslo_Setting : Oslo_Enum<"Setting", "run-time value", Oslo_Axes # [
   ["RandomKey", "random_key"], ["SiteBase", "site_base"],
   ["Samples", "samples"], ["LearningRate", "learning_rate"],
   ["WeightDecay", "weight_decay"], ["ClipNorm", "clip_norm"],
@@ -60,7 +64,14 @@ def Oslo_PoolKind : Oslo_Enum<"PoolKind", "kind of pooling", [
 
 def Oslo_Collective : Oslo_Enum<"Collective", "kind of collective", [
   ["AllReduce", "all_reduce"], ["AllGather", "all_gather"],
-  ["ReduceScatter", "reduce_scatter"]]>;
+  ["ReduceScatter", "reduce_scatter"], ["AllToAll", "all_to_all"],
+  ["Permute", "permute"]]>;
+
+def Oslo_TensorMode : Oslo_Enum<"TensorMode", "form of tensor parallelism", [
+  ["OneD", "1d"], ["TwoD", "2d"], ["TwoAndAHalfD", "2.5d"], ["ThreeD", "3d"]]>;
+
+def Oslo_ContextMode : Oslo_Enum<"ContextMode", "form of split attention", [
+  ["Ring", "ring"], ["Heads", "heads"]]>;
 
 def Oslo_Target : Oslo_Enum<"Target", "back end", [
   ["Cpu", "cpu"], ["Cuda", "cuda"]]>;
@@ -112,13 +123,21 @@ def Oslo_MeshAttr : Oslo_Attr<"Mesh", "mesh"> {
     `mb` is an axis in time: a rank visits its coordinates one after another,
     `microbatch` samples each. A weight gradient is thus a partial sum over `mb`
     just as it is over `dp`.
+
+    Each size is that of one axis. So the pin `dp` is `dp * ep` here, and the pin
+    `tp` is `td * tr * tp`: the depth, the rows and the columns of its grid.
   }];
+  defvar Size = DefaultValuedParameter<"int64_t", "1">;
   let parameters = (ins "int64_t":$pp, "int64_t":$dp, "int64_t":$mb,
-                        "int64_t":$tp, "int64_t":$microbatch);
+                        "int64_t":$tp, "int64_t":$microbatch, Size:$ep, Size:$cp,
+                        Size:$d, Size:$h, Size:$w, Size:$td, Size:$tr);
+  let builders = [AttrBuilder<(ins "const ::oslo::AxisSizes &":$sizes,
+                                   "int64_t":$microbatch)>];
   let assemblyFormat = "`<` struct(params) `>`";
   let genVerifyDecl = 1;
   let extraClassDeclaration = [{
-    int64_t getSize(Axis axis) const;
+    AxisSizes getSizes() const;
+    int64_t getSize(Axis axis) const { return getSizes()[axis]; }
     int64_t getSize(AxisSet axes) const;
     /// Those of `axes` whose size is above one.
     AxisSet getActive(AxisSet axes) const;

@@ -5,9 +5,26 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/DialectImplementation.h"
 
 using namespace mlir;
 using namespace oslo;
+
+// Modes are quoted, since no keyword starts with a digit.
+static ParseResult parseTensorMode(OpAsmParser &parser, TensorModeAttr &attr) {
+  if (parser.parseOptionalKeyword("tp_mode"))
+    return success();
+  FailureOr<TensorMode> mode = FieldParser<TensorMode>::parse(parser);
+  if (succeeded(mode))
+    attr = TensorModeAttr::get(parser.getContext(), *mode);
+  return success(succeeded(mode));
+}
+
+static void printTensorMode(OpAsmPrinter &printer, Operation *,
+                            TensorModeAttr attr) {
+  if (attr && attr.getValue() != TensorMode::OneD)
+    printer << "tp_mode \"" << stringifyTensorMode(attr.getValue()) << '"';
+}
 
 #include "dialects/oslo/OsloDialect.cpp.inc"
 #include "dialects/oslo/OsloInterfaces.cpp.inc"

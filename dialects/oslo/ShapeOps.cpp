@@ -40,7 +40,12 @@ static ShardingRule getRuleAlong(Operation *op, int64_t dim) {
   std::string term = Indices::ofRank(getTensorType(op->getResult(0)).getRank());
   term[dim] = '_';
   SmallVector<StringRef> operands(op->getNumOperands(), term);
-  return ShardingRule::fromTerms(op, operands, StringRef(term));
+  ShardingRule rule = ShardingRule::fromTerms(op, operands, StringRef(term));
+  ShardingRule::Link &link = rule.links.emplace_back();
+  for (unsigned operand = 0; operand < op->getNumOperands(); ++operand)
+    link.push_back({/*inResult=*/false, operand, unsigned(dim)});
+  link.push_back({/*inResult=*/true, /*tensor=*/0, unsigned(dim)});
+  return rule;
 }
 
 static OpCost getCopyCost(Value result) {

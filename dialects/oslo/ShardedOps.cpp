@@ -10,7 +10,8 @@ LogicalResult CollectiveOp::verify() {
   RankedTensorType large = getType();
   if (getKind() == Collective::ReduceScatter)
     std::swap(small, large);
-  if (getKind() == Collective::AllReduce) {
+  if (getKind() != Collective::AllGather &&
+      getKind() != Collective::ReduceScatter) {
     if (small != large)
       return emitOpError() << "takes " << small << " and yields " << large
                            << ", wanted one type";
@@ -21,10 +22,9 @@ LogicalResult CollectiveOp::verify() {
     return emitOpError() << "has " << large << ", which is no multiple of "
                          << small << " along dimension " << getDim();
   }
-  AxisSet allowed = axisBit(Axis::Data) | axisBit(Axis::Tensor);
-  if (getAxes().getValue() == 0 || (getAxes().getValue() & ~allowed))
+  if (getAxes().getValue() == 0 || (getAxes().getValue() & ~kStageAxes))
     return emitOpError() << "runs over " << getAxes()
-                         << ", wanted dp, tp or both";
+                         << ", wanted one or more axes other than pp and mb";
   return success();
 }
 

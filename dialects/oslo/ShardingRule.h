@@ -27,6 +27,15 @@ struct ShardingRule {
     int factor = kWhole;
   };
 
+  struct Dimension {
+    bool inResult = false;
+    unsigned tensor = 0, dim = 0;
+  };
+
+  /// Dimensions that run in the same direction, but that the op needs whole
+  /// since an element depends on others along it. A strategy may split them.
+  using Link = llvm::SmallVector<Dimension, 4>;
+
   /// From one term for each operand and result of `op`, in which a letter names
   /// a factor and '_' is whole.
   static ShardingRule fromTerms(mlir::Operation *op,
@@ -41,6 +50,7 @@ struct ShardingRule {
   llvm::SmallVector<llvm::SmallVector<int>> operands, results;
   Reduction reduction = Reduction::Sum;
   std::optional<Positions> positions;
+  llvm::SmallVector<Link, 0> links;
 };
 
 } // namespace oslo

@@ -140,6 +140,7 @@ def Oslo_PlanOp : Oslo_Op<"plan", [HasParent<"::mlir::ModuleOp">]> {
     memory traffic, the unit in which recomputation is priced. `zero` shards the
     optimizer's state over `dp`, then gradients too, then weights too. With
     `ghost_batches`, a reduction across the samples covers one micro-batch.
+    `tp_mode` and `cp_mode` are the pins of those names.
   }];
   let arguments = (ins Oslo_Target:$target, Oslo_MeshAttr:$mesh,
                        TypedArrayAttrBase<Oslo_ParameterDimAttr, "dims">:$splits,
@@ -148,12 +149,17 @@ def Oslo_PlanOp : Oslo_Op<"plan", [HasParent<"::mlir::ModuleOp">]> {
                        F64Attr:$flops_per_byte, F64Attr:$link_cost,
                        DefaultValuedAttr<ConfinedAttr<I64Attr,
                            [IntNonNegative, IntMaxValue<3>]>, "0">:$zero,
-                       UnitAttr:$ghost_batches);
+                       UnitAttr:$ghost_batches,
+                       DefaultValuedAttr<Oslo_TensorMode,
+                           "::oslo::TensorMode::OneD">:$tp_mode,
+                       DefaultValuedAttr<Oslo_ContextMode,
+                           "::oslo::ContextMode::Ring">:$cp_mode);
   let assemblyFormat = [{
     $target `mesh` $mesh `splits` $splits
     (`sequence_parallel` $sequence_parallel^)?
     (`unfused_attention` $unfused_attention^)?
     (`ghost_batches` $ghost_batches^)?
+    custom<TensorMode>($tp_mode) (`cp_mode` $cp_mode^)?
     (`zero` $zero^)? `schedule` $schedule `optimizer` $optimizer
     `flops_per_byte` $flops_per_byte `link_cost` $link_cost attr-dict
   }];

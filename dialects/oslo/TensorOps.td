@@ -389,15 +389,21 @@ def Oslo_CollectiveOp
   let description = [{
     `all_gather` joins them along `dim`, and `reduce_scatter` splits the
     reduction along `dim`.
+
+    `all_to_all` takes one row of dimension 0 for each rank, and gives one from
+    each; the ranks then hold different parts of `dim`. Under `permute`, the
+    i-th rank gets the tensor of the rank that is i-th in `sources`.
   }];
   let arguments = (ins Oslo_Collective:$kind, Oslo_Tensor:$input,
                        Oslo_AxesAttr:$axes,
                        DefaultValuedAttr<Oslo_Reduction,
                                          "Reduction::Sum">:$reduction,
-                       DefaultValuedAttr<Oslo_Natural, "0">:$dim);
+                       DefaultValuedAttr<Oslo_Natural, "0">:$dim,
+                       OptionalAttr<DenseI64ArrayAttr>:$sources);
   let results = (outs Oslo_Tensor:$result);
   let assemblyFormat = [{
     $kind $input `over` $axes (`by` $reduction^)? (`dim` $dim^)?
+    (`from` $sources^)?
   }] # signature;
 }
 

@@ -81,17 +81,17 @@ Readings Ranks::getSplit(Axis axis, int64_t before,
 
 Contents Ranks::getConstant() const {
   Contents constant;
-  constant.axes.fill({.same = true});
+  std::ranges::fill(constant.axes, Readings{.same = true});
   constant.stages.resize(mesh.getPp(), true);
   return constant;
 }
 
 Contents Ranks::getZeros() const {
   Contents zeros = getConstant();
-  zeros.axes.fill({.same = true,
-                   .partialSum = true,
-                   .partialMax = true,
-                   .split = Readings::kAnywhere});
+  std::ranges::fill(zeros.axes, Readings{.same = true,
+                                         .partialSum = true,
+                                         .partialMax = true,
+                                         .split = Readings::kAnywhere});
   zeros.isZero = true;
   return zeros;
 }

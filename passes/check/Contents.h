@@ -71,7 +71,7 @@ struct Contents {
     meetings |= other.meetings;
   }
 
-  std::array<Readings, getMaxEnumValForAxis() + 1> axes;
+  std::vector<Readings> axes = std::vector<Readings>(kNumAxes);
   /// The stages that have all that it is computed from; none for a value that
   /// is its stage's own.
   llvm::SmallBitVector stages;

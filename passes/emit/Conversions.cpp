@@ -69,6 +69,10 @@ program::CollectiveKind convert(Collective kind) {
     return program::CollectiveKind::AllGather;
   case Collective::ReduceScatter:
     return program::CollectiveKind::ReduceScatter;
+  case Collective::AllToAll:
+    return program::CollectiveKind::AllToAll;
+  case Collective::Permute:
+    return program::CollectiveKind::Permute;
   }
   llvm_unreachable("unknown collective");
 }

@@ -63,7 +63,10 @@ static ShardingRule getRule(Operation *op) {
   if (!collective)
     return cast<ShardableOp>(op).getShardingRule();
   std::string term = Indices::ofRank(collective.getType().getRank());
-  if (collective.getKind() != Collective::AllReduce)
+  if (collective.getKind() == Collective::AllToAll)
+    term.front() = '_';
+  if (collective.getKind() != Collective::AllReduce &&
+      collective.getKind() != Collective::Permute)
     term[collective.getDim()] = '_';
   return ShardingRule::fromTerms(op, StringRef(term), StringRef(term));
 }

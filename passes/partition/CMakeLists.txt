@@ -1,8 +1,19 @@
 oslo_library(OsloPartition
+  Choice.cpp
+  Context.cpp
   DimClasses.cpp
+  Experts.cpp
+  Halos.cpp
+  LoopedProducts.cpp
+  OpSharding.cpp
   PartitionPass.cpp
   Partitioner.cpp
   PrintRulesPass.cpp
   Resharder.cpp
+  ShardBuilder.cpp
   Sharding.cpp
+  SplitAttention.cpp
+  TensorModes.cpp
+  Tiles.cpp
+  Transforms.cpp
   LINKS OsloAutodiff)

@@ -23,7 +23,29 @@ DimClasses::DimClasses(ModelOp model) {
     classes.join(samples, firstIds[numbers]);
   classes.compress();
   batch = classes[samples];
+  describeClasses();
   findSequence(model);
+}
+
+void DimClasses::describeClasses() {
+  extents.assign(classes.getNumClasses(), INT64_MAX);
+  for (auto [value, first] : firstIds)
+    for (auto [dim, extent] : llvm::enumerate(getTensorType(value).getShape()))
+      extents[classes[first + dim]] =
+          std::min(extents[classes[first + dim]], extent);
+  kin.grow(classes.getNumClasses());
+  for (auto [a, b] : links)
+    if (classes[a] != batch && classes[b] != batch)
+      kin.join(classes[a], classes[b]);
+  kin.compress();
+}
+
+SmallVector<DimClass> DimClasses::getKin(DimClass dimClass) const {
+  SmallVector<DimClass> list{dimClass};
+  for (DimClass other = 0; other < classes.getNumClasses(); ++other)
+    if (other != dimClass && kin[other] == kin[dimClass])
+      list.push_back(other);
+  return list;
 }
 
 SmallVector<DimClass> DimClasses::get(Value value) const {
@@ -74,6 +96,20 @@ void DimClasses::addGraph(func::FuncOp graph) {
     };
     joinFactors(op->getOperands(), rule.operands);
     joinFactors(op->getResults(), rule.results);
+    addLinks(op, rule);
+  }
+}
+
+void DimClasses::addLinks(ShardableOp op, const ShardingRule &rule) {
+  for (const ShardingRule::Link &link : rule.links) {
+    SmallVector<unsigned> ids;
+    for (auto [inResult, tensor, dim] : link)
+      if (Value value =
+              inResult ? op->getResult(tensor) : op->getOperand(tensor);
+          !isConstant(value))
+        ids.push_back(firstIds[value] + dim);
+    for (unsigned id : ids)
+      links.emplace_back(ids.front(), id);
   }
 }
 

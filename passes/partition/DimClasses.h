@@ -31,6 +31,13 @@ public:
 
   DimClass getBatch() const { return batch; }
 
+  /// The least extent of its dimensions.
+  int64_t getExtent(DimClass dimClass) const { return extents[dimClass]; }
+
+  /// The classes that links tie to `dimClass`, and first itself: the heights of
+  /// all of a network's images, or a sequence and its slices.
+  llvm::SmallVector<DimClass> getKin(DimClass dimClass) const;
+
   /// The parameters that `call` applies to data, by products and lookups.
   llvm::SetVector<ParameterOp> getWeights(CallOp call) const;
 
@@ -46,13 +53,20 @@ private:
   void join(mlir::Value a, mlir::Value b);
   void addGraph(mlir::func::FuncOp graph);
   void addCall(CallOp call);
+  void addLinks(ShardableOp op, const ShardingRule &rule);
+  void describeClasses();
   void findSequence(ModelOp model);
 
   /// The dimensions of a value have consecutive ids.
   llvm::DenseMap<mlir::Value, unsigned> firstIds;
   unsigned numIds = 0;
   llvm::SmallVector<mlir::Value> sampleNumbers;
+  /// Of pairs of ids.
+  llvm::SmallVector<std::pair<unsigned, unsigned>> links;
   llvm::IntEqClasses classes;
+  /// Of classes.
+  llvm::IntEqClasses kin;
+  std::vector<int64_t> extents;
   DimClass batch = 0;
   std::optional<DimClass> sequence;
   llvm::SmallVector<llvm::SmallVector<DimClass>> edges;

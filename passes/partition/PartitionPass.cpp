@@ -23,16 +23,32 @@ static void moveClaim(func::FuncOp graph, ModuleOp module) {
   module->setAttr(kThinSplitsAttr, AxesAttr::get(module.getContext(), axes));
 }
 
+static LogicalResult verifyBatch(ModelOp model, PlanOp plan) {
+  MeshAttr mesh = plan.getMesh();
+  int64_t batch = model.getBatchSize();
+  if (mesh.getShardExtent(batch, mesh.getActive(kBatchAxes)) ==
+      mesh.getMicrobatch())
+    return success();
+  return emitError(plan.getLoc())
+         << "a batch of " << batch << " does not make the plan's "
+         << mesh.getMb() << " micro-batches of " << mesh.getMicrobatch()
+         << " on each of " << mesh.getSize(kDataAxes) << " data-parallel ranks";
+}
+
 static LogicalResult partition(ModelOp model) {
   auto module = model->getParentOfType<ModuleOp>();
   PlanOp plan = getPlan(module);
+  if (failed(verifyBatch(model, plan)))
+    return failure();
   if (plan.getUnfusedAttention())
     expandAttention(module);
   DimClasses classes(model);
   llvm::Expected<Sharding> sharding = Sharding::create(
-      model, classes, plan.getMesh(),
-      llvm::to_vector(plan.getSplits().getAsRange<ParameterDimAttr>()),
-      plan.getSequenceParallel(), plan.getGhostBatches());
+      model, classes,
+      {plan.getMesh(),
+       llvm::to_vector(plan.getSplits().getAsRange<ParameterDimAttr>()),
+       plan.getSequenceParallel(), plan.getGhostBatches(), plan.getTpMode(),
+       plan.getCpMode()});
   if (!sharding)
     return emitError(plan.getLoc(), llvm::toString(sharding.takeError()));
 

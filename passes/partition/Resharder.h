@@ -44,12 +44,29 @@ public:
   /// counts a replicated value once.
   mlir::Value keepOnFirstRank(mlir::Value local, AxisSet axes);
 
-private:
+  /// This rank's row-major index over `axes`, which is not empty.
+  Scalar getShardIndex(ScalarBuilder &s, AxisSet axes) const;
+
+  /// The global position of each element of this rank's shard of `extent`.
   mlir::Value getShardPositions(int64_t extent, AxisSet axes);
+
+  /// The `i`th rank along `axes` gets `local` of the rank `sources[i]`.
+  mlir::Value permute(mlir::Value local, AxisSet axes,
+                      llvm::ArrayRef<int64_t> sources);
+  /// Each rank gets `local` of the one `distance` after it, around the ring.
+  mlir::Value rotate(mlir::Value local, AxisSet axes, int64_t distance);
+
+  /// Cuts dimension `cut` among the ranks along `axes`, which must divide it,
+  /// and joins their parts of dimension `joined`.
+  mlir::Value allToAll(mlir::Value local, AxisSet axes, int64_t cut,
+                       int64_t joined);
+
+  /// An all-reduce, an all-gather or a reduce-scatter.
   mlir::Value buildCollective(Collective kind, mlir::Value input, AxisSet axes,
                               int64_t dim = 0,
                               Reduction reduction = Reduction::Sum);
 
+private:
   TensorBuilder &b;
   MeshAttr mesh;
   AxisSet ghostAxes;

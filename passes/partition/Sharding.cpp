@@ -3,6 +3,7 @@
 #include "passes/partition/Sharding.h"
 
 #include "dialects/oslo/Members.h"
+#include "passes/partition/Assignments.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -25,64 +26,75 @@ findClass(ModelOp model, const DimClasses &classes, ParameterDimAttr split) {
   return std::nullopt;
 }
 
-llvm::Expected<Sharding>
-Sharding::create(ModelOp model, const DimClasses &classes, MeshAttr mesh,
-                 ArrayRef<ParameterDimAttr> splits, bool sequenceParallel,
-                 bool ghostBatches) {
-  int64_t batch = model.getBatchSize();
-  if (mesh.getShardExtent(batch, mesh.getActive(kBatchAxes)) !=
-      mesh.getMicrobatch())
-    return llvm::createStringError(llvm::formatv(
-        "a batch of {0} does not make the plan's {1} micro-batches of {2} on "
-        "each of {3} data-parallel ranks",
-        batch, mesh.getMb(), mesh.getMicrobatch(), mesh.getDp()));
-
-  Sharding sharding{classes, mesh, {}, sequenceParallel, ghostBatches};
-  for (ParameterDimAttr split : splits) {
+llvm::Expected<Sharding> Sharding::create(ModelOp model,
+                                          const DimClasses &classes,
+                                          const Partitioning &choices) {
+  SmallVector<DimClass> splits;
+  for (ParameterDimAttr split : choices.splits) {
     std::optional<DimClass> found = findClass(model, classes, split);
     if (!found)
       return llvm::createStringError(
           llvm::formatv("the plan splits dimension {0} of '{1}', which the "
                         "model does not have",
                         split.getDim(), split.getParameter()));
-    sharding.splits.push_back(*found);
+    splits.push_back(*found);
   }
+
+  Sharding sharding{choices, classes};
+  if (AxisSet axes =
+          choices.mesh.getActive(kBatchAxes & ~axisBit(Axis::Expert)))
+    sharding.assignments.push_back({axes, {classes.getBatch()}});
+  for (auto assign : {assignExperts, assignContext, assignTiles})
+    if (llvm::Error error = assign(sharding, model))
+      return error;
+  if (llvm::Error error = assignTensorAxes(sharding, model, splits))
+    return error;
   return sharding;
+}
+
+AxisSet Sharding::getSummedAxes() const {
+  return mesh.getActive(kReplicaAxes | kBatchAxes);
+}
+
+/// Those along which `value` may be split. Tokens and labels are small, and
+/// whole rows of them can be shifted without asking a neighbour.
+static AxisSet getAllowedAxes(Value value) {
+  if (!value.getDefiningOp<InputOp>())
+    return ~AxisSet{0};
+  return ~(axisBit(Axis::Tensor) |
+           (isFloatTensor(value) ? 0 : axisBit(Axis::Context)));
 }
 
 LayoutAttr Sharding::getLayout(Value value) const {
   SmallVector<DimClass> dims = classes.get(value);
-  SmallVector<AxisSet> axes(dims.size());
-  auto place = [&](DimClass dimClass, AxisSet on) {
-    for (auto [found, taken] : llvm::zip_equal(dims, axes)) {
-      if (found == dimClass && !taken) {
-        taken = on;
-        return true;
-      }
-    }
-    return false;
+  SmallVector<AxisSet> splits(dims.size());
+  AxisSet unused = getAllowedAxes(value);
+  auto place = [&](DimClass dimClass, AxisSet axes) {
+    const DimClass *dim = llvm::find(dims, dimClass);
+    if (dim == dims.end() || (axes & ~unused) ||
+        (dimClass == classes.getBatch() && value.getDefiningOp<ParameterOp>()))
+      return;
+    splits[dim - dims.begin()] |= axes;
+    unused &= ~axes;
   };
-
-  Operation *source = value.getDefiningOp();
-  if (!isa<ParameterOp>(source))
-    place(classes.getBatch(), getBatchAxes());
-  if (!isa<InputOp>(source)) {
-    SmallVector<DimClass> wanted(splits);
-    if (std::optional<DimClass> sequence = classes.getSequence();
-        sequence && sequenceParallel)
-      wanted.push_back(*sequence);
-    for (DimClass dimClass : wanted)
-      if (place(dimClass, getTensorAxis()))
-        break;
-  }
-  return LayoutAttr::get(mesh.getContext(), axes, 0, 0);
+  for (const Assignment &assignment : assignments)
+    for (DimClass dimClass : assignment.classes)
+      place(dimClass, assignment.axes);
+  if (std::optional<DimClass> sequence = classes.getSequence();
+      sequence && sequenceParallel)
+    place(*sequence, axisBit(Axis::Tensor));
+  return LayoutAttr::get(mesh.getContext(), splits, 0, 0);
 }
 
 LayoutAttr Sharding::getGradLayout(Value value) const {
   LayoutAttr layout = getLayout(value);
-  AxisSet partial = getBatchAxes();
-  if (sequenceParallel && value.getDefiningOp<ParameterOp>())
-    partial |= getTensorAxis();
+  bool isParameter = value.getDefiningOp<ParameterOp>();
+  AxisSet partial = getSummedAxes();
+  if (!isParameter &&
+      llvm::is_contained(classes.get(value), classes.getBatch()))
+    partial &= kBatchAxes;
+  if (isParameter && sequenceParallel)
+    partial |= axisBit(Axis::Tensor);
   return LayoutAttr::get(mesh.getContext(), layout.getSplits(),
                          partial & ~layout.getSplitAxes(), 0);
 }

@@ -4,39 +4,38 @@
 #define OSLO_PASSES_PARTITION_SHARDING_H
 
 #include "passes/partition/DimClasses.h"
+#include "passes/partition/Partitioning.h"
 
 #include "llvm/Support/Error.h"
 
 namespace oslo {
 
-/// An assignment of dimension classes to mesh axes. The batch lies on `dp` and
-/// `mb`. On `tp`, each tensor and op is split on the first of `splits` that it
-/// has; with `sequenceParallel`, what lies between those is split on the
-/// sequence. With `ghostBatches`, a reduction across the samples covers one
-/// micro-batch, on all data-parallel ranks.
-struct Sharding {
+/// Along `axes`, each tensor and op is split on the first of `classes` that it
+/// has. Several assignments may split the same dimension.
+struct Assignment {
+  AxisSet axes = 0;
+  llvm::SmallVector<DimClass> classes;
+};
+
+/// A plan's choices, applied to the classes of a model.
+struct Sharding : Partitioning {
   const DimClasses &classes;
-  MeshAttr mesh;
-  llvm::SmallVector<DimClass> splits;
-  bool sequenceParallel = false, ghostBatches = false;
+  /// Major to minor.
+  llvm::SmallVector<Assignment> assignments = {};
 
-  /// From a plan's choices, if they suit the model.
+  /// Fails with the reason if the choices do not suit the model.
   static llvm::Expected<Sharding>
-  create(ModelOp model, const DimClasses &classes, MeshAttr mesh,
-         llvm::ArrayRef<ParameterDimAttr> splits, bool sequenceParallel,
-         bool ghostBatches);
+  create(ModelOp model, const DimClasses &classes, const Partitioning &choices);
 
-  AxisSet getBatchAxes() const { return mesh.getActive(kBatchAxes); }
-  /// A split over one rank still counts, since it may pad.
-  AxisSet getTensorAxis() const {
-    return mesh.getTp() > 1 || !splits.empty() ? axisBit(Axis::Tensor) : 0;
-  }
+  /// Along which the loss, its counts and the gradients of weights stay partial
+  /// sums until the end of the step.
+  AxisSet getSummedAxes() const;
 
-  /// Of an input, a parameter or an edge of the model.
+  /// Of an input, a parameter or an edge of the model, or of any value that is
+  /// no constant if it lay between segments.
   LayoutAttr getLayout(mlir::Value value) const;
 
-  /// Of the gradient of a parameter or an edge. That of a parameter stays a
-  /// partial sum until the end of the step.
+  /// Of the gradient of a parameter or an edge.
   LayoutAttr getGradLayout(mlir::Value value) const;
 };
 

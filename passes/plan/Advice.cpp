@@ -119,14 +119,15 @@ static void adviseBatch(const Problem &problem, const Layout &nearest,
                         std::vector<std::string> &advice) {
   MeshAttr mesh = nearest.mesh;
   const Pins &pins = problem.request.pins;
-  if (pins.zero.value_or(0) > 0 && mesh.getDp() > 1)
+  int64_t dp = mesh.getSize(kDataAxes);
+  if (pins.zero.value_or(0) > 0 && mesh.getActive(kReplicaAxes))
     return;
   for (int64_t times = 2; times <= kFurthest && problem.batch % times == 0 &&
-                          problem.batch / times >= mesh.getDp();
+                          problem.batch / times >= dp;
        times *= 2) {
     Request request = withMoreDevices(problem.request, times);
-    request.pins.dp = mesh.getDp() * times;
-    request.pins.tp = mesh.getTp();
+    request.pins.dp = dp * times;
+    request.pins.tp = mesh.getSize(kTensorAxes);
     request.pins.zero = 0;
     if (fits(problem, request))
       return advice.push_back(
@@ -135,8 +136,8 @@ static void adviseBatch(const Problem &problem, const Layout &nearest,
 }
 
 /// Each pin that is set, and the pins without it.
-static SmallVector<std::pair<std::string, Pins>> listDrops(const Pins &pins) {
-  SmallVector<std::pair<std::string, Pins>> drops;
+static std::vector<std::pair<std::string, Pins>> listDrops(const Pins &pins) {
+  std::vector<std::pair<std::string, Pins>> drops;
   auto drop = [&](StringRef name, auto... fields) {
     Pins fewer = pins;
     ((fewer.*fields).reset(), ...);
@@ -145,6 +146,8 @@ static SmallVector<std::pair<std::string, Pins>> listDrops(const Pins &pins) {
   };
   // Any two of these may fix the third.
   drop("dp, tp and pp", &Pins::dp, &Pins::tp, &Pins::pp);
+  drop("cp", &Pins::cp, &Pins::cpMode);
+  drop("tp_mode", &Pins::tpMode, &Pins::tpDepth);
   drop("sp", &Pins::sp);
   drop("zero", &Pins::zero);
   drop("schedule and chunks", &Pins::schedule, &Pins::chunks);

@@ -15,6 +15,7 @@ oslo_library(OsloPlan
   Confirm.cpp
   Estimate.cpp
   Footprint.cpp
+  Grids.cpp
   Layers.cpp
   Leanest.cpp
   Measurements.cpp

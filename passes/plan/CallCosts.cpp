@@ -34,13 +34,14 @@ double CallCosts::getExposed(double seconds, double bytes,
                   seconds - hidden + roofline.getKernelTime({.bytes = bytes}));
 }
 
-double CallCosts::getExposed(Collective kind, double bytes,
+double CallCosts::getExposed(Collective kind, StateKind state, double bytes,
                              double window) const {
   if (bytes == 0)
     return 0;
   return getExposed(
-      roofline.getCollectiveTime(kind, axisBit(Axis::Data), bytes), 2 * bytes,
-      window);
+      roofline.getCollectiveTime(
+          kind, layout.mesh.getActive(kReplicaAxes & ~state.splitAxes), bytes),
+      2 * bytes, window);
 }
 
 double CallCosts::getExposedCopies(double bytesIn, double bytesOut,
@@ -129,11 +130,21 @@ void CallCosts::addReplay(const CallKind &kind, CallCost &cost) const {
               cost.kept.device);
 }
 
-void CallCosts::addWorkingCopies(const CallKind &kind, const StateRules &rules,
+StateRules CallCosts::getRules(StateKind state, Offload offload) const {
+  int64_t width = state.role == ParameterRole::Buffer
+                      ? sizeof(float)
+                      : problem.computeType.getIntOrFloatBitWidth() / CHAR_BIT;
+  return {layout.zero, layout.mesh.getSize(kReplicaAxes & ~state.splitAxes),
+          offload,     problem.request.optimizer,
+          width,       state.role};
+}
+
+void CallCosts::addWorkingCopies(const CallKind &kind, StateKind state,
                                  CallCost &cost) const {
+  StateRules rules = getRules(state, cost.placement.offload);
   const Variant &variant =
       *profile.getOption(kind.segment, cost.placement).variant;
-  auto elements = double(kind.usedElements[rules.role]);
+  auto elements = double(kind.usedElements[state]);
   auto shares = double(rules.getNumShares());
   bool fetches = rules.getWeightCopy() == WorkingCopy::PerCall;
   bool returns = rules.getGradCopy() == WorkingCopy::PerCall;
@@ -154,8 +165,8 @@ void CallCosts::addWorkingCopies(const CallKind &kind, const StateRules &rules,
       // Where a pass gathers and scatters, they share the window by size.
       double part = isBackward && returns ? weights / (weights + grads + 1) : 1;
       time.dataParallel =
-          getExposed(Collective::AllGather, weights, part * window) +
-          getExposed(Collective::ReduceScatter, isBackward ? grads : 0,
+          getExposed(Collective::AllGather, state, weights, part * window) +
+          getExposed(Collective::ReduceScatter, state, isBackward ? grads : 0,
                      (1 - part) * window);
     }
     cost.perMicrobatch.add(time);
@@ -173,22 +184,20 @@ void CallCosts::addWorkingCopies(const CallKind &kind, const StateRules &rules,
     cost.perMicrobatch.update +=
         roofline.getKernelTime({.bytes = grads}) +
         roofline.getKernelTime({.bytes = 3 * grads / shares});
-  cost.transientBytes +=
-      rules.getWorkingBytes(kind.workingElements[rules.role]);
+  cost.transientBytes += rules.getWorkingBytes(kind.workingElements[state]);
 }
 
-void CallCosts::addUpdate(const CallKind &kind, const StateRules &rules,
+void CallCosts::addUpdate(const CallKind &kind, StateKind state,
                           CallCost &cost) const {
-  int64_t stored = kind.storedElements[rules.role];
-  if (stored == 0)
-    return;
-  StateBytes state = rules.getBytes(stored);
-  cost.state.device += state.device;
-  cost.state.host += state.host;
+  StateRules rules = getRules(state, cost.placement.offload);
+  int64_t stored = kind.storedElements[state];
+  StateBytes held = rules.getBytes(stored);
+  cost.state.device += held.device;
+  cost.state.host += held.host;
   if (!rules.hasSums())
     return;
   cost.transientBytes = std::max(
-      cost.transientBytes, rules.getUpdateBytes(kind.usedElements[rules.role]));
+      cost.transientBytes, rules.getUpdateBytes(kind.usedElements[state]));
 
   const Variant &variant =
       *profile.getOption(kind.segment, cost.placement).variant;
@@ -198,14 +207,15 @@ void CallCosts::addUpdate(const CallKind &kind, const StateRules &rules,
   if (rules.getGradCopy() != WorkingCopy::PerCall)
     time.dataParallel = getExposed(
         rules.isSpread() ? Collective::ReduceScatter : Collective::AllReduce,
-        grads,
+        state, grads,
         getCollectiveWindow(variant,
                             variant.kernelSeconds - variant.forwardSeconds));
   else if (!rules.isSpread())
-    time.dataParallel = getExposed(Collective::AllReduce, grads, /*window=*/0);
+    time.dataParallel =
+        getExposed(Collective::AllReduce, state, grads, /*window=*/0);
   if (rules.getWeightCopy() == WorkingCopy::PerStep)
     time.dataParallel +=
-        getExposed(Collective::AllGather, double(rules.width) * elements,
+        getExposed(Collective::AllGather, state, double(rules.width) * elements,
                    getCollectiveWindow(variant, variant.forwardSeconds));
 
   // The norm reads the sums, and the update reads and writes all that is
@@ -217,35 +227,22 @@ void CallCosts::addUpdate(const CallKind &kind, const StateRules &rules,
                    (rules.getGradCopy() == WorkingCopy::PerStep ? grads : 0);
   time.update = roofline.getKernelTime({.bytes = traffic});
   time.swap =
-      getExposedCopies(double(state.host) + (rules.hasSumsOnHost() ? sums : 0),
-                       double(state.host), time.update);
+      getExposedCopies(double(held.host) + (rules.hasSumsOnHost() ? sums : 0),
+                       double(held.host), time.update);
   cost.perStep.add(time);
 }
 
 CallCost CallCosts::get(const CallKind &kind,
                         const Placement &placement) const {
-  auto getRules = [&](ParameterRole role) {
-    int64_t width =
-        role == ParameterRole::Buffer
-            ? sizeof(float)
-            : problem.computeType.getIntOrFloatBitWidth() / CHAR_BIT;
-    return StateRules{layout.zero,
-                      layout.mesh.getDp(),
-                      placement.offload,
-                      problem.request.optimizer,
-                      width,
-                      role};
-  };
   CallCost cost;
   cost.placement = placement;
   addActivations(kind, cost);
   if (placement.replay)
     addReplay(kind, cost);
-  for (ParameterRole role : kParameterRoles)
-    if (kind.workingElements[role] + kind.usedElements[role] > 0)
-      addWorkingCopies(kind, getRules(role), cost);
-  for (ParameterRole role : kParameterRoles)
-    addUpdate(kind, getRules(role), cost);
+  for (StateKind state : llvm::make_first_range(kind.workingElements))
+    addWorkingCopies(kind, state, cost);
+  for (StateKind state : llvm::make_first_range(kind.storedElements))
+    addUpdate(kind, state, cost);
 
   double once = cost.perMicrobatch.getTotal();
   cost.passes.inputGrads = once - cost.passes.forward - cost.passes.weightGrads;

@@ -66,14 +66,15 @@ private:
   void addHandover(CallCost &cost, int64_t handover, int64_t late) const;
   void addActivations(const CallKind &kind, CallCost &cost) const;
   void addReplay(const CallKind &kind, CallCost &cost) const;
-  void addWorkingCopies(const CallKind &kind, const StateRules &rules,
+  void addWorkingCopies(const CallKind &kind, StateKind state,
                         CallCost &cost) const;
-  void addUpdate(const CallKind &kind, const StateRules &rules,
-                 CallCost &cost) const;
+  void addUpdate(const CallKind &kind, StateKind state, CallCost &cost) const;
+  StateRules getRules(StateKind state, Offload offload) const;
 
   /// What is left of traffic that may run beside `window` seconds of kernels.
   double getExposed(double seconds, double bytes, double window) const;
-  double getExposed(Collective kind, double bytes, double window) const;
+  double getExposed(Collective kind, StateKind state, double bytes,
+                    double window) const;
   double getExposedCopies(double bytesIn, double bytesOut, double window) const;
 
   const Problem &problem;

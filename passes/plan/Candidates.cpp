@@ -3,10 +3,10 @@
 #include "passes/plan/Candidates.h"
 
 #include "passes/partition/Partitioner.h"
+#include "passes/plan/Grids.h"
 #include "passes/plan/NamedCuts.h"
 #include "passes/plan/TensorSplits.h"
 
-#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
 #include <map>
@@ -17,34 +17,9 @@ using namespace oslo;
 using llvm::formatv;
 
 namespace {
-struct Grid {
-  int64_t dp, tp, pp;
-};
-
 struct Pipeline {
   Schedule schedule;
   int64_t chunks;
-};
-
-/// Keeps the grids that pass each test, and remembers why the last one went.
-class GridSieve {
-public:
-  explicit GridSieve(int64_t devices);
-
-  void require(function_ref<bool(Grid)> test, std::string why) {
-    if (!grids.empty())
-      reason = std::move(why);
-    llvm::erase_if(grids, [&](Grid grid) { return !test(grid); });
-  }
-
-  /// Drops the others only if some grid passes.
-  void prefer(function_ref<bool(Grid)> test) {
-    if (llvm::any_of(grids, test))
-      require(test, "");
-  }
-
-  SmallVector<Grid> grids;
-  std::string reason;
 };
 
 /// Which sizes of micro-batch a model allows. Only the padding of the batch can
@@ -70,42 +45,14 @@ private:
 };
 } // namespace
 
-static std::set<int64_t> listDivisors(int64_t number) {
-  std::set<int64_t> divisors;
-  for (int64_t small = 1; small * small <= number; ++small)
-    if (number % small == 0)
-      divisors.insert({small, number / small});
-  return divisors;
-}
-
-GridSieve::GridSieve(int64_t devices) {
-  for (int64_t tp : listDivisors(devices))
-    for (int64_t pp : listDivisors(devices / tp))
-      grids.push_back({devices / tp / pp, tp, pp});
-}
-
-static bool obeys(std::optional<int64_t> pin, int64_t size) {
-  return pin.value_or(size) == size;
-}
-
-static std::string spellSizePins(const Pins &pins) {
-  SmallVector<std::string> words;
-  for (auto [key, pin] :
-       {std::pair("dp", pins.dp), std::pair("tp", pins.tp), {"pp", pins.pp}})
-    if (pin)
-      words.push_back(formatv("{0}={1}", key, *pin));
-  return llvm::join(words, ",");
-}
-
 /// Empty if the batch can be cut so, or else the reason.
 static std::string tryCut(const Problem &problem, int64_t microbatches,
                           bool ghostBatches) {
-  Sharding sharding{
-      problem.classes,
-      MeshAttr::get(problem.getContext(), 1, 1, microbatches, 1, 1),
-      {},
-      /*sequenceParallel=*/false,
-      ghostBatches};
+  auto mesh = MeshAttr::get(problem.getContext(),
+                            {{Axis::Microbatch, microbatches}}, 1);
+  Sharding sharding = llvm::cantFail(
+      Sharding::create(problem.getModel(), problem.classes,
+                       {.mesh = mesh, .ghostBatches = ghostBatches}));
   for (CallOp call : problem.segments)
     if (auto graph = partitionGraph(call, sharding); !graph)
       return llvm::toString(graph.takeError());
@@ -200,20 +147,10 @@ static void requireParts(GridSieve &sieve, const Problem &problem,
               cuts + 1, calls));
 }
 
-static GridSieve sieveGrids(const Problem &problem, int64_t cuts,
-                            const MicrobatchRule &rule) {
+static void sieveGrids(GridSieve &sieve, const Problem &problem, int64_t cuts,
+                       const MicrobatchRule &rule) {
   const Cluster &cluster = problem.request.cluster;
   const Pins &pins = problem.request.pins;
-  GridSieve sieve(cluster.devices);
-  sieve.require(
-      [&](Grid grid) {
-        return obeys(pins.dp, grid.dp) && obeys(pins.tp, grid.tp) &&
-               obeys(pins.pp, grid.pp);
-      },
-      formatv(
-          "with the pins {0}, dp * tp * pp cannot equal the cluster's number "
-          "of devices, {1}; change the pins or --cluster",
-          spellSizePins(pins), cluster.devices));
   requireParts(sieve, problem, cuts);
 
   if (pins.sp.value_or(false)) {
@@ -248,7 +185,6 @@ static GridSieve sieveGrids(const Problem &problem, int64_t cuts,
 
   sieve.prefer([&](Grid grid) { return grid.dp <= problem.batch; });
   sieve.prefer([&](Grid grid) { return grid.tp <= cluster.devicesPerNode; });
-  return sieve;
 }
 
 /// The sizes that waste nothing, and powers of two for a share that has few.
@@ -260,8 +196,8 @@ static std::set<int64_t> listMicrobatchSizes(int64_t share) {
   return sizes;
 }
 
-static SmallVector<int64_t> listZeroLevels(const Pins &pins, int64_t dp) {
-  if (pins.zero || dp == 1)
+static SmallVector<int64_t> listZeroLevels(const Pins &pins, MeshAttr mesh) {
+  if (pins.zero || !mesh.getActive(kReplicaAxes))
     return {pins.zero.value_or(0)};
   return {0, 1, 2, 3};
 }
@@ -273,15 +209,57 @@ static SmallVector<MeshAttr> listMeshes(const Problem &problem, Grid grid,
   SmallVector<MeshAttr> meshes;
   for (int64_t size : pin ? std::set{*pin} : listMicrobatchSizes(share))
     if (rule.whyNot(grid.dp, size).empty())
-      meshes.push_back(MeshAttr::get(problem.getContext(), grid.pp, grid.dp,
-                                     llvm::divideCeilSigned(share, size),
-                                     grid.tp, size));
+      meshes.push_back(grid.getMesh(problem.getModel(), size));
   // The statistics of one sample may be no statistics at all.
   if (!pin && grid.dp == 1)
     llvm::erase_if(meshes, [&](MeshAttr mesh) {
       return rule.takesGhostBatches(mesh) && mesh.getMicrobatch() == 1;
     });
   return meshes;
+}
+
+/// Without attention, the modes give the same program.
+static SmallVector<ContextMode> listContextModes(const Problem &problem) {
+  const Pins &pins = problem.request.pins;
+  bool attends = llvm::any_of(problem.segments, [](CallOp call) {
+    return !getFunction(getSegment(call), Phase::Graph)
+                .getOps<AttentionOp>()
+                .empty();
+  });
+  if (pins.cpMode || pins.cp.value_or(1) == 1 || !attends)
+    return {pins.cpMode.value_or(ContextMode::Ring)};
+  return {ContextMode::Ring, ContextMode::Heads};
+}
+
+/// All that `grid` allows, but with the whole of a rank's share at once.
+static SmallVector<Partitioning>
+listPartitionings(const Problem &problem, Grid grid,
+                  ArrayRef<ParameterDimAttr> splits) {
+  const Pins &pins = problem.request.pins;
+  TensorMode mode = pins.tpMode.value_or(TensorMode::OneD);
+  bool offersSequence = grid.tp > 1 && problem.classes.getSequence();
+  SmallVector<Partitioning> list;
+  for (bool sp : {false, true})
+    if (pins.sp ? pins.sp == sp : !sp || offersSequence)
+      for (ContextMode contextMode : listContextModes(problem))
+        list.push_back({grid.getMesh(problem.getModel()),
+                        llvm::to_vector(splits), sp, /*ghostBatches=*/false,
+                        mode, contextMode});
+  return list;
+}
+
+static LayoutFamily listFamily(const Problem &problem, Grid grid,
+                               Partitioning choices, int64_t cuts,
+                               const MicrobatchRule &rule) {
+  LayoutFamily family;
+  for (MeshAttr mesh : listMeshes(problem, grid, rule)) {
+    choices.mesh = mesh;
+    choices.ghostBatches = rule.takesGhostBatches(mesh);
+    for (auto [schedule, chunks] : listPipelines(problem, grid.pp, cuts))
+      for (int64_t zero : listZeroLevels(problem.request.pins, mesh))
+        family.push_back({choices, schedule, chunks, zero});
+  }
+  return family;
 }
 
 llvm::Expected<SearchSpace> oslo::listLayouts(const Problem &problem) {
@@ -291,24 +269,31 @@ llvm::Expected<SearchSpace> oslo::listLayouts(const Problem &problem) {
     return error;
   int64_t cuts = std::ssize(space.pinnedCuts);
   MicrobatchRule rule(problem);
-  GridSieve sieve = sieveGrids(problem, cuts, rule);
+  GridSieve sieve;
+  if (llvm::Error error = listGrids(pins, problem.request.cluster.devices)
+                              .moveInto(sieve.grids))
+    return error;
+  sieveGrids(sieve, problem, cuts, rule);
   if (sieve.grids.empty())
     return llvm::createStringError(sieve.reason);
 
-  std::map<int64_t, SmallVector<ParameterDimAttr>> splits;
+  std::map<std::pair<int64_t, int64_t>, SmallVector<ParameterDimAttr>> splits;
   for (Grid grid : sieve.grids) {
-    if (!splits.contains(grid.tp))
-      splits[grid.tp] = chooseTensorSplits(problem, grid.tp);
-    for (bool sp : {false, true}) {
-      if (pins.sp.value_or(sp) != sp ||
-          (sp && (grid.tp == 1 || !problem.classes.getSequence())))
-        continue;
-      LayoutFamily &family = space.families.emplace_back();
-      for (MeshAttr mesh : listMeshes(problem, grid, rule))
-        for (auto [schedule, chunks] : listPipelines(problem, grid.pp, cuts))
-          for (int64_t zero : listZeroLevels(pins, grid.dp))
-            family.push_back({mesh, splits[grid.tp], sp, schedule, chunks, zero,
-                              rule.takesGhostBatches(mesh)});
+    auto [known, isNew] =
+        splits.try_emplace({grid.tp, grid.sizes[Axis::Tensor]});
+    if (isNew)
+      known->second =
+          chooseTensorSplits(problem, grid.getMesh(problem.getModel()),
+                             pins.tpMode.value_or(TensorMode::OneD));
+    for (const Partitioning &choices :
+         listPartitionings(problem, grid, known->second)) {
+      // What the model refuses follows from the pins, so from any one grid.
+      if (isNew)
+        if (auto sharding =
+                Sharding::create(problem.getModel(), problem.classes, choices);
+            !sharding)
+          return sharding.takeError();
+      space.families.push_back(listFamily(problem, grid, choices, cuts, rule));
     }
   }
   return space;

@@ -17,8 +17,7 @@ Estimator::Estimator(Measurements &measurements, const Layout &layout)
 
 int64_t Estimator::getFixedBytes(ArrayRef<Span> chunks) const {
   // Besides those of calls and gradients, the groups of the loss and the norm.
-  constexpr AxisSet kData = axisBit(Axis::Data),
-                    kTensor = axisBit(Axis::Tensor),
+  constexpr AxisSet kData = kReplicaAxes, kTensor = kTensorAxes,
                     kLoss = axisBit(Axis::Pipeline) | kData;
   llvm::SmallSet<AxisSet, 4> groups;
   for (AxisSet axes : {kData, kTensor, kLoss, kLoss | kTensor})

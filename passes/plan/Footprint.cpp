@@ -6,8 +6,23 @@
 #include "passes/plan/Layers.h"
 #include "passes/schedule/StateRules.h"
 
+#include <set>
+
 using namespace mlir;
 using namespace oslo;
+
+int64_t Elements::operator[](StateKind kind) const {
+  const Count *found = llvm::lower_bound(counts, Count{kind, 0});
+  return found != end() && found->first == kind ? found->second : 0;
+}
+
+void Elements::add(StateKind kind, int64_t elements) {
+  Count *found = llvm::lower_bound(counts, Count{kind, 0});
+  if (found != end() && found->first == kind)
+    found->second += elements;
+  else if (elements > 0)
+    counts.insert(found, {kind, elements});
+}
 
 Footprint::Footprint(const Problem &problem, const Profile &profile)
     : kinds(problem.calls.size()), crossingBytes(kinds.size() + 1),
@@ -33,8 +48,11 @@ Footprint::Footprint(const Problem &problem, const Profile &profile)
   };
   ModelOp model = problem.getModel();
   for (ParameterOp parameter : model.getOps<ParameterOp>())
-    addParameter({profile.getLocalType(parameter).getNumElements(),
-                  listCalls(parameter), parameter.getRole()});
+    addParameter(
+        {profile.getLocalType(parameter).getNumElements(),
+         listCalls(parameter),
+         {parameter.getRole(),
+          profile.getLayout(parameter).getSplitAxes() & kReplicaAxes}});
   for (InputOp input : model.getOps<InputOp>())
     inputs.push_back({getBytes(input), listCalls(input)});
   linkNeighbours(problem.segmentOfCall);
@@ -58,26 +76,30 @@ void Footprint::addEdge(size_t from, size_t to, int64_t bytes) {
 
 void Footprint::addParameter(Shared parameter) {
   for (size_t call : parameter.calls)
-    kinds[call].usedElements[parameter.role] += parameter.size;
+    kinds[call].usedElements.add(parameter.kind, parameter.size);
   if (parameter.calls.size() == 1)
-    kinds[parameter.calls.front()].storedElements[parameter.role] +=
-        parameter.size;
+    kinds[parameter.calls.front()].storedElements.add(parameter.kind,
+                                                      parameter.size);
   else
     sharedParameters.push_back(std::move(parameter));
 }
 
 void Footprint::linkNeighbours(ArrayRef<size_t> segmentOfCall) {
   std::vector<bool> links = findLayerLinks(segmentOfCall);
-  auto getElements = [&](size_t call, ParameterRole role) -> int64_t {
-    return call < kinds.size() ? kinds[call].usedElements[role] : 0;
+  std::set<StateKind> states;
+  for (const CallKind &kind : kinds)
+    for (auto [state, elements] : kind.usedElements)
+      states.insert(state);
+  auto getElements = [&](size_t call, StateKind state) -> int64_t {
+    return call < kinds.size() ? kinds[call].usedElements[state] : 0;
   };
   for (auto [call, kind] : llvm::enumerate(kinds)) {
     kind.segment = segmentOfCall[call];
-    for (ParameterRole role : kParameterRoles)
-      kind.workingElements[role] =
-          (kind.usedElements[role] +
-           std::max(getElements(call - 1, role), getElements(call + 1, role))) /
-          2;
+    for (StateKind state : states)
+      kind.workingElements.add(state, (kind.usedElements[state] +
+                                       std::max(getElements(call - 1, state),
+                                                getElements(call + 1, state))) /
+                                          2);
     kind.handedBytes = handedBytes[call + 1];
     kind.replayBytes =
         std::max<int64_t>(kind.replayBytes - kind.handedBytes, 0);
@@ -104,7 +126,7 @@ std::vector<CallGroup> Footprint::groupCalls(ArrayRef<Span> chunks) const {
   llvm::SmallDenseMap<size_t, Elements> sharedElements;
   for (const Shared &parameter : sharedParameters)
     if (std::optional<size_t> owner = findFirst(parameter.calls, chunks))
-      sharedElements[*owner][parameter.role] += parameter.size;
+      sharedElements[*owner].add(parameter.kind, parameter.size);
 
   std::vector<CallGroup> groups;
   for (auto [chunk, span] : llvm::enumerate(chunks)) {
@@ -113,8 +135,8 @@ std::vector<CallGroup> Footprint::groupCalls(ArrayRef<Span> chunks) const {
       CallKind kind = kinds[call];
       if (auto shared = sharedElements.find(call);
           shared != sharedElements.end())
-        for (ParameterRole role : kParameterRoles)
-          kind.storedElements[role] += shared->second[role];
+        for (auto [state, elements] : shared->second)
+          kind.storedElements.add(state, elements);
       if (call + 1 == span.end)
         kind.follower.reset();
       auto group = llvm::find_if(
@@ -164,7 +186,7 @@ int64_t Footprint::getTiedElements(ArrayRef<Span> chunks) const {
     size_t inside = 0;
     for (Span span : chunks)
       inside += getInside(parameter.calls, span).size();
-    if (parameter.role != ParameterRole::Frozen && inside > 0 &&
+    if (parameter.kind.role != ParameterRole::Frozen && inside > 0 &&
         inside < parameter.calls.size())
       elements += parameter.size;
   }

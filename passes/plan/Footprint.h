@@ -8,18 +8,37 @@
 
 namespace oslo {
 
-/// Counts the elements of parameters, by their role.
-struct Elements {
-  int64_t operator[](ParameterRole role) const { return counts[size_t(role)]; }
-  int64_t &operator[](ParameterRole role) { return counts[size_t(role)]; }
-  bool empty() const { return *this == Elements(); }
-  auto operator<=>(const Elements &) const = default;
+/// What sets the rules for a parameter's state, besides its call's placement.
+struct StateKind {
+  ParameterRole role = ParameterRole::Trained;
+  /// The axes of replicas that split it, and so do not share its state.
+  AxisSet splitAxes = 0;
 
-  std::array<int64_t, getMaxEnumValForParameterRole() + 1> counts{};
+  auto operator<=>(const StateKind &) const = default;
 };
 
-inline constexpr std::array kParameterRoles{
-    ParameterRole::Trained, ParameterRole::Frozen, ParameterRole::Buffer};
+/// Counts the elements of parameters, by their kind.
+class Elements {
+public:
+  using Count = std::pair<StateKind, int64_t>;
+
+  int64_t operator[](StateKind kind) const;
+  void add(StateKind kind, int64_t elements);
+
+  /// Over the counts above 0.
+  const Count *begin() const { return counts.begin(); }
+  const Count *end() const { return counts.end(); }
+  bool empty() const { return counts.empty(); }
+
+  bool operator==(const Elements &) const = default;
+  auto operator<=>(const Elements &other) const {
+    return std::lexicographical_compare_three_way(begin(), end(), other.begin(),
+                                                  other.end());
+  }
+
+private:
+  llvm::SmallVector<Count, 2> counts;
+};
 
 /// All that decides what a call can cost.
 struct CallKind {
@@ -70,7 +89,7 @@ private:
   struct Shared {
     int64_t size = 0;
     llvm::SmallVector<size_t> calls;
-    ParameterRole role = ParameterRole::Trained;
+    StateKind kind = {};
   };
   struct SkipEdge {
     size_t from = 0, to = 0;

@@ -167,9 +167,9 @@ static bool isShort(const Problem &problem) {
 }
 
 /// The problem's pins with more on `swap` and `remat`, where those are free.
-static SmallVector<Pins> listNarrowerPins(const Problem &problem) {
+static std::vector<Pins> listNarrowerPins(const Problem &problem) {
   const Pins &given = problem.request.pins;
-  SmallVector<Pins> list{given};
+  std::vector<Pins> list{given};
   if (!given.swap && !given.offload) {
     for (auto [swap, offload] : {std::pair(true, Offload::Weights),
                                  {false, Offload::Weights},
@@ -182,7 +182,7 @@ static SmallVector<Pins> listNarrowerPins(const Problem &problem) {
     }
   }
   if (!given.remat) {
-    for (Pins pins : SmallVector<Pins>(list)) {
+    for (Pins pins : std::vector<Pins>(list)) {
       pins.remat = Remat::Full;
       list.push_back(pins);
       pins.remat = Remat::None;

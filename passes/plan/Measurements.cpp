@@ -13,8 +13,12 @@ Measurements::getModel(const Layout &layout) {
   bool isPlain =
       mesh.getMb() > 1 && !layout.ghostBatches &&
       mesh.getSize(kBatchAxes) * mesh.getMicrobatch() == problem.batch;
-  std::tuple key(isPlain ? 0 : mesh.getDp(), mesh.getTp(), mesh.getMicrobatch(),
-                 layout.sequenceParallel);
+  AxisSizes sizes = mesh.getSizes();
+  sizes[Axis::Pipeline] = sizes[Axis::Microbatch] = 0;
+  if (isPlain)
+    sizes[Axis::Data] = 0;
+  std::tuple key(sizes, mesh.getMicrobatch(), layout.sequenceParallel,
+                 layout.tensorMode, layout.contextMode);
   if (auto known = models.find(key); known != models.end())
     return known->second;
   auto profile = Profile::create(problem, layout);

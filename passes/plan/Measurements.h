@@ -25,7 +25,8 @@ public:
   const Problem &problem;
 
 private:
-  std::map<std::tuple<int64_t, int64_t, int64_t, bool>, Model> models;
+  std::map<std::tuple<AxisSizes, int64_t, bool, TensorMode, ContextMode>, Model>
+      models;
   std::map<std::tuple<Schedule, int64_t, int64_t, int64_t>, PipelineCosts>
       pipelines;
 };

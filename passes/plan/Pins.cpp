@@ -18,8 +18,6 @@ struct Key {
   StringRef name;
   /// The values that plans may have, between bars. Empty for any size.
   StringRef supported;
-  /// Values that are well formed but refused; "N" stands for any size.
-  StringRef unsupported = "";
 };
 
 struct SwapPin {
@@ -41,13 +39,14 @@ static constexpr Key kKeys[] = {
     {"remat", "none|selective|full|auto"},
     {"swap", "none|auto|all|activations|optimizer|state"},
     {"attention", "fused|unfused"},
-    {"cp", "1", "N"},
-    {"ep", "1", "N"},
-    {"d", "1", "N"},
-    {"h", "1", "N"},
-    {"w", "1", "N"},
-    {"tp_mode", "1d", "2d|2.5d|3d"},
-    {"tp_depth", "1", "N"},
+    {"cp", ""},
+    {"cp_mode", "ring|heads"},
+    {"ep", ""},
+    {"d", ""},
+    {"h", ""},
+    {"w", ""},
+    {"tp_mode", "1d|2d|2.5d|3d"},
+    {"tp_depth", ""},
 };
 
 static constexpr SwapPin kSwapPins[] = {
@@ -73,7 +72,7 @@ static std::optional<int64_t> parseSize(StringRef text) {
 }
 
 static bool isAmong(StringRef value, StringRef choices) {
-  if (choices.empty() || choices == "N")
+  if (choices.empty())
     return parseSize(value).has_value();
   return is_contained(split(choices, '|'), value);
 }
@@ -95,11 +94,8 @@ static Error checkPin(StringRef name, StringRef value) {
     return createStringError(
         pin + " is not a size, wanted a whole number from 1 to " +
         Twine(kMaxSize));
-  bool wellFormed =
-      !key->unsupported.empty() && isAmong(value, key->unsupported);
-  return createStringError(
-      pin + (wellFormed ? " is not supported yet" : " has an unknown value") +
-      "; use " + name + "=" + key->supported);
+  return createStringError(pin + " has an unknown value; use " + name + "=" +
+                           key->supported);
 }
 
 static Error checkChunks(const Pins &pins) {
@@ -139,9 +135,10 @@ Expected<Pins> oslo::parsePins(StringRef text) {
     return value == on;
   };
   Pins pins;
-  pins.dp = parseSize(values.lookup("dp"));
-  pins.tp = parseSize(values.lookup("tp"));
-  pins.pp = parseSize(values.lookup("pp"));
+  for (auto [name, size] : kSizePins)
+    pins.*size = parseSize(values.lookup(name));
+  pins.tpMode = symbolizeTensorMode(values.lookup("tp_mode"));
+  pins.cpMode = symbolizeContextMode(values.lookup("cp_mode"));
   pins.microbatch = parseSize(values.lookup("microbatch"));
   pins.chunks = parseSize(values.lookup("chunks"));
   if (values.contains("zero"))

@@ -12,6 +12,9 @@ namespace oslo {
 /// What is unset is left to the search.
 struct Pins {
   std::optional<int64_t> dp, tp, pp, microbatch, zero, chunks;
+  std::optional<int64_t> cp, ep, d, h, w, tpDepth;
+  std::optional<TensorMode> tpMode;
+  std::optional<ContextMode> cpMode;
   std::optional<bool> sp;
   std::optional<Schedule> schedule;
   /// Never `Priced`.
@@ -23,6 +26,17 @@ struct Pins {
   /// Parameters or modules before which a part of the pipeline begins.
   std::vector<std::string> cuts;
 };
+
+struct SizePin {
+  llvm::StringLiteral name;
+  std::optional<int64_t> Pins::*size;
+};
+
+/// The pins that shape the mesh.
+inline constexpr SizePin kSizePins[] = {
+    {"dp", &Pins::dp}, {"tp", &Pins::tp}, {"pp", &Pins::pp},
+    {"cp", &Pins::cp}, {"ep", &Pins::ep}, {"d", &Pins::d},
+    {"h", &Pins::h},   {"w", &Pins::w},   {"tp_depth", &Pins::tpDepth}};
 
 /// The value of the pin `swap` that means these two, or "auto".
 llvm::StringRef spellSwap(bool swap, Offload offload);

@@ -11,16 +11,28 @@ using namespace mlir;
 using namespace oslo;
 
 bool Layout::hasSameRanks(const Layout &other) const {
-  return mesh.getTp() == other.mesh.getTp() &&
-         mesh.getPp() == other.mesh.getPp() &&
-         sequenceParallel == other.sequenceParallel;
+  auto getRoles = [](const Layout &layout) {
+    AxisSizes sizes = layout.mesh.getSizes();
+    sizes[Axis::Microbatch] = 0;
+    return std::tuple(sizes, layout.sequenceParallel, layout.contextMode);
+  };
+  return getRoles(*this) == getRoles(other);
 }
 
 std::string Layout::getPins() const {
-  std::string pins = llvm::formatv(
-      "dp={0},tp={1},sp={2},pp={3},microbatch={4}", mesh.getDp(), mesh.getTp(),
-      int(sequenceParallel), mesh.getPp(), mesh.getMicrobatch());
-  if (mesh.getDp() > 1)
+  std::string pins =
+      llvm::formatv("dp={0},tp={1},sp={2},pp={3},microbatch={4}",
+                    mesh.getSize(kDataAxes), mesh.getSize(kTensorAxes),
+                    int(sequenceParallel), mesh.getPp(), mesh.getMicrobatch());
+  for (Axis axis : listAxes(mesh.getActive(axisBit(Axis::Expert) | kTileAxes)))
+    pins += llvm::formatv(",{0}={1}", stringifyAxis(axis), mesh.getSize(axis));
+  if (mesh.getCp() > 1)
+    pins += ",cp_mode=" + stringifyContextMode(contextMode).str();
+  if (tensorMode != TensorMode::OneD)
+    pins += ",tp_mode=" + stringifyTensorMode(tensorMode).str();
+  if (tensorMode == TensorMode::TwoAndAHalfD)
+    pins += ",tp_depth=" + std::to_string(mesh.getTd());
+  if (mesh.getActive(kReplicaAxes))
     pins += ",zero=" + std::to_string(zero);
   if (mesh.getPp() > 1)
     pins += ",schedule=" + stringifySchedule(schedule).str();
@@ -62,7 +74,8 @@ void oslo::attachPlan(ModuleOp module, const Problem &problem,
                  layout.sequenceParallel,
                  request.pins.unfusedAttention.value_or(false), layout.schedule,
                  request.optimizer, APFloat(rates.flopsPerByte),
-                 APFloat(rates.linkCost), layout.zero, layout.ghostBatches);
+                 APFloat(rates.linkCost), layout.zero, layout.ghostBatches,
+                 layout.tensorMode, layout.contextMode);
   for (auto [call, placement] :
        llvm::zip_equal(model.getOps<CallOp>(), plan.placements))
     call.setPlacementAttr(placement);

@@ -3,20 +3,16 @@
 #ifndef OSLO_PASSES_PLAN_PLAN_H
 #define OSLO_PASSES_PLAN_PLAN_H
 
+#include "passes/partition/Partitioning.h"
 #include "passes/plan/Problem.h"
 #include "passes/plan/Spans.h"
 
 namespace oslo {
 
 /// All that a plan says of the whole model.
-struct Layout {
-  MeshAttr mesh;
-  llvm::SmallVector<ParameterDimAttr> splits;
-  bool sequenceParallel = false;
+struct Layout : Partitioning {
   Schedule schedule = Schedule::OneFOneB;
   int64_t chunks = 1, zero = 0;
-  /// Whether each micro-batch has its own statistics across the samples.
-  bool ghostBatches = false;
 
   PipelineShape getShape() const {
     return {schedule, mesh.getPp(), chunks, mesh.getMb()};

@@ -4,6 +4,7 @@
 #include "passes/plan/PlanJson.h"
 
 #include "passes/plan/Candidates.h"
+#include "passes/plan/Grids.h"
 #include "passes/plan/JsonReader.h"
 #include "passes/plan/PolicyFile.h"
 
@@ -40,10 +41,15 @@ makeMesh(const Pins &layout, const Cluster &cluster, ModelOp model) {
     return refuse("its layout needs dp, tp, pp and microbatch");
   auto [dp, tp, pp, microbatch] =
       std::tuple(*layout.dp, *layout.tp, *layout.pp, *layout.microbatch);
-  if (double(dp) * double(tp) * double(pp) != double(cluster.devices))
+  double tiles = countTiles(layout);
+  if (double(dp) * double(tp) * double(pp) * tiles != double(cluster.devices))
     return refuse(
-        "dp={0}, tp={1} and pp={2} do not make its cluster's {3} devices", dp,
-        tp, pp, cluster.devices);
+        "dp={0}, tp={1} and pp={2}{3} do not make its cluster's {4} devices",
+        dp, tp, pp, tiles > 1 ? ", times cp, d, h and w," : "",
+        cluster.devices);
+  auto grids = listGrids(layout, cluster.devices);
+  if (!grids)
+    return grids.takeError();
   if (layout.sp.value_or(false) && tp == 1)
     return refuse("sp=1 splits the sequence among tensor-parallel ranks, but "
                   "it has tp=1; set sp to 0 or raise tp");
@@ -52,9 +58,7 @@ makeMesh(const Pins &layout, const Cluster &cluster, ModelOp model) {
   if (microbatch < least || microbatch > share)
     return refuse("it has microbatch={0}, wanted {1} to {2} for a batch of {3}",
                   microbatch, least, share, model.getBatchSize());
-  return MeshAttr::get(model.getContext(), pp, dp,
-                       llvm::divideCeilSigned(share, microbatch), tp,
-                       microbatch);
+  return grids->front().getMesh(model, microbatch);
 }
 
 static Placement readPlacement(const JsonReader &stored) {
@@ -210,6 +214,8 @@ llvm::Expected<StoredPlan> oslo::readPlanJson(StringRef text, ModelOp model) {
     return pins.takeError();
   request.pins.unfusedAttention = pins->unfusedAttention;
   layout.sequenceParallel = pins->sp.value_or(false);
+  layout.tensorMode = pins->tpMode.value_or(TensorMode::OneD);
+  layout.contextMode = pins->cpMode.value_or(ContextMode::Ring);
   layout.schedule = pins->schedule.value_or(Schedule::OneFOneB);
   layout.chunks =
       getFixedChunks(layout.schedule).value_or(pins->chunks.value_or(1));

@@ -51,8 +51,8 @@ static Object describeLayout(const Problem &problem, const Plan &plan) {
     return spellSwap(placement.getSwap(), placement.getOffload());
   };
   MeshAttr mesh = plan.layout.mesh;
-  Object json{{"dp", mesh.getDp()},
-              {"tp", mesh.getTp()},
+  Object json{{"dp", mesh.getSize(kDataAxes)},
+              {"tp", mesh.getSize(kTensorAxes)},
               {"pp", mesh.getPp()},
               {"sp", int(plan.layout.sequenceParallel)},
               {"microbatch", mesh.getMicrobatch()},
@@ -64,9 +64,11 @@ static Object describeLayout(const Problem &problem, const Plan &plan) {
                                                                      : "fused"},
               {"zero", plan.layout.zero},
               {"chunks", plan.layout.chunks},
-              {"tp_mode", "1d"}};
-  for (StringRef neutral : {"cp", "ep", "d", "h", "w", "tp_depth"})
-    json[neutral] = 1;
+              {"tp_mode", stringifyTensorMode(plan.layout.tensorMode)},
+              {"tp_depth", mesh.getTd()},
+              {"cp_mode", stringifyContextMode(plan.layout.contextMode)}};
+  for (Axis axis : listAxes(axisBit(Axis::Expert) | kTileAxes))
+    json[stringifyAxis(axis)] = mesh.getSize(axis);
   return json;
 }
 

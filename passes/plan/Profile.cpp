@@ -14,9 +14,8 @@ using namespace oslo;
 
 llvm::Expected<std::unique_ptr<Profile>> Profile::create(const Problem &problem,
                                                          const Layout &layout) {
-  llvm::Expected<Sharding> sharding = Sharding::create(
-      problem.getModel(), problem.classes, layout.mesh, layout.splits,
-      layout.sequenceParallel, layout.ghostBatches);
+  llvm::Expected<Sharding> sharding =
+      Sharding::create(problem.getModel(), problem.classes, layout);
   if (!sharding)
     return sharding.takeError();
   std::unique_ptr<Profile> profile(new Profile(problem, *sharding));

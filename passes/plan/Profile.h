@@ -92,10 +92,12 @@ public:
     return segments[segment].remat;
   }
 
-  /// One rank's shard of an input, a parameter or an edge.
+  /// Of an input, a parameter or an edge.
+  LayoutAttr getLayout(mlir::Value value) const {
+    return sharding.getLayout(value);
+  }
   mlir::RankedTensorType getLocalType(mlir::Value value) const {
-    return sharding.getLayout(value).getLocalType(value.getType(),
-                                                  sharding.mesh);
+    return getLayout(value).getLocalType(value.getType(), sharding.mesh);
   }
 
 private:

@@ -37,6 +37,8 @@ double Roofline::getCollectiveTime(Collective kind, AxisSet axes,
   if (ranks == 1)
     return 0;
   const Link &link = getLink(axes);
+  if (kind == Collective::Permute)
+    return link.latency + bytes / (link.bandwidth * kAttainable);
   double rounds = kind == Collective::AllReduce ? 2 : 1;
   return rounds *
          (link.latency * std::log2(ranks) +
@@ -54,6 +56,8 @@ double Roofline::getHostCopyTime(double bytes) const {
 }
 
 ExchangeRates Roofline::getExchangeRates() const {
+  AxisSet withinCalls =
+      mesh.getActive(kStageAxes & ~axisBit(Axis::Data)) | axisBit(Axis::Tensor);
   return {peakFlops / cluster.memoryBandwidth,
-          cluster.memoryBandwidth / getLink(axisBit(Axis::Tensor)).bandwidth};
+          cluster.memoryBandwidth / getLink(withinCalls).bandwidth};
 }

@@ -24,10 +24,14 @@ private:
 
   void noteWholeDims(ShardableOp op);
   llvm::MapVector<DimClass, ParameterDimAttr> listCandidates() const;
+  Sharding getSharding() const {
+    return llvm::cantFail(
+        Sharding::create(problem.getModel(), problem.classes, choices));
+  }
   Outcome evaluate() const;
 
   const Problem &problem;
-  Sharding sharding;
+  Partitioning choices;
   /// For each segment, the parameters that it applies to data.
   SmallVector<SetVector<ParameterOp>> weights;
   /// What a product needs whole, such as the taps of a filter.
@@ -37,9 +41,8 @@ private:
 
 SplitChooser::SplitChooser(const Problem &problem, int64_t tp)
     : problem(problem),
-      sharding{problem.classes,
-               MeshAttr::get(problem.getContext(), 1, 1, 1, tp, problem.batch),
-               {}} {
+      choices{MeshAttr::get(problem.getContext(), {{Axis::Tensor, tp}},
+                            problem.batch)} {
   for (CallOp call : problem.segments) {
     weights.push_back(problem.classes.getWeights(call));
     for (ShardableOp op :
@@ -56,7 +59,7 @@ void SplitChooser::noteWholeDims(ShardableOp op) {
          llvm::zip(problem.classes.get(operand), factors))
       if (factor == ShardingRule::kWhole ||
           (rule.factors[factor].onlyEven &&
-           rule.factors[factor].extent % sharding.mesh.getTp() != 0))
+           rule.factors[factor].extent % choices.mesh.getTp() != 0))
         unsplittable.insert(dimClass);
 }
 
@@ -65,6 +68,7 @@ void SplitChooser::noteWholeDims(ShardableOp op) {
 llvm::MapVector<DimClass, ParameterDimAttr>
 SplitChooser::listCandidates() const {
   llvm::MapVector<DimClass, ParameterDimAttr> inside, onEdges;
+  Sharding sharding = getSharding();
   for (const SetVector<ParameterOp> &segment : weights) {
     SmallVector<ParameterOp> whole;
     int64_t balance = 0;
@@ -98,6 +102,7 @@ SplitChooser::listCandidates() const {
 
 SplitChooser::Outcome SplitChooser::evaluate() const {
   Outcome outcome;
+  Sharding sharding = getSharding();
   for (auto [index, call] : llvm::enumerate(problem.segments)) {
     auto calls = double(llvm::count(problem.segmentOfCall, index));
     for (ParameterOp parameter : weights[index])
@@ -113,28 +118,26 @@ SplitChooser::Outcome SplitChooser::evaluate() const {
 }
 
 SmallVector<ParameterDimAttr> SplitChooser::run() {
-  SmallVector<ParameterDimAttr> chosen;
   while (true) {
     auto candidates = listCandidates();
     if (candidates.empty())
-      return chosen;
+      return choices.splits;
     Outcome before = evaluate();
-    auto gains = llvm::map_to_vector(candidates.keys(), [&](DimClass dimClass) {
-      sharding.splits.push_back(dimClass);
-      Outcome after = evaluate();
-      sharding.splits.pop_back();
-      return (before.weights - after.weights) /
-             std::max(after.traffic - before.traffic, 1.0);
-    });
-    auto [dimClass, split] =
-        candidates.begin()[llvm::max_element(gains) - gains.begin()];
-    sharding.splits.push_back(dimClass);
-    chosen.push_back(split);
+    auto gains =
+        llvm::map_to_vector(candidates.values(), [&](ParameterDimAttr split) {
+          choices.splits.push_back(split);
+          Outcome after = evaluate();
+          choices.splits.pop_back();
+          return (before.weights - after.weights) /
+                 std::max(after.traffic - before.traffic, 1.0);
+        });
+    choices.splits.push_back(
+        candidates.begin()[llvm::max_element(gains) - gains.begin()].second);
   }
 }
 
 static SmallVector<ParameterDimAttr> findRowsToPad(const Problem &problem) {
-  auto mesh = MeshAttr::get(problem.getContext(), 1, 1, 1, 1, problem.batch);
+  auto mesh = MeshAttr::get(problem.getContext(), AxisSizes(), problem.batch);
   SmallVector<ParameterDimAttr> splits;
   DenseSet<DimClass> seen;
   for (CallOp call : problem.segments)
@@ -148,9 +151,10 @@ static SmallVector<ParameterDimAttr> findRowsToPad(const Problem &problem) {
 }
 
 SmallVector<ParameterDimAttr> oslo::chooseTensorSplits(const Problem &problem,
-                                                       int64_t tp) {
-  if (tp > 1)
-    return SplitChooser(problem, tp).run();
+                                                       MeshAttr mesh,
+                                                       TensorMode mode) {
+  if (mesh.getTp() > 1)
+    return SplitChooser(problem, mesh.getTp()).run();
   if (problem.request.cluster.target == Target::Cuda)
     return findRowsToPad(problem);
   return {};

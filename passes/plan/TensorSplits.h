@@ -12,9 +12,10 @@ namespace oslo {
 /// split. For a transformer that gives the MLP's inner dimension, the heads and
 /// the vocabulary.
 ///
-/// With one rank, it gives the dimensions that a split pads to a faster size.
-llvm::SmallVector<ParameterDimAttr> chooseTensorSplits(const Problem &problem,
-                                                       int64_t tp);
+/// Only the tensor axes of `mesh` count. With one rank, it gives the dimensions
+/// that a split pads to a faster size.
+llvm::SmallVector<ParameterDimAttr>
+chooseTensorSplits(const Problem &problem, MeshAttr mesh, TensorMode mode);
 
 } // namespace oslo
 

@@ -49,7 +49,7 @@ exec::CollectiveOp ExecBuilder::allReduce(Value buffer, AxisSet axes,
       AxesAttr::get(getContext(), axes),
       stages.size() > 1 ? getDenseI64ArrayAttr(stages) : nullptr, getF32Type(),
       /*blocks=*/1, exec::getBufferBytes(buffer) / sizeof(float), buffer,
-      buffer);
+      buffer, /*sources=*/nullptr);
 }
 
 Value ExecBuilder::startCopy(Value source, Value destination) {
@@ -65,7 +65,7 @@ Value ExecBuilder::startCollective(Collective kind, AxisSet axes, Type element,
              *this, getType<exec::EventType>(), kind, Reduction::Sum,
              AxesAttr::get(getContext(), axes), /*stages=*/nullptr, element,
              /*blocks=*/1, bytes / (element.getIntOrFloatBitWidth() / 8),
-             source, destination)
+             source, destination, /*sources=*/nullptr)
       .getEvent();
 }
 

@@ -152,10 +152,11 @@ void FunctionLowering::lower(CollectiveOp op) {
   int64_t blocks =
       ShapedType::getNumElements(small.getShape().take_front(op.getDim()));
   Value source = getBuffer(op.getInput());
-  exec::CollectiveOp::create(
-      b, /*event=*/Type(), op.getKind(), op.getReduction(), op.getAxes(),
-      /*stages=*/nullptr, small.getElementType(), blocks,
-      small.getNumElements() / blocks, source, getBuffer(op));
+  exec::CollectiveOp::create(b, /*event=*/Type(), op.getKind(),
+                             op.getReduction(), op.getAxes(),
+                             /*stages=*/nullptr, small.getElementType(), blocks,
+                             small.getNumElements() / blocks, source,
+                             getBuffer(op), op.getSourcesAttr());
 }
 
 /// The type of an attention's bias, with 1 for each dimension that it lacks.

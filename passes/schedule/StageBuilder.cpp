@@ -115,9 +115,10 @@ void StageBuilder::assignDuties() {
     } else if (rules.getGradCopy() == WorkingCopy::PerCall) {
       duties[firstAdd].opens.insert(&bucket);
       if (!rules.isSpread() &&
-          (rules.dp > 1 || llvm::any_of(bucket.parameters, isPadded)))
+          (rules.replicas > 1 || llvm::any_of(bucket.parameters, isPadded)))
         duties[lastAdd].closes.insert(&bucket);
-    } else if (rules.dp > 1 && stage == 0 && lastAdd + 1 == tasks.size()) {
+    } else if (rules.replicas > 1 && stage == 0 &&
+               lastAdd + 1 == tasks.size()) {
       duties[lastAdd].closes.insert(&bucket);
     } else {
       reducedAfter[lastAdd].push_back(&bucket);
@@ -234,7 +235,7 @@ void StageBuilder::countLabels() {
        ++microbatch)
     call(routine, chunk, microbatch);
   for (Value count : state.counts)
-    b.allReduce(count, state.mesh.getActive(axisBit(Axis::Data)));
+    b.allReduce(count, state.mesh.getActive(kReplicaAxes));
 }
 
 void StageBuilder::beginStep() {

@@ -16,7 +16,9 @@ namespace {
 /// What sets a parameter's place in the flat buffers. Equal values lie
 /// together.
 struct Traits {
-  auto getPool() const { return std::tie(role, offload, computeType); }
+  auto getPool() const {
+    return std::tie(role, offload, computeType, replicaAxes);
+  }
   auto getCohort() const {
     return std::tuple(getPool(),
                       std::tie(isBulk, stages, partialAxes, replicatedAxes));
@@ -26,6 +28,7 @@ struct Traits {
   ParameterRole role = ParameterRole::Trained;
   Offload offload = Offload::None;
   std::string computeType;
+  AxisSet replicaAxes = 0;
   /// Neither tied nor replicated over `tp`. These lie last, where they can be
   /// reduced without waiting for the others.
   bool isBulk = false;
@@ -63,7 +66,7 @@ static Traits getTraits(ParameterOp parameter, MeshAttr mesh,
             argument.index != use.getOperandNumber())
           continue;
         traits.partialAxes = mesh.getActive(argument.layout.getPartialSum() &
-                                            axisBit(Axis::Tensor));
+                                            kTensorAxes & ~kReplicaAxes);
         traits.isDeferred |=
             parts.splitsBackward && phase == Phase::WeightGrads;
       }
@@ -71,10 +74,10 @@ static Traits getTraits(ParameterOp parameter, MeshAttr mesh,
   }
   traits.stages.assign(stages.begin(), stages.end());
   traits.replicatedAxes =
-      mesh.getActive((axisBit(Axis::Data) | axisBit(Axis::Tensor)) &
-                     ~parameter.getLayoutAttr().getSplitAxes());
+      mesh.getActive(kStageAxes & ~parameter.getLayoutAttr().getSplitAxes());
+  traits.replicaAxes = getReplicaAxes(parameter.getLayoutAttr(), mesh);
   traits.isBulk =
-      stages.size() == 1 && !(traits.replicatedAxes & axisBit(Axis::Tensor));
+      stages.size() == 1 && traits.replicatedAxes == traits.replicaAxes;
   llvm::raw_string_ostream(traits.computeType)
       << parameter.getType().getElementType();
   return traits;
@@ -103,8 +106,9 @@ void StageState::layOut(ModelOp model, PlanOp plan, const Parts &parts,
     if (!previous || previous->getPool() != traits.getPool()) {
       Pool &pool = pools.emplace_back();
       pool.computeType = parameters.front().getType().getElementType();
+      pool.replicaAxes = traits.replicaAxes;
       pool.rules = {int64_t(plan.getZero()),
-                    mesh.getDp(),
+                    mesh.getSize(traits.replicaAxes),
                     traits.offload,
                     plan.getOptimizer(),
                     pool.computeType.getIntOrFloatBitWidth() / 8,
@@ -113,10 +117,9 @@ void StageState::layOut(ModelOp model, PlanOp plan, const Parts &parts,
     Pool &pool = pools.back();
     PoolRange end{&pool, pool.elements};
     if (!previous || previous->getCohort() != traits.getCohort())
-      cohorts.push_back(
-          {end, traits.stages, traits.partialAxes,
-           traits.replicatedAxes &
-               ~(pool.rules.isSpread() ? axisBit(Axis::Data) : 0)});
+      cohorts.push_back({end, traits.stages, traits.partialAxes,
+                         traits.replicatedAxes &
+                             ~(pool.rules.isSpread() ? pool.replicaAxes : 0)});
     if (!previous || filled >= kBucketElements ||
         !mayShareBucket(*previous, traits, pool.rules)) {
       buckets.push_back({end, {}});
@@ -233,7 +236,7 @@ void StageState::bind(ExecBuilder &b, ParameterOp parameter) {
       parameter.getLayoutAttr(), parameter.getMeanAttr(),
       parameter.getDeviationAttr(), parameter.getStoredAttr(),
       parameter.getAliasesAttr(),
-      isSpread ? b.getAttr<AxesAttr>(axisBit(Axis::Data)) : nullptr,
+      isSpread ? b.getAttr<AxesAttr>(pool.replicaAxes) : nullptr,
       isSpread ? b.getI64IntegerAttr(member.first) : nullptr, master, compute,
       llvm::map_to_vector(pool.moments, view), parameter.getRoleAttr(),
       parameter.getIntegerAttr());

@@ -20,6 +20,7 @@ struct Extent {
 /// buffers, so that one kernel updates them.
 struct Pool {
   StateRules rules;
+  AxisSet replicaAxes = 0;
   mlir::Type computeType;
   /// As stored on one rank.
   int64_t elements = 0;
@@ -49,8 +50,8 @@ struct PoolRange {
 struct Cohort : PoolRange {
   /// The stages that hold a copy; several for a tied weight.
   std::vector<int64_t> stages;
-  /// The axes along which the sums are still partial once reduced over `dp`,
-  /// and those along which ranks store equal elements.
+  /// The axes along which the sums are still partial once reduced over
+  /// replicas, and those along which ranks store equal elements.
   AxisSet partialAxes = 0, replicatedAxes = 0;
   int64_t callElements = 0;
 };

@@ -22,7 +22,7 @@ StateBytes StateRules::getBytes(int64_t elements) const {
   return bytes;
 }
 
-// Each hop of a working copy, from the host or over `dp`, runs beside one call.
+// Each hop of a working copy, from the host or a replica, runs beside one call.
 int64_t StateRules::getWorkingBytes(int64_t elements) const {
   int64_t share =
       isSpread() ? llvm::divideCeilSigned(elements, getNumShares()) : 0;

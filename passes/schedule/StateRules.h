@@ -1,8 +1,8 @@
 //===- StateRules.h - Where a parameter's state lives -----------*- C++ -*-===//
 //
 // ZeRO and offloading are one thing: state is stored in a form that calls
-// cannot use, cut over `dp` or on the host, and they get a working copy. The
-// scheduler builds by these rules, and the planner counts by them.
+// cannot use, cut over replicas or on the host, and they get a working copy.
+// The scheduler builds by these rules, and the planner counts by them.
 //
 //===----------------------------------------------------------------------===//
 
@@ -22,7 +22,9 @@ struct StateBytes {
 };
 
 struct StateRules {
-  int64_t zero = 0, dp = 1;
+  int64_t zero = 0;
+  /// How many ranks apply the same weights to different data.
+  int64_t replicas = 1;
   Offload offload = Offload::None;
   Optimizer optimizer = Optimizer::AdamW;
   /// The bytes of one element in the compute type.
@@ -41,7 +43,7 @@ struct StateRules {
   /// moments and the summed gradients. Below ZeRO 3 it computes with whole
   /// weights anyway, so there only an optimizer's state is worth cutting.
   int64_t getNumShares() const {
-    return zero >= (isTrained() ? 1 : 3) ? dp : 1;
+    return zero >= (isTrained() ? 1 : 3) ? replicas : 1;
   }
   bool isSpread() const { return getNumShares() > 1; }
   /// In f32, the weights are their own master copy.
@@ -82,6 +84,11 @@ private:
     return isSpread() ? WorkingCopy::PerStep : WorkingCopy::None;
   }
 };
+
+/// The axes of the replicas of a parameter that lies as in `layout`.
+inline AxisSet getReplicaAxes(LayoutAttr layout, MeshAttr mesh) {
+  return mesh.getActive(kReplicaAxes & ~layout.getSplitAxes());
+}
 
 /// A multiple of this many elements keeps 16-bit buffers aligned.
 inline constexpr int64_t kAlignedElements = 128;

@@ -106,10 +106,9 @@ void oslo::buildUpdate(BodyBuilder &b, FlatRoutines &routines,
   for (const Cohort &cohort : state.cohorts)
     if (cohort.pool->rules.hasSums())
       completeSums(b, routines, state, cohort, stage);
-  AxisSet allButTensor = axisBit(Axis::Pipeline) | axisBit(Axis::Data);
-  b.allReduce(state.squaredGradNorm,
-              state.mesh.getActive(allButTensor | axisBit(Axis::Tensor)));
-  b.allReduce(state.loss, state.mesh.getActive(allButTensor));
+  AxisSet stages = axisBit(Axis::Pipeline);
+  b.allReduce(state.squaredGradNorm, state.mesh.getActive(stages | kStageAxes));
+  b.allReduce(state.loss, state.mesh.getActive(stages | kReplicaAxes));
   for (const Pool &pool : state.pools)
     if (pool.rules.hasSums())
       update(b, routines, pool, state.squaredGradNorm);

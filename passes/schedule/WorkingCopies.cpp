@@ -6,8 +6,6 @@ using namespace mlir;
 using namespace oslo;
 using Events = Timeline::Events;
 
-static constexpr AxisSet kData = axisBit(Axis::Data);
-
 /// Uses this near share a working copy. Further apart, the first copy is back
 /// in storage before the second is fetched.
 static constexpr int64_t kReach = 3;
@@ -41,7 +39,8 @@ static Extent getMemberExtent(const BucketMember &member, int64_t bucketBytes) {
   return {nullptr, member.first * width, member.elements * width};
 }
 
-/// Starts to sum `whole` over `dp`: into this rank's `share`, or in place.
+/// Starts to sum `whole` over the replicas: into this rank's `share`, or in
+/// place.
 static Events reduce(BodyBuilder &b, FlatRoutines &routines,
                      const StageState &state, const Bucket &bucket, Value whole,
                      Value share) {
@@ -52,18 +51,20 @@ static Events reduce(BodyBuilder &b, FlatRoutines &routines,
                                   exec::getBufferBytes(whole));
     routines.clearPadding(b, parameter, b.view(whole, part.offset, part.bytes));
   }
-  if (!state.mesh.getActive(kData))
+  AxisSet replicas = bucket.pool->replicaAxes;
+  if (!replicas)
     return {};
   return {b.startCollective(share == whole ? Collective::AllReduce
                                            : Collective::ReduceScatter,
-                            kData, b.getF32Type(), whole, share)};
+                            replicas, b.getF32Type(), whole, share)};
 }
 
 Value oslo::startGather(BodyBuilder &b, const Bucket &bucket) {
   const Pool &pool = *bucket.pool;
   Value share = b.get(bucket.in(pool.weights));
-  return b.startCollective(Collective::AllGather, kData, pool.computeType,
-                           share, b.get(bucket.in(pool.wholeWeights)));
+  return b.startCollective(Collective::AllGather, pool.replicaAxes,
+                           pool.computeType, share,
+                           b.get(bucket.in(pool.wholeWeights)));
 }
 
 Events oslo::startReduction(BodyBuilder &b, FlatRoutines &routines,
@@ -142,10 +143,10 @@ void WorkingCopies::fetchWeights(const Bucket &bucket, Visit visit) {
     hops.push_back({visit.first - 2,
                     [=, this] { return Events{b.startCopy(stored, share)}; }});
   }
-  hops.push_back({visit.first - 1, [=, this, type = pool.computeType] {
-                    return Events{b.startCollective(Collective::AllGather,
-                                                    kData, type, share,
-                                                    visit.whole)};
+  hops.push_back({visit.first - 1, [=, this, &pool] {
+                    return Events{b.startCollective(
+                        Collective::AllGather, pool.replicaAxes,
+                        pool.computeType, share, visit.whole)};
                   }});
   timeline.add(std::move(hops), visit.first);
 }
@@ -232,7 +233,7 @@ void WorkingCopies::swapGrads(const Bucket &bucket, Visit visit, bool isFirst,
                       return reduce(b, routines, state, bucket, visit.whole,
                                     visit.whole);
                     }});
-    gap += state.mesh.getDp() > 1;
+    gap += bucket.pool->rules.replicas > 1;
   }
   hops.push_back(
       {gap, [=, this] { return Events{b.startCopy(visit.whole, stored)}; }});

@@ -19,7 +19,7 @@
 
 namespace oslo::program {
 
-inline constexpr uint32_t kFormatVersion = 3;
+inline constexpr uint32_t kFormatVersion = 4;
 inline constexpr uint64_t kAlignment = 256;
 
 enum class Target : uint8_t { Cpu, Cuda };
@@ -40,14 +40,36 @@ constexpr uint64_t byteWidth(DType type) {
 
 /// Major to minor. `Microbatch` is an axis in time: one rank visits all of its
 /// coordinates, so it takes no part in rank numbers.
-enum class Axis : uint8_t { Pipeline, Data, Microbatch, Tensor };
-inline constexpr unsigned kNumAxes = 4;
+enum class Axis : uint8_t {
+  Pipeline,
+  Data,
+  Microbatch,
+  Expert,
+  Context,
+  Depth,
+  Height,
+  Width,
+  TensorDepth,
+  TensorRow,
+  Tensor,
+};
+inline constexpr unsigned kNumAxes = 11;
 
 /// Bit `i` stands for `Axis(i)`.
 using AxisSet = uint32_t;
 
-/// The size of each axis; rank = (pipeline * dp + data) * tp + tensor.
+/// The size of each axis. A rank's number is its row-major index.
 using Mesh = std::array<int64_t, kNumAxes>;
+
+/// All axes that are not given have size 1.
+constexpr Mesh
+makeMesh(std::initializer_list<std::pair<Axis, int64_t>> sizes = {}) {
+  Mesh mesh;
+  mesh.fill(1);
+  for (auto [axis, size] : sizes)
+    mesh[static_cast<unsigned>(axis)] = size;
+  return mesh;
+}
 
 /// The ranks that differ from this one only along `axes`, in rank order. If
 /// `stages` is not empty, only those pipeline coordinates take part.
@@ -78,6 +100,13 @@ enum class Setting : uint8_t {
   Pipeline,
   Data,
   Microbatch,
+  Expert,
+  Context,
+  Depth,
+  Height,
+  Width,
+  TensorDepth,
+  TensorRow,
   Tensor,
   RandomKey, ///< i32: a hash of the seed and the step.
   SiteBase,  ///< i32: the first random call site of the running segment.
@@ -93,7 +122,7 @@ enum class Setting : uint8_t {
   BiasCorrection2, ///< 1 - beta2^step
   LossScale,       ///< What gradients are multiplied by until the update.
 };
-inline constexpr unsigned kNumSettings = 16;
+inline constexpr unsigned kNumSettings = kNumAxes + 12;
 using Settings = std::array<uint32_t, kNumSettings>;
 
 /// Runs tasks [begin, end) of a CPU kernel. Tasks are independent, and results
@@ -264,13 +293,23 @@ struct Attention {
   std::vector<Ref> buffers;
 };
 
-enum class CollectiveKind : uint8_t { AllReduce, AllGather, ReduceScatter };
+enum class CollectiveKind : uint8_t {
+  AllReduce,
+  AllGather,
+  ReduceScatter,
+  AllToAll,
+  Permute,
+};
 enum class Reduction : uint8_t { Sum, Max };
 
 /// The small side is [blocks, count] and the large side [blocks, ranks, count];
 /// both sides of an all-reduce are small, and may be the same buffer. With an
 /// `event` it runs beside later work, as a `Copy` does. A rank's collectives
 /// and transfers still run one at a time, in the order written.
+///
+/// Both sides of an all-to-all and of a permute are small. The first cuts them
+/// into one run of elements for each member. In the second, member `i` gets the
+/// buffer of member `sources[i]`.
 struct Collective {
   CollectiveKind kind = CollectiveKind::AllReduce;
   Reduction reduction = Reduction::Sum;
@@ -279,6 +318,7 @@ struct Collective {
   int64_t blocks = 1, count = 0;
   Ref source, destination;
   std::optional<uint32_t> event = std::nullopt;
+  std::vector<int64_t> sources = {};
 };
 
 /// To or from the rank of `stage` that has this rank's other coordinates.
@@ -367,8 +407,8 @@ struct ParameterSlot {
   int64_t first = 0, held = 0;
 };
 
-/// Samples lie along dimension 0, which alone is split. Rows that pad a batch
-/// repeat one of its real rows.
+/// Samples lie along dimension 0. Rows that pad a batch repeat one of its real
+/// rows, and the padding of any other dimension is zero.
 struct Input {
   std::string name;
   Sharding sharding;
@@ -427,7 +467,7 @@ struct Program {
   bool scalesLoss = false;
   /// If not empty, an op that would read the rows that pad a short batch.
   std::string needsFullBatches;
-  Mesh mesh{1, 1, 1, 1};
+  Mesh mesh = makeMesh();
   uint32_t numEvents = 0;
   std::vector<Group> groups;
   std::vector<Parameter> parameters;

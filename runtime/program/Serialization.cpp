@@ -49,7 +49,7 @@ OSLO_FIELDS(AttentionShape, batch, queries, keys, heads, group, depth, scale,
             biasType, biasGrad)
 OSLO_FIELDS(Attention, shape, buffers)
 OSLO_FIELDS(Collective, kind, reduction, group, type, blocks, count, source,
-            destination, event)
+            destination, event, sources)
 OSLO_FIELDS(Message, stage, buffer, bytes)
 OSLO_FIELDS(Transfer, sends, receives, event)
 OSLO_FIELDS(Copy, source, destination, bytes, toHost, event)

@@ -205,7 +205,7 @@ TEST(Resharder, KeepsEveryElementBetweenAnyTwoLayouts) {
   MLIRContext context;
   context.loadDialect<OsloDialect>();
   for (int64_t tp : {2, 3}) {
-    auto mesh = MeshAttr::get(&context, /*pp=*/1, /*dp=*/2, /*mb=*/1, tp,
+    auto mesh = MeshAttr::get(&context, {{Axis::Data, 2}, {Axis::Tensor, tp}},
                               /*microbatch=*/1);
     for (LayoutAttr from : listLayouts(&context, /*withMax=*/true)) {
       for (LayoutAttr to : listLayouts(&context, /*withMax=*/false)) {

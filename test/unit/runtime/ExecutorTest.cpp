@@ -3,6 +3,7 @@
 #include "runtime/train/Executor.h"
 #include "runtime/cpu/CpuDevice.h"
 #include "runtime/train/Trainer.h"
+#include "test/unit/runtime/Meshes.h"
 #include "test/unit/runtime/Testing.h"
 #include "test/unit/runtime/ToyModel.h"
 
@@ -52,7 +53,7 @@ protected:
     program.code.cpuImage = {0x48, 0x8B, 0x07, 0x48, 0x8B, 0x4E,
                              0x08, 0x48, 0x89, 0x08, 0xC3};
     program.code.kernels.resize(1);
-    program.mesh = {3, 1, 4, 2};
+    program.mesh = meshOf(3, 1, 4, 2);
     program.stages.assign(
         3, {8 << 20, 1024, {}, {}, 0, 0, {"step", std::move(body)}});
     device = cpu::makeCpuDevice(program, program.stages[1], /*threads=*/2);
@@ -119,7 +120,7 @@ TEST_F(Instructions, TheHostPoolIsTakenAtOnceAsZeros) {
 using Allocation = FolderTest;
 
 TEST_F(Allocation, StepsAllocateNothing) {
-  Program program = toy::makeProgram({1, 1, 2, 1});
+  Program program = toy::makeProgram(meshOf(1, 1, 2, 1));
   toy::ToyBackend backend;
   auto device = backend.makeDevice(program, {});
   auto communicator = backend.makeCommunicator(program, {}, *device);

@@ -10,6 +10,7 @@
 #include "runtime/program/Mesh.h"
 #include "runtime/support/Float16.h"
 #include "runtime/support/Pages.h"
+#include "test/unit/runtime/Meshes.h"
 
 #include <algorithm>
 #include <cmath>
@@ -21,7 +22,7 @@ namespace {
 using namespace program;
 using enum CollectiveKind;
 
-constexpr Mesh kMesh{3, 1, 1, 2};
+constexpr Mesh kMesh = meshOf(3, 1, 1, 2);
 enum GroupIndex : uint32_t {
   StagesGroup,
   PairGroup,

@@ -1,6 +1,7 @@
 //===- PlannedBinaryTest.cpp - The toy model, as a user runs it -----------===//
 
 #include "runtime/program/PlannedBinary.h"
+#include "test/unit/runtime/Meshes.h"
 #include "test/unit/runtime/Testing.h"
 #include "test/unit/runtime/ToyModel.h"
 
@@ -13,11 +14,12 @@ namespace oslo::runtime {
 namespace {
 
 using program::Mesh;
+using program::meshOf;
 using testing::FloatNear;
 using testing::HasSubstr;
 using testing::Pointwise;
 
-constexpr Mesh kOneRank{1, 1, 1, 1};
+constexpr Mesh kOneRank = meshOf(1, 1, 1, 1);
 constexpr float kRounding = 2e-5F;
 
 class PlannedBinary : public FolderTest {
@@ -92,7 +94,8 @@ TEST_F(PlannedBinary, LearnsAndKeepsTheNamesOfItsWeights) {
 
 TEST_F(PlannedBinary, TrainsTheSameUnderEveryLayout) {
   ASSERT_EQ(fit(kOneRank, "--steps 7 --out one"), 0) << read("stderr");
-  for (Mesh mesh : {Mesh{1, 3, 2, 1}, Mesh{2, 1, 1, 2}, Mesh{1, 2, 3, 4}}) {
+  for (Mesh mesh :
+       {meshOf(1, 3, 2, 1), meshOf(2, 1, 1, 2), meshOf(1, 2, 3, 4)}) {
     ASSERT_EQ(fit(mesh, "--steps 7 --out many"), 0) << read("stderr");
     EXPECT_EQ(read("stderr"), "");
     expectSameRun("many", "one");
@@ -105,10 +108,10 @@ TEST_F(PlannedBinary, RunsUnderAnOutsideMpirun) {
        cpu::CpuBackend().launchPrefix(2, folder.path()))
     mpirun += " '" + word + "'";
   ASSERT_EQ(fit(kOneRank, "--out one"), 0);
-  ASSERT_EQ(fit({1, 2, 1, 1}, "--out two", mpirun), 0) << read("stderr");
+  ASSERT_EQ(fit(meshOf(1, 2, 1, 1), "--out two", mpirun), 0) << read("stderr");
   EXPECT_EQ(logged("two", "loss").size(), 3U) << "one epoch";
   expectSameRun("two", "one");
-  EXPECT_EQ(fit({1, 3, 1, 1}, "", mpirun), 1);
+  EXPECT_EQ(fit(meshOf(1, 3, 1, 1), "", mpirun), 1);
   EXPECT_THAT(
       read("stderr"),
       HasSubstr("2 ranks were started, but this program was planned for 3"));
@@ -116,11 +119,11 @@ TEST_F(PlannedBinary, RunsUnderAnOutsideMpirun) {
 
 TEST_F(PlannedBinary, ResumesUnderAnotherLayout) {
   ASSERT_EQ(fit(kOneRank, "--steps 7 --out whole"), 0);
-  ASSERT_EQ(fit({1, 1, 1, 2}, "--steps 2 --save-every 2 --resume"), 0)
+  ASSERT_EQ(fit(meshOf(1, 1, 1, 2), "--steps 2 --save-every 2 --resume"), 0)
       << read("stderr");
   // These steps reach the log but no checkpoint, as after a crash.
   ASSERT_EQ(fit(kOneRank, "--steps 4 --resume"), 0);
-  ASSERT_EQ(fit({2, 2, 1, 1}, "--steps 7 --save-every 5 --resume"), 0)
+  ASSERT_EQ(fit(meshOf(2, 2, 1, 1), "--steps 7 --save-every 5 --resume"), 0)
       << read("stderr");
   expectSameRun("run", "whole");
 
@@ -134,7 +137,7 @@ TEST_F(PlannedBinary, ResumesUnderAnotherLayout) {
 
 TEST_F(PlannedBinary, AFailureOnEveryRankIsToldOnce) {
   writeWeights(NAN);
-  EXPECT_EQ(fit({1, 2, 1, 2}, "--weights w.safetensors"), 1);
+  EXPECT_EQ(fit(meshOf(1, 2, 1, 2), "--weights w.safetensors"), 1);
   expectOneMessage("the loss of step 1 is not a number");
   EXPECT_EQ(read("run/log.jsonl"), "");
   EXPECT_FALSE(std::filesystem::exists(at("run") / kWeightsFile));
@@ -142,14 +145,14 @@ TEST_F(PlannedBinary, AFailureOnEveryRankIsToldOnce) {
 
 TEST_F(PlannedBinary, AFailureOnOneRankStopsTheOthers) {
   std::filesystem::create_directories(at("run/log.jsonl"));
-  EXPECT_EQ(fit({1, 3, 1, 1}, ""), 1);
+  EXPECT_EQ(fit(meshOf(1, 3, 1, 1), ""), 1);
   expectOneMessage("log.jsonl\": is a directory");
 }
 
 TEST_F(PlannedBinary, BadInputIsFoundBeforeTraining) {
   tokens.back() = 7;
   write("bad.npy", npyBytes("|u1", "12, 3", tokens));
-  EXPECT_EQ(fit({1, 2, 1, 1}, "--data bad.npy"), 1);
+  EXPECT_EQ(fit(meshOf(1, 2, 1, 1), "--data bad.npy"), 1);
   expectOneMessage(
       "row 11 of 'input_ids' in \"bad.npy\" holds 7 at position 2");
   EXPECT_FALSE(std::filesystem::exists(at("run")));
@@ -160,7 +163,7 @@ TEST_F(PlannedBinary, BadInputIsFoundBeforeTraining) {
 }
 
 TEST_F(PlannedBinary, RefusesAMachineThatCannotRunIt) {
-  program::Program program = toy::makeProgram({1, 2, 1, 1});
+  program::Program program = toy::makeProgram(meshOf(1, 2, 1, 1));
   program.code.cpuFeatures = {"sse3", "sse4.2", "future"};
   EXPECT_EQ(run(program, "fit"), 1);
   expectOneMessage("kernels need future, which");

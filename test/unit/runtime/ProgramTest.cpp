@@ -3,6 +3,7 @@
 #include "runtime/program/Mesh.h"
 #include "runtime/program/PlannedBinary.h"
 #include "runtime/program/Serialization.h"
+#include "test/unit/runtime/Meshes.h"
 #include "test/unit/runtime/Testing.h"
 #include "test/unit/runtime/ToyModel.h"
 
@@ -13,7 +14,7 @@ using namespace program;
 using testing::ElementsAre;
 
 TEST(Serialization, RoundTrips) {
-  Program program = toy::makeProgram({2, 1, 2, 3});
+  Program program = toy::makeProgram(meshOf(2, 1, 2, 3));
   program.code.cudaModules = {{"ptx", {{90, {1, 2}}}}};
   program.routines.push_back(
       {"all",
@@ -27,7 +28,7 @@ TEST(Serialization, RoundTrips) {
 }
 
 TEST(Serialization, RefusesEveryTruncationAndOtherVersions) {
-  std::string bytes = serialize(toy::makeProgram({1, 1, 1, 1}));
+  std::string bytes = serialize(toy::makeProgram(meshOf(1, 1, 1, 1)));
   for (size_t size = 0; size < bytes.size(); ++size)
     EXPECT_ERROR(deserialize(bytes.substr(0, size)), "malformed");
   EXPECT_ERROR(deserialize(bytes + "x"), "malformed");
@@ -38,8 +39,8 @@ TEST(Serialization, RefusesEveryTruncationAndOtherVersions) {
 using Trailer = FolderTest;
 
 TEST_F(Trailer, FollowsTheRuntimeAndIsChecked) {
-  writePlannedBinary(write("runtime", "code"), toy::makeProgram({1, 1, 1, 1}),
-                     at("trainer"));
+  writePlannedBinary(write("runtime", "code"),
+                     toy::makeProgram(meshOf(1, 1, 1, 1)), at("trainer"));
   EXPECT_FALSE(readPlannedBinary(at("runtime")));
   EXPECT_EQ(readPlannedBinary(at("trainer"))->model, "toy");
   std::string bytes = read("trainer");
@@ -53,15 +54,15 @@ TEST_F(Trailer, FollowsTheRuntimeAndIsChecked) {
 }
 
 TEST(Mesh, MicrobatchesTakeNoPartInRanks) {
-  Mesh mesh{3, 2, 5, 2};
+  Mesh mesh = meshOf(3, 2, 5, 2);
   EXPECT_EQ(numRanks(mesh), 12);
-  EXPECT_THAT(coordinatesOf(mesh, 9), ElementsAre(2, 0, 0, 1));
-  EXPECT_EQ(rankOf(mesh, {2, 0, 4, 1}), 9);
+  EXPECT_EQ(coordinatesOf(mesh, 9), pointAt(2, 0, 0, 1));
+  EXPECT_EQ(rankOf(mesh, pointAt(2, 0, 4, 1)), 9);
   EXPECT_EQ(peerInStage(mesh, 9, 1), 5);
 }
 
 TEST(Mesh, GroupsMaySkipStages) {
-  Mesh mesh{3, 2, 5, 2};
+  Mesh mesh = meshOf(3, 2, 5, 2);
   EXPECT_THAT(groupMembers(mesh, {bitOf(Axis::Data), {}}, 9),
               ElementsAre(9, 11));
   Group ends{bitOf(Axis::Pipeline) | bitOf(Axis::Data), {0, 2}};
@@ -74,7 +75,7 @@ TEST(Mesh, ShardsAreRowMajorOverTheirAxes) {
       {29, 4},
       {3, 2},
       {bitOf(Axis::Data) | bitOf(Axis::Microbatch), bitOf(Axis::Tensor)}};
-  EXPECT_THAT(shardOffsets({3, 2, 5, 2}, sharding, {2, 1, 3, 1}),
+  EXPECT_THAT(shardOffsets(meshOf(3, 2, 5, 2), sharding, pointAt(2, 1, 3, 1)),
               ElementsAre(24, 2));
 }
 

@@ -6,6 +6,7 @@
 #include "runtime/train/Initializer.h"
 #include "runtime/train/Save.h"
 #include "runtime/train/Shard.h"
+#include "test/unit/runtime/Meshes.h"
 #include "test/unit/runtime/Testing.h"
 #include "test/unit/runtime/ToyModel.h"
 
@@ -22,7 +23,7 @@ using Runs = std::vector<Shard::Run>;
 Runs runsOf(const Sharding &sharding, int64_t tensor, int64_t begin,
             int64_t end) {
   Runs runs;
-  Shard({1, 1, 1, 2}, sharding, {0, 0, 0, tensor})
+  Shard(meshOf(1, 1, 1, 2), sharding, pointAt(0, 0, 0, tensor))
       .forEachRun(begin, end, [&](Shard::Run run) { runs.push_back(run); });
   return runs;
 }
@@ -82,7 +83,7 @@ protected:
     return {program, index, *device, *communicator};
   }
 
-  Program program = toy::makeProgram({1, 1, 1, 1});
+  Program program = toy::makeProgram(meshOf(1, 1, 1, 1));
   cpu::CpuBackend backend;
   std::unique_ptr<Device> device;
   std::unique_ptr<Communicator> communicator;
@@ -105,7 +106,7 @@ TEST_F(State, FindsWeightsByAnyName) {
 }
 
 TEST_F(State, LoadsAPaddedShardInBothTypes) {
-  program = toy::makeProgram({1, 1, 1, 2});
+  program = toy::makeProgram(meshOf(1, 1, 1, 2));
   program.parameters[0].computeType = DType::BF16;
   program.stages[0].parameters[0].compute.offset = 256;
   loadState(start(1),
@@ -119,7 +120,7 @@ TEST_F(State, LoadsAPaddedShardInBothTypes) {
 
 TEST_F(State, EachRankLoadsAndSavesItsShareOfABucket) {
   // A padded shard of 7 x 3 lies at 10 in a bucket that 5 ranks hold 8 of each.
-  program = toy::makeProgram({1, 5, 1, 2});
+  program = toy::makeProgram(meshOf(1, 5, 1, 2));
   constexpr int64_t kHeld = 8;
   Ref onHost{Ref::Base::HostPool, 0, 256};
   program.stages[0].parameters = {

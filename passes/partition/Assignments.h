@@ -1,0 +1,30 @@
+//===- Assignments.h - What each kind of parallelism splits -----*- C++ -*-===//
+//
+// Each adds the assignments of its axes that have more than one rank, or says
+// why the model has nothing for them to split.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef OSLO_PASSES_PARTITION_ASSIGNMENTS_H
+#define OSLO_PASSES_PARTITION_ASSIGNMENTS_H
+
+#include "passes/partition/Sharding.h"
+
+namespace oslo {
+
+/// `ep`: the experts, and elsewhere the samples.
+llvm::Error assignExperts(Sharding &sharding, ModelOp model);
+
+/// `cp`: the sequence, or the edges of a graph.
+llvm::Error assignContext(Sharding &sharding, ModelOp model);
+
+/// `d`, `h` and `w`: the positions of images and volumes.
+llvm::Error assignTiles(Sharding &sharding, ModelOp model);
+
+/// `td`, `tr` and `tp`, where `splits` are the classes that the plan names.
+llvm::Error assignTensorAxes(Sharding &sharding, ModelOp model,
+                             llvm::ArrayRef<DimClass> splits);
+
+} // namespace oslo
+
+#endif // OSLO_PASSES_PARTITION_ASSIGNMENTS_H

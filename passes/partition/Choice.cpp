@@ -1,0 +1,175 @@
+//===- Choice.cpp - Which factors of an op are split ----------------------===//
+
+#include "passes/partition/Choice.h"
+
+using namespace mlir;
+using namespace oslo;
+
+namespace {
+class Chooser {
+public:
+  Chooser(ShardableOp op, const ShardBuilder &builder)
+      : choice(op), builder(builder), sharding(builder.sharding),
+        classes(sharding.classes) {}
+
+  OpSharding run();
+
+private:
+  int64_t getBytesSplitOn(int factor, AxisSet axes);
+  std::optional<int> findFactor(DimClass dimClass, AxisSet axes);
+  bool split(const Assignment &assignment);
+  bool passPartialSums(Axis axis);
+  void splitSequence();
+
+  OpSharding choice;
+  const ShardBuilder &builder;
+  const Sharding &sharding;
+  const DimClasses &classes;
+};
+} // namespace
+
+int64_t Chooser::getBytesSplitOn(int factor, AxisSet axes) {
+  int64_t bytes = 0;
+  for (auto [operand, factors] :
+       llvm::zip_equal(choice.op->getOperands(), choice.rule.operands))
+    if (LayoutAttr layout = builder.getLayout(operand))
+      for (auto [found, split] : llvm::zip_equal(factors, layout.getSplits()))
+        if (found == factor && (split & axes) == axes)
+          bytes += getByteSize(operand.getType());
+  return bytes;
+}
+
+/// Of several factors in one class, takes the one that moves the least data.
+std::optional<int> Chooser::findFactor(DimClass dimClass, AxisSet axes) {
+  std::optional<int> best;
+  auto visit = [&](ValueRange values, ArrayRef<SmallVector<int>> dims) {
+    for (auto [value, factors] : llvm::zip_equal(values, dims))
+      for (auto [found, factor] : llvm::zip(classes.get(value), factors))
+        if (found == dimClass && builder.canSplit(choice, factor, axes) &&
+            (!best ||
+             getBytesSplitOn(factor, axes) > getBytesSplitOn(*best, axes)))
+          best = factor;
+  };
+  visit(choice.op->getOperands(), choice.rule.operands);
+  visit(choice.op->getResults(), choice.rule.results);
+  return best;
+}
+
+bool Chooser::split(const Assignment &assignment) {
+  for (DimClass dimClass : assignment.classes) {
+    if (std::optional<int> factor = findFactor(dimClass, assignment.axes)) {
+      choice.factorAxes[*factor] |= assignment.axes;
+      return true;
+    }
+  }
+  return false;
+}
+
+bool Chooser::passPartialSums(Axis axis) {
+  ShardableOp op = choice.op;
+  SmallVector<bool> marked;
+  bool savesTraffic = true;
+  bool isActivation =
+      llvm::is_contained(classes.get(op->getResult(0)), classes.getBatch());
+  // A weight's gradient ends in f32 anyway, but an activation's need not.
+  auto measure = [&](Value value) {
+    return isActivation ? getByteSize(value.getType())
+                        : getTensorType(value).getNumElements();
+  };
+  for (Value operand : op->getOperands()) {
+    LayoutAttr layout = builder.getLayout(operand);
+    marked.push_back(layout && (layout.getPartialSum() & axisBit(axis)));
+    if (marked.back())
+      savesTraffic &=
+          operand.hasOneUse() && measure(op->getResult(0)) <= measure(operand);
+  }
+  if (!llvm::is_contained(marked, true))
+    return false;
+
+  // Sums over the batch should wait for the end of the step at any price, so a
+  // replicated term beside them becomes a partial sum too.
+  bool overBatch =
+      axisBit(axis) & (isActivation ? kBatchAxes : sharding.getSummedAxes());
+  if (overBatch && !op.isLinearIn(marked))
+    marked = llvm::map_to_vector(op->getOperands(), isFloatTensor);
+  if (!(overBatch || savesTraffic) || !op.isLinearIn(marked))
+    return false;
+  for (auto [isMarked, axes] : llvm::zip_equal(marked, choice.partialOperands))
+    axes |= isMarked ? axisBit(axis) : 0;
+  return true;
+}
+
+/// The sequence is split where it already is, and in ops as large as an edge.
+/// Smaller ones, such as those on the statistics of a split vocabulary, would
+/// only add collectives.
+void Chooser::splitSequence() {
+  AxisSet axis = axisBit(Axis::Tensor);
+  std::optional<DimClass> sequence = classes.getSequence();
+  std::optional<int> factor =
+      sequence ? findFactor(*sequence, axis) : std::nullopt;
+  if (!factor)
+    return;
+  SmallVector<DimClass> result = classes.get(choice.op->getResult(0));
+  auto covers = [&](ArrayRef<DimClass> edge) {
+    return llvm::all_of(edge, [&](DimClass dimClass) {
+      return llvm::is_contained(result, dimClass);
+    });
+  };
+  if (getBytesSplitOn(*factor, axis) > 0 ||
+      llvm::any_of(classes.getEdges(), covers))
+    choice.factorAxes[*factor] |= axis;
+}
+
+OpSharding Chooser::run() {
+  for (const Assignment &assignment : sharding.assignments)
+    if (!split(assignment))
+      for (Axis axis : listAxes(assignment.axes))
+        passPartialSums(axis);
+  if (sharding.sequenceParallel &&
+      !(choice.getUsedAxes() & axisBit(Axis::Tensor)))
+    splitSequence();
+  return choice;
+}
+
+OpSharding oslo::chooseSharding(ShardableOp op, const ShardBuilder &builder) {
+  return Chooser(op, builder).run();
+}
+
+/// The largest operand that is split along `axis`.
+static OpOperand *findSplitOperand(ShardableOp op, const ShardBuilder &builder,
+                                   AxisSet axis) {
+  OpOperand *largest = nullptr;
+  for (OpOperand &operand : op->getOpOperands())
+    if (LayoutAttr layout = builder.getLayout(operand.get());
+        layout && (layout.getSplitAxes() & axis) &&
+        (!largest || getByteSize(operand.get().getType()) >
+                         getByteSize(largest->get().getType())))
+      largest = &operand;
+  return largest;
+}
+
+void oslo::moveTileAxes(OpSharding &choice, const ShardBuilder &builder) {
+  MeshAttr mesh = builder.sharding.mesh;
+  for (Axis tiles :
+       listAxes(mesh.getActive(kTileAxes) & ~choice.getUsedAxes())) {
+    AxisSet axis = axisBit(tiles);
+    OpOperand *operand = findSplitOperand(choice.op, builder, axis);
+    if (!operand)
+      continue;
+    std::optional<int> best;
+    for (auto [factor, axes] :
+         llvm::zip_equal(choice.rule.operands[operand->getOperandNumber()],
+                         builder.getLayout(operand->get()).getSplits())) {
+      // Only an axis that is minor to the factor's others comes cheaply.
+      if (!builder.canSplit(choice, factor, axis) || choice.isReduced(factor) ||
+          choice.getAxes(factor) > axis)
+        continue;
+      int64_t extent = mesh.getShardExtent(choice.rule.factors[factor].extent,
+                                           choice.getAxes(factor));
+      if ((axes & axis) || (!best && extent % mesh.getSize(axis) == 0))
+        best = factor;
+    }
+    if (best)
+      choice.factorAxes[*best] |= axis;
+  }
+}

@@ -1,0 +1,110 @@
+//===- Context.cpp - What context parallelism splits ----------------------===//
+
+#include "passes/partition/Assignments.h"
+
+using namespace mlir;
+using namespace oslo;
+
+namespace {
+/// Sorts the classes along which a sample is long.
+struct Lengths {
+  Lengths(ModelOp model, const DimClasses &classes);
+
+  void addLookup(CallOp call, ShardableOp op);
+
+  const DimClasses &classes;
+  /// Those of tokens and of a graph's edges.
+  SetVector<DimClass> listed;
+  /// The batch, what weights have, and a graph's nodes.
+  DenseSet<DimClass> excluded;
+  /// Those that some float with samples has.
+  DenseSet<DimClass> ofActivations;
+};
+} // namespace
+
+/// Whether integer inputs alone decide `value`.
+static bool isGiven(CallOp call, Value value) {
+  SetVector<Value> sources;
+  sources.insert(value);
+  for (size_t i = 0; i < sources.size(); ++i) {
+    if (isFloatTensor(sources[i]))
+      return false;
+    if (Operation *op = sources[i].getDefiningOp())
+      sources.insert_range(op->getOperands());
+    else if (call.getOperand(cast<BlockArgument>(sources[i]).getArgNumber())
+                 .getDefiningOp<CallOp>())
+      return false;
+  }
+  return true;
+}
+
+/// Positions that the data gives are tokens or edges. What they point at, a
+/// vocabulary or nodes, stays whole, so sums into it are partial.
+void Lengths::addLookup(CallOp call, ShardableOp op) {
+  auto gather = dyn_cast<GatherOp>(*op);
+  auto scatter = dyn_cast<ScatterOp>(*op);
+  if (!gather && !scatter)
+    return;
+  Value positions = gather ? gather.getPositions() : scatter.getPositions();
+  SmallVector<DimClass> along = classes.get(positions);
+  llvm::erase_if(along, [&](DimClass dimClass) {
+    return dimClass == classes.getBatch() || classes.getExtent(dimClass) == 1;
+  });
+  if (along.empty() || !isGiven(call, positions))
+    return;
+  listed.insert_range(along);
+  SmallVector<DimClass> table =
+      classes.get(gather ? Value(gather.getTable()) : op->getResult(0));
+  if (table.empty())
+    return;
+  DimClass rows = table[gather ? gather.getDim() : scatter.getDim()];
+  if (!llvm::is_contained(along, rows))
+    excluded.insert(rows);
+}
+
+Lengths::Lengths(ModelOp model, const DimClasses &classes) : classes(classes) {
+  excluded.insert(classes.getBatch());
+  for (CallOp call : getDistinctCalls(model)) {
+    for (ParameterOp weight : classes.getWeights(call))
+      excluded.insert_range(classes.get(weight));
+    for (ShardableOp op :
+         getFunction(getSegment(call), Phase::Graph).getOps<ShardableOp>()) {
+      addLookup(call, op);
+      SmallVector<DimClass> result = classes.get(op->getResult(0));
+      if (isFloatTensor(op->getResult(0)) &&
+          llvm::is_contained(result, classes.getBatch()))
+        ofActivations.insert_range(result);
+    }
+  }
+  for (ArrayRef<DimClass> edge : classes.getEdges())
+    listed.insert_range(edge);
+}
+
+llvm::Error oslo::assignContext(Sharding &sharding, ModelOp model) {
+  if (sharding.mesh.getCp() == 1)
+    return llvm::Error::success();
+  const DimClasses &classes = sharding.classes;
+  Lengths lengths(model, classes);
+  auto isLength = [&](DimClass dimClass) {
+    return !lengths.excluded.contains(dimClass) &&
+           lengths.ofActivations.contains(dimClass) &&
+           classes.getExtent(dimClass) > 1;
+  };
+  auto longest = llvm::filter_to_vector(lengths.listed.getArrayRef(), isLength);
+  llvm::sort(longest, [&](DimClass a, DimClass b) {
+    return std::pair(-classes.getExtent(a), a) <
+           std::pair(-classes.getExtent(b), b);
+  });
+  SetVector<DimClass> split;
+  for (DimClass length : longest)
+    split.insert_range(
+        llvm::make_filter_range(classes.getKin(length), isLength));
+  if (split.empty())
+    return llvm::createStringError(
+        "cp splits a sequence or the edges of a graph, but each dimension "
+        "between this model's segments is the batch or belongs to a weight; "
+        "drop cp");
+  sharding.assignments.push_back(
+      {axisBit(Axis::Context), llvm::to_vector(split)});
+  return llvm::Error::success();
+}

@@ -1,0 +1,62 @@
+//===- ShardBuilder.h - Builds one rank's part of a graph -------*- C++ -*-===//
+
+#ifndef OSLO_PASSES_PARTITION_SHARDBUILDER_H
+#define OSLO_PASSES_PARTITION_SHARDBUILDER_H
+
+#include "passes/partition/OpSharding.h"
+#include "passes/partition/Resharder.h"
+#include "passes/partition/Sharding.h"
+
+namespace oslo {
+
+using Shards = llvm::SmallVector<Shard>;
+
+/// Knows the shards of the global values that were visited so far. Whatever
+/// fails does so because micro-batches would have to exchange values.
+class ShardBuilder {
+public:
+  ShardBuilder(mlir::Location loc, const Sharding &sharding)
+      : sharding(sharding), b(loc, loc.getContext()),
+        resharder(b, sharding.mesh, sharding.ghostBatches) {}
+
+  void define(mlir::Value global, Shard shard) { shards[global] = shard; }
+  /// For a shard whose padding is zero, as that of a parameter always is.
+  void noteZeroPadding(mlir::Value local) { zeroedDims[local] = ~0U; }
+
+  /// The layout in which `global` is at hand; null for a constant.
+  LayoutAttr getLayout(mlir::Value global) const {
+    return shards.lookup(global).layout;
+  }
+  /// Reshards `global`, once for each layout. Padding may hold anything.
+  mlir::FailureOr<mlir::Value> getLocal(mlir::Value global, LayoutAttr layout);
+
+  /// Whether the factor can be split along `axes` too.
+  bool canSplit(const OpSharding &choice, int factor, AxisSet axes) const;
+
+  /// As the op takes it under `choice`: with the identity as the padding of
+  /// what is reduced, and with positions relative to the shard.
+  mlir::FailureOr<mlir::Value> buildOperand(const OpSharding &choice,
+                                            mlir::OpOperand &operand);
+  /// Runs the op, unchanged, on shards of its operands.
+  mlir::FailureOr<Shards> build(const OpSharding &choice);
+
+  const Sharding &sharding;
+  TensorBuilder b;
+  Resharder resharder;
+  /// Along which a reshape takes or gives shards of extent 1.
+  AxisSet thinAxes = 0;
+
+private:
+  mlir::FailureOr<Shard> buildConstant(mlir::OpResult value, LayoutAttr layout);
+
+  /// Each value as it is produced, and in the other layouts that it is used in.
+  llvm::DenseMap<mlir::Value, Shard> shards;
+  llvm::DenseMap<std::pair<mlir::Value, mlir::Attribute>, mlir::Value>
+      resharded;
+  /// A bit for each dimension of a shard whose padding is known to be zero.
+  llvm::DenseMap<mlir::Value, unsigned> zeroedDims;
+};
+
+} // namespace oslo
+
+#endif // OSLO_PASSES_PARTITION_SHARDBUILDER_H
