@@ -217,7 +217,7 @@ func.func @gather_multiple(%x: tensor<2x3xf32>) {
 // -----
 
 func.func @collective_in_time(%x: tensor<2x3xf32>) {
-  // expected-error @+1 {{wanted dp, tp or both}}
+  // expected-error @+1 {{wanted one or more axes other than pp and mb}}
   %0 = oslo.collective all_reduce %x over <{mb}> : (tensor<2x3xf32>) -> tensor<2x3xf32>
   return
 }
