@@ -86,8 +86,7 @@ LogicalResult ParameterOp::verify() {
   FailureOr<RankedTensorType> local = verifyShard(*this, global, getLayout());
   if (failed(local) ||
       failed(verifyMembers(*this, global.getShape(),
-                           getStored().value_or(global.getShape()),
-                           getLayout())))
+                           getStored().value_or(global.getShape()))))
     return failure();
   Type f32 = Float32Type::get(getContext());
   Type element = global.getElementType();

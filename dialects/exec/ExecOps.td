@@ -152,10 +152,10 @@ def Exec_ParameterOp : Exec_Binding<"parameter"> {
                        Exec_Buffer:$compute, Variadic<Exec_Buffer>:$state,
                        DefaultValuedAttr<Oslo_ParameterRole,
                            "::oslo::ParameterRole::Trained">:$role,
-                       UnitAttr:$integer);
+                       UnitAttr:$integer, UnitAttr:$complex);
   let assemblyFormat = [{
     $name $type $layout (`spread` $spread^ `from` $first)?
-    ($role^)? (`integer` $integer^)?
+    ($role^)? (`integer` $integer^)? (`complex` $complex^)?
     `master` $master `compute` $compute (`state` $state^)?
   }] # operandTypes;
 }
@@ -200,6 +200,10 @@ def Exec_MatmulOp : Exec_Step<"matmul", [AttrSizedOperandSegments,
     `addend`, which is shaped like `c`. Where the library offers no such
     epilogue, the plain product runs, and then `fallback` in place: that kernel
     takes `c` and the epilogue's buffers, and gives `c`.
+
+    `groups` has an i32 for each stored row of `a`, which is then one matrix. The
+    row meets that matrix of `b`, or if `a` is transposed, counts toward that
+    matrix of `c`. The remaining tensor is one matrix too.
   }];
   let arguments = (ins Arg<Exec_Buffer, "", [MemRead]>:$a,
                        Arg<Exec_Buffer, "", [MemRead]>:$b,
@@ -209,11 +213,13 @@ def Exec_MatmulOp : Exec_Step<"matmul", [AttrSizedOperandSegments,
                        TypeAttr:$operand_type, TypeAttr:$result_type,
                        Arg<Optional<Exec_Buffer>, "", [MemRead]>:$bias,
                        Arg<Optional<Exec_Buffer>, "", [MemRead]>:$addend,
-                       OptionalAttr<FlatSymbolRefAttr>:$fallback);
+                       OptionalAttr<FlatSymbolRefAttr>:$fallback,
+                       Arg<Optional<Exec_Buffer>, "", [MemRead]>:$groups);
   let assemblyFormat = [{
     $shape $a (`transposed` $transpose_a^)? `,` $b (`transposed` $transpose_b^)?
     `of` $operand_type `to` (`accumulate` $accumulate^)? $c `of` $result_type
     (`bias` $bias^)? (`plus` $addend^)? (`fallback` $fallback^)?
+    (`by` $groups^)?
   }] # operandTypes;
 }
 
@@ -247,7 +253,8 @@ def Exec_AttentionOp : Exec_Step<"attention", [AttrSizedOperandSegments]> {
     gradient. The outputs are output and log-sum-exp, or three gradients, a
     scratch buffer of the log-sum-exp's size and, with `bias_grad`, the bias's
     f32 gradient. `bias` is a tensor type of [batch, heads, group, queries, keys],
-    with 1 where it is broadcast.
+    with 1 where it is broadcast. With a `ring`, the key mask, documents and bias
+    cover the keys of all its ranks, as in `oslo.attention`.
   }];
   let arguments = (ins Arg<Variadic<Exec_Buffer>, "", [MemRead]>:$inputs,
                        Arg<Variadic<Exec_Buffer>, "", [MemWrite]>:$outputs,
@@ -255,7 +262,8 @@ def Exec_AttentionOp : Exec_Step<"attention", [AttrSizedOperandSegments]> {
                        F32Attr:$dropout, UnitAttr:$causal, UnitAttr:$masked,
                        UnitAttr:$backward, UnitAttr:$packed,
                        DefaultValuedAttr<Exec_Natural, "0">:$window,
-                       OptionalAttr<TypeAttr>:$bias, UnitAttr:$bias_grad);
+                       OptionalAttr<TypeAttr>:$bias, UnitAttr:$bias_grad,
+                       OptionalAttr<Oslo_RingAttr>:$ring);
   let assemblyFormat = [{
     (`backward` $backward^)? $shape `of` $type `(` $inputs `)` `->`
     `(` $outputs `)`
@@ -269,6 +277,7 @@ def Exec_CollectiveOp : Exec_Step<"collective"> {
     An all-to-all has two small sides, each cut into one run of elements for each
     rank; afterwards the ranks differ behind the first `blocks` elements. In a
     permute, the i-th rank gets the buffer of the rank that is i-th in `sources`.
+    `marks` and `filled` are those of an `oslo.collective`.
 
     An all-reduce may be in place. With `stages`, only those coordinates of `pp`
     take part. With an event, it runs beside later work as `exec.copy` does. A
@@ -280,12 +289,24 @@ def Exec_CollectiveOp : Exec_Step<"collective"> {
                        Exec_Natural:$blocks, Exec_Natural:$count,
                        Arg<Exec_Buffer, "", [MemRead]>:$source,
                        Arg<Exec_Buffer, "", [MemWrite]>:$destination,
-                       OptionalAttr<DenseI64ArrayAttr>:$sources);
+                       OptionalAttr<DenseI64ArrayAttr>:$sources,
+                       Arg<Variadic<Exec_Buffer>, "", [MemRead]>:$marks,
+                       DefaultValuedAttr<F64Attr, "1">:$filled);
   let results = (outs Optional<Exec_Event>:$event);
+  let builders = [OpBuilder<(ins "::mlir::Type":$event,
+      "::oslo::Collective":$kind, "::oslo::Reduction":$reduction,
+      "::oslo::AxesAttr":$axes, "::mlir::DenseI64ArrayAttr":$stages,
+      "::mlir::Type":$type, "int64_t":$blocks, "int64_t":$count,
+      "::mlir::Value":$source, "::mlir::Value":$destination,
+      "::mlir::DenseI64ArrayAttr":$sources), [{
+    build($_builder, $_state, event, kind, reduction, axes, stages, type, blocks,
+          count, source, destination, sources, ::mlir::ValueRange(),
+          ::llvm::APFloat(1.0));
+  }]>];
   let assemblyFormat = [{
     $kind $reduction `over` $axes (`stages` $stages^)? (`from` $sources^)?
     $blocks `by` $count
-    `of` $type $source `to` $destination
+    `of` $type $source `to` $destination (`where` $marks^)? (`filled` $filled^)?
   }] # operandTypes # optionalEvent;
 }
 

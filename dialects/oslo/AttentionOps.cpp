@@ -329,7 +329,7 @@ SmallVector<Value> AttentionOp::buildGradients(TensorBuilder &b, Value grad,
       b, types, getQuery(), getKey(), getValue(), getMask(), getDocuments(),
       getBias(), getRowKeys(), getScaleAttr(), getCausalAttr(),
       getDropoutAttr(), getWindowAttr(), getBiasIndicesAttr(), getOutput(),
-      getLogSumExp(), grad);
+      getLogSumExp(), grad, /*ring=*/nullptr);
   SmallVector<Value> grads{op.getQueryGrad(), op.getKeyGrad(),
                            op.getValueGrad()};
   grads.resize(wanted.size());

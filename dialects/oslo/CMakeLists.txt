@@ -10,9 +10,13 @@ oslo_tablegen(OsloOpsGen OsloOps.td
 
 oslo_library(OsloDialect
   AttentionOps.cpp
+  ChoiceOps.cpp
   CompositeOps.cpp
+  FourierStages.cpp
+  ExpertOps.cpp
   Indices.cpp
   IndexingOps.cpp
+  Logged.cpp
   MapOp.cpp
   Members.cpp
   Names.cpp
@@ -28,6 +32,7 @@ oslo_library(OsloDialect
   ShardedOps.cpp
   ShardingRule.cpp
   Source.cpp
+  SpectralOps.cpp
   StructureOps.cpp
   TensorBuilder.cpp
   WindowOps.cpp)

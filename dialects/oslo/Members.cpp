@@ -24,7 +24,12 @@ static bool isListOfNames(Attribute attribute) {
 }
 
 LogicalResult oslo::verifyMembers(Operation *parameter, ArrayRef<int64_t> shape,
-                                  ArrayRef<int64_t> stored, LayoutAttr layout) {
+                                  ArrayRef<int64_t> stored) {
+  if (Attribute origins = parameter->getAttr(kOriginsAttr);
+      origins && !isListOfNames(origins) &&
+      origins != ArrayAttr::get(parameter->getContext(), {}))
+    return parameter->emitOpError()
+           << "wanted an array of names as its " << kOriginsAttr;
   if (!parameter->hasAttr(kMembersAttr))
     return success();
   auto all = parameter->getAttrOfType<ArrayAttr>(kMembersAttr);
@@ -33,10 +38,9 @@ LogicalResult oslo::verifyMembers(Operation *parameter, ArrayRef<int64_t> shape,
            << "wanted an array of names for each of its " << kMembersAttr;
   auto count = static_cast<int64_t>(all.size());
   if (shape.take_front() != ArrayRef(count) ||
-      stored.take_front() != ArrayRef(count) ||
-      (layout && layout.getSplits().front()))
+      stored.take_front() != ArrayRef(count))
     return parameter->emitOpError()
            << "has " << count << " members, wanted as many along dimension 0 "
-           << "of its type and of its stored shape, and no split there";
+           << "of its type and of its stored shape";
   return success();
 }

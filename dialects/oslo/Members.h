@@ -1,8 +1,7 @@
 //===- Members.h - Parameters that stack several weights --------*- C++ -*-===//
 //
-// A parameter with members is their stack along dimension 0, which is never
-// split. Each member is a tensor of its own in files, and starts as it would
-// alone.
+// A parameter with members is their stack along dimension 0. Each member is a
+// tensor of its own in files, and starts as it would alone.
 //
 //===----------------------------------------------------------------------===//
 
@@ -17,6 +16,11 @@ namespace oslo {
 /// name and then its aliases.
 inline constexpr llvm::StringLiteral kMembersAttr = "oslo.members";
 
+/// Likewise, on a parameter that a pass added to the model: the names under
+/// which a file that lacks it, or a member, holds the value to start from. With
+/// no names, it then starts from the seed.
+inline constexpr llvm::StringLiteral kOriginsAttr = "oslo.origins";
+
 struct Member {
   mlir::StringAttr name;
   llvm::SmallVector<mlir::StringAttr> aliases;
@@ -25,11 +29,9 @@ struct Member {
 /// Empty if `parameter` is no stack.
 llvm::SmallVector<Member> getMembers(mlir::Operation *parameter);
 
-/// `layout` may be null.
 mlir::LogicalResult verifyMembers(mlir::Operation *parameter,
                                   llvm::ArrayRef<int64_t> shape,
-                                  llvm::ArrayRef<int64_t> stored,
-                                  LayoutAttr layout);
+                                  llvm::ArrayRef<int64_t> stored);
 
 } // namespace oslo
 

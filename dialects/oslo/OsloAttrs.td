@@ -44,7 +44,8 @@ def Oslo_Axis : Oslo_Enum<"Axis", "mesh axis", Oslo_Axes>;
 
 def Oslo_Setting : Oslo_Enum<"Setting", "run-time value", Oslo_Axes # [
   ["RandomKey", "random_key"], ["SiteBase", "site_base"],
-  ["Samples", "samples"], ["LearningRate", "learning_rate"],
+  ["Samples", "samples"], ["RingRank", "ring_rank"],
+  ["RingDistance", "ring_distance"], ["LearningRate", "learning_rate"],
   ["WeightDecay", "weight_decay"], ["ClipNorm", "clip_norm"],
   ["Beta1", "beta1"], ["Beta2", "beta2"], ["Epsilon", "epsilon"],
   ["BiasCorrection1", "bias_correction1"],
@@ -217,6 +218,20 @@ def Oslo_PlacementAttr : Oslo_Attr<"Placement", "placement"> {
                  value.choice);
   }]>];
   let extraClassDeclaration = "Placement getValue() const;";
+}
+
+def Oslo_RingAttr : Oslo_Attr<"Ring", "ring"> {
+  let summary = "One hop of attention around the `ranks` ranks along `axes`";
+  let description = [{
+    A rank's own queries meet the keys of the rank `distance` after it. Shards
+    are contiguous, unless `striped` is above 0. Then contiguous shards of that
+    many tokens were each padded to a multiple of `ranks`, and dealt out in turn:
+    rank r holds elements r, r + ranks, and so on.
+  }];
+  let parameters = (ins Oslo_AxesAttr:$axes, "int64_t":$ranks,
+                        "int64_t":$distance,
+                        DefaultValuedParameter<"int64_t", "0">:$striped);
+  let assemblyFormat = "`<` struct(params) `>`";
 }
 
 def Oslo_ParameterDimAttr : Oslo_Attr<"ParameterDim", "dim"> {

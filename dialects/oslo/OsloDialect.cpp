@@ -74,11 +74,13 @@ Type oslo::getScalarType(Type tensor) {
 }
 
 bool oslo::isProduct(Operation *op) {
-  return isa_and_nonnull<ContractOp, ConvolutionOp>(op);
+  return isa_and_nonnull<ContractOp, GroupedContractOp, ConvolutionOp>(op);
 }
 
 OpOperand *oslo::getTiedOperand(OpResult result) {
   Operation *op = result.getOwner();
+  if (auto grouped = dyn_cast<GroupedContractOp>(op))
+    return grouped.getInto() ? &grouped.getIntoMutable()[0] : nullptr;
   if (isProduct(op) || isa<ScatterOp>(op))
     return op->getNumOperands() == 3 ? &op->getOpOperand(2) : nullptr;
   if (auto loop = dyn_cast<LoopOp>(op))

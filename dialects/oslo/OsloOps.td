@@ -28,4 +28,6 @@ def Oslo_Natural : ConfinedAttr<I64Attr, [IntNonNegative]> {
 }
 
 include "dialects/oslo/TensorOps.td"
+include "dialects/oslo/SpectralOps.td"
+include "dialects/oslo/ExpertOps.td"
 include "dialects/oslo/StructureOps.td"

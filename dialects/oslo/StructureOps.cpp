@@ -1,5 +1,6 @@
 //===- StructureOps.cpp - Verifiers of models, segments and calls ---------===//
 
+#include "dialects/oslo/Logged.h"
 #include "dialects/oslo/Members.h"
 #include "dialects/oslo/Names.h"
 #include "dialects/oslo/Segment.h"
@@ -93,7 +94,7 @@ LogicalResult ModelOp::verifyRegions() {
   }
   if (getOps<InputOp>().empty() || getOps<ParameterOp>().empty())
     return emitOpError("needs at least one input and one parameter");
-  return success();
+  return verifyLogged(*this);
 }
 
 LogicalResult InputOp::verify() {
@@ -123,11 +124,41 @@ LogicalResult ParameterOp::verify() {
   if (failed(verifyLayout(*this, getLayoutAttr(), getType())))
     return failure();
   ArrayRef<int64_t> shape = getType().getShape();
-  return verifyMembers(*this, shape, getStored().value_or(shape),
-                       getLayoutAttr());
+  return verifyMembers(*this, shape, getStored().value_or(shape));
+}
+
+ParseResult UpdateOp::parse(OpAsmParser &parser, OperationState &result) {
+  std::array<OpAsmParser::UnresolvedOperand, 2> operands;
+  SmallVector<Type> types;
+  if (parser.parseOperand(operands[0]) || parser.parseKeyword("to") ||
+      parser.parseOperand(operands[1]) ||
+      parser.parseOptionalAttrDict(result.attributes) ||
+      parser.parseColonTypeList(types))
+    return failure();
+  if (types.size() == 1)
+    types.push_back(types.front());
+  return parser.resolveOperands(operands, types, parser.getNameLoc(),
+                                result.operands);
+}
+
+void UpdateOp::print(OpAsmPrinter &printer) {
+  printer << ' ' << getBuffer() << " to " << getValue();
+  printer.printOptionalAttrDict((*this)->getAttrs());
+  printer << " : " << getBuffer().getType();
+  if (isPerSample())
+    printer << ", " << getValue().getType();
 }
 
 LogicalResult UpdateOp::verify() {
+  RankedTensorType given = getValue().getType();
+  auto model = dyn_cast<ModelOp>((*this)->getParentOp());
+  if (isPerSample() &&
+      (given.getRank() == 0 ||
+       given.clone(given.getShape().drop_front()) != getBuffer().getType() ||
+       (model && given.getDimSize(0) != model.getBatchSize())))
+    return emitOpError() << "gives " << given << " to a buffer of "
+                         << getBuffer().getType()
+                         << ", wanted that type, or one for each sample";
   auto isOwnUpdate = [](OpOperand &use) {
     return isa<UpdateOp>(use.getOwner()) && use.getOperandNumber() == 0;
   };

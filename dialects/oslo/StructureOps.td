@@ -46,7 +46,8 @@ def Oslo_ParameterOp : Oslo_Op<"parameter", [HasParent<"ModelOp">]> {
 
     A `frozen` parameter has no gradient, master copy or optimizer state. Nor has
     a `buffer`, which is always f32 and which an `oslo.update` may change. With
-    `integer`, either is f32 here and an integer in files.
+    `integer`, either is f32 here and an integer in files. Files hold a `complex`
+    one without its last dimension, which is of the real and imaginary parts.
   }];
   let arguments = (ins StrAttr:$name, F32Attr:$mean, F32Attr:$deviation,
                        OptionalAttr<DenseI64ArrayAttr>:$stored,
@@ -54,10 +55,10 @@ def Oslo_ParameterOp : Oslo_Op<"parameter", [HasParent<"ModelOp">]> {
                        OptionalAttr<Oslo_LayoutAttr>:$layout,
                        DefaultValuedAttr<Oslo_ParameterRole,
                            "::oslo::ParameterRole::Trained">:$role,
-                       UnitAttr:$integer);
+                       UnitAttr:$integer, UnitAttr:$complex);
   let results = (outs Oslo_FloatTensor:$result);
   let assemblyFormat = [{
-    $name ($role^)? (`integer` $integer^)?
+    $name ($role^)? (`integer` $integer^)? (`complex` $complex^)?
     `normal` `(` $mean `,` $deviation `)` (`stored` $stored^)?
     (`aliases` $aliases^)? (`layout` $layout^)? attr-dict `:` type($result)
   }];
@@ -68,15 +69,21 @@ def Oslo_ParameterOp : Oslo_Op<"parameter", [HasParent<"ModelOp">]> {
   }];
 }
 
-def Oslo_UpdateOp : Oslo_Op<"update", [AllTypesMatch<["buffer", "value"]>]> {
+def Oslo_UpdateOp : Oslo_Op<"update"> {
   let summary = "Gives a buffer its value for the next step";
   let description = [{
     Every read in this step sees the old value, and no gradient flows through the
     new one. Where micro-batches give different values, the buffer takes their
     mean, weighted by real samples. A buffer has at most one update.
+
+    A `value` with one more dimension, whose type then follows the buffer's, has
+    the samples first. The buffer takes its mean over the real ones.
   }];
   let arguments = (ins Oslo_FloatTensor:$buffer, Oslo_FloatTensor:$value);
-  let assemblyFormat = "$buffer `to` $value attr-dict `:` type($buffer)";
+  let hasCustomAssemblyFormat = 1;
+  let extraClassDeclaration = [{
+    bool isPerSample() { return getValue().getType() != getBuffer().getType(); }
+  }];
 }
 
 def Oslo_LossOp : Oslo_Op<"loss", [Terminator, AttrSizedOperandSegments,

@@ -303,6 +303,31 @@ def Oslo_CumsumOp : Oslo_Op<"cumsum", [Pure,
   let assemblyFormat = "(`reverse` $reverse^)? $input `dim` $dim " # signature;
 }
 
+class Oslo_Choice<string mnemonic> : Oslo_Composite<mnemonic> {
+  let results = (outs Oslo_IndexTensor:$result);
+}
+
+def Oslo_TopKOp : Oslo_Choice<"top_k"> {
+  let summary = "The positions of the largest elements of the last dimension";
+  let description = [{
+    The result's last extent says how many. The largest comes first, and of equal
+    ones the first. NaN is never taken; where nothing is left, the result is -1.
+  }];
+  let arguments = (ins Oslo_FloatTensor:$scores);
+  let assemblyFormat = "$scores " # signature;
+}
+
+def Oslo_DropOverflowOp : Oslo_Choice<"drop_overflow"> {
+  let summary = "Lets the first `capacity` tokens of a sample choose an expert";
+  let description = [{
+    `choices` is as for `oslo.route`. Later choices of that expert become -1.
+  }];
+  let arguments = (ins Oslo_IndexTensor:$choices, Oslo_Natural:$experts,
+                       Oslo_Natural:$capacity);
+  let assemblyFormat =
+      "$choices `experts` $experts `capacity` $capacity " # signature;
+}
+
 def Oslo_StopGradientOp : Oslo_Composite<"stop_gradient"> {
   let summary = "Its operand, to which no gradient flows back";
   let arguments = (ins Oslo_FloatTensor:$input);
@@ -359,18 +384,28 @@ def Oslo_AttentionOp : Oslo_AttentionBase<"attention",
     query's type, is added to the scaled scores. `bias_indices` names its
     dimensions: some of "bhgqk" (batch, heads, group, queries, keys), in that
     order and with "k". It is broadcast over the others.
+
+    With a `ring`, it is one block of a longer attention, and positions are
+    those of the whole. `mask`, `documents` and `bias` then cover the keys of all
+    ranks, one rank after another, and a query that sees no key of the block has
+    a log-sum-exp of minus infinity.
   }];
-  let arguments = common;
+  let arguments = !con(common, (ins OptionalAttr<Oslo_RingAttr>:$ring));
   let results = (outs Oslo_FloatTensor:$output, Oslo_FloatTensor:$log_sum_exp);
   let assemblyFormat = commonFormat # signature;
 }
 
 def Oslo_AttentionGradOp : Oslo_AttentionBase<"attention_grad"> {
   let summary = "The gradients of attention's query, key, value and bias";
-  let description = [{ `bias_grad` is f32, and left out if nothing needs it. }];
+  let description = [{
+    `bias_grad` is f32, and left out if nothing needs it. With a `ring`, `output`
+    and `log_sum_exp` are those of the whole attention, and the results are the
+    block's share; `bias_grad` covers the block's keys alone.
+  }];
   let arguments = !con(common, (ins Oslo_FloatTensor:$output,
                                     Oslo_FloatTensor:$log_sum_exp,
-                                    Oslo_FloatTensor:$output_grad));
+                                    Oslo_FloatTensor:$output_grad,
+                                    OptionalAttr<Oslo_RingAttr>:$ring));
   let results = (outs Oslo_FloatTensor:$query_grad, Oslo_FloatTensor:$key_grad,
                       Oslo_FloatTensor:$value_grad,
                       Optional<Oslo_FloatTensor>:$bias_grad);
@@ -393,17 +428,29 @@ def Oslo_CollectiveOp
     `all_to_all` takes one row of dimension 0 for each rank, and gives one from
     each; the ranks then hold different parts of `dim`. Under `permute`, the
     i-th rank gets the tensor of the rank that is i-th in `sources`.
+
+    An all-to-all may have two `marks`: an i32 for each of the equal slices of its
+    input, and the all-to-all of those. A slice whose mark is negative is not
+    sent, and arrives as anything. `filled` is the share expected to be sent.
   }];
   let arguments = (ins Oslo_Collective:$kind, Oslo_Tensor:$input,
                        Oslo_AxesAttr:$axes,
                        DefaultValuedAttr<Oslo_Reduction,
                                          "Reduction::Sum">:$reduction,
                        DefaultValuedAttr<Oslo_Natural, "0">:$dim,
-                       OptionalAttr<DenseI64ArrayAttr>:$sources);
+                       OptionalAttr<DenseI64ArrayAttr>:$sources,
+                       Variadic<Oslo_IndexTensor>:$marks,
+                       DefaultValuedAttr<F64Attr, "1">:$filled);
   let results = (outs Oslo_Tensor:$result);
+  let builders = [OpBuilder<(ins "::mlir::Type":$result, "Collective":$kind,
+      "::mlir::Value":$input, "AxesAttr":$axes, "Reduction":$reduction,
+      "int64_t":$dim, "::mlir::DenseI64ArrayAttr":$sources), [{
+    build($_builder, $_state, result, kind, input, axes, reduction, dim, sources,
+          ::mlir::ValueRange(), ::llvm::APFloat(1.0));
+  }]>];
   let assemblyFormat = [{
     $kind $input `over` $axes (`by` $reduction^)? (`dim` $dim^)?
-    (`from` $sources^)?
+    (`from` $sources^)? (`where` $marks^)? (`filled` $filled^)?
   }] # signature;
 }
 

@@ -11,10 +11,14 @@
 namespace oslo {
 
 /// Along `axes`, each tensor and op is split on the first of `classes` that it
-/// has. Several assignments may split the same dimension.
+/// has. Several assignments may split the same dimension. Of several with the
+/// same axes, the first that applies counts.
 struct Assignment {
   AxisSet axes = 0;
   llvm::SmallVector<DimClass> classes;
+  /// If any, it applies only where one of these splits another dimension.
+  /// Elsewhere an op leaves its operands split as they are.
+  AxisSet beside = 0;
 };
 
 /// A plan's choices, applied to the classes of a model.

@@ -108,7 +108,7 @@ exec::MatmulOp FunctionLowering::multiply(ContractOp op, Value lhs, Value rhs,
       {gemm.batch, gemm.m, gemm.n, gemm.k}, gemm.transposeA, gemm.transposeB,
       /*accumulate=*/bool(op.getInto()), getElementTypeOrSelf(op.getLhs()),
       op.getType().getElementType(), /*bias=*/nullptr, /*addend=*/nullptr,
-      /*fallback=*/nullptr);
+      /*fallback=*/nullptr, /*groups=*/nullptr);
 }
 
 void FunctionLowering::lower(ContractOp op) {
@@ -197,7 +197,7 @@ void FunctionLowering::lowerAttention(Op op, ValueRange moreInputs) {
        shape.size() == 5 ? shape[3] : 1, shape.back()},
       getElementTypeOrSelf(query), op.getScale(), op.getDropout(),
       op.getCausal(), bool(op.getMask()), backward, bool(op.getDocuments()),
-      op.getWindow(), getFullBiasType(op), biasGrad);
+      op.getWindow(), getFullBiasType(op), biasGrad, op.getRingAttr());
 }
 
 /// Unrolls it. All pieces launch the same kernels, on other rows of the stacks.

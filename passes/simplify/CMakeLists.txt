@@ -8,6 +8,7 @@ oslo_library(OsloSimplify
   Factors.cpp
   FindAttention.cpp
   FindComposites.cpp
+  FindTransforms.cpp
   Formula.cpp
   LimitInputs.cpp
   MarkSamples.cpp
@@ -26,5 +27,6 @@ oslo_library(OsloSimplify
   ShowFactors.cpp
   Simplify.cpp
   SplitLoss.cpp
+  TrimSpectra.cpp
   View.cpp
   LINKS OsloDialect)

@@ -321,7 +321,8 @@ void AttentionMatch::rewrite(BandCache &bands) {
       b, queryHeads.getType(), RankedTensorType::get(shape, b.getF32Type()),
       queryHeads, keyHeads, valueHeads, mask, documents, bias, rowKeys,
       APFloat(float(scores.scale)), band.causal,
-      dropout ? dropout.getRate() : APFloat(0.0F), band.window, biasIndices);
+      dropout ? dropout.getRate() : APFloat(0.0F), band.window, biasIndices,
+      /*ring=*/nullptr);
   if (StringRef name = Source(mixing).givenName; !name.empty())
     setGivenName(attention, name);
   Value result =

@@ -8,6 +8,11 @@ include "mlir/Pass/PassBase.td"
 
 class Oslo_Pass<string name> : Pass<name, "::mlir::ModuleOp">;
 
+def TrimSpectraPass : Oslo_Pass<"oslo-trim-spectra"> {
+  let summary = "Keep Fourier transforms from modes that are dropped or zero";
+  let description = [{ Example: test/passes/simplify/trim-spectra.mlir. }];
+}
+
 def ShowFactorsPass : Oslo_Pass<"oslo-show-factors"> {
   let summary = "Split dimensions into the factors that reshapes reveal";
   let description = [{
@@ -64,6 +69,15 @@ def MergeMapsPass : Oslo_Pass<"oslo-merge-maps"> {
     The gradient of a map needs only its operands, so the steps of an activation
     are then no tensors to keep. A product's bias stays apart.
     Example: test/passes/simplify/merge-maps.mlir.
+  }];
+}
+
+def FindTransformsPass : Oslo_Pass<"oslo-find-transforms"> {
+  let summary = "Make an oslo.transform of each contraction with a fixed table";
+  let description = [{
+    A large table becomes a buffer that carries its values, so that it is split
+    and counted like a weight.
+    Example: test/passes/simplify/find-transforms.mlir.
   }];
 }
 

@@ -12,8 +12,10 @@
 #include <array>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -108,9 +110,11 @@ enum class Setting : uint8_t {
   TensorDepth,
   TensorRow,
   Tensor,
-  RandomKey, ///< i32: a hash of the seed and the step.
-  SiteBase,  ///< i32: the first random call site of the running segment.
-  Samples,   ///< i32: how many rows of this step's batch count.
+  RandomKey,    ///< i32: a hash of the seed and the step.
+  SiteBase,     ///< i32: the first random call site of the running segment.
+  Samples,      ///< i32: how many rows of this step's batch count.
+  RingRank,     ///< i32: this rank's place in the running `RingHop`.
+  RingDistance, ///< i32: the distance of that hop.
   // f32 from here on.
   LearningRate,
   WeightDecay,
@@ -122,7 +126,7 @@ enum class Setting : uint8_t {
   BiasCorrection2, ///< 1 - beta2^step
   LossScale,       ///< What gradients are multiplied by until the update.
 };
-inline constexpr unsigned kNumSettings = kNumAxes + 12;
+inline constexpr unsigned kNumSettings = kNumAxes + 14;
 using Settings = std::array<uint32_t, kNumSettings>;
 
 /// Runs tasks [begin, end) of a CPU kernel. Tasks are independent, and results
@@ -172,10 +176,18 @@ struct Ref {
   bool operator==(const Ref &) const = default;
 };
 
+/// Attention that takes the keys of the rank `distance` after this one along
+/// `axes`, if there are any. All hops share their kernels.
+struct RingHop {
+  AxisSet axes = 0;
+  uint32_t distance = 0;
+};
+
 /// `buffers` holds the kernel's operands, then its results.
 struct Launch {
   uint32_t kernel = 0;
   std::vector<Ref> buffers;
+  RingHop hop = {};
 };
 
 /// C[batch, m, n] (+)= A[batch, m, k] * B[batch, k, n], summed in f32. A
@@ -196,10 +208,16 @@ struct Epilogue {
   Launch fallback;
 };
 
+/// `groups` has an i32 for each stored row of A, which is then one matrix, and
+/// `batch` counts the groups. Rows of no group are neither read nor written.
+///
+///   C[i, :] = A[i, :] * B[groups[i]], or with `transposeA`,
+///   C[g] (+)= the sum of A[i, :]' * B[i, :] over the rows i of group g.
 struct Matmul {
   MatmulShape shape;
   Ref a, b, c;
   std::optional<Epilogue> epilogue = std::nullopt;
+  std::optional<Ref> groups = std::nullopt;
 };
 
 /// Features from image and filter, image from features and filter, or filter
@@ -262,6 +280,8 @@ struct AttentionShape {
   DType biasType = DType::F32;
   /// Whether the backward pass also gives the bias's gradient.
   bool biasGrad = false;
+  /// Above 1, this is one block of an attention around a ring; see Ring.h.
+  int64_t ringRanks = 1, stripedShard = 0;
 
   auto operator<=>(const AttentionShape &) const = default;
 };
@@ -291,6 +311,7 @@ enum class AttentionBuffer : uint8_t {
 struct Attention {
   AttentionShape shape;
   std::vector<Ref> buffers;
+  RingHop hop = {};
 };
 
 enum class CollectiveKind : uint8_t {
@@ -301,6 +322,13 @@ enum class CollectiveKind : uint8_t {
   Permute,
 };
 enum class Reduction : uint8_t { Sum, Max };
+
+/// An i32 for each of the equal `slices` of an all-to-all's source, and of its
+/// destination. A slice whose mark is negative does not travel.
+struct Marks {
+  int64_t slices = 0;
+  Ref sent, received;
+};
 
 /// The small side is [blocks, count] and the large side [blocks, ranks, count];
 /// both sides of an all-reduce are small, and may be the same buffer. With an
@@ -319,6 +347,7 @@ struct Collective {
   Ref source, destination;
   std::optional<uint32_t> event = std::nullopt;
   std::vector<int64_t> sources = {};
+  std::optional<Marks> marks = std::nullopt;
 };
 
 /// To or from the rank of `stage` that has this rank's other coordinates.
@@ -377,6 +406,12 @@ struct Routine {
 /// What changes a parameter: the optimizer, nothing, or the model itself.
 enum class ParameterRole : uint8_t { Trained, Frozen, Buffer };
 
+/// Data that is too large to copy, and whatever keeps it alive.
+struct SharedBytes {
+  std::string_view bytes = {};
+  std::shared_ptr<const void> owner = {};
+};
+
 /// With no weights to load, an element starts as `mean` plus `deviation` times
 /// a normal number drawn from the seed, the name and its global index.
 struct Parameter {
@@ -391,6 +426,20 @@ struct Parameter {
   ParameterRole role = ParameterRole::Trained;
   /// Whether files hold it as integers. It is f32 in memory.
   bool isInteger = false;
+  /// Whether files hold it as complex numbers, without the last dimension.
+  bool isComplex = false;
+  /// The f32 elements of a table, which is in no file. Else empty.
+  SharedBytes values = {};
+  /// If set, a file may lack it. It then starts as a copy of the first of these
+  /// that the file has, or from the seed if they are none.
+  std::optional<std::vector<std::string>> origins = std::nullopt;
+  /// Only the ranks whose index over `heldAlong` is `holder` have it.
+  AxisSet heldAlong = 0;
+  int64_t holder = 0;
+  /// With a key, it is a buffer that no file holds and that starts each step at
+  /// 0. The log gets the reduction of all elements of all that have the key.
+  std::string logKey = {};
+  Reduction logReduction = Reduction::Sum;
 };
 
 /// Where a stage keeps its shard of a parameter, in the arena or the host pool.

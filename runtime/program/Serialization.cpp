@@ -35,21 +35,23 @@ OSLO_FIELDS(Kernel, name, entryOffset, tasks, module, grid, block,
 OSLO_FIELDS(CudaModule, ptx, cubins)
 OSLO_FIELDS(Code, cpuImage, cpuFeatures, cudaModules, kernels)
 OSLO_FIELDS(Ref, base, argument, offset)
-OSLO_FIELDS(Launch, kernel, buffers)
+OSLO_FIELDS(RingHop, axes, distance)
+OSLO_FIELDS(Launch, kernel, buffers, hop)
 OSLO_FIELDS(MatmulShape, batch, m, n, k, transposeA, transposeB, accumulate,
             operandType, resultType)
 OSLO_FIELDS(Epilogue, bias, addend, fallback)
-OSLO_FIELDS(Matmul, shape, a, b, c, epilogue)
+OSLO_FIELDS(Matmul, shape, a, b, c, epilogue, groups)
 OSLO_FIELDS(ConvolutionDim, positions, taps, windows, stride, padding, dilation)
 OSLO_FIELDS(ConvolutionShape, kind, batch, groups, inputs, outputs, dims,
             accumulate, operandType, resultType, scratchBytes)
 OSLO_FIELDS(Convolution, shape, lhs, rhs, result, scratch)
 OSLO_FIELDS(AttentionShape, batch, queries, keys, heads, group, depth, scale,
             dropout, causal, masked, backward, type, window, packed, biasShape,
-            biasType, biasGrad)
-OSLO_FIELDS(Attention, shape, buffers)
+            biasType, biasGrad, ringRanks, stripedShard)
+OSLO_FIELDS(Attention, shape, buffers, hop)
+OSLO_FIELDS(Marks, slices, sent, received)
 OSLO_FIELDS(Collective, kind, reduction, group, type, blocks, count, source,
-            destination, event, sources)
+            destination, event, sources, marks)
 OSLO_FIELDS(Message, stage, buffer, bytes)
 OSLO_FIELDS(Transfer, sends, receives, event)
 OSLO_FIELDS(Copy, source, destination, bytes, toHost, event)
@@ -58,7 +60,8 @@ OSLO_FIELDS(Fill, buffer, bytes, value)
 OSLO_FIELDS(Call, routine, arguments, frameOffset, microbatch, siteBase)
 OSLO_FIELDS(Routine, name, body)
 OSLO_FIELDS(Parameter, name, aliases, storedShape, sharding, computeType, mean,
-            deviation, role, isInteger)
+            deviation, role, isInteger, isComplex, values, origins, heldAlong,
+            holder, logKey, logReduction)
 OSLO_FIELDS(ParameterSlot, parameter, master, compute, optimizerState, spread,
             first, held)
 OSLO_FIELDS(Input, name, sharding, type, limit, ignored)
@@ -110,6 +113,10 @@ public:
     if (optional)
       write(*optional);
   }
+  void write(const SharedBytes &shared) {
+    write(uint64_t{shared.bytes.size()});
+    bytes += shared.bytes;
+  }
   void write(const Instruction &instruction) {
     write(uint64_t{instruction.index()});
     std::visit([this](const auto &held) { this->write(held); }, instruction);
@@ -120,7 +127,8 @@ public:
 
 class Reader {
 public:
-  explicit Reader(std::string_view bytes) : rest(bytes) {}
+  Reader(std::string_view bytes, std::shared_ptr<const void> owner)
+      : rest(bytes), owner(std::move(owner)) {}
 
   template <typename T> T next() {
     T value{};
@@ -148,6 +156,11 @@ private:
     rest.remove_prefix(sizeof(T));
   }
   void read(bool &value) { value = next<uint8_t>() != 0; }
+  void read(SharedBytes &shared) {
+    uint64_t size = nextSize();
+    shared = {rest.substr(0, size), owner};
+    rest.remove_prefix(size);
+  }
   template <Record T> void read(T &object) {
     std::apply([this](auto &...field) { (this->read(field), ...); },
                fieldsOf(object));
@@ -176,6 +189,7 @@ private:
   }
 
   std::string_view rest;
+  std::shared_ptr<const void> owner;
 };
 
 } // namespace
@@ -187,8 +201,8 @@ std::string serialize(const Program &program) {
   return std::move(writer.bytes);
 }
 
-Program deserialize(std::string_view bytes) {
-  Reader reader(bytes);
+Program deserialize(std::string_view bytes, std::shared_ptr<const void> owner) {
+  Reader reader(bytes, std::move(owner));
   if (auto version = reader.next<uint32_t>(); version != kFormatVersion)
     runtime::fail("the program has format version ", version,
                   ", but this runtime reads version ", kFormatVersion,

@@ -13,7 +13,9 @@ namespace oslo::program {
 std::string serialize(const Program &program);
 
 /// Throws `runtime::Error` on another `kFormatVersion`, or on malformed bytes.
-Program deserialize(std::string_view bytes);
+/// The values of tables stay in `bytes`, and keep their `owner` alive.
+Program deserialize(std::string_view bytes,
+                    std::shared_ptr<const void> owner = {});
 
 } // namespace oslo::program
 

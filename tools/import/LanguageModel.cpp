@@ -145,7 +145,8 @@ Value LanguageModelBuilder::attend(Value query, Value key, Value value,
              query, key, value, mask, /*documents=*/nullptr, /*bias=*/nullptr,
              rowKeys, APFloat(static_cast<float>(scale)),
              /*causal=*/true, APFloat(static_cast<float>(dropoutRate)),
-             window < sequence ? window : 0, /*bias_indices=*/nullptr)
+             window < sequence ? window : 0, /*bias_indices=*/nullptr,
+             /*ring=*/nullptr)
       .getOutput();
 }
 
