@@ -30,6 +30,12 @@ public:
   /// Reshards `global`, once for each layout. Padding may hold anything.
   mlir::FailureOr<mlir::Value> getLocal(mlir::Value global, LayoutAttr layout);
 
+  /// What a strategy made of `local` in the way that `how` names; null at
+  /// first. So a gradient finds what its forward op has exchanged already.
+  mlir::Value &getExchanged(mlir::Value local, mlir::Attribute how) {
+    return exchanged[{local, how}];
+  }
+
   /// Whether the factor can be split along `axes` too.
   bool canSplit(const OpSharding &choice, int factor, AxisSet axes) const;
 
@@ -52,7 +58,7 @@ private:
   /// Each value as it is produced, and in the other layouts that it is used in.
   llvm::DenseMap<mlir::Value, Shard> shards;
   llvm::DenseMap<std::pair<mlir::Value, mlir::Attribute>, mlir::Value>
-      resharded;
+      resharded, exchanged;
   /// A bit for each dimension of a shard whose padding is known to be zero.
   llvm::DenseMap<mlir::Value, unsigned> zeroedDims;
 };
