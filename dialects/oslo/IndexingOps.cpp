@@ -50,6 +50,21 @@ struct Lookup {
 };
 } // namespace
 
+static bool dependsOnNoData(Value value) {
+  auto op = value.getDefiningOp<ShardableOp>();
+  return op && llvm::all_of(op->getOperands(), dependsOnNoData);
+}
+
+/// A fixed vector of positions resamples a dimension, as a flip or an
+/// interpolation does.
+static void linkResampled(ShardingRule &rule, Value positions, int64_t dim,
+                          int64_t batch) {
+  if (batch == 0 && getTensorType(positions).getRank() == 1 &&
+      dependsOnNoData(positions))
+    rule.links.push_back({{/*inResult=*/false, /*tensor=*/0, unsigned(dim)},
+                          {/*inResult=*/true, /*tensor=*/0, unsigned(dim)}});
+}
+
 //===----------------------------------------------------------------------===//
 // IotaOp
 //===----------------------------------------------------------------------===//
@@ -147,6 +162,7 @@ ShardingRule GatherOp::getShardingRule() {
   ShardingRule rule = ShardingRule::fromTerms(
       *this, {table, lookup.getPositionsTerm()}, {lookup.getRowsTerm()});
   rule.positions = {.tensor = 1, .factor = rule.operands[0][getDim()]};
+  linkResampled(rule, getPositions(), getDim(), getBatch());
   return rule;
 }
 
@@ -193,6 +209,7 @@ static ShardingRule getScatterRule(ScatterOp op) {
       op, {lookup.getRowsTerm(), lookup.getPositionsTerm(), table}, {table});
   rule.positions = {.tensor = 1, .factor = rule.results[0][op.getDim()]};
   rule.reduction = op.getKind();
+  linkResampled(rule, op.getPositions(), op.getDim(), op.getBatch());
   return rule;
 }
 

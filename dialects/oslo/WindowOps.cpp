@@ -50,6 +50,16 @@ static SmallVector<int64_t> collect(ArrayRef<Window> windows,
       windows, [&](const Window &window) { return window.*field; });
 }
 
+/// Ties dimension `dim` of the result and of the operands that have positions.
+static void link(ShardingRule &rule, unsigned dim, ArrayRef<unsigned> operands,
+                 bool inResult = true) {
+  ShardingRule::Link &link = rule.links.emplace_back();
+  for (unsigned operand : operands)
+    link.push_back({/*inResult=*/false, operand, dim});
+  if (inResult)
+    link.push_back({/*inResult=*/true, /*tensor=*/0, dim});
+}
+
 //===----------------------------------------------------------------------===//
 // ConvolutionOp
 //===----------------------------------------------------------------------===//
@@ -120,6 +130,11 @@ ShardingRule ConvolutionOp::getShardingRule() {
     rule.factors[rule.operands[0][1]] = {
         groups,
         /*onlyEven=*/shapes.image[1] != groups || shapes.filter[0] != groups};
+  for (unsigned dim = 2; dim < shapes.image.size(); ++dim)
+    if (getKind() == ConvolutionKind::Filter)
+      link(rule, dim, {0, 1}, /*inResult=*/false);
+    else
+      link(rule, dim, {0});
   return rule;
 }
 
@@ -219,7 +234,12 @@ template <typename Op> static ShardingRule getPoolingRule(Op op) {
       term[dim] = '_';
     ++dim;
   }
-  return ShardingRule::fromTerms(op, {term, term}, StringRef(term));
+  ShardingRule rule =
+      ShardingRule::fromTerms(op, {term, term}, StringRef(term));
+  for (auto [index, letter] : llvm::enumerate(term))
+    if (letter == '_')
+      link(rule, index, llvm::to_vector(llvm::seq(op->getNumOperands())));
+  return rule;
 }
 
 int64_t oslo::countVisits(Operation *op) {

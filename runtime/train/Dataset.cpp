@@ -34,7 +34,10 @@ std::string listNames(const std::vector<Input> &inputs) {
   return names;
 }
 
-std::vector<int64_t> rowShape(const std::vector<int64_t> &shape) {
+/// How many elements are converted at a time, on the stack.
+constexpr int64_t kChunk = 1024;
+
+template <typename T> std::vector<T> rowShape(const std::vector<T> &shape) {
   return {shape.begin() + 1, shape.end()};
 }
 
@@ -88,53 +91,76 @@ void Dataset::bind(const Input &input, const StoredTensor &tensor) {
     fail("'", input.name, "' in ", path, " holds ",
          wantsIntegers ? "floats" : "integers", ", but this program takes ",
          wantsIntegers ? "integers" : "floats");
-  size_t length = program::numElements(shape);
-  columns.push_back({&input, tensor,
-                     std::vector<int64_t>(wantsIntegers ? length : 0),
-                     std::vector<float>(wantsIntegers ? 0 : length)});
+  columns.push_back({&input, tensor, program::numElements(shape)});
 }
 
-uint64_t Dataset::rowBytes(uint32_t input) const {
-  const Column &column = columns.at(input);
-  return (column.integers.size() + column.floats.size()) *
-         program::byteWidth(column.input->type);
+Shard Dataset::tileOf(uint32_t input, const program::Mesh &mesh,
+                      const program::Coordinates &coordinates) const {
+  const auto &[shape, localShape, splits] = columns.at(input).input->sharding;
+  return {mesh,
+          {rowShape(shape), rowShape(localShape), rowShape(splits)},
+          coordinates};
 }
 
-void Dataset::readIntegers(Column &column, int64_t row) const {
-  column.tensor.read(row * std::ssize(column.integers), column.integers);
+void Dataset::readIntegers(const Column &column, int64_t first,
+                           std::span<int64_t> values) const {
+  column.tensor.read(first, values);
   const Input &input = *column.input;
-  auto [first, last] = rangeOf(input);
-  for (const int64_t &value : column.integers)
-    if ((value < first || value > last) && value != input.ignored)
-      fail("row ", row, " of '", input.name, "' in ", path, " holds ", value,
-           " at position ", &value - column.integers.data(),
-           ", but the model takes values from ", first, " to ", last,
+  auto [least, most] = rangeOf(input);
+  for (const int64_t &value : values)
+    if (int64_t index = first + (&value - values.data());
+        (value < least || value > most) && value != input.ignored)
+      fail("row ", index / column.rowLength, " of '", input.name, "' in ", path,
+           " holds ", value, " at position ", index % column.rowLength,
+           ", but the model takes values from ", least, " to ", most,
            input.ignored ? concat(", or ", *input.ignored) : "");
 }
 
-void Dataset::readRow(uint32_t input, int64_t row, std::byte *destination) {
-  Column &column = columns[input];
+void Dataset::convert(const Column &column, int64_t first, int64_t count,
+                      std::byte *destination) const {
   DType type = column.input->type;
   if (isFloat(column.tensor.type)) {
-    column.tensor.read(row * std::ssize(column.floats), column.floats);
-    storeFloats(column.floats, type, destination);
-    return;
+    std::array<float, kChunk> chunk;
+    std::span floats(chunk.data(), count);
+    column.tensor.read(first, floats);
+    return storeFloats(floats, type, destination);
   }
-  readIntegers(column, row);
+  std::array<int64_t, kChunk> chunk;
+  std::span integers(chunk.data(), count);
+  readIntegers(column, first, integers);
   if (type == DType::Bool)
-    storeAs<bool, int64_t>(column.integers, destination);
+    storeAs<bool, int64_t>(integers, destination);
   else
-    storeAs<int32_t, int64_t>(column.integers, destination);
+    storeAs<int32_t, int64_t>(integers, destination);
 }
 
-void Dataset::checkLeadingRows() {
+void Dataset::readTile(uint32_t input, int64_t row, const Shard &tile,
+                       std::byte *destination) const {
+  const Column &column = columns[input];
+  uint64_t width = program::byteWidth(column.input->type);
+  std::byte *end = destination;
+  auto readRun = [&](Shard::Run run) {
+    std::fill(end, destination + run.local * width, std::byte{});
+    for (int64_t done = 0; done < run.length; done += kChunk)
+      convert(column, row * column.rowLength + run.global + done,
+              std::min(kChunk, run.length - done),
+              destination + (run.local + done) * width);
+    end = destination + (run.local + run.length) * width;
+  };
+  tile.forEachRun(0, tile.size(), std::ref(readRun));
+  std::fill(end, destination + tile.size() * width, std::byte{});
+}
+
+void Dataset::checkLeadingRows() const {
   constexpr int64_t kMaxValues = int64_t{1} << 24;
-  for (Column &column : columns) {
-    if (column.integers.empty())
+  std::array<int64_t, kChunk> chunk;
+  for (const Column &column : columns) {
+    if (!isInteger(column.tensor.type))
       continue;
-    int64_t end = std::min(rows(), kMaxValues / std::ssize(column.integers));
-    for (int64_t row = 0; row < end; ++row)
-      readIntegers(column, row);
+    int64_t end = std::min(rows() * column.rowLength, kMaxValues);
+    for (int64_t first = 0; first < end; first += kChunk)
+      readIntegers(column, first,
+                   std::span(chunk).first(std::min(kChunk, end - first)));
     column.tensor.file->dropPages();
   }
 }

@@ -56,31 +56,33 @@ private:
     uint32_t input;
     int64_t firstPosition, rows;
     uint64_t offset;
+    Shard tile;
+    uint64_t tileBytes;
   };
 
   void addMicrobatches(const InputSlot &slot) {
     const Mesh &mesh = rank.program.mesh;
-    const Sharding &sharding = rank.program.inputs.at(slot.input).sharding;
-    int64_t rows = sharding.localShape[0];
+    const Input &input = rank.program.inputs.at(slot.input);
+    int64_t rows = input.sharding.localShape[0];
     Coordinates coordinates = rank.coordinates();
+    Shard tile = job.dataset.tileOf(slot.input, mesh, coordinates);
+    uint64_t tileBytes = tile.size() * byteWidth(input.type);
     for (int64_t i = 0; i < mesh[indexOf(Axis::Microbatch)]; ++i) {
       coordinates[indexOf(Axis::Microbatch)] = i;
-      microbatches.push_back({slot.input,
-                              shardOffsets(mesh, sharding, coordinates)[0],
-                              rows, slot.offset + i * slot.stride});
+      microbatches.push_back(
+          {slot.input, shardOffsets(mesh, input.sharding, coordinates)[0], rows,
+           slot.offset + i * slot.stride, tile, tileBytes});
     }
-    staging.resize(
-        std::max(staging.size(), rows * job.dataset.rowBytes(slot.input)));
+    staging.resize(std::max(staging.size(), rows * tileBytes));
   }
 
   void upload(const Microbatch &microbatch, int64_t step) {
-    uint64_t rowBytes = job.dataset.rowBytes(microbatch.input);
     for (int64_t i = 0; i < microbatch.rows; ++i)
-      job.dataset.readRow(microbatch.input,
-                          job.order.row(step, microbatch.firstPosition + i),
-                          staging.data() + i * rowBytes);
+      job.dataset.readTile(
+          microbatch.input, job.order.row(step, microbatch.firstPosition + i),
+          microbatch.tile, staging.data() + i * microbatch.tileBytes);
     rank.device.upload(rank.device.arena() + microbatch.offset, staging.data(),
-                       microbatch.rows * rowBytes);
+                       microbatch.rows * microbatch.tileBytes);
   }
 
   double download(uint64_t offset) {

@@ -7,6 +7,7 @@
 #include "test/unit/runtime/Testing.h"
 
 #include <cmath>
+#include <numeric>
 
 namespace oslo::runtime {
 namespace {
@@ -141,6 +142,16 @@ program::Input input(const char *name, DType type = DType::I32) {
   return {name, {{4, 2}, {4, 2}, {0, 0}}, type, 10, -100};
 }
 
+template <typename T>
+std::vector<T> readTile(const Dataset &dataset, uint32_t input, int64_t row,
+                        const program::Mesh &mesh, int rank) {
+  Shard tile = dataset.tileOf(input, mesh, program::coordinatesOf(mesh, rank));
+  std::vector<T> values(tile.size(), T(-1));
+  dataset.readTile(input, row, tile,
+                   reinterpret_cast<std::byte *>(values.data()));
+  return values;
+}
+
 TEST_F(Tensors, FeedInputsByName) {
   std::vector inputs{input("labels"), input("x", DType::BF16)};
   Dataset dataset(inputs, make(entry("x", "F32", "1,2", 0, 8) + "," +
@@ -148,12 +159,47 @@ TEST_F(Tensors, FeedInputsByName) {
                                    entry("id", "U8", "1", 24, 25),
                                bytesOf<float>({1, -2}) +
                                    bytesOf<int64_t>({9, -100}) + "x"));
-  std::array<int32_t, 2> labels{};
-  std::array<uint16_t, 2> x{};
-  dataset.readRow(0, 0, reinterpret_cast<std::byte *>(labels.data()));
-  dataset.readRow(1, 0, reinterpret_cast<std::byte *>(x.data()));
-  EXPECT_THAT(labels, ElementsAre(9, -100));
-  EXPECT_THAT(x, ElementsAre(0x3F80, 0xC000));
+  program::Mesh mesh = program::makeMesh();
+  EXPECT_THAT(readTile<int32_t>(dataset, 0, 0, mesh, 0), ElementsAre(9, -100));
+  EXPECT_THAT(readTile<uint16_t>(dataset, 1, 0, mesh, 0),
+              ElementsAre(0x3F80, 0xC000));
+}
+
+TEST_F(Tensors, EachRankReadsItsTileAlone) {
+  using program::Axis;
+  program::Mesh mesh = program::makeMesh({{Axis::Height, 2}, {Axis::Width, 4}});
+  std::vector<program::Input> inputs{
+      {"x",
+       {{2, 3, 5},
+        {2, 2, 2},
+        {0, program::bitOf(Axis::Height), program::bitOf(Axis::Width)}},
+       DType::I32,
+       /*limit=*/30,
+       /*ignored=*/std::nullopt}};
+  std::string values(30, 0);
+  std::iota(values.begin(), values.end(), 0);
+  values[15 + 8] = 99;
+  Dataset dataset(inputs, write("a.npy", npyBytes("|u1", "2, 3, 5", values)));
+  auto tileOf = [&](int rank) {
+    return readTile<int32_t>(dataset, 0, 1, mesh, rank);
+  };
+  EXPECT_THAT(tileOf(0), ElementsAre(15, 16, 20, 21));
+  EXPECT_THAT(tileOf(2), ElementsAre(19, 0, 24, 0));
+  EXPECT_THAT(tileOf(3), ElementsAre(0, 0, 0, 0));
+  EXPECT_THAT(tileOf(5), ElementsAre(27, 28, 0, 0));
+  EXPECT_ERROR(tileOf(1), "row 1 of 'x'");
+  EXPECT_ERROR(tileOf(1), "holds 99 at position 8");
+}
+
+TEST_F(Tensors, LongRowsAreReadWhole) {
+  std::vector<program::Input> inputs{
+      {"x", {{1, 2500}, {1, 2500}, {0, 0}}, DType::I32, {}, {}}};
+  std::string values(2500, 0);
+  for (size_t i = 0; i < values.size(); ++i)
+    values[i] = char(i % 101);
+  Dataset dataset(inputs, write("a.npy", npyBytes("|u1", "1, 2500", values)));
+  EXPECT_THAT(readTile<int32_t>(dataset, 0, 0, program::makeMesh(), 0),
+              testing::ElementsAreArray(values));
 }
 
 TEST_F(Tensors, MustMatchTheInputs) {
