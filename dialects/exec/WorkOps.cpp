@@ -1,6 +1,7 @@
 //===- WorkOps.cpp - Launches, library calls, messages and copies ---------===//
 
 #include "dialects/exec/Verification.h"
+#include "dialects/oslo/Sources.h"
 #include "dialects/oslo/Windows.h"
 
 using namespace mlir;
@@ -138,6 +139,22 @@ static LogicalResult verifyBias(AttentionOp op, ArrayRef<int64_t> scores) {
   return success();
 }
 
+static LogicalResult verifyRing(AttentionOp op) {
+  RingAttr ring = op.getRingAttr();
+  if (!ring)
+    return success();
+  AxisSet axes = ring.getAxes().getValue();
+  int64_t ranks = getMesh(op).getSize(axes);
+  if ((axes & ~kStageAxes) || ranks < 2 || ring.getRanks() != ranks)
+    return op.emitOpError()
+           << "has a ring of " << ring.getRanks() << " ranks, wanted the "
+           << ranks << " of its axes, which are several of one stage";
+  if (ring.getDistance() < 0 || ring.getDistance() >= ranks)
+    return op.emitOpError() << "has a hop at distance " << ring.getDistance()
+                            << ", wanted 0 to " << ranks - 1;
+  return success();
+}
+
 LogicalResult AttentionOp::verify() {
   ArrayRef<int64_t> shape = getShape();
   if (failed(verifyShape(*this, shape, 6)) ||
@@ -154,7 +171,10 @@ LogicalResult AttentionOp::verify() {
     return emitOpError()
            << "has " << queries << " queries and " << keys
            << " keys, but a window or documents need as many of each";
-  if (failed(verifyBias(*this, {batch, heads, group, queries, keys})))
+  if (failed(verifyRing(*this)))
+    return failure();
+  int64_t allKeys = keys * (getRing() ? getRing()->getRanks() : 1);
+  if (failed(verifyBias(*this, {batch, heads, group, queries, allKeys})))
     return failure();
 
   Type i32 = IntegerType::get(getContext(), 32);
@@ -163,7 +183,7 @@ LogicalResult AttentionOp::verify() {
   auto rows = RankedTensorType::get({batch, queries, heads, group},
                                     Float32Type::get(getContext()));
   Type key = query.clone({batch, keys, heads, depth});
-  auto tokens = rows.clone({batch, keys}, i32);
+  auto tokens = rows.clone({batch, allKeys}, i32);
   SmallVector<Type> inputs{query,
                            key,
                            key,
@@ -176,8 +196,11 @@ LogicalResult AttentionOp::verify() {
     inputs.append({query, rows, query});
     outputs = {query, key, key, rows};
   }
-  if (getBiasGrad())
-    outputs.push_back(rows.clone(cast<ShapedType>(*getBias()).getShape()));
+  if (getBiasGrad()) {
+    SmallVector<int64_t> scores(cast<ShapedType>(*getBias()).getShape());
+    scores.back() = keys;
+    outputs.push_back(rows.clone(scores));
+  }
   return success(
       succeeded(verifyBuffers(*this, "input", getInputs(), inputs)) &&
       succeeded(verifyBuffers(*this, "output", getOutputs(), outputs)));
@@ -187,6 +210,23 @@ static LogicalResult verifyAwaited(Operation *op, Value event) {
   if (event && !event.hasOneUse())
     return op->emitOpError()
            << "has " << event.getNumUses() << " awaits, wanted 1";
+  return success();
+}
+
+static LogicalResult verifyExchange(CollectiveOp op, int64_t ranks) {
+  if (op.getKind() != Collective::AllToAll &&
+      op.getKind() != Collective::Permute)
+    return success();
+  if (op.getAxes().getValue() & axisBit(Axis::Pipeline))
+    return op.emitOpError() << "is over pp, where only transfers move tensors";
+  if (op.getKind() == Collective::AllToAll && op.getBlocks() % ranks != 0)
+    return op.emitOpError()
+           << "has " << op.getBlocks() << " blocks, wanted a multiple of its "
+           << ranks << " ranks";
+  if (op.getSources() && std::ssize(*op.getSources()) != ranks)
+    return op.emitOpError()
+           << "has " << op.getSources()->size()
+           << " sources, wanted one for each of its " << ranks << " ranks";
   return success();
 }
 
@@ -216,6 +256,8 @@ LogicalResult CollectiveOp::verify() {
   return success(
       succeeded(verifyOnDevice(*this)) &&
       succeeded(verifyAwaited(*this, getEvent())) &&
+      succeeded(verifySources(*this)) &&
+      succeeded(verifyExchange(*this, ranks)) &&
       holds("the source", getSource(), Collective::ReduceScatter) &&
       holds("the destination", getDestination(), Collective::AllGather));
 }

@@ -1,5 +1,6 @@
 //===- ShardedOps.cpp - Collectives, loops and fusions --------------------===//
 
+#include "dialects/oslo/Sources.h"
 #include "dialects/oslo/TensorBuilder.h"
 
 using namespace mlir;
@@ -25,7 +26,11 @@ LogicalResult CollectiveOp::verify() {
   if (getAxes().getValue() == 0 || (getAxes().getValue() & ~kStageAxes))
     return emitOpError() << "runs over " << getAxes()
                          << ", wanted one or more axes other than pp and mb";
-  return success();
+  if (getKind() == Collective::AllToAll &&
+      (getDim() < 1 || getDim() >= small.getRank()))
+    return emitOpError() << "splits dimension " << getDim() << " of " << small
+                         << ", wanted one behind its rows";
+  return verifySources(*this);
 }
 
 OpCost CollectiveOp::getCost() { return {.bytes = getTouchedBytes(*this)}; }

@@ -2,6 +2,8 @@
 
 #include "passes/check/Bindings.h"
 
+#include "passes/check/Visits.h"
+
 using namespace mlir;
 using namespace oslo;
 
@@ -113,7 +115,13 @@ LogicalResult StageBindings::check(const Binding &binding, Frame &frame,
   Operation *op = binding.buffer->getOwner();
   FailureOr<Contents> found =
       frame.read(op, binding.buffer->get(), /*isFlat=*/true);
-  if (failed(found) || failed(checkAxes(binding, *found)))
+  if (failed(found))
+    return failure();
+  std::string use = "ends the step with " + binding.name + " as";
+  if (found->panel)
+    return refusePanel(op, found->panel, use);
+  if (failed(checkSettled(op, ranks, *found, use)) ||
+      failed(checkAxes(binding, *found)))
     return failure();
   if (binding.contents.stages.count() < 2)
     return success();

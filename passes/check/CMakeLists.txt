@@ -5,6 +5,7 @@ oslo_library(OsloCheck
   Collectives.cpp
   Communication.cpp
   Contents.cpp
+  Deals.cpp
   Effects.cpp
   Frame.cpp
   Kernels.cpp
@@ -12,7 +13,11 @@ oslo_library(OsloCheck
   Libraries.cpp
   Measure.cpp
   Overlap.cpp
+  Panels.cpp
   Poison.cpp
+  Rings.cpp
   Rule.cpp
   Shardings.cpp
+  Tiles.cpp
+  Visits.cpp
   LINKS OsloExecDialect)

@@ -13,6 +13,17 @@ namespace oslo {
 /// claim the checker refuses more, never less.
 inline constexpr llvm::StringLiteral kThinSplitsAttr = "oslo.thin_splits";
 
+/// On an all-to-all: that it leaves a shard one element thick.
+inline constexpr llvm::StringLiteral kThinResultAttr = "exec.thin";
+
+/// On a permute: that it brings elements which the rank's own tile takes in,
+/// and no block that only visits. Without it the checker refuses more.
+inline constexpr llvm::StringLiteral kHaloAttr = "oslo.halo";
+
+/// On a slice: that it cuts one panel of a looped product. Without it the
+/// checker does not compare the panels.
+inline constexpr llvm::StringLiteral kPanelAttr = "oslo.panel";
+
 /// On a transfer: a number for each operand that tells its tensor from all the
 /// others. On a collective among stages: numbers that do so for its one tensor.
 /// Without this claim, messages of one size could pass each other.

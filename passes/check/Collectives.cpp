@@ -1,5 +1,8 @@
 //===- Collectives.cpp - Shardings through collectives --------------------===//
 
+#include "passes/check/Claims.h"
+#include "passes/check/Tiles.h"
+#include "passes/check/Visits.h"
 #include "passes/check/Work.h"
 
 using namespace mlir;
@@ -31,7 +34,11 @@ static LogicalResult checkSource(exec::CollectiveOp op, Axis axis,
                                  const Readings &source) {
   Readings wanted;
   bool isWanted = false;
-  if (op.getKind() == Collective::AllGather) {
+  if (op.getKind() == Collective::AllToAll) {
+    wanted.split = Readings::kAnywhere;
+    // Its first dimension has a row for each rank, and no split of theirs.
+    isWanted = source.split && !source.same && source.split != 1;
+  } else if (op.getKind() == Collective::AllGather) {
     wanted.split = op.getBlocks();
     isWanted =
         llvm::is_contained({wanted.split, Readings::kAnywhere}, source.split);
@@ -47,7 +54,9 @@ static LogicalResult checkSource(exec::CollectiveOp op, Axis axis,
   InFlightDiagnostic error = emitErrorIn(op);
   error << "takes what is " << source.describe() << " over "
         << stringifyAxis(axis);
-  if (wanted.split && source.split)
+  if (wanted.split == Readings::kAnywhere && source.split == 1)
+    error << " in the rows that it deals out";
+  else if (wanted.hasKnownSplit() && source.split)
     error << " in " << source.split << " blocks, wanted " << wanted.split;
   else
     error << ", wanted it " << (wanted.split ? "" : "to be ")
@@ -68,10 +77,54 @@ static void moveSplit(exec::CollectiveOp op, int64_t members,
     readings.split = std::max(readings.split / members, op.getBlocks());
 }
 
+/// The rows stand for the major part of the dimension that is cut, and then for
+/// that of the one that is joined. So the axes that are major on those change
+/// places too.
+static void exchangeSplits(exec::CollectiveOp op, const Ranks &ranks,
+                           Contents &contents) {
+  AxisSet axes = op.getAxes().getValue();
+  Readings cut = op->hasAttr(kThinResultAttr)
+                     ? Readings::getThin()
+                     : Readings{.split = op.getBlocks()};
+  int64_t joined = Readings::kAnywhere;
+  for (Axis axis : ranks.getAxes(axes))
+    joined = std::max(joined, contents[axis].split);
+  auto follow = [&](Readings &readings, bool isMajor) {
+    if (!readings.hasKnownSplit())
+      return;
+    if (readings.split == 1) {
+      readings.split = Readings::kNotSplit;
+      readings.allow(cut);
+    } else if (isMajor && joined == Readings::kAnywhere) {
+      readings.split = Readings::kAnywhere;
+    } else if (isMajor && readings.split == joined) {
+      readings.split = 1;
+    }
+  };
+  for (Axis axis : ranks.getAxes(~axes))
+    follow(contents[axis], axisBit(axis) < axes);
+  for (auto &[deal, readings] : contents.visitors)
+    follow(readings, ranks.deals.getHome(deal) < axes);
+}
+
+/// What `op` leaves along one of its own axes.
+static Readings getResult(exec::CollectiveOp op, const Ranks &ranks,
+                          Axis axis) {
+  if (op->hasAttr(kThinResultAttr))
+    return Readings::getThin();
+  if (op.getKind() == Collective::ReduceScatter ||
+      op.getKind() == Collective::AllToAll)
+    return ranks.getSplit(axis, op.getBlocks());
+  return {.same = true};
+}
+
 FailureOr<Contents> oslo::inferCollective(exec::CollectiveOp op,
                                           const Ranks &ranks,
                                           ArrayRef<int64_t> stages,
                                           ArrayRef<Contents> sources) {
+  if (op.getKind() == Collective::Permute)
+    return op->hasAttr(kHaloAttr) ? inferHalo(op, ranks, sources.front())
+                                  : inferPermute(op, ranks, sources.front());
   FailureOr<Contents> result = combineStages(op, ranks, stages, sources);
   if (failed(result) || result->isZero)
     return result;
@@ -83,6 +136,12 @@ FailureOr<Contents> oslo::inferCollective(exec::CollectiveOp op,
   }
   AxisSet axes = op.getAxes().getValue() & ~axisBit(Axis::Pipeline);
   int64_t members = ranks.mesh.getSize(axes) * std::ssize(stages);
+  if (failed(checkSettled(op, ranks, *result, "takes", axes)))
+    return failure();
+  if (op.getKind() == Collective::AllToAll)
+    exchangeSplits(op, ranks, *result);
+  for (Visitor &visitor : result->visitors)
+    moveSplit(op, members, visitor.readings);
   for (Axis axis : ranks.getAxes()) {
     Readings &readings = (*result)[axis];
     if (!(axes & axisBit(axis))) {
@@ -91,8 +150,7 @@ FailureOr<Contents> oslo::inferCollective(exec::CollectiveOp op,
     }
     if (failed(checkSource(op, axis, readings)))
       return failure();
-    readings = scatters ? ranks.getSplit(axis, op.getBlocks())
-                        : Readings{.same = true};
+    readings = getResult(op, ranks, axis);
     readings.origin = op;
   }
   return result;

@@ -3,6 +3,7 @@
 #include "passes/check/Contents.h"
 
 #include "passes/check/Claims.h"
+#include "passes/check/Visits.h"
 
 using namespace mlir;
 using namespace oslo;
@@ -10,6 +11,11 @@ using namespace oslo;
 //===----------------------------------------------------------------------===//
 // Readings
 //===----------------------------------------------------------------------===//
+
+constexpr Readings kZeroReadings{.same = true,
+                                 .partialSum = true,
+                                 .partialMax = true,
+                                 .split = Readings::kAnywhere};
 
 Readings Readings::getThin() {
   return {
@@ -49,13 +55,50 @@ StringRef Readings::describe() const {
 }
 
 //===----------------------------------------------------------------------===//
+// Contents
+//===----------------------------------------------------------------------===//
+
+Readings Contents::getVisitor(Deal deal) const {
+  if (isZero)
+    return kZeroReadings;
+  const Visitor *found = std::ranges::find(visitors, deal, &Visitor::deal);
+  return found == visitors.end() ? Readings{.same = true} : found->readings;
+}
+
+void Contents::setVisitor(Deal deal, const Readings &readings) {
+  Visitor *at = std::ranges::lower_bound(visitors, deal, {}, &Visitor::deal);
+  if (at != visitors.end() && at->deal == deal)
+    at = visitors.erase(at);
+  if (!readings.same)
+    visitors.insert(at, {deal, readings});
+}
+
+void Contents::forEachReadings(function_ref<void(Readings &)> visit) {
+  llvm::for_each(axes, visit);
+  for (Visitor &visitor : visitors)
+    visit(visitor.readings);
+}
+
+void Contents::forgetWhereSplit() {
+  forEachReadings([](Readings &readings) {
+    if (readings.split)
+      readings.split = Readings::kAnywhere;
+  });
+}
+
+//===----------------------------------------------------------------------===//
 // Ranks
 //===----------------------------------------------------------------------===//
 
-Ranks::Ranks(exec::ProgramOp program) : mesh(program.getMesh()) {
+Ranks::Ranks(exec::ProgramOp program)
+    : mesh(program.getMesh()), deals(program),
+      activeAxes(mesh.getActive(kStageAxes)) {
   if (auto claim =
           program->getParentOp()->getAttrOfType<AxesAttr>(kThinSplitsAttr))
     thinAxes = claimedAxes = claim.getValue();
+  program.walk([&](exec::CollectiveOp op) {
+    thinAxes |= op->hasAttr(kThinResultAttr) ? op.getAxes().getValue() : 0;
+  });
   auto visit = [&](auto binding) {
     Contents shard = getShard(binding, binding.getType(), binding.getLayout());
     for (Axis axis : getAxes())
@@ -68,8 +111,7 @@ Ranks::Ranks(exec::ProgramOp program) : mesh(program.getMesh()) {
 }
 
 SmallVector<Axis> Ranks::getAxes(AxisSet among) const {
-  return listAxes(mesh.getActive(among & ~axisBit(Axis::Pipeline) &
-                                 ~axisBit(Axis::Microbatch)));
+  return listAxes(among & activeAxes);
 }
 
 Readings Ranks::getSplit(Axis axis, int64_t before,
@@ -81,17 +123,16 @@ Readings Ranks::getSplit(Axis axis, int64_t before,
 
 Contents Ranks::getConstant() const {
   Contents constant;
-  std::ranges::fill(constant.axes, Readings{.same = true});
+  constant.active = activeAxes;
+  constant.axes.assign(llvm::popcount(activeAxes), {.same = true});
+  constant.isFixed = true;
   constant.stages.resize(mesh.getPp(), true);
   return constant;
 }
 
 Contents Ranks::getZeros() const {
   Contents zeros = getConstant();
-  std::ranges::fill(zeros.axes, Readings{.same = true,
-                                         .partialSum = true,
-                                         .partialMax = true,
-                                         .split = Readings::kAnywhere});
+  llvm::fill(zeros.axes, kZeroReadings);
   zeros.isZero = true;
   return zeros;
 }
@@ -100,6 +141,7 @@ Contents Ranks::getShard(Operation *binding, Type global,
                          LayoutAttr layout) const {
   Contents shard = getConstant();
   shard.stages.reset();
+  shard.isFixed = false;
   int64_t before = 1;
   for (auto [axes, extent] : llvm::zip_equal(
            layout.getSplits(), layout.getLocalType(global, mesh).getShape())) {
@@ -116,13 +158,34 @@ FailureOr<Contents> Ranks::combine(Operation *op, const Contents &a,
                                    const Contents &b) const {
   if (a.isZero || b.isZero)
     return a.isZero ? b : a;
+  constexpr StringLiteral kWhat = "one sum or tensor";
   Contents both = a;
   both.dependOn(b);
+  FailureOr<Panel> panel = joinPanels(op, a.panel, b.panel, /*appends=*/true);
+  if (failed(panel))
+    return failure();
+  both.panel = *panel;
+  if (!a.terms.list.empty() || !b.terms.list.empty()) {
+    FailureOr<Terms> terms = joinTerms(op, *this, {a, b});
+    if (failed(terms))
+      return failure();
+    both.terms = std::move(*terms);
+  }
+  for (const Visitor &visitor :
+       llvm::concat<const Visitor>(a.visitors, b.visitors)) {
+    Deal deal = visitor.deal;
+    Readings readings = a.getVisitor(deal).combine(b.getVisitor(deal));
+    if (readings.isEmpty())
+      return refuseVisitors(op, *this, kWhat, deal, {a, b});
+    both.setVisitor(deal, readings);
+  }
   for (Axis axis : getAxes()) {
     both[axis] = a[axis].combine(b[axis]);
     if (both[axis].isEmpty())
-      return refuseOperands(op, "one sum or tensor", axis, {a[axis], b[axis]});
+      return refuseOperands(op, kWhat, axis, {a[axis], b[axis]});
   }
+  if (failed(settle(op, *this, both)))
+    return failure();
   return both;
 }
 

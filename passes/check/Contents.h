@@ -9,7 +9,8 @@
 #ifndef OSLO_PASSES_CHECK_CONTENTS_H
 #define OSLO_PASSES_CHECK_CONTENTS_H
 
-#include "dialects/exec/ExecOps.h"
+#include "passes/check/Deals.h"
+#include "passes/check/Panels.h"
 
 #include "llvm/ADT/SmallBitVector.h"
 
@@ -30,6 +31,10 @@ struct Readings {
   bool thin = false;
   /// Positions, moved by a multiple of the rank's coordinate.
   bool shifted = false;
+  /// Joined from halos that are not in the order of their ranks.
+  bool isTorn = false;
+  /// Of a halo: how many ranks further it comes from, or `kAnywhere`.
+  int32_t haloDistance = 0;
   /// The product of the extents before the split dimension, which no reshape
   /// changes. It is the `blocks` of an all-gather that would undo the split.
   int64_t split = kNotSplit;
@@ -42,6 +47,8 @@ struct Readings {
   bool isPartial() const { return partialSum || partialMax; }
   bool isOnlyPartial() const { return isPartial() && !same && !split; }
   bool hasKnownSplit() const { return split > 0; }
+  /// Whether it is a piece of one rank's tile, and that rank is known.
+  bool isTile() const { return !same && haloDistance != kAnywhere; }
 
   /// Adds the readings of `other`.
   void allow(const Readings &other);
@@ -53,31 +60,89 @@ struct Readings {
   bool operator==(const Readings &) const = default;
 };
 
+/// A dimension, by the product of the extents before it and its own extent.
+struct Dimension {
+  static Dimension of(llvm::ArrayRef<int64_t> shape, int64_t dim) {
+    return {llvm::product_of(shape.take_front(dim)), shape[dim]};
+  }
+
+  /// Whether `readings` may be split on this.
+  bool holds(const Readings &readings) const {
+    return readings.split == Readings::kAnywhere ||
+           (readings.split >= before && readings.split < before * extent);
+  }
+
+  int64_t before, extent;
+};
+
+/// How a tensor is split under a deal that a permute has made.
+struct Visitor {
+  Deal deal;
+  Readings readings;
+
+  bool operator==(const Visitor &) const = default;
+};
+
+/// A sum over the block that each rank has under `deal`.
+struct Term {
+  Deal deal;
+  /// Null for one that the model leaves out, such as keys beyond a window.
+  mlir::Operation *op;
+
+  bool operator==(const Term &) const = default;
+};
+
+/// What an unfinished sum over the blocks of a ring has so far.
+struct Terms {
+  llvm::SmallVector<Term, 0> list;
+  /// Whether they are results of attention, which no plain sum merges.
+  bool areSoftmaxes = false;
+
+  bool operator==(const Terms &) const = default;
+};
+
 /// What is known of some bytes on all the ranks of a stage.
 struct Contents {
-  Readings &operator[](Axis axis) { return axes[unsigned(axis)]; }
-  const Readings &operator[](Axis axis) const { return axes[unsigned(axis)]; }
+  /// Of one of `Ranks::getAxes`.
+  Readings &operator[](Axis axis) { return axes[getSlot(axis)]; }
+  const Readings &operator[](Axis axis) const { return axes[getSlot(axis)]; }
+  int getSlot(Axis axis) const {
+    return llvm::popcount(active & (axisBit(axis) - 1));
+  }
+
+  /// Replicated, if it has no such visitor.
+  Readings getVisitor(Deal deal) const;
+  void setVisitor(Deal deal, const Readings &readings);
+
+  /// Those of the axes and of the visitors.
+  void forEachReadings(llvm::function_ref<void(Readings &)> visit);
 
   /// For when it is seen as part of a larger tensor, or in parts.
-  void forgetWhereSplit() {
-    for (Readings &readings : axes)
-      if (readings.split)
-        readings.split = Readings::kAnywhere;
-  }
+  void forgetWhereSplit();
 
   /// Takes note that it is computed from `other`.
   void dependOn(const Contents &other) {
     stages &= other.stages;
     meetings |= other.meetings;
+    isFixed &= other.isFixed;
   }
 
-  std::vector<Readings> axes = std::vector<Readings>(kNumAxes);
+  AxisSet active = 0;
+  /// One for each of `active`. With visitors or terms, the ranks differ even
+  /// where these say `same`.
+  llvm::SmallVector<Readings, 3> axes;
+  /// By deal.
+  llvm::SmallVector<Visitor, 0> visitors;
+  Terms terms;
+  Panel panel;
   /// The stages that have all that it is computed from; none for a value that
   /// is its stage's own.
   llvm::SmallBitVector stages;
   /// The nearest collectives over `pp` that it is computed from.
   llvm::SmallBitVector meetings;
   bool isZero = false;
+  /// Whether it depends on no input and no parameter.
+  bool isFixed = false;
 
   bool operator==(const Contents &) const = default;
 };
@@ -90,6 +155,8 @@ public:
   /// The axes of more than one rank within a stage.
   llvm::SmallVector<Axis> getAxes(AxisSet among = ~AxisSet{0}) const;
   bool hasThinSplits(Axis axis) const { return thinAxes & axisBit(axis); }
+  /// The axis that speaks for `deal` in claims.
+  Axis getHome(Deal deal) const { return listAxes(deals.getHome(deal)).back(); }
 
   /// Of a tensor that is split after `before` elements, into shards of
   /// `extent`, if that is known.
@@ -106,9 +173,11 @@ public:
                                     const Contents &b) const;
 
   MeshAttr mesh;
+  /// Grows as the proof meets new ones.
+  mutable Deals deals;
 
 private:
-  AxisSet claimedAxes = 0, thinAxes = 0;
+  AxisSet activeAxes, claimedAxes = 0, thinAxes = 0;
 };
 
 /// Starts an error that says which routine or stage `op` is in, since the ops

@@ -61,9 +61,10 @@ FailureOr<Contents> Frame::read(Operation *op, Value buffer, bool isFlat) {
   FailureOr<Contents> whole = ranks->getZeros();
   for (Piece &piece : *pieces) {
     // A part of a tensor may be a single row of its split dimension.
-    for (Readings &readings : piece.value.contents.axes)
+    piece.value.contents.forEachReadings([&](Readings &readings) {
       if (readings.hasKnownSplit() && piece.isCut && !isFlat)
         readings.allow(Readings::getThin());
+    });
     if (piece.isCut || piece.bytes != getBytes(buffer))
       piece.value.contents.forgetWhereSplit();
     whole = ranks->combine(op, *whole, piece.value.contents);
@@ -93,7 +94,8 @@ LogicalResult Frame::writePieces(Operation *op, Value buffer, Pieces pieces) {
     return operand->get() == buffer;
   });
   // A total, such as the count of labels, is no sample's own, even where a rank
-  // has only one sample. Over `tp`, one number may be a shard of a bias.
+  // has only one sample. Over `tp` or `ep`, one number may be a shard of a
+  // bias.
   bool startsTotal = exec::getBufferBytes(buffer) == sizeof(float) &&
                      old.size() == 1 && old.front().value.contents.isZero;
   for (Piece &piece : pieces) {
@@ -102,7 +104,7 @@ LogicalResult Frame::writePieces(Operation *op, Value buffer, Pieces pieces) {
       if (!addsTo || !readings.partialSum || readings.same)
         continue;
       piece.value.lastTerm = op;
-      if (startsTotal && axis == Axis::Data)
+      if (startsTotal && (axis == Axis::Data || (kTileAxes & axisBit(axis))))
         readings = {.partialSum = true, .origin = op};
     }
   }

@@ -1,7 +1,10 @@
 //===- Kernels.cpp - Shardings through generated kernels ------------------===//
 
 #include "dialects/oslo/OsloOps.h"
+#include "passes/check/Claims.h"
 #include "passes/check/Rule.h"
+#include "passes/check/Tiles.h"
+#include "passes/check/Visits.h"
 #include "passes/check/Work.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -21,6 +24,18 @@ getTensors(ValueRange values, ArrayRef<SmallVector<int>> dims, int whole) {
   return tensors;
 }
 
+/// Windows slide over a tile and its halos as over a whole image.
+static void splitWindows(Rule &rule, int firstFactor) {
+  for (auto [dim, factor] : llvm::enumerate(rule.results.front().factors)) {
+    if (factor != ShardingRule::kWhole)
+      continue;
+    factor = firstFactor + int(dim);
+    rule.limits[factor] = kTileAxes;
+    for (Rule::Tensor &operand : rule.operands)
+      operand.factors[dim] = factor;
+  }
+}
+
 /// For the first `count` operands; any other is the sum that `op` adds to.
 static Rule getRule(ShardableOp op, size_t count) {
   ShardingRule declared = op.getShardingRule();
@@ -35,6 +50,9 @@ static Rule getRule(ShardableOp op, size_t count) {
   rule.reduction = declared.reduction;
   if (auto positions = declared.positions; positions && !positions->inResult)
     rule.positions = {positions->tensor, positions->factor};
+  if (isa<PoolOp, UnpoolOp>(op))
+    splitWindows(rule, int(declared.factors.size()));
+  rule.keepsElements = isa<MapOp, SliceOp, PadOp, ConcatOp, GatherOp>(op);
   auto map = dyn_cast<MapOp>(*op);
   rule.copies = map && count == 1 && isa<BlockArgument>(map.getYielded());
   rule.isLinearIn = [op](ArrayRef<bool> marked) mutable {
@@ -47,14 +65,37 @@ static Rule getRule(ShardableOp op, size_t count) {
   return rule;
 }
 
-/// The axes whose coordinates the body of `map` reads.
-static AxisSet getCoordinates(MapOp map) {
-  AxisSet axes = 0;
-  for (SettingOp setting : map.getOps<SettingOp>())
-    if (std::optional<Axis> axis =
-            symbolizeAxis(stringifySetting(setting.getKind())))
-      axes |= axisBit(*axis);
-  return axes;
+namespace {
+/// What the body of a map knows of where it runs.
+struct Coordinates {
+  AxisSet own = 0;
+  /// Those under which it computes the number of its block.
+  SmallVector<Deal> visitors;
+};
+} // namespace
+
+static Coordinates getCoordinates(MapOp map, Deals &deals) {
+  Coordinates found;
+  if (map.getOps<SettingOp>().empty())
+    return found;
+  SetVector<Value> scalars;
+  scalars.insert(map.getYielded());
+  for (size_t next = 0; next < scalars.size(); ++next) {
+    Operation *op = scalars[next].getDefiningOp();
+    if (std::optional<Deal> deal = deals.evaluate(scalars[next])) {
+      if (deals.isOwn(*deal))
+        found.own |= deals.getAxes(*deal);
+      else
+        found.visitors.push_back(*deal);
+    } else if (auto setting = dyn_cast_if_present<SettingOp>(op)) {
+      if (std::optional<Axis> axis =
+              symbolizeAxis(stringifySetting(setting.getKind())))
+        found.own |= axisBit(*axis);
+    } else if (op) {
+      scalars.insert_range(op->getOperands());
+    }
+  }
+  return found;
 }
 
 /// Whether `value` is a sum of positive multiples of settings, and so is zero
@@ -81,31 +122,89 @@ static bool keepsFirstRank(MapOp map) {
          matchPattern(compare.getRhs(), m_Zero());
 }
 
-/// Corrects `result`, which was inferred as if `map` read no coordinate.
+/// Corrects `readings`, which were inferred as if `map` read no coordinate.
+static LogicalResult applyCoordinate(Operation *launch, MapOp map,
+                                     const Ranks &ranks, Axis axis,
+                                     Readings &readings) {
+  if (!readings.same) {
+    if (keepsFirstRank(map) || readings.isOnlyPartial())
+      return refuseOperands(launch, "a choice by rank", axis, readings);
+    return success();
+  }
+  if (keepsFirstRank(map)) {
+    readings = {.partialSum = true};
+  } else {
+    RankedTensorType type = map.getType();
+    readings = type.getRank() > 1
+                   ? ranks.getSplit(axis, Readings::kAnywhere)
+                   : ranks.getSplit(axis, /*before=*/1, type.getNumElements());
+    readings.shifted = !isFloatTensor(map);
+  }
+  readings.origin = launch;
+  return success();
+}
+
 static LogicalResult applyCoordinates(Operation *launch, MapOp map,
                                       const Ranks &ranks, Contents &result) {
-  AxisSet axes = result.isZero ? 0 : getCoordinates(map);
-  if (axes & axisBit(Axis::Pipeline))
+  if (result.isZero)
+    return success();
+  Coordinates coordinates = getCoordinates(map, ranks.deals);
+  if (coordinates.own & axisBit(Axis::Pipeline))
     result.stages.reset();
-  for (Axis axis : ranks.getAxes(axes)) {
-    Readings &readings = result[axis];
-    if (!readings.same) {
-      if (keepsFirstRank(map) || readings.isOnlyPartial())
-        return refuseOperands(launch, "a choice by rank", axis, readings);
-      continue;
-    }
-    if (keepsFirstRank(map)) {
-      readings = {.partialSum = true};
-    } else {
-      RankedTensorType type = map.getType();
-      readings = type.getRank() > 1 ? ranks.getSplit(axis, Readings::kAnywhere)
-                                    : ranks.getSplit(axis, /*before=*/1,
-                                                     type.getNumElements());
-      readings.shifted = !isFloatTensor(map);
-    }
-    readings.origin = launch;
+  for (Axis axis : ranks.getAxes(coordinates.own))
+    if (failed(applyCoordinate(launch, map, ranks, axis, result[axis])))
+      return failure();
+  for (Deal deal : coordinates.visitors) {
+    Readings readings = result.getVisitor(deal);
+    if (failed(
+            applyCoordinate(launch, map, ranks, ranks.getHome(deal), readings)))
+      return failure();
+    result.setVisitor(deal, readings);
   }
   return success();
+}
+
+/// A term that is scattered to the place of its block stays that term.
+static void placeTerm(const Ranks &ranks, const Contents &updates,
+                      Contents &positions) {
+  if (updates.terms.list.empty())
+    return;
+  Contents placed = positions;
+  if (takeReadings(ranks, placed, updates.terms.list.front().deal).split)
+    positions = std::move(placed);
+}
+
+static FailureOr<Contents> applyRule(Operation *launch, ShardableOp op,
+                                     const Ranks &ranks,
+                                     SmallVector<Contents> operands) {
+  Rule rule = getRule(op, operands.size());
+  if (isa<GatherOp>(op))
+    rule.picksOwn = getAxesPickedWithin(ranks, operands[1]);
+  if (isa<ScatterAddOp>(op))
+    placeTerm(ranks, operands[0], operands[1]);
+  if (auto pool = dyn_cast<PoolOp>(*op);
+      pool && failed(checkHalos(
+                  launch, ranks, operands[0], rule.operands[0].shape,
+                  getWindows(pool, pool.getTaps()),
+                  pool.getType().getShape().take_back(pool.getTaps().size()))))
+    return failure();
+  if (auto slice = dyn_cast<SliceOp>(*op); slice && op->hasAttr(kPanelAttr)) {
+    if (operands[0].panel)
+      return refusePanel(launch, operands[0].panel, "cuts a panel of");
+    operands[0].panel = {slice.getStart(),
+                         slice.getStart() +
+                             slice.getType().getDimSize(slice.getDim()),
+                         rule.operands[0].shape[slice.getDim()]};
+  }
+  auto results = rule.apply(launch, ranks, operands);
+  if (failed(results))
+    return failure();
+  if (auto concat = dyn_cast<ConcatOp>(*op))
+    joinHalos(concat, ranks, operands, results->front());
+  if (auto map = dyn_cast<MapOp>(*op);
+      map && failed(applyCoordinates(launch, map, ranks, results->front())))
+    return failure();
+  return results->front();
 }
 
 static FailureOr<Contents> inferOp(Operation *launch, Operation *op,
@@ -123,17 +222,12 @@ static FailureOr<Contents> inferOp(Operation *launch, Operation *op,
 
   // A maximum may take the same term on every rank, like any other operand.
   bool addsToLast = getTiedOperand(op->getResult(0)) && !isa<ScatterMaxOp>(op);
-  ArrayRef<Contents> terms = operands.drop_back(addsToLast);
-  auto results = getRule(shardable, terms.size()).apply(launch, ranks, terms);
-  if (failed(results))
-    return failure();
-  Contents &result = results->front();
-  if (addsToLast)
-    return ranks.combine(launch, operands.back(), result);
-  if (auto map = dyn_cast<MapOp>(op);
-      map && failed(applyCoordinates(launch, map, ranks, result)))
-    return failure();
-  return result;
+  FailureOr<Contents> result =
+      applyRule(launch, shardable, ranks,
+                llvm::to_vector(operands.drop_back(addsToLast)));
+  if (failed(result) || !addsToLast)
+    return result;
+  return ranks.combine(launch, operands.back(), *result);
 }
 
 FailureOr<SmallVector<Contents>> oslo::inferKernel(Operation *op, Block &body,

@@ -1,11 +1,16 @@
 //===- Libraries.cpp - Shardings through products and attention -----------===//
 
 #include "dialects/oslo/Windows.h"
+#include "passes/check/Rings.h"
 #include "passes/check/Rule.h"
+#include "passes/check/Tiles.h"
 #include "passes/check/Work.h"
 
 using namespace mlir;
 using namespace oslo;
+
+/// The letters of the dimensions that windows slide over.
+constexpr StringLiteral kPositions = "xyz";
 
 /// `letters` name the extents of `shape`. Those in upper case are never split.
 static Rule::Tensor spell(StringRef term, StringRef letters,
@@ -23,6 +28,8 @@ static FailureOr<Contents> multiply(Operation *op, const Ranks &ranks,
                                     std::array<Rule::Tensor, 3> tensors,
                                     const Contents &a, const Contents &b) {
   Rule rule;
+  for (char letter : kPositions)
+    rule.limits[letter] = kTileAxes;
   rule.name = "the product";
   rule.operands = {tensors[0], tensors[1]};
   rule.results = {tensors[2]};
@@ -46,20 +53,27 @@ FailureOr<Contents> oslo::inferProduct(exec::MatmulOp op, const Ranks &ranks,
                   a, b);
 }
 
-/// The dimensions that windows slide over come last and are never split, so
-/// they can be left out.
+/// Windows slide over a tile and its halos as over a whole image. The filter's
+/// taps come last and are never split, so they can be left out.
 FailureOr<Contents> oslo::inferProduct(exec::ConvolutionOp op,
                                        const Ranks &ranks, const Contents &a,
                                        const Contents &b) {
+  if (op.getKind() != ConvolutionKind::Transposed &&
+      failed(checkHalos(op, ranks, a, op.getImage(),
+                        getWindows(op, op.getFilter().drop_front(2)),
+                        op.getFeatures().drop_front(2))))
+    return failure();
   bool isGrouped = op.getImage()[1] != op.getFilter()[1];
-  auto tensor = [&](StringRef dense, StringRef grouped,
-                    ArrayRef<int64_t> shape) {
-    StringRef term = isGrouped ? grouped : dense;
+  auto tensor = [&](StringRef dense, StringRef grouped, ArrayRef<int64_t> shape,
+                    StringRef positions = "") {
+    std::string term = (isGrouped ? grouped : dense).str();
+    term += positions.take_front(op.getStrides().size());
     return spell(term, term, shape);
   };
-  ConvolutionRoles<Rule::Tensor> tensors{tensor("ni", "ng", op.getImage()),
-                                         tensor("oi", "gI", op.getFilter()),
-                                         tensor("no", "ng", op.getFeatures())};
+  ConvolutionRoles<Rule::Tensor> tensors{
+      tensor("ni", "ng", op.getImage(), kPositions),
+      tensor("oi", "gI", op.getFilter()),
+      tensor("no", "ng", op.getFeatures(), kPositions)};
   return multiply(op, ranks, tensors.order(op.getKind()), a, b);
 }
 
@@ -68,7 +82,7 @@ static std::string getBiasTerm(exec::AttentionOp op) {
   std::string term;
   if (std::optional<Type> bias = op.getBias())
     for (auto [letter, extent] : llvm::zip_equal(
-             StringRef("bhgQK"), cast<ShapedType>(*bias).getShape()))
+             StringRef("bhgqK"), cast<ShapedType>(*bias).getShape()))
       if (extent > 1)
         term.push_back(letter);
   return term;
@@ -77,7 +91,7 @@ static std::string getBiasTerm(exec::AttentionOp op) {
 FailureOr<SmallVector<Contents>>
 oslo::inferAttention(exec::AttentionOp op, const Ranks &ranks,
                      ArrayRef<Contents> inputs) {
-  StringRef query = "bQhgD", key = "bKhD", rows = "bQhg", tokens = "bK";
+  StringRef query = "bqhgD", key = "bKhD", rows = "bqhg", tokens = "bK";
   std::string biasTerm = getBiasTerm(op);
   StringRef bias = biasTerm;
   SmallVector<StringRef> operands{query,
@@ -96,12 +110,26 @@ oslo::inferAttention(exec::AttentionOp op, const Ranks &ranks,
     results.push_back(bias);
 
   auto tensor = [&](StringRef term) {
-    return spell(term, "bQKhgD", op.getShape());
+    return spell(term, "bqKhgD", op.getShape());
   };
   Rule rule;
   rule.name = "attention";
   llvm::append_range(rule.operands, llvm::map_range(operands, tensor));
   llvm::append_range(rule.results, llvm::map_range(results, tensor));
   rule.isLinearIn = [](ArrayRef<bool>) { return false; };
-  return rule.apply(op, ranks, inputs);
+  // Only a hop of a ring knows where its queries are in the sequence.
+  bool needsPlaces = op.getCausal() || op.getWindow() || op.getPacked();
+  rule.limits['q'] = needsPlaces ? 0 : kTileAxes;
+  if (!op.getRing())
+    return rule.apply(op, ranks, inputs);
+
+  rule.limits['q'] |= op.getRing()->getAxes().getValue();
+  Hop hop(op, ranks);
+  SmallVector<Contents> taken(inputs);
+  if (failed(hop.takeKeys(taken)))
+    return failure();
+  FailureOr<SmallVector<Contents>> found = rule.apply(op, ranks, taken);
+  if (failed(found) || failed(hop.giveTerms(*found)))
+    return failure();
+  return found;
 }

@@ -2,22 +2,20 @@
 
 #include "passes/check/Rule.h"
 
+#include "passes/check/Visits.h"
+
 #include "llvm/ADT/SetVector.h"
 
 using namespace mlir;
 using namespace oslo;
 
 namespace {
-/// Where a factor lies in a tensor.
-struct Dimension {
-  int64_t before, extent;
-};
-
-/// Finds the readings of one result along one axis.
+/// Finds the readings of one result along one axis, or of one visitor.
 struct Inference {
   Readings run(Operation *op) const;
 
   Readings runOnShards(int factor) const;
+  Readings runOnOwnShard() const;
   bool runsOnPartialSums() const;
   bool runsOnThinShards() const;
   Operation *findOrigin(Operation *op, const Readings &found) const;
@@ -43,6 +41,8 @@ static std::optional<Dimension> findFactor(const Rule::Tensor &tensor,
 
 /// Empty unless the operands are split on `factor`.
 Readings Inference::runOnShards(int factor) const {
+  if (!(rule.limits.lookup_or(factor, ~0U) & axisBit(axis)))
+    return {};
   std::optional<Dimension> kept = findFactor(result, factor);
   // Dimensions that a reshape has merged may be split in their middle.
   int64_t split = kept ? kept->before : 1;
@@ -77,6 +77,21 @@ Readings Inference::runOnShards(int factor) const {
     return ranks.getSplit(axis, split, kept->extent);
   bool sums = rule.reduction == Reduction::Sum;
   return {.partialSum = sums, .partialMax = !sums};
+}
+
+Readings Inference::runOnOwnShard() const {
+  if (!(rule.picksOwn & axisBit(axis)))
+    return {};
+  const Rule::Tensor &table = rule.operands.front();
+  int factor = rule.positions->factor;
+  Dimension dim = *findFactor(table, factor);
+  if (!dim.holds(operands.front()))
+    return {};
+  if (!operands.front().hasKnownSplit())
+    return operands.front();
+  return ranks.getSplit(axis, dim.before,
+                        dim.extent * llvm::product_of(result.shape) /
+                            llvm::product_of(table.shape));
 }
 
 bool Inference::runsOnPartialSums() const {
@@ -117,6 +132,13 @@ Readings Inference::run(Operation *op) const {
   if (rule.copies || rule.reduction == Reduction::Max)
     found.partialMax = operands.front().partialMax;
   found.shifted = rule.copies && operands.front().shifted;
+  if (rule.keepsElements)
+    for (const Readings &operand : llvm::reverse(operands)) {
+      found.isTorn |= operand.isTorn && !(rule.picksOwn & axisBit(axis));
+      if (operand.haloDistance)
+        found.haloDistance = operand.haloDistance;
+    }
+  found.allow(runOnOwnShard());
   if (runsOnThinShards())
     found.allow(Readings::getThin());
 
@@ -131,17 +153,60 @@ Readings Inference::run(Operation *op) const {
   return found;
 }
 
+/// Only a linear op may take a sum that is not whole.
+static FailureOr<Terms> passTerms(Operation *op, const Rule &rule,
+                                  const Ranks &ranks,
+                                  ArrayRef<Contents> operands) {
+  FailureOr<Terms> terms = joinTerms(op, ranks, operands);
+  if (failed(terms) || terms->list.empty())
+    return terms;
+  auto marked = llvm::map_to_vector(operands, [](const Contents &operand) {
+    return !operand.terms.list.empty();
+  });
+  if (terms->areSoftmaxes
+          ? rule.keepsElements
+          : rule.isLinearIn(marked) ||
+                rule.isLinearIn(SmallVector<bool>(marked.size(), true)))
+    return terms;
+  return refuseTerms(op, ranks,
+                     operands[llvm::find(marked, true) - marked.begin()].terms,
+                     "gives " + rule.name);
+}
+
 FailureOr<SmallVector<Contents>>
 Rule::apply(Operation *op, const Ranks &ranks,
             ArrayRef<Contents> contents) const {
   if (isLinearIn(llvm::map_to_vector(
           contents, [](const Contents &operand) { return operand.isZero; })))
     return SmallVector<Contents>(results.size(), ranks.getZeros());
+  FailureOr<Terms> terms = passTerms(op, *this, ranks, contents);
+  if (failed(terms))
+    return failure();
 
   Contents start = ranks.getConstant();
-  for (const Contents &operand : contents)
+  start.terms = std::move(*terms);
+  for (const Contents &operand : contents) {
     start.dependOn(operand);
+    bool appends = start.panel && operand.panel &&
+                   isLinearIn(SmallVector<bool>(contents.size(), true));
+    FailureOr<Panel> panel =
+        joinPanels(op, start.panel, operand.panel, appends);
+    if (failed(panel))
+      return failure();
+    start.panel = *panel;
+  }
   SmallVector<Contents> found(results.size(), start);
+  for (Deal deal : listVisitors(contents)) {
+    auto readings = llvm::map_to_vector(contents, [&](const Contents &operand) {
+      return operand.getVisitor(deal);
+    });
+    for (auto [tensor, result] : llvm::zip_equal(results, found)) {
+      Inference inference{*this, ranks, ranks.getHome(deal), readings, tensor};
+      result.setVisitor(deal, inference.run(op));
+      if (result.getVisitor(deal).isEmpty())
+        return refuseVisitors(op, ranks, name, deal, contents);
+    }
+  }
   for (Axis axis : ranks.getAxes()) {
     auto readings = llvm::map_to_vector(
         contents, [&](const Contents &operand) { return operand[axis]; });
@@ -151,5 +216,8 @@ Rule::apply(Operation *op, const Ranks &ranks,
         return refuseOperands(op, name, axis, readings);
     }
   }
+  for (Contents &result : found)
+    if (failed(settle(op, ranks, result)))
+      return failure();
   return found;
 }

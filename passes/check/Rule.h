@@ -9,8 +9,9 @@
 
 namespace oslo {
 
-/// A sharding rule with its shapes. Along one axis, an op runs on replicas,
-/// on the shards of one factor, or, where it is linear, on partial sums.
+/// A sharding rule with its shapes. Along one axis, and likewise under the deal
+/// of each visitor, an op runs on replicas, on the shards of one factor, or,
+/// where it is linear, on partial sums.
 struct Rule {
   struct Tensor {
     llvm::SmallVector<int64_t> shape;
@@ -34,8 +35,16 @@ struct Rule {
   llvm::SmallVector<Tensor> operands, results;
   Reduction reduction = Reduction::Sum;
   std::optional<Positions> positions;
+  /// Along these axes the positions may also pick from the first operand's own
+  /// shard alone, which then stays split.
+  AxisSet picksOwn = 0;
+  /// Factors that only these axes may split.
+  llvm::SmallDenseMap<int, AxisSet> limits;
   /// Whether the result holds its one operand's elements.
   bool copies = false;
+  /// Whether it combines no two elements of one operand, so that a halo stays
+  /// one, and the results of attention on several blocks may be merged.
+  bool keepsElements = false;
   /// With no operand marked, whether the result is zero.
   std::function<bool(llvm::ArrayRef<bool>)> isLinearIn;
 };

@@ -128,7 +128,8 @@ program::Collective Translator::translate(exec::CollectiveOp op) {
           .count = op.getCount(),
           .source = getRef(op.getSource()),
           .destination = getRef(op.getDestination()),
-          .event = events.lookup(op.getEvent())};
+          .event = events.lookup(op.getEvent()),
+          .sources = op.getSources().value_or(ArrayRef<int64_t>())};
 }
 
 program::Transfer Translator::translate(exec::TransferOp op) {

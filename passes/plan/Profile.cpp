@@ -4,9 +4,11 @@
 
 #include "passes/codegen/Epilogues.h"
 #include "passes/codegen/Fuse.h"
+#include "passes/codegen/Space.h"
 #include "passes/memory/Allocate.h"
 #include "passes/memory/Split.h"
 #include "passes/partition/Partitioner.h"
+#include "passes/schedule/Awaits.h"
 #include "passes/schedule/Lowering.h"
 
 using namespace mlir;
@@ -37,20 +39,56 @@ CollectiveUse oslo::describeCollective(CollectiveOp op) {
                    getByteSize(op.getType()))};
 }
 
-static void addTimes(Block &body, const Roofline &roofline, Variant &variant) {
+namespace {
+/// Plays a function through on a rank's two lanes: kernels, and collectives.
+struct Clock {
+  void run(Block &body);
+  void run(CollectiveOp op);
+  void waitUntil(double time) {
+    variant.collectiveSeconds += std::max(time - now, 0.0);
+    now = std::max(now, time);
+  }
+
+  const Roofline &roofline;
+  Target target;
+  Variant &variant;
+  double now = 0, linkIsFree = 0;
+  /// Of the results of collectives that run beside kernels.
+  DenseMap<Value, double> arrivals = DenseMap<Value, double>();
+};
+} // namespace
+
+void Clock::run(CollectiveOp op) {
+  CollectiveUse use = describeCollective(op);
+  variant.collectives.push_back(use);
+  linkIsFree =
+      std::max(now, linkIsFree) +
+      roofline.getCollectiveTime(use.kind, use.axes, double(use.bytes));
+  if (!runsBeside(op, target))
+    return waitUntil(linkIsFree);
+  arrivals[op] = linkIsFree;
+  // Even a hidden collective takes its share of the memory's bandwidth.
+  waitUntil(now + roofline.getKernelTime(op.getCost()));
+}
+
+void Clock::run(Block &body) {
   for (CostedOp op : body.getOps<CostedOp>()) {
+    if (isa<ReshapeOp>(*op))
+      continue;
+    for (Value operand : op->getOperands())
+      waitUntil(arrivals.lookup(codegen::skipReshapes(operand)));
     if (auto collective = dyn_cast<CollectiveOp>(*op)) {
-      CollectiveUse use = describeCollective(collective);
-      variant.collectives.push_back(use);
-      variant.collectiveSeconds +=
-          roofline.getCollectiveTime(use.kind, use.axes, double(use.bytes));
+      run(collective);
     } else if (auto loop = dyn_cast<LoopOp>(*op)) {
       for (int64_t piece = 0; piece < loop.getCount(); ++piece)
-        addTimes(*loop.getBody(), roofline, variant);
-    } else if (!isa<ReshapeOp>(*op)) {
-      variant.kernelSeconds += roofline.getKernelTime(op.getCost());
+        run(*loop.getBody());
+    } else {
+      double seconds = roofline.getKernelTime(op.getCost());
+      variant.kernelSeconds += seconds;
+      now += seconds;
     }
   }
+  waitUntil(linkIsFree);
 }
 
 /// Whether the buffer belongs to one micro-batch, unlike weights and sums.
@@ -92,7 +130,7 @@ void Profile::measure(CallOp call, SegmentOp split, Variant &variant) const {
       continue;
     fuseFunction(function, request.cluster.target);
     double before = variant.kernelSeconds;
-    addTimes(function.front(), roofline, variant);
+    Clock{roofline, request.cluster.target, variant}.run(function.front());
     if (phase == Phase::Forward)
       variant.forwardSeconds = variant.kernelSeconds - before;
     if (phase == Phase::WeightGrads)

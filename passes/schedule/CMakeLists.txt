@@ -1,4 +1,5 @@
 oslo_library(OsloSchedule
+  Awaits.cpp
   BodyBuilder.cpp
   ExecBuilder.cpp
   FlatRoutines.cpp

@@ -3,10 +3,12 @@
 #include "passes/schedule/Lowering.h"
 
 #include "dialects/oslo/Windows.h"
+#include "passes/check/Claims.h"
 #include "passes/codegen/Convolutions.h"
 #include "passes/codegen/Epilogues.h"
 #include "passes/codegen/Fuse.h"
 #include "passes/codegen/InPlace.h"
+#include "passes/schedule/Awaits.h"
 
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -152,11 +154,19 @@ void FunctionLowering::lower(CollectiveOp op) {
   int64_t blocks =
       ShapedType::getNumElements(small.getShape().take_front(op.getDim()));
   Value source = getBuffer(op.getInput());
-  exec::CollectiveOp::create(b, /*event=*/Type(), op.getKind(),
-                             op.getReduction(), op.getAxes(),
-                             /*stages=*/nullptr, small.getElementType(), blocks,
-                             small.getNumElements() / blocks, source,
-                             getBuffer(op), op.getSourcesAttr());
+  Type event;
+  if (runsBeside(op, routine.op.getParentOp().getTarget()))
+    event = exec::EventType::get(b.getContext());
+  auto lowered = exec::CollectiveOp::create(
+      b, event, op.getKind(), op.getReduction(), op.getAxes(),
+      /*stages=*/nullptr, small.getElementType(), blocks,
+      small.getNumElements() / blocks, source, getBuffer(op),
+      op.getSourcesAttr());
+  if (op->hasAttr(kHaloAttr))
+    lowered->setAttr(kHaloAttr, b.getUnitAttr());
+  if (op.getKind() == Collective::AllToAll &&
+      small.getDimSize(op.getDim()) == 1)
+    lowered->setAttr(kThinResultAttr, b.getUnitAttr());
 }
 
 /// The type of an attention's bias, with 1 for each dimension that it lacks.
@@ -281,6 +291,7 @@ FailureOr<Routine> FunctionLowering::run(func::FuncOp function) {
 
   if (failed(lower(function.front())))
     return failure();
+  placeAwaits(routine.op);
   return routine;
 }
 

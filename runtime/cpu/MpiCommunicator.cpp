@@ -15,6 +15,7 @@
 #include "runtime/cpu/MpiLink.h"
 #include "runtime/cpu/Reduce.h"
 #include "runtime/program/Mesh.h"
+#include "runtime/program/Pairings.h"
 
 #include <algorithm>
 #include <cstring>
@@ -123,6 +124,9 @@ public:
     uint64_t bytes = op.blocks * op.count * byteWidth(op.type);
     if (team.ranks.size() <= 1 || bytes == 0) {
       std::memmove(to, from, bytes);
+    } else if (op.kind == CollectiveKind::AllToAll ||
+               op.kind == CollectiveKind::Permute) {
+      exchange(op, team, from, to);
     } else if (op.kind == CollectiveKind::ReduceScatter) {
       sliceLargeSide(op, team, from);
       reduceScatter(op, team, to);
@@ -190,6 +194,20 @@ private:
   }
   Chunk chunkOf(size_t member, uint64_t offset) {
     return {slices[member], offset, spare(member)};
+  }
+
+  void exchange(const Collective &op, const Team &team, const std::byte *from,
+                std::byte *to) {
+    forEachPairing(op, team.self, team.ranks.size(), [&](Pairing pairing) {
+      Bytes run(to + pairing.received, pairing.bytes);
+      if (pairing.from == team.self) {
+        std::memcpy(run.data(), from + pairing.sent, run.size());
+        return;
+      }
+      link->receive(team.ranks[pairing.from], run);
+      link->send(team.ranks[pairing.to], {from + pairing.sent, run.size()});
+    });
+    link->finish();
   }
 
   /// Combines every member's copy of this rank's slice into `result`.

@@ -5,6 +5,7 @@
 #include "runtime/cuda/IdFile.h"
 #include "runtime/cuda/Nccl.h"
 #include "runtime/program/Mesh.h"
+#include "runtime/program/Pairings.h"
 #include "runtime/program/Walk.h"
 #include "runtime/support/Text.h"
 
@@ -35,9 +36,37 @@ ncclDataType_t dataTypeOf(program::DType type) {
 }
 
 std::string_view nameOf(CollectiveKind kind) {
-  if (kind == CollectiveKind::AllReduce)
+  switch (kind) {
+  case CollectiveKind::AllReduce:
     return "all-reduce";
-  return kind == CollectiveKind::AllGather ? "all-gather" : "reduce-scatter";
+  case CollectiveKind::AllGather:
+    return "all-gather";
+  case CollectiveKind::ReduceScatter:
+    return "reduce-scatter";
+  case CollectiveKind::AllToAll:
+    return "all-to-all";
+  case CollectiveKind::Permute:
+    return "permute";
+  }
+  fail("found an unknown kind of collective");
+}
+
+bool isExchange(const program::Collective &collective) {
+  return collective.kind == CollectiveKind::AllToAll ||
+         collective.kind == CollectiveKind::Permute;
+}
+
+/// In a group, NCCL copies what a rank sends to itself.
+void postExchange(const program::Collective &collective,
+                  const std::byte *source, std::byte *destination,
+                  ncclComm_t comm, int self, int ranks, CUstream stream) {
+  program::forEachPairing(
+      collective, self, ranks, [&](program::Pairing pairing) {
+        nccl().ncclSend(source + pairing.sent, pairing.bytes, ncclUint8,
+                        int(pairing.to), comm, stream);
+        nccl().ncclRecv(destination + pairing.received, pairing.bytes,
+                        ncclUint8, int(pairing.from), comm, stream);
+      });
 }
 
 void postCollective(const program::Collective &collective,
@@ -174,6 +203,7 @@ void NcclCommunicator::connectAll(const program::Program &program) {
         &connect(program::groupMembers(program.mesh, group, placement.rank),
                  groups.size()));
   warmTransfers(program);
+  warmExchanges(program);
 }
 
 const NcclCommunicator::Team &
@@ -185,6 +215,7 @@ NcclCommunicator::connect(const std::vector<int> &members, size_t index) {
     return team;
 
   auto position = std::ranges::find(members, placement.rank) - members.begin();
+  team.self = static_cast<int>(position);
   std::filesystem::path file =
       placement.rendezvous / concat("nccl-", index, '-', members.front());
   IdFile shared(file);
@@ -236,6 +267,24 @@ void NcclCommunicator::warmTransfers(const program::Program &program) {
   device.queue().drain();
 }
 
+/// The ranks of a stage find its exchanges in one order.
+void NcclCommunicator::warmExchanges(const program::Program &program) {
+  std::set<std::pair<const Team *, std::vector<int64_t>>> warmed;
+  program::forEachInstruction<program::Collective>(
+      program, program::stageAt(program, placement.rank),
+      [&](program::Collective small) {
+        const Team *team = groups[small.group];
+        if (!isExchange(small) || !warmed.emplace(team, small.sources).second)
+          return;
+        small.type = program::DType::Bool;
+        small.blocks = 1;
+        small.count = team->size;
+        small.event = std::nullopt;
+        collective(small, device.scratch(), device.scratch() + team->size);
+      });
+  device.queue().drain();
+}
+
 //===----------------------------------------------------------------------===//
 // Operations
 //===----------------------------------------------------------------------===//
@@ -253,9 +302,13 @@ void NcclCommunicator::collective(const program::Collective &collective,
                       stream);
         });
   submit(nameOf(collective.kind), team, collective.event, [&](CUstream stream) {
-    postCollective(collective, static_cast<const std::byte *>(source),
-                   static_cast<std::byte *>(destination), team.comm.get(),
-                   team.size, stream);
+    const auto *from = static_cast<const std::byte *>(source);
+    auto *to = static_cast<std::byte *>(destination);
+    if (isExchange(collective))
+      postExchange(collective, from, to, team.comm.get(), team.self, team.size,
+                   stream);
+    else
+      postCollective(collective, from, to, team.comm.get(), team.size, stream);
   });
 }
 

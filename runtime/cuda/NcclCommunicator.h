@@ -33,12 +33,13 @@ private:
   /// Some ranks, connected. One rank or none need no `comm`.
   struct Team {
     Owned<ncclComm *> comm;
-    int size = 0;
+    int size = 0, self = 0;
   };
 
   void connectAll(const program::Program &program);
   const Team &connect(const std::vector<int> &members, size_t index);
   void warmTransfers(const program::Program &program);
+  void warmExchanges(const program::Program &program);
   uint64_t maxOver(const Team &team, uint64_t value);
 
   /// Runs the NCCL calls that `post(stream)` makes as one operation.

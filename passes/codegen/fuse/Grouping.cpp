@@ -110,6 +110,28 @@ private:
            });
   }
 
+  /// Whether a permute that ran beside work would no longer, if `behind` went
+  /// after `before` and the group at `late`.
+  bool losesOverlap(ArrayRef<size_t> before, ArrayRef<size_t> behind,
+                    size_t late) const {
+    auto permutes = [&](size_t position) {
+      auto op = position < groups.size()
+                    ? dyn_cast<CollectiveOp>(groups[position].front()->op)
+                    : nullptr;
+      return op && op.getKind() == Collective::Permute;
+    };
+    auto hides = [&](size_t position) {
+      return hidesCollectives(groups[position].front()->op);
+    };
+    const size_t *sunk = llvm::find_if(behind, permutes);
+    if (sunk != behind.end() && llvm::any_of(before, [&](size_t position) {
+          return position > *sunk && hides(position);
+        }))
+      return true;
+    return llvm::any_of(getOrigins(late), permutes) &&
+           llvm::any_of(behind, hides);
+  }
+
   /// Puts the joint group as early as its sources allow, and behind it those
   /// that wait for `early`. Gives its position, or nothing if `late` needs one
   /// of those.
@@ -134,6 +156,9 @@ private:
         return std::nullopt;
       (waits ? behind : before).push_back(i);
     }
+
+    if (losesOverlap(before, behind, late))
+      return std::nullopt;
 
     SmallVector<Group> ordered;
     for (size_t i : before)

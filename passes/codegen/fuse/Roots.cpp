@@ -30,6 +30,11 @@ bool codegen::isFusible(Operation *op) {
              UnpoolOp, IotaOp, ConstantOp, GatherOp, ScatterOp>(op);
 }
 
+bool codegen::hidesCollectives(Operation *op) {
+  auto costed = dyn_cast<CostedOp>(op);
+  return costed && !isFusible(op) && costed.getCost().productFlops > 0;
+}
+
 /// For one element of the result.
 static double getWork(Operation *op) {
   auto map = dyn_cast<MapOp>(op);

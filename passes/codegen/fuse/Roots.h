@@ -15,6 +15,10 @@ namespace oslo::codegen {
 /// Whether `op` is a primitive that the emitters have a rule for.
 bool isFusible(mlir::Operation *op);
 
+/// Whether `op` is a product or attention, beside which a collective may run.
+/// So no kernel that waits for a collective is moved up past one.
+bool hidesCollectives(mlir::Operation *op);
+
 /// What an op reads, through the ops inlined into it, of a value that is not
 /// inlined.
 struct Read {

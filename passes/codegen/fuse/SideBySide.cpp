@@ -9,6 +9,7 @@
 
 #include "passes/codegen/Space.h"
 #include "passes/codegen/fuse/Outline.h"
+#include "passes/codegen/fuse/Roots.h"
 
 using namespace mlir;
 using namespace oslo;
@@ -93,12 +94,22 @@ static bool trySinking(const Bundle &early, FusionOp late, int64_t spare) {
   return true;
 }
 
+static bool losesOverlap(const Bundle &early, FusionOp late) {
+  auto arrives = [](Value input) {
+    return bool(skipReshapes(input).getDefiningOp<CollectiveOp>());
+  };
+  return llvm::any_of(late.getInputs(), arrives) &&
+         std::any_of(early.back()->getIterator(), late->getIterator(),
+                     [](Operation &op) { return hidesCollectives(&op); });
+}
+
 static bool tryHoisting(const Bundle &early, FusionOp late, int64_t spare) {
   auto isReady = [&](Value input) {
     Operation *source = input.getDefiningOp();
     return !source || source->isBeforeInBlock(early.front());
   };
-  if (getGrowth(late) > spare || !llvm::all_of(late.getInputs(), isReady))
+  if (getGrowth(late) > spare || !llvm::all_of(late.getInputs(), isReady) ||
+      losesOverlap(early, late))
     return false;
   late->moveAfter(early.back());
   return true;

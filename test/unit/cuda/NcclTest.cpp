@@ -147,6 +147,28 @@ TEST(Nccl, ExchangesTensors) {
   });
 }
 
+TEST(Nccl, DealsAndPermutes) {
+  runRanks([](const Placement &placement) {
+    Rank rank(placement);
+    using Floats = std::vector<float>;
+    bool first = rank.index == 0;
+    Floats ones{1, 2, 3, 4}, tens{10, 20, 30, 40};
+    EXPECT_EQ(rank.run(CollectiveKind::AllToAll),
+              (first ? Floats{1, 2, 10, 20} : Floats{3, 4, 30, 40}));
+    auto permute = [&](std::vector<int64_t> sources) {
+      rank.communicator->collective({.kind = CollectiveKind::Permute,
+                                     .count = 4,
+                                     .source = {},
+                                     .destination = {},
+                                     .sources = std::move(sources)},
+                                    rank.source(), rank.destination());
+      return rank.read(4);
+    };
+    EXPECT_EQ(permute({1, 0}), first ? tens : ones);
+    EXPECT_EQ(permute({0, 1}), first ? ones : tens);
+  });
+}
+
 TEST(Nccl, ComputesWhileACollectiveWaitsForItsPeer) {
   runRanks([](const Placement &placement) {
     Rank rank(placement);

@@ -8,210 +8,212 @@
 
 #include "passes/partition/Resharder.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
-#include "llvm/ADT/TypeSwitch.h"
+#include "test/unit/partition/RankInterpreter.h"
+
 #include "llvm/Support/FormatVariadic.h"
 
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 
 #include <random>
 
 using namespace mlir;
 using namespace oslo;
+using enum Axis;
+using enum Collective;
+using testing::ElementsAre;
 
 namespace {
-constexpr std::array<int64_t, 2> kShape = {5, 7};
-constexpr AxisSet kDp = axisBit(Axis::Data), kTp = axisBit(Axis::Tensor);
+constexpr AxisSet kDp = axisBit(Data), kMb = axisBit(Microbatch),
+                  kEp = axisBit(Expert), kCp = axisBit(Context),
+                  kTp = axisBit(Tensor);
 
-using Point = std::array<int64_t, 2>;
-struct Rank {
-  int64_t dp = 0, tp = 0;
-};
+/// One change of layout of a matrix.
+struct Change {
+  /// Expects every element to arrive, and gives the collectives that it took.
+  /// Nothing if the resharder refuses.
+  std::optional<std::vector<Collective>> run() const;
 
-/// Works out one element of one rank at a time, back to the block's argument.
-class Interpreter {
-public:
-  using Input = llvm::function_ref<double(Rank, Point)>;
-
-  Interpreter(MeshAttr mesh, Input input) : mesh(mesh), input(input) {}
-
-  int64_t getIndex(Rank rank, AxisSet axes) const {
-    return (axes & kDp ? rank.dp : 0) * mesh.getSize(axes & kTp) +
-           (axes & kTp ? rank.tp : 0);
+  Point locate(LayoutAttr layout, const Rank &rank, Point at) const;
+  bool isPadding(const Point &global) const {
+    return global[0] >= shape[0] || global[1] >= shape[1];
   }
-
-  /// The ranks that differ from `rank` only along `axes`, in order.
-  SmallVector<Rank> getGroup(Rank rank, AxisSet axes) const {
-    SmallVector<Rank> group;
-    for (int64_t dp = 0; dp < mesh.getSize(axes & kDp); ++dp)
-      for (int64_t tp = 0; tp < mesh.getSize(axes & kTp); ++tp)
-        group.push_back({axes & kDp ? dp : rank.dp, axes & kTp ? tp : rank.tp});
-    return group;
+  AxisSet getTermAxes() const {
+    return from.getPartialSum() | from.getPartialMax();
   }
-
-  double read(Value value, Rank rank, Point at) const {
-    if (isa<BlockArgument>(value))
-      return input(rank, at);
-    return TypeSwitch<Operation *, double>(value.getDefiningOp())
-        .Case([&](IotaOp) { return double(at[0]); })
-        .Case([&](MapOp op) { return compute(op.getYielded(), rank, at); })
-        .Case([&](CollectiveOp op) { return combine(op, rank, at); })
-        .Case([&](SliceOp op) {
-          at[op.getDim()] += op.getStart();
-          return read(op.getInput(), rank, at);
-        })
-        .Case([&](PadOp op) {
-          at[op.getDim()] -= op.getStart();
-          return readOrZero(op.getInput(), rank, at);
-        })
-        .Case([&](GatherOp op) {
-          int64_t &position = at[op.getDim()];
-          position = int64_t(read(op.getPositions(), rank, {position, 0}));
-          return readOrZero(op.getTable(), rank, at);
-        });
-  }
-
-private:
-  double readOrZero(Value value, Rank rank, Point at) const {
-    ArrayRef<int64_t> shape = getTensorType(value).getShape();
-    return at[0] < shape[0] && at[1] < shape[1] ? read(value, rank, at) : 0;
-  }
-
-  double combine(CollectiveOp op, Rank rank, Point at) const {
-    AxisSet axes = op.getAxes().getValue();
-    SmallVector<Rank> group = getGroup(rank, axes);
-    int64_t &position = at[op.getDim()];
-    int64_t extent = getTensorType(op.getInput()).getDimSize(op.getDim());
-    if (op.getKind() == Collective::AllGather) {
-      Rank owner = group[position / extent];
-      position %= extent;
-      return read(op.getInput(), owner, at);
-    }
-    if (op.getKind() == Collective::ReduceScatter)
-      position += getIndex(rank, axes) * extent / std::ssize(group);
-    double result = read(op.getInput(), group.front(), at);
-    for (Rank other : llvm::drop_begin(group)) {
-      double term = read(op.getInput(), other, at);
-      result = op.getReduction() == Reduction::Max ? std::max(result, term)
-                                                   : result + term;
-    }
-    return result;
-  }
-
-  double compute(Value scalar, Rank rank, Point at) const {
-    if (auto argument = dyn_cast<BlockArgument>(scalar)) {
-      Operation *map = argument.getOwner()->getParentOp();
-      return read(map->getOperand(argument.getArgNumber()), rank, at);
-    }
-    Operation *op = scalar.getDefiningOp();
-    SmallVector<double> x;
-    for (Value operand : op->getOperands())
-      x.push_back(compute(operand, rank, at));
-    return TypeSwitch<Operation *, double>(op)
-        .Case([&](arith::AddIOp) { return x[0] + x[1]; })
-        .Case([&](arith::MulIOp) { return x[0] * x[1]; })
-        .Case([&](arith::SelectOp) { return x[0] != 0 ? x[1] : x[2]; })
-        .Case([&](arith::CmpIOp compare) {
-          EXPECT_EQ(compare.getPredicate(), arith::CmpIPredicate::eq);
-          return double(x[0] == x[1]);
-        })
-        .Case([&](arith::ConstantOp constant) {
-          if (auto integer = dyn_cast<IntegerAttr>(constant.getValue()))
-            return double(integer.getInt());
-          return cast<FloatAttr>(constant.getValue()).getValueAsDouble();
-        })
-        .Case([&](SettingOp setting) {
-          return double(getIndex(rank, axisBit(Axis(setting.getKind()))));
-        });
-  }
+  double getTerm(const Rank &rank, const Point &global) const;
+  double getWanted(const Rank &rank, const Point &global) const;
+  void expectSameTensor(Value result) const;
 
   MeshAttr mesh;
-  Input input;
+  std::array<int64_t, 2> shape;
+  LayoutAttr from, to;
 };
 
-/// Each of two axes replicates, splits either dimension, or holds terms of a
-/// sum; or all that split nothing hold terms of a maximum.
-SmallVector<LayoutAttr> listLayouts(MLIRContext *context, bool withMax) {
-  SmallVector<LayoutAttr> layouts;
-  for (int dpRole = 0; dpRole < 4; ++dpRole) {
-    for (int tpRole = 0; tpRole < 4; ++tpRole) {
-      std::array<AxisSet, 4> roles = {};
-      roles[dpRole] |= kDp;
-      roles[tpRole] |= kTp;
-      ArrayRef<AxisSet> splits = ArrayRef(roles).take_front(2);
-      layouts.push_back(LayoutAttr::get(context, splits, roles[2], 0));
-      if (withMax && roles[2])
-        layouts.push_back(LayoutAttr::get(context, splits, 0, roles[2]));
-    }
+class Resharding : public testing::Test {
+protected:
+  Resharding() { context.loadDialect<OsloDialect>(); }
+
+  MeshAttr getMesh(const AxisSizes &sizes, int64_t microbatch = 1) {
+    return MeshAttr::get(&context, sizes, microbatch);
   }
-  return layouts;
+  LayoutAttr split(AxisSet rows, AxisSet columns, AxisSet sums = 0) {
+    return LayoutAttr::get(&context, {rows, columns}, sums, 0);
+  }
+  SmallVector<LayoutAttr> listLayouts(AxisSet axes, bool withMax);
+  void checkEveryPair(MeshAttr mesh, std::array<int64_t, 2> shape);
+
+  MLIRContext context{MLIRContext::Threading::DISABLED};
+};
+} // namespace
+
+Point Change::locate(LayoutAttr layout, const Rank &rank, Point at) const {
+  for (auto [position, extent, axes] :
+       llvm::zip_equal(at, shape, layout.getSplits()))
+    position += getIndex(mesh, rank, axes) * mesh.getShardExtent(extent, axes);
+  return at;
 }
 
-void expectSameTensor(MeshAttr mesh, LayoutAttr from, LayoutAttr to) {
+/// Whole numbers, which differ between the terms. Padding is NaN.
+double Change::getTerm(const Rank &rank, const Point &global) const {
+  if (isPadding(global))
+    return std::nan("");
+  std::minstd_rand random(getIndex(mesh, rank, getTermAxes()) * 10000 +
+                          global[0] * 100 + global[1] + 1);
+  return double(1 + random() % 100000);
+}
+
+double Change::getWanted(const Rank &rank, const Point &global) const {
+  double wanted = 0;
+  for (const Rank &other : getGroup(mesh, rank, getTermAxes())) {
+    double term = getTerm(other, global);
+    wanted = from.getPartialMax() ? std::max(wanted, term) : wanted + term;
+  }
+  return wanted;
+}
+
+void Change::expectSameTensor(Value result) const {
+  auto input = [&](const Rank &rank, Point at) {
+    return getTerm(rank, locate(from, rank, std::move(at)));
+  };
+  RankInterpreter interpreter(mesh, input);
+  ArrayRef<int64_t> local = getTensorType(result).getShape();
+  AxisSet sums = to.getPartialSum();
+  for (const Rank &rank :
+       getGroup(mesh, {}, mesh.getActive((kStageAxes | kMb) & ~sums))) {
+    for (int64_t element = 0; element < local[0] * local[1]; ++element) {
+      Point at{element / local[1], element % local[1]};
+      Point global = locate(to, rank, at);
+      if (isPadding(global))
+        continue;
+      double found = 0;
+      for (const Rank &other : getGroup(mesh, rank, sums))
+        found += interpreter.read(result, other, at);
+      ASSERT_EQ(found, getWanted(rank, global))
+          << "at " << global[0] << ", " << global[1];
+    }
+  }
+}
+
+std::optional<std::vector<Collective>> Change::run() const {
   MLIRContext *context = mesh.getContext();
-  auto global = RankedTensorType::get(kShape, Float32Type::get(context));
+  auto global = RankedTensorType::get(shape, Float32Type::get(context));
+  SCOPED_TRACE(
+      llvm::formatv("{0} from {1} to {2} on {3}", global, from, to, mesh)
+          .str());
   Block block;
   TensorBuilder b(UnknownLoc::get(context), context);
   b.setInsertionPointToEnd(&block);
   Value source = block.addArgument(from.getLocalType(global, mesh), b.getLoc());
   FailureOr<Value> result =
-      Resharder(b, mesh).reshard({source, from}, kShape, to);
-  ASSERT_TRUE(succeeded(result));
-  ASSERT_EQ(result->getType(), to.getLocalType(global, mesh));
-
-  Interpreter ranks(mesh, nullptr);
-  auto getStart = [&](LayoutAttr layout, Rank rank, int dim) {
-    AxisSet axes = layout.getSplits()[dim];
-    return ranks.getIndex(rank, axes) * mesh.getShardExtent(kShape[dim], axes);
-  };
-  // Whole numbers, which differ between the terms. Padding is NaN.
-  AxisSet terms = from.getPartialSum() | from.getPartialMax();
-  auto getTerm = [&](Rank rank, int64_t row, int64_t column) {
-    if (row >= kShape[0] || column >= kShape[1])
-      return std::nan("");
-    std::minstd_rand random(ranks.getIndex(rank, terms) * 100 + row * 10 +
-                            column + 1);
-    return double(1 + random() % 1000);
-  };
-  auto input = [&](Rank rank, Point at) {
-    return getTerm(rank, at[0] + getStart(from, rank, 0),
-                   at[1] + getStart(from, rank, 1));
-  };
-  Interpreter interpreter(mesh, input);
-
-  ArrayRef<int64_t> local = getTensorType(*result).getShape();
-  for (Rank rank : ranks.getGroup({}, kDp | kTp)) {
-    for (int64_t element = 0; element < local[0] * local[1]; ++element) {
-      Point at = {element / local[1], element % local[1]};
-      int64_t row = at[0] + getStart(to, rank, 0);
-      int64_t column = at[1] + getStart(to, rank, 1);
-      if (row >= kShape[0] || column >= kShape[1])
-        continue;
-      double wanted = 0;
-      for (Rank other : ranks.getGroup(rank, terms)) {
-        double term = getTerm(other, row, column);
-        wanted = from.getPartialMax() ? std::max(wanted, term) : wanted + term;
-      }
-      double found = 0;
-      for (Rank other : ranks.getGroup(rank, to.getPartialSum()))
-        found += interpreter.read(*result, other, at);
-      ASSERT_EQ(found, wanted) << "at " << row << ", " << column;
-    }
+      Resharder(b, mesh).reshard({source, from}, shape, to);
+  if (failed(result))
+    return std::nullopt;
+  std::vector<Collective> kinds;
+  for (CollectiveOp op : block.getOps<CollectiveOp>()) {
+    EXPECT_TRUE(succeeded(op.verify()));
+    kinds.push_back(op.getKind());
   }
+  EXPECT_EQ(result->getType(), to.getLocalType(global, mesh));
+  if (!testing::Test::HasFailure())
+    expectSameTensor(*result);
+  return kinds;
 }
-} // namespace
 
-TEST(Resharder, KeepsEveryElementBetweenAnyTwoLayouts) {
-  MLIRContext context;
-  context.loadDialect<OsloDialect>();
-  for (int64_t tp : {2, 3}) {
-    auto mesh = MeshAttr::get(&context, {{Axis::Data, 2}, {Axis::Tensor, tp}},
-                              /*microbatch=*/1);
-    for (LayoutAttr from : listLayouts(&context, /*withMax=*/true)) {
-      for (LayoutAttr to : listLayouts(&context, /*withMax=*/false)) {
-        SCOPED_TRACE(llvm::formatv("{0} to {1} on {2}", from, to, mesh).str());
-        expectSameTensor(mesh, from, to);
-      }
+/// Each axis replicates, splits either dimension, or holds terms of a sum; or
+/// all that split nothing hold terms of a maximum.
+SmallVector<LayoutAttr> Resharding::listLayouts(AxisSet axes, bool withMax) {
+  SmallVector<LayoutAttr> layouts;
+  for (int choice = 0; choice < 1 << 2 * llvm::popcount(axes); ++choice) {
+    std::array<AxisSet, 4> roles = {};
+    for (auto [index, axis] : llvm::enumerate(listAxes(axes)))
+      roles[choice >> 2 * index & 3] |= axisBit(axis);
+    layouts.push_back(split(roles[0], roles[1], roles[2]));
+    if (withMax && roles[2])
+      layouts.push_back(
+          LayoutAttr::get(&context, {roles[0], roles[1]}, 0, roles[2]));
+  }
+  return layouts;
+}
+
+void Resharding::checkEveryPair(MeshAttr mesh, std::array<int64_t, 2> shape) {
+  AxisSet axes = mesh.getActive(kStageAxes);
+  for (LayoutAttr from : listLayouts(axes, llvm::popcount(axes) < 3))
+    for (LayoutAttr to : listLayouts(axes, /*withMax=*/false))
+      ASSERT_TRUE((Change{mesh, shape, from, to}.run() && !HasFailure()));
+}
+
+TEST_F(Resharding, KeepsEveryElementBetweenAnyTwoLayouts) {
+  for (int64_t tp : {2, 3})
+    checkEveryPair(getMesh({{Data, 2}, {Tensor, tp}}), {5, 7});
+}
+
+TEST_F(Resharding, KeepsThemWhereShardsAreEvenOrEmpty) {
+  for (std::array<int64_t, 2> shape : {std::array<int64_t, 2>{6, 12}, {1, 2}})
+    checkEveryPair(getMesh({{Height, 2}, {Width, 3}}), shape);
+}
+
+TEST_F(Resharding, KeepsThemOnThreeAxes) {
+  checkEveryPair(getMesh({{Data, 2}, {Expert, 2}, {Context, 2}}), {5, 4});
+}
+
+TEST_F(Resharding, MovesAnAxisWithoutGathering) {
+  MeshAttr mesh = getMesh({{Data, 2}, {Context, 2}, {Tensor, 3}});
+  auto route = [&](std::array<int64_t, 2> shape, LayoutAttr from,
+                   LayoutAttr to) {
+    return Change{mesh, shape, from, to}.run().value();
+  };
+  EXPECT_THAT(route({5, 7}, split(kTp, 0), split(0, kTp)),
+              ElementsAre(AllToAll));
+  EXPECT_THAT(route({5, 7}, split(0, kCp | kTp), split(kCp | kTp, 0)),
+              ElementsAre(AllToAll));
+  EXPECT_THAT(route({6, 12}, split(kDp | kTp, kCp), split(kDp, kCp | kTp)),
+              ElementsAre(AllToAll));
+  EXPECT_THAT(route({6, 12}, split(kTp, 0, kCp), split(0, kCp | kTp)),
+              ElementsAre(ReduceScatter, AllToAll));
+}
+
+TEST_F(Resharding, SendsSamplesToExpertsWithinTheirMicrobatch) {
+  constexpr AxisSet kOwn = kDp | kMb | kEp, kShared = kDp | kMb;
+  for (int64_t samples : {1, 7, 12, 13, 24}) {
+    for (int64_t microbatch : {1, 2, 3}) {
+      int64_t count = llvm::divideCeilSigned(samples, 2 * 3 * microbatch);
+      MeshAttr mesh =
+          getMesh({{Data, 2}, {Microbatch, count}, {Expert, 3}}, microbatch);
+      auto route = [&](LayoutAttr from, LayoutAttr to) {
+        return Change{mesh, {samples, 4}, from, to}.run();
+      };
+      using testing::Optional;
+      EXPECT_THAT(route(split(kOwn, 0), split(kShared, kEp)),
+                  Optional(ElementsAre(AllToAll)));
+      EXPECT_THAT(route(split(kShared, kEp), split(kOwn, 0)),
+                  Optional(ElementsAre(AllToAll)));
+      EXPECT_THAT(route(split(kShared, 0, kEp), split(kOwn, 0)),
+                  Optional(ElementsAre(ReduceScatter)));
+      EXPECT_THAT(route(split(kShared, 0), split(kOwn, 0)),
+                  Optional(ElementsAre()));
+      EXPECT_THAT(route(split(0, 0), split(kOwn, 0)), Optional(ElementsAre()));
+      if (count > 1)
+        EXPECT_EQ(route(split(kOwn, 0), split(0, kEp)), std::nullopt);
     }
   }
 }

@@ -125,6 +125,34 @@ TEST(Mpi, ReduceScatterTakesEachBlocksShare) {
   });
 }
 
+TEST(Mpi, AllToAllGivesEachMemberItsRun) {
+  forEachCase(AllToAll, [](Collective op, const std::vector<int> &members) {
+    int64_t run = op.blocks * op.count,
+            position = std::ranges::find(members, self) - members.begin();
+    op.blocks *= std::ssize(members);
+    std::vector<int32_t> expected;
+    for (int member : members)
+      for (int64_t i = 0; i < run; ++i)
+        expected.push_back(element(member, position * run + i));
+    std::vector<int32_t> result(expected.size());
+    communicator->collective(op, elements(op.blocks * op.count).data(),
+                             result.data());
+    EXPECT_TRUE(result == expected) << op.group << " " << op.count;
+  });
+}
+
+TEST(Mpi, PermuteFollowsCyclesOfAnyLength) {
+  Collective op{Permute, Reduction::Sum, WorldGroup, DType::I32,
+                3,       70001,          {},         {}};
+  op.sources = {2, 4, 5, 3, 1, 0};
+  std::vector<int32_t> result(op.blocks * op.count), expected;
+  for (int64_t i = 0; i < std::ssize(result); ++i)
+    expected.push_back(element(int(op.sources[self]), i));
+  communicator->collective(op, elements(std::ssize(result)).data(),
+                           result.data());
+  EXPECT_TRUE(result == expected);
+}
+
 TEST(Mpi, HalvesAreRoundedOnce) {
   // Added one at a time in 16 bits, each small term would vanish.
   EXPECT_EQ(float(allReduce(BFloat16(self == 0 ? 256 : 1), DType::BF16,
