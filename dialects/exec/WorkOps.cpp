@@ -84,20 +84,34 @@ static LogicalResult verifyEpilogue(MatmulOp op) {
                  holds("the addend", op.getAddend(), shape[1]));
 }
 
+static LogicalResult verifyGroups(MatmulOp op) {
+  if (!op.getGroups())
+    return success();
+  if (op.getFallback() || (op.getTransposeA() && op.getTransposeB()))
+    return op.emitOpError() << "has groups, so it wanted no epilogue, and at "
+                               "most one transposed operand";
+  return verifyHolds(op, "the groups", op.getGroups(),
+                     {op.getShape()[op.getTransposeA() ? 3 : 1]},
+                     IntegerType::get(op.getContext(), 32));
+}
+
 LogicalResult MatmulOp::verify() {
   ArrayRef<int64_t> shape = getShape();
   if (failed(verifyShape(*this, shape, 4)) ||
       failed(verifyFloat(*this, getOperandType())) ||
       failed(verifyFloat(*this, getResultType())) ||
-      failed(verifyEpilogue(*this)))
+      failed(verifyEpilogue(*this)) || failed(verifyGroups(*this)))
     return failure();
   auto [batch, m, n, k] = std::tie(shape[0], shape[1], shape[2], shape[3]);
-  return success(succeeded(verifyHolds(*this, "A", getA(), {batch, m, k},
-                                       getOperandType())) &&
-                 succeeded(verifyHolds(*this, "B", getB(), {batch, k, n},
-                                       getOperandType())) &&
-                 succeeded(verifyHolds(*this, "C", getC(), {batch, m, n},
-                                       getResultType())));
+  int64_t inA = getGroups() ? 1 : batch;
+  int64_t inB = getTransposeA() ? inA : batch;
+  int64_t inC = getTransposeA() ? batch : inA;
+  return success(
+      succeeded(
+          verifyHolds(*this, "A", getA(), {inA, m, k}, getOperandType())) &&
+      succeeded(
+          verifyHolds(*this, "B", getB(), {inB, k, n}, getOperandType())) &&
+      succeeded(verifyHolds(*this, "C", getC(), {inC, m, n}, getResultType())));
 }
 
 LogicalResult ConvolutionOp::verify() {

@@ -53,6 +53,66 @@ FailureOr<Contents> oslo::inferProduct(exec::MatmulOp op, const Ranks &ranks,
                   a, b);
 }
 
+/// Along `ep`, rows meet the weights of other experts on each rank. They must
+/// have been traded, which leaves them split behind the ranks that sent them.
+static FailureOr<Readings> inferAlongExperts(exec::MatmulOp op,
+                                             const Ranks &ranks,
+                                             ArrayRef<Readings> operands) {
+  bool sumsRows = op.getTransposeA();
+  int64_t rows = op.getShape()[sumsRows ? 3 : 1];
+  for (auto [index, operand] : llvm::enumerate(operands)) {
+    bool isSplit =
+        index == 1 && !sumsRows
+            ? operand.split == 1
+            : operand.split >= ranks.mesh.getEp() && operand.split <= rows;
+    if (operand.same || !(isSplit || operand.split == Readings::kAnywhere))
+      return refuseOperands(op, "the product of experts", Axis::Expert,
+                            operands);
+  }
+  Readings result = sumsRows ? ranks.getSplit(Axis::Expert, 1, op.getShape()[0])
+                             : operands.front();
+  result.origin = op;
+  return result;
+}
+
+FailureOr<Contents> oslo::inferGroupedProduct(exec::MatmulOp op,
+                                              const Ranks &ranks,
+                                              const Contents &a,
+                                              const Contents &b,
+                                              const Contents &groups) {
+  auto tensor = [&](StringRef term) {
+    return spell(term, "Gmnk", op.getShape());
+  };
+  Rule rule;
+  rule.name = "the grouped product";
+  if (op.getTransposeA()) {
+    rule.operands = {tensor("km"), tensor("kn"), tensor("k")};
+    rule.results = {tensor("Gmn")};
+  } else {
+    rule.operands = {tensor("mk"), tensor(op.getTransposeB() ? "Gnk" : "Gkn"),
+                     tensor("m")};
+    rule.results = {tensor("mn")};
+  }
+  rule.isLinearIn = [](ArrayRef<bool> marked) {
+    return marked[0] != marked[1] && !marked[2];
+  };
+  SmallVector<Contents> operands{a, b, groups};
+  for (Contents &operand : operands)
+    operand[Axis::Expert] = {.same = true};
+  FailureOr<SmallVector<Contents>> results = rule.apply(op, ranks, operands);
+  if (failed(results))
+    return failure();
+  Contents &result = results->front();
+  if (ranks.mesh.getEp() == 1 || result.isZero)
+    return result;
+  FailureOr<Readings> alongExperts = inferAlongExperts(
+      op, ranks, {a[Axis::Expert], b[Axis::Expert], groups[Axis::Expert]});
+  if (failed(alongExperts))
+    return failure();
+  result[Axis::Expert] = *alongExperts;
+  return result;
+}
+
 /// Windows slide over a tile and its halos as over a whole image. The filter's
 /// taps come last and are never split, so they can be left out.
 FailureOr<Contents> oslo::inferProduct(exec::ConvolutionOp op,

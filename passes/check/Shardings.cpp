@@ -80,6 +80,7 @@ private:
   LogicalResult run(Operation *op);
   LogicalResult run(exec::LaunchOp op);
   LogicalResult run(exec::MatmulOp op);
+  LogicalResult runGrouped(exec::MatmulOp op);
   LogicalResult run(exec::ConvolutionOp op);
   LogicalResult run(exec::AttentionOp op);
   LogicalResult run(exec::CollectiveOp op);
@@ -146,7 +147,22 @@ LogicalResult StageRunner::writeProduct(Op op, const Contents &product) {
   return failed(sum) ? failure() : frame().write(op, result, *sum);
 }
 
+LogicalResult StageRunner::runGrouped(exec::MatmulOp op) {
+  SmallVector<Contents> inputs;
+  for (Value buffer : {op.getA(), op.getB(), op.getGroups()}) {
+    FailureOr<Contents> input = frame().read(op, buffer);
+    if (failed(input))
+      return failure();
+    inputs.push_back(std::move(*input));
+  }
+  FailureOr<Contents> product =
+      inferGroupedProduct(op, job.ranks, inputs[0], inputs[1], inputs[2]);
+  return failed(product) ? failure() : writeProduct(op, *product);
+}
+
 LogicalResult StageRunner::run(exec::MatmulOp op) {
+  if (op.getGroups())
+    return runGrouped(op);
   FailureOr<Contents> c = multiply(op);
   if (failed(c))
     return failure();

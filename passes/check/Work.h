@@ -20,6 +20,9 @@ inferKernel(mlir::Operation *op, mlir::Block &body, const Ranks &ranks,
 /// Of the two operands alone.
 mlir::FailureOr<Contents> inferProduct(exec::MatmulOp op, const Ranks &ranks,
                                        const Contents &a, const Contents &b);
+mlir::FailureOr<Contents>
+inferGroupedProduct(exec::MatmulOp op, const Ranks &ranks, const Contents &a,
+                    const Contents &b, const Contents &groups);
 mlir::FailureOr<Contents> inferProduct(exec::ConvolutionOp op,
                                        const Ranks &ranks, const Contents &a,
                                        const Contents &b);

@@ -62,11 +62,11 @@ program::Launch Translator::translate(exec::LaunchOp op) {
 }
 
 program::Matmul Translator::translate(exec::MatmulOp op) {
+  auto find = [](Value buffer) {
+    return buffer ? std::optional(getRef(buffer)) : std::nullopt;
+  };
   std::optional<program::Epilogue> epilogue;
   if (FlatSymbolRefAttr kernel = op.getFallbackAttr()) {
-    auto find = [](Value buffer) {
-      return buffer ? std::optional(getRef(buffer)) : std::nullopt;
-    };
     epilogue = {find(op.getBias()),
                 find(op.getAddend()),
                 {indices.at(kernel.getAttr()),
@@ -86,7 +86,8 @@ program::Matmul Translator::translate(exec::MatmulOp op) {
           .a = getRef(op.getA()),
           .b = getRef(op.getB()),
           .c = getRef(op.getC()),
-          .epilogue = std::move(epilogue)};
+          .epilogue = std::move(epilogue),
+          .groups = find(op.getGroups())};
 }
 
 program::Convolution Translator::translate(exec::ConvolutionOp op) {

@@ -10,8 +10,10 @@ oslo_library(OsloPartition
   Partitioner.cpp
   PrintRulesPass.cpp
   Resharder.cpp
+  RouteTokens.cpp
   ShardBuilder.cpp
   Sharding.cpp
+  SortedRows.cpp
   SplitAttention.cpp
   TensorModes.cpp
   Tiles.cpp

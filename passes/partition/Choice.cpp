@@ -8,8 +8,8 @@ using namespace oslo;
 namespace {
 class Chooser {
 public:
-  Chooser(ShardableOp op, const ShardBuilder &builder)
-      : choice(op), builder(builder), sharding(builder.sharding),
+  Chooser(OpSharding start, const ShardBuilder &builder)
+      : choice(std::move(start)), builder(builder), sharding(builder.sharding),
         classes(sharding.classes) {}
 
   OpSharding run();
@@ -132,7 +132,12 @@ OpSharding Chooser::run() {
 }
 
 OpSharding oslo::chooseSharding(ShardableOp op, const ShardBuilder &builder) {
-  return Chooser(op, builder).run();
+  return Chooser(OpSharding(op), builder).run();
+}
+
+OpSharding oslo::chooseSharding(const OpSharding &start,
+                                const ShardBuilder &builder) {
+  return Chooser(start, builder).run();
 }
 
 /// The largest operand that is split along `axis`.

@@ -10,6 +10,8 @@ namespace oslo {
 /// Applies the assignments to `op`, given how its operands lie. An axis that
 /// splits a dimension which the op needs whole is left unused.
 OpSharding chooseSharding(ShardableOp op, const ShardBuilder &builder);
+/// The same under the rule of `start`, which has no axes yet.
+OpSharding chooseSharding(const OpSharding &start, const ShardBuilder &builder);
 
 /// Gives each unused axis of tiles that splits an operand to a factor that is
 /// not summed over, if one divides evenly. The tiles are then exchanged by an

@@ -19,8 +19,8 @@ using namespace oslo;
 
 static FailureOr<Shards> partitionOp(ShardableOp op, ShardBuilder &builder) {
   OpSharding choice = chooseSharding(op, builder);
-  for (auto strategy :
-       {splitAttention, exchangeHalos, transformTiles, loopProduct})
+  for (auto strategy : {routeTokens, splitAttention, exchangeHalos,
+                        transformTiles, loopProduct})
     if (Attempt results = strategy(builder, choice))
       return *results;
   moveTileAxes(choice, builder);

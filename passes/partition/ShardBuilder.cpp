@@ -81,6 +81,10 @@ FailureOr<Shards> ShardBuilder::build(const OpSharding &choice) {
       return failure();
     operands.push_back(*local);
   }
+  return buildOn(choice, operands);
+}
+
+Shards ShardBuilder::buildOn(const OpSharding &choice, ValueRange operands) {
   Operation *op = b.clone(*choice.op.operator->());
   op->setOperands(operands);
   op->removeDiscardableAttr(kSampleNumbersAttr);

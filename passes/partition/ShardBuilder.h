@@ -9,6 +9,8 @@
 
 namespace oslo {
 
+struct LocalRoute;
+
 using Shards = llvm::SmallVector<Shard>;
 
 /// Knows the shards of the global values that were visited so far. Whatever
@@ -45,12 +47,15 @@ public:
                                             mlir::OpOperand &operand);
   /// Runs the op, unchanged, on shards of its operands.
   mlir::FailureOr<Shards> build(const OpSharding &choice);
+  Shards buildOn(const OpSharding &choice, mlir::ValueRange operands);
 
   const Sharding &sharding;
   TensorBuilder b;
   Resharder resharder;
   /// Along which a reshape takes or gives shards of extent 1.
   AxisSet thinAxes = 0;
+  /// Of each global value that holds the rows of experts.
+  llvm::DenseMap<mlir::Value, std::shared_ptr<const LocalRoute>> routes;
 
 private:
   mlir::FailureOr<Shard> buildConstant(mlir::OpResult value, LayoutAttr layout);

@@ -15,6 +15,9 @@ namespace oslo {
 /// The op's results, or nothing if the strategy does not apply.
 using Attempt = std::optional<mlir::FailureOr<Shards>>;
 
+/// A route, and all that takes or gives the rows of its experts.
+Attempt routeTokens(ShardBuilder &builder, const OpSharding &choice);
+
 /// Attention over a split sequence.
 Attempt splitAttention(ShardBuilder &builder, const OpSharding &choice);
 

@@ -2,6 +2,7 @@
 
 #include "passes/schedule/Lowering.h"
 
+#include "dialects/oslo/Experts.h"
 #include "dialects/oslo/Windows.h"
 #include "passes/check/Claims.h"
 #include "passes/codegen/Convolutions.h"
@@ -44,6 +45,7 @@ private:
   void lower(FusionOp op, const Epilogue &epilogue);
   void lower(ContractOp op);
   exec::MatmulOp multiply(ContractOp op, Value lhs, Value rhs, Value result);
+  void lower(GroupedContractOp op);
   void lower(ConvolutionOp op);
   void lower(CollectiveOp op);
   LogicalResult lower(LoopOp op);
@@ -132,6 +134,28 @@ void FunctionLowering::lower(FusionOp op, const Epilogue &epilogue) {
   exec::KernelOp fallback = program.getKernel(
       *epilogue.buildFallback(), /*inPlace=*/true, routine.op.getSymName());
   matmul.setFallback(fallback.getSymName());
+}
+
+void FunctionLowering::lower(GroupedContractOp op) {
+  Value lhs = op.getLhs(), rhs = op.getRhs();
+  bool sums = sumsRows(op), transposed = getMatrices(op).transposed;
+  if (sums && transposed)
+    std::swap(lhs, rhs);
+  int64_t rows = op.getGroups().getType().getNumElements();
+  auto getWidth = [&](Value tensor) {
+    return getTensorType(tensor).getNumElements() / rows;
+  };
+  std::array<int64_t, 4> shape{op.getType().getDimSize(0), getWidth(lhs),
+                               getWidth(rhs), rows};
+  if (!sums)
+    shape = {getTensorType(rhs).getDimSize(0), rows, getWidth(op),
+             getWidth(lhs)};
+  SmallVector<Value> tensors = getBuffers({lhs, rhs, op, op.getGroups()});
+  exec::MatmulOp::create(
+      b, tensors[0], tensors[1], tensors[2], shape, /*transpose_a=*/sums,
+      /*transpose_b=*/!sums && transposed, /*accumulate=*/bool(op.getInto()),
+      getElementTypeOrSelf(lhs), op.getType().getElementType(),
+      /*bias=*/nullptr, /*addend=*/nullptr, /*fallback=*/nullptr, tensors[3]);
 }
 
 void FunctionLowering::lower(ConvolutionOp op) {
@@ -247,8 +271,8 @@ LogicalResult FunctionLowering::lower(Block &body) {
     }
     bool isKnown = true;
     llvm::TypeSwitch<Operation *>(&op)
-        .Case<FusionOp, ContractOp, ConvolutionOp, CollectiveOp>(
-            [&](auto op) { lower(op); })
+        .Case<FusionOp, ContractOp, GroupedContractOp, ConvolutionOp,
+              CollectiveOp>([&](auto op) { lower(op); })
         .Case([&](AttentionOp op) { lowerAttention(op, {}); })
         .Case([&](AttentionGradOp op) {
           lowerAttention(op, op.getOperands().take_back(3));

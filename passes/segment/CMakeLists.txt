@@ -1,1 +1,2 @@
-oslo_library(OsloSegment Cuts.cpp SegmentPass.cpp StackWeights.cpp LINKS OsloDialect)
+oslo_library(OsloSegment
+  Cuts.cpp ExpertRows.cpp SegmentPass.cpp StackWeights.cpp LINKS OsloDialect)

@@ -7,8 +7,10 @@
 #include "passes/Passes.h"
 #include "passes/autodiff/Active.h"
 #include "passes/segment/Cuts.h"
+#include "passes/segment/ExpertRows.h"
 
 #include "mlir/IR/IRMapping.h"
+#include "llvm/ADT/SetOperations.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"
 
@@ -44,6 +46,7 @@ private:
   LogicalResult removeDeadOps();
   void hoistUpdates();
   LogicalResult traceDependences();
+  LogicalResult findExperts();
   DenseSet<Operation *> findAnchors(ArrayRef<Operation *> ops);
   SmallVector<Piece> cutIntoPieces();
   void gather(Piece &piece, ArrayRef<Operation *> own, ValueRange roots);
@@ -57,6 +60,8 @@ private:
   /// The ops that are never copied, and those that depend on an input.
   DenseSet<Operation *> unique, fedByData;
   DenseSet<Value> active;
+  /// The ops of each layer of experts, among which there may be no cut.
+  SmallVector<DenseSet<Operation *>> experts;
   SmallVector<std::pair<SegmentOp, SmallVector<OperandKind>>> distinct;
 };
 } // namespace
@@ -140,6 +145,22 @@ LogicalResult Segmenter::traceDependences() {
   return success();
 }
 
+LogicalResult Segmenter::findExperts() {
+  for (RouteOp route : model.getOps<RouteOp>()) {
+    if (!fedByData.contains(route))
+      return emitError(route.getLoc(), "the choices of experts are constant, "
+                                       "wanted them to depend on an input");
+    FailureOr<DenseSet<Operation *>> ops = findRowOps(route);
+    if (failed(ops))
+      return failure();
+    experts.push_back(std::move(*ops));
+  }
+  for (GroupedContractOp op : model.getOps<GroupedContractOp>())
+    if (!op.getGroups().getDefiningOp<RouteOp>())
+      return emitError(op.getLoc(), "wanted the groups of an oslo.route");
+  return success();
+}
+
 /// If `op` narrows by a trained weight, and all that follows is a product that
 /// widens again, maybe after a scale or an activation, gives that product.
 static Operation *findWidening(Operation *op) {
@@ -171,6 +192,8 @@ DenseSet<Operation *> Segmenter::findAnchors(ArrayRef<Operation *> ops) {
   for (Operation *op : ops)
     if (fedByData.contains(op) && appliesWeight(op, isWeight))
       anchors.insert(op);
+  for (const DenseSet<Operation *> &layer : experts)
+    llvm::set_subtract(anchors, layer);
   if (llvm::none_of(model.getOps<ParameterOp>(),
                     [](ParameterOp op) { return op.isFrozen(); }))
     return anchors;
@@ -222,6 +245,12 @@ SmallVector<Piece> Segmenter::cutIntoPieces() {
   DenseSet<Operation *> anchors = findAnchors(ops);
   SmallVector<size_t> ends =
       findCuts(ops, [&](Operation *op) { return anchors.contains(op); });
+  for (const DenseSet<Operation *> &layer : experts) {
+    auto isOwn = [&](Operation *op) { return layer.contains(op); };
+    size_t first = llvm::find_if(ops, isOwn) - ops.begin();
+    size_t end = ops.rend() - llvm::find_if(llvm::reverse(ops), isOwn);
+    llvm::erase_if(ends, [&](size_t cut) { return first < cut && cut < end; });
+  }
   ends.push_back(ops.size());
 
   ValueRange lossOperands = model.getBody()->back().getOperands();
@@ -366,7 +395,7 @@ LogicalResult Segmenter::run() {
   if (failed(removeDeadOps()))
     return failure();
   hoistUpdates();
-  if (failed(traceDependences()))
+  if (failed(traceDependences()) || failed(findExperts()))
     return failure();
   SmallVector<Piece> pieces = cutIntoPieces();
 

@@ -27,7 +27,9 @@ public:
     image.makeExecutable();
     hostPages.populate();
     forEachInstruction<Matmul>(program, stage, [&](const Matmul &op) {
-      if (!matmuls.contains(op.shape))
+      if (op.groups && !groupedMatmuls.contains(op.shape))
+        groupedMatmuls[op.shape] = prepareGroupedMatmul(op.shape, pool);
+      if (!op.groups && !matmuls.contains(op.shape))
         matmuls[op.shape] = prepareMatmul(op.shape, pool);
     });
     forEachInstruction<Convolution>(program, stage, [&](const Convolution &op) {
@@ -65,6 +67,11 @@ public:
   bool matmulAndAdd(const MatmulShape &, const void *, const void *, void *,
                     const void *, const void *) override {
     return false;
+  }
+
+  void groupedMatmul(const MatmulShape &shape, const void *a, const void *b,
+                     void *c, const void *groups) override {
+    groupedMatmuls.at(shape)(a, b, c, static_cast<const int32_t *>(groups));
   }
 
   void convolve(const ConvolutionShape &shape, const void *lhs, const void *rhs,
@@ -119,6 +126,7 @@ private:
   ThreadPool pool;
   Pages arenaPages, hostPages, image;
   std::map<MatmulShape, MatmulFn> matmuls;
+  std::map<MatmulShape, GroupedMatmulFn> groupedMatmuls;
   std::map<ConvolutionShape, ConvolutionFn> convolutions;
   std::map<AttentionShape, AttentionFn> attentions;
   uint64_t peak = 0;

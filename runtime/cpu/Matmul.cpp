@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cstring>
 #include <limits>
+#include <numeric>
 
 namespace oslo::runtime::cpu {
 namespace {
@@ -98,7 +99,129 @@ void checkShape(const MatmulShape &shape) {
                 ", but none may be negative; build the program again");
 }
 
+/// Joins the rows of each group, so that its matrix is read or written once.
+class GroupedMatmul {
+public:
+  GroupedMatmul(const MatmulShape &shape, ThreadPool &pool, Isa isa);
+
+  void operator()(const void *a, const void *b, void *c, const int32_t *groups);
+
+private:
+  /// Rows of the result that tasks share, one for each tile of columns.
+  struct Band {
+    int64_t group, first, rows;
+  };
+
+  void sortRows(const int32_t *groups);
+  void listBands();
+  MatmulTask getTask(Band band, int64_t column, const void *a, const void *b,
+                     void *c) const;
+  std::span<const int32_t> getRows(int64_t group) const {
+    return {order.data() + starts[group], order.data() + starts[group + 1]};
+  }
+
+  MatmulShape shape;
+  ThreadPool &pool;
+  Tiling tiling;
+  MatmulKernel kernel;
+  /// The rows by group, and where each group starts among them.
+  std::vector<int32_t> order;
+  std::vector<int64_t> starts;
+  std::vector<Band> bands;
+};
+
+GroupedMatmul::GroupedMatmul(const MatmulShape &shape, ThreadPool &pool,
+                             Isa isa)
+    : shape(shape), pool(pool), order(shape.transposeA ? shape.k : shape.m),
+      starts(shape.batch + 2) {
+  // With room for a group that is fuller than most.
+  MatmulShape typical = shape;
+  int64_t &rows = typical.transposeA ? typical.k : typical.m;
+  rows = std::min(rows, 2 * ceilDiv(rows, shape.batch));
+  tiling = chooseTiling(typical, pool.size());
+  kernel = withIsaTag(isa, [&](auto tag) {
+    return packedKernel(tag, shape, tiling.rows, tiling.columns);
+  });
+  pool.reserveScratch(kernel.scratchBytes + kernel.pickingBytes);
+  bands.resize(shape.transposeA ? shape.batch * ceilDiv(shape.m, tiling.rows)
+                                : shape.batch + shape.m / tiling.rows);
+}
+
+void GroupedMatmul::sortRows(const int32_t *groups) {
+  auto forEachRow = [&](auto visit) {
+    for (int32_t row = 0; row < std::ssize(order); ++row)
+      if (groups[row] >= 0 && groups[row] < shape.batch)
+        visit(row, groups[row]);
+  };
+  std::ranges::fill(starts, 0);
+  forEachRow([&](int32_t, int32_t group) { ++starts[group + 2]; });
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  forEachRow(
+      [&](int32_t row, int32_t group) { order[starts[group + 1]++] = row; });
+}
+
+void GroupedMatmul::listBands() {
+  bands.clear();
+  for (int64_t group = 0; group < shape.batch; ++group) {
+    int64_t picked = std::ssize(getRows(group));
+    int64_t rows = shape.transposeA ? shape.m : picked;
+    for (int64_t first = 0; picked > 0 && first < rows; first += tiling.rows)
+      bands.push_back({group, first, std::min(tiling.rows, rows - first)});
+  }
+}
+
+MatmulTask GroupedMatmul::getTask(Band band, int64_t column, const void *a,
+                                  const void *b, void *c) const {
+  std::span<const int32_t> picked = getRows(band.group);
+  int64_t aOffset = 0, cOffset = column;
+  int64_t bOffset = column * (shape.transposeB ? shape.k : 1);
+  if (shape.transposeA) {
+    aOffset += band.first;
+    cOffset += (band.group * shape.m + band.first) * shape.n;
+  } else {
+    bOffset += band.group * shape.k * shape.n;
+    picked = picked.subspan(band.first, band.rows);
+  }
+  uint64_t operandWidth = byteWidth(shape.operandType);
+  return {static_cast<const std::byte *>(a) + aOffset * operandWidth,
+          static_cast<const std::byte *>(b) + bOffset * operandWidth,
+          static_cast<std::byte *>(c) + cOffset * byteWidth(shape.resultType),
+          band.rows,
+          std::min(tiling.columns, shape.n - column),
+          picked};
+}
+
+void GroupedMatmul::operator()(const void *a, const void *b, void *c,
+                               const int32_t *groups) {
+  sortRows(groups);
+  listBands();
+  if (shape.transposeA && !shape.accumulate) {
+    size_t bytes = shape.m * shape.n * byteWidth(shape.resultType);
+    for (int64_t group = 0; group < shape.batch; ++group)
+      if (getRows(group).empty())
+        std::memset(static_cast<std::byte *>(c) + group * bytes, 0, bytes);
+  }
+  int64_t across = ceilDiv(shape.n, tiling.columns);
+  pool.parallelFor(std::ssize(bands) * across, [&](int64_t begin, int64_t end,
+                                                   unsigned thread) {
+    for (int64_t index = begin; index < end; ++index)
+      kernel.run(getTask(bands[index / across], index % across * tiling.columns,
+                         a, b, c),
+                 pool.scratch(thread));
+  });
+}
+
 } // namespace
+
+GroupedMatmulFn prepareGroupedMatmul(const MatmulShape &shape, ThreadPool &pool,
+                                     Isa isa) {
+  checkShape(shape);
+  if (std::min({shape.batch, shape.m, shape.n, shape.k}) == 0 ||
+      (shape.transposeA && shape.transposeB))
+    throw Error("a grouped matrix product is empty, or has both operands "
+                "transposed; build the program again");
+  return GroupedMatmul(shape, pool, isa);
+}
 
 MatmulFn prepareMatmul(const MatmulShape &shape, ThreadPool &pool, Isa isa) {
   checkShape(shape);

@@ -19,6 +19,13 @@ using MatmulFn = std::function<void(const void *a, const void *b, void *c)>;
 MatmulFn prepareMatmul(const program::MatmulShape &shape, ThreadPool &pool,
                        Isa isa = hostIsa());
 
+/// The same for a `program::Matmul` with groups. Its work follows the rows that
+/// have one, wherever they lie.
+using GroupedMatmulFn = std::function<void(const void *a, const void *b,
+                                           void *c, const int32_t *groups)>;
+GroupedMatmulFn prepareGroupedMatmul(const program::MatmulShape &shape,
+                                     ThreadPool &pool, Isa isa = hostIsa());
+
 } // namespace oslo::runtime::cpu
 
 #endif // OSLO_RUNTIME_CPU_MATMUL_H

@@ -9,6 +9,7 @@
 #include <cstddef>
 #include <functional>
 #include <optional>
+#include <span>
 
 namespace oslo::runtime::cpu {
 
@@ -18,11 +19,16 @@ struct MatmulTask {
   const void *a, *b;
   void *c;
   int64_t rows, columns;
+  /// If given, only these stored rows of A take part, with the same rows of C,
+  /// or of B if A is transposed. The pointers are then to row 0.
+  std::optional<std::span<const int32_t>> picked = std::nullopt;
 };
 
 struct MatmulKernel {
   std::function<void(const MatmulTask &, std::byte *scratch)> run;
   size_t scratchBytes;
+  /// What tasks that pick rows need besides.
+  size_t pickingBytes = 0;
 };
 
 /// Our own kernel, for tasks of at most `rows` by `columns`. It widens bf16
@@ -36,8 +42,8 @@ MatmulKernel packedKernel(IsaTag<Isa::Avx512>,
                           const program::MatmulShape &shape, int64_t rows,
                           int64_t columns);
 
-/// For tasks on a grid of `rows` by `columns`. Gives nothing if oneDNN has no
-/// optimised code for the shape on this processor.
+/// For tasks on a grid of `rows` by `columns`, which pick no rows. Gives
+/// nothing if oneDNN has no optimised code for the shape on this processor.
 std::optional<MatmulKernel> oneDnnKernel(const program::MatmulShape &shape,
                                          int64_t rows, int64_t columns);
 

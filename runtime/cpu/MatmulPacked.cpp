@@ -34,14 +34,21 @@ template <typename T> struct Operand {
   Matrix<const T> matrix;
   bool depthMajor;
   int64_t length, depth;
+  /// Where its stored rows lie in `matrix`, unless one after the other.
+  const int32_t *picked = nullptr;
+
+  const T *operator[](int64_t row) const {
+    return matrix[picked ? picked[row] : row];
+  }
 
   /// Is empty if `k` lies past the end.
   Operand block(int64_t first, int64_t mostLength, int64_t k) const {
     if (k >= depth)
       return {matrix, depthMajor, 0, 0};
-    return {depthMajor ? matrix.from(k, first) : matrix.from(first, k),
-            depthMajor, std::min(mostLength, length - first),
-            std::min(kBlockDepth, depth - k)};
+    int64_t row = depthMajor ? k : first, column = depthMajor ? first : k;
+    return {matrix.from(picked ? 0 : row, column), depthMajor,
+            std::min(mostLength, length - first),
+            std::min(kBlockDepth, depth - k), picked ? picked + row : nullptr};
   }
 };
 
@@ -49,13 +56,13 @@ template <typename T> struct Operand {
 template <typename T> void packBands(Operand<T> a, float *bands) {
   if (!a.depthMajor) {
     for (int64_t row = 0; row < a.length; ++row)
-      loadRow(a.matrix[row], a.depth, bands + row * kBandStride,
+      loadRow(a[row], a.depth, bands + row * kBandStride,
               roundUp(a.depth, kLanes));
     return;
   }
   for (int64_t k = 0; k < a.depth; ++k)
     for (int64_t row = 0; row < a.length; row += kTileRows)
-      loadRow<roundUp(kTileRows, kLanes)>(a.matrix[k] + row, a.length - row,
+      loadRow<roundUp(kTileRows, kLanes)>(a[k] + row, a.length - row,
                                           bands + row * kBandStride +
                                               k * kTileRows);
 }
@@ -69,21 +76,20 @@ template <typename T> void packPanels(Operand<T> b, float *panels) {
   if (b.depthMajor) {
     for (int64_t k = 0; k < b.depth; ++k)
       for (int64_t n = 0; n < b.length; n += kTileColumns)
-        loadRow<kTileColumns>(b.matrix[k] + n, b.length - n,
-                              panelAt(panels, n)[k]);
+        loadRow<kTileColumns>(b[k] + n, b.length - n, panelAt(panels, n)[k]);
     return;
   }
   for (int64_t n = 0; n < roundUp(b.length, kTileColumns); n += kLanes)
     for (int64_t k = 0; k < b.depth; k += kLanes)
       storeTransposed(panelAt(panels, n).from(k, 0), [=](int64_t lane) {
         // The last column stands in for those past it, whose sums are dropped.
-        return load(b.matrix[std::min(n + lane, b.length - 1)] + k,
-                    b.depth - k);
+        return load(b[std::min(n + lane, b.length - 1)] + k, b.depth - k);
       });
 }
 
 /// Pulls the block that is packed next into the cache, a few lines at each of
-/// `steps` steps, so that the wait for memory hides behind arithmetic.
+/// `steps` steps, so that the wait for memory hides behind arithmetic. It
+/// leaves picked rows to the processor.
 class Prefetcher {
 public:
   template <typename T>
@@ -91,7 +97,9 @@ public:
       : row(reinterpret_cast<const char *>(block.matrix.data)),
         stride(block.matrix.stride * sizeof(T)),
         rowBytes((block.depthMajor ? block.length : block.depth) * sizeof(T)),
-        rowsLeft(block.depthMajor ? block.depth : block.length),
+        rowsLeft(block.picked       ? 0
+                 : block.depthMajor ? block.depth
+                                    : block.length),
         linesPerStep(ceilDiv(rowsLeft * ceilDiv(rowBytes, kCacheLine), steps)) {
   }
 
@@ -161,19 +169,24 @@ void multiplyBlock(Block block, Prefetcher &nextA, Prefetcher &nextB) {
 template <typename T>
 void multiply(const program::MatmulShape &shape, const MatmulTask &task,
               Matrix<float> c, float *scratch) {
+  const int32_t *picked = task.picked ? task.picked->data() : nullptr;
+  bool picksDepth = task.picked && shape.transposeA;
+  int64_t depth = picksDepth ? std::ssize(*task.picked) : shape.k;
   Operand<T> a{
       {static_cast<const T *>(task.a), shape.transposeA ? shape.m : shape.k},
       shape.transposeA,
       task.rows,
-      shape.k};
+      depth,
+      picked};
   Operand<T> b{
       {static_cast<const T *>(task.b), shape.transposeB ? shape.k : shape.n},
       !shape.transposeB,
       task.columns,
-      shape.k};
+      depth,
+      picksDepth ? picked : nullptr};
   float *panels = scratch;
   float *bands = scratch + kPanelsSize;
-  for (int64_t k = 0; k < shape.k; k += kBlockDepth) {
+  for (int64_t k = 0; k < depth; k += kBlockDepth) {
     packBands(a.block(0, task.rows, k), bands);
     Prefetcher nextA(a.block(0, task.rows, k + kBlockDepth),
                      countTiles(task.rows, task.columns));
@@ -197,7 +210,8 @@ void multiply(const program::MatmulShape &shape, const MatmulTask &task,
   }
 }
 
-/// A 16-bit result is summed in scratch, so that it is rounded only once.
+/// A 16-bit result is summed in scratch, so that it is rounded only once. So
+/// are picked rows of the result.
 void runTask(const program::MatmulShape &shape, const MatmulTask &task,
              float *scratch) {
   auto sumInto = [&](Matrix<float> sums) {
@@ -205,27 +219,23 @@ void runTask(const program::MatmulShape &shape, const MatmulTask &task,
       multiply<T>(shape, task, sums, scratch);
     });
   };
-  if (shape.resultType == program::DType::F32)
+  bool picksResult = task.picked && !shape.transposeA;
+  if (shape.resultType == program::DType::F32 && !picksResult)
     return sumInto({static_cast<float *>(task.c), shape.n});
   Matrix<float> sums{scratch + kPanelsSize + bandsSize(task.rows),
                      roundUp(task.columns, kLanes)};
   withStoredType(shape.resultType, [&]<typename T>(T) {
-    Matrix<T> c{static_cast<T *>(task.c), shape.n};
+    auto c = [&](int64_t row) {
+      return static_cast<T *>(task.c) +
+             (picksResult ? (*task.picked)[row] : row) * shape.n;
+    };
     if (shape.accumulate)
       for (int64_t row = 0; row < task.rows; ++row)
-        loadRow(c[row], task.columns, sums[row], sums.stride);
+        loadRow(c(row), task.columns, sums[row], sums.stride);
     sumInto(sums);
     for (int64_t row = 0; row < task.rows; ++row)
-      storeRow(sums[row], task.columns, c[row]);
+      storeRow(sums[row], task.columns, c(row));
   });
-}
-
-size_t scratchBytes(const program::MatmulShape &shape, int64_t rows,
-                    int64_t columns) {
-  int64_t sums = shape.resultType == program::DType::F32
-                     ? 0
-                     : rows * roundUp(columns, kLanes);
-  return (kPanelsSize + bandsSize(rows) + sums) * sizeof(float);
 }
 
 } // namespace
@@ -236,10 +246,14 @@ namespace oslo::runtime::cpu {
 MatmulKernel packedKernel(IsaTag<Isa::OSLO_ISA>,
                           const program::MatmulShape &shape, int64_t rows,
                           int64_t columns) {
+  using namespace OSLO_ISA;
+  size_t packed = (kPanelsSize + bandsSize(rows)) * sizeof(float);
+  size_t sums = rows * roundUp(columns, kLanes) * sizeof(float);
+  bool isF32 = shape.resultType == program::DType::F32;
   return {[shape](const MatmulTask &task, std::byte *scratch) {
-            OSLO_ISA::runTask(shape, task, reinterpret_cast<float *>(scratch));
+            runTask(shape, task, reinterpret_cast<float *>(scratch));
           },
-          OSLO_ISA::scratchBytes(shape, rows, columns)};
+          packed + (isF32 ? 0 : sums), isF32 ? sums : 0};
 }
 
 } // namespace oslo::runtime::cpu

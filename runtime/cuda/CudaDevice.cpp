@@ -62,6 +62,13 @@ bool CudaDevice::matmulAndAdd(const program::MatmulShape &shape, const void *a,
   return matmuls.run(shape, a, b, c, bias, addend);
 }
 
+void CudaDevice::groupedMatmul(const program::MatmulShape &shape, const void *a,
+                               const void *b, void *c, const void *groups) {
+  groupsOnHost.resize(shape.transposeA ? shape.k : shape.m);
+  download(groupsOnHost.data(), groups, groupsOnHost.size() * sizeof(int32_t));
+  matmuls.runGrouped(shape, a, b, c, groupsOnHost);
+}
+
 void CudaDevice::convolve(const program::ConvolutionShape &shape,
                           const void *lhs, const void *rhs, void *result,
                           void *scratch) {

@@ -38,6 +38,8 @@ public:
   bool matmulAndAdd(const program::MatmulShape &shape, const void *a,
                     const void *b, void *c, const void *bias,
                     const void *addend) override;
+  void groupedMatmul(const program::MatmulShape &shape, const void *a,
+                     const void *b, void *c, const void *groups) override;
   void convolve(const program::ConvolutionShape &shape, const void *lhs,
                 const void *rhs, void *result, void *scratch) override;
   void attention(const program::AttentionShape &shape,
@@ -61,6 +63,7 @@ private:
   Staging staging;
   Kernels kernels;
   Matmuls matmuls;
+  std::vector<int32_t> groupsOnHost;
   Convolutions convolutions;
   uint64_t peak = 0;
 };

@@ -86,8 +86,8 @@ std::string describe(const MatmulShape &shape) {
 /// A batch of dense row-major matrices.
 struct Operand {
   Owned<cublasLtMatrixLayout_t> layout;
-  /// Of every matrix in the batch.
-  uint32_t alignment;
+  /// Of every matrix in the batch, and of every row.
+  uint32_t alignment, rowAlignment;
 
   Operand(DType type, int64_t batch, int64_t rows, int64_t columns,
           bool transposed) {
@@ -105,6 +105,7 @@ struct Operand {
     setAttribute<int64_t>(set, layout,
                           CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, stride);
     alignment = std::gcd(program::kAlignment, stride * byteWidth(type));
+    rowAlignment = std::gcd(program::kAlignment, columns * byteWidth(type));
   }
 };
 
@@ -145,13 +146,14 @@ template <> void check(cublasStatus_t status, const char *call) {
 
 struct Matmuls::Plan {
   std::string name;
+  bool accumulate;
   Operand a, b, c;
   Owned<cublasLtMatmulDesc_t> operation;
   /// Empty if cuBLASLt has none.
   std::optional<cublasLtMatmulAlgo_t> algorithm;
 
   Plan(const MatmulShape &shape, std::string name)
-      : name(std::move(name)),
+      : name(std::move(name)), accumulate(shape.accumulate),
         a(shape.operandType, shape.batch, shape.m, shape.k, shape.transposeA),
         b(shape.operandType, shape.batch, shape.k, shape.n, shape.transposeB),
         c(shape.resultType, shape.batch, shape.m, shape.n,
@@ -227,7 +229,61 @@ const Matmuls::Plan &Matmuls::prepare(const Problem &problem) {
   return *plan;
 }
 
+/// The number of rows depends on the data, so these plans are not kept.
+/// cuBLASLt caches its own choices.
+Matmuls::Plan Matmuls::planRun(const MatmulShape &grouped, int64_t rows,
+                               bool accumulate) {
+  MatmulShape shape = grouped;
+  shape.batch = 1;
+  (shape.transposeA ? shape.k : shape.m) = rows;
+  shape.accumulate = accumulate;
+  Plan plan(shape, "grouped " + describe(grouped));
+  for (Operand *operand : {&plan.a, &plan.b, &plan.c})
+    operand->alignment = operand->rowAlignment;
+  plan.chooseAlgorithm(shape, handle.get());
+  if (!plan.algorithm)
+    fail("cuBLASLt has no algorithm for ", rows, " rows of a ", plan.name);
+  return plan;
+}
+
+void Matmuls::runGrouped(const MatmulShape &shape, const void *a, const void *b,
+                         void *c, std::span<const int32_t> groups) {
+  bool sumsRows = shape.transposeA;
+  uint64_t aBytes =
+      (sumsRows ? shape.m : shape.k) * byteWidth(shape.operandType);
+  uint64_t bBytes =
+      (sumsRows ? 1 : shape.k) * shape.n * byteWidth(shape.operandType);
+  uint64_t cBytes =
+      (sumsRows ? shape.m : 1) * shape.n * byteWidth(shape.resultType);
+  std::vector<bool> hasSum(shape.batch, shape.accumulate);
+  for (size_t row = 0, end = 0; row < groups.size(); row = end) {
+    int32_t group = groups[row];
+    while (end < groups.size() && groups[end] == group)
+      ++end;
+    if (group < 0 || group >= shape.batch)
+      continue;
+    Plan plan = planRun(shape, int64_t(end - row), hasSum[group]);
+    submit(plan, static_cast<const std::byte *>(a) + row * aBytes,
+           static_cast<const std::byte *>(b) +
+               (sumsRows ? row : group) * bBytes,
+           static_cast<std::byte *>(c) + (sumsRows ? group : row) * cBytes);
+    if (sumsRows)
+      hasSum[group] = true;
+  }
+  for (int64_t group = 0; sumsRows && group < shape.batch; ++group)
+    if (!hasSum[group])
+      queue.submit("fill", [&](CUstream stream) {
+        driver().cuMemsetD8Async(addressOf(c) + group * cBytes, 0, cBytes,
+                                 stream);
+      });
+}
+
 void Matmuls::prepare(const program::Matmul &matmul) {
+  // Fails at load for what the library lacks, and not in some later step.
+  if (matmul.groups) {
+    planRun(matmul.shape, /*rows=*/1, matmul.shape.accumulate);
+    return;
+  }
   if (const Plan &plain = prepare(Problem{matmul.shape}); !plain.algorithm)
     fail("cuBLASLt has no algorithm for ", plain.name);
   if (matmul.epilogue)
@@ -237,12 +293,17 @@ void Matmuls::prepare(const program::Matmul &matmul) {
 
 bool Matmuls::run(const MatmulShape &shape, const void *a, const void *b,
                   void *c, const void *bias, const void *addend) {
-  Plan &plan = *plans.at({shape, bias != nullptr, addend != nullptr});
+  return submit(*plans.at({shape, bias != nullptr, addend != nullptr}), a, b, c,
+                bias, addend);
+}
+
+bool Matmuls::submit(Plan &plan, const void *a, const void *b, void *c,
+                     const void *bias, const void *addend) {
   if (!plan.algorithm)
     return false;
   if (bias)
     setBias(plan.operation, bias);
-  const float alpha = 1, beta = shape.accumulate || addend ? 1 : 0;
+  const float alpha = 1, beta = plan.accumulate || addend ? 1 : 0;
   queue.submit(plan.name, [&](CUstream stream) {
     cublasStatus_t status = cublas().cublasLtMatmul.unchecked(
         handle.get(), plan.operation.get(), &alpha, b, plan.b.layout.get(), a,

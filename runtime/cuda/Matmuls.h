@@ -6,6 +6,8 @@
 #include "runtime/cuda/Queue.h"
 #include "runtime/program/Program.h"
 
+#include <span>
+
 struct cublasLtContext;
 
 namespace oslo::runtime::cuda {
@@ -26,6 +28,10 @@ public:
   bool run(const program::MatmulShape &shape, const void *a, const void *b,
            void *c, const void *bias = nullptr, const void *addend = nullptr);
 
+  /// Makes one call for each run of equal `groups`, which lie on the host.
+  void runGrouped(const program::MatmulShape &shape, const void *a,
+                  const void *b, void *c, std::span<const int32_t> groups);
+
 private:
   struct Problem {
     program::MatmulShape shape;
@@ -36,6 +42,10 @@ private:
   struct Plan;
 
   const Plan &prepare(const Problem &problem);
+  Plan planRun(const program::MatmulShape &grouped, int64_t rows,
+               bool accumulate);
+  bool submit(Plan &plan, const void *a, const void *b, void *c,
+              const void *bias = nullptr, const void *addend = nullptr);
 
   Queue &queue;
   std::byte *workspace;

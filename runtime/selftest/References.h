@@ -16,6 +16,9 @@ enum class Route : uint8_t { Plain, Epilogue };
 void checkMatmul(Trial &trial, const program::Matmul &matmul, Route route,
                  const program::Settings &settings);
 
+/// Against plain loops in f64. Rows of no group must stay as they were.
+void checkGroupedMatmul(Trial &trial, const program::MatmulShape &shape);
+
 /// Against plain loops in f64.
 void checkConvolution(Trial &trial, const program::ConvolutionShape &shape);
 

@@ -94,6 +94,12 @@ private:
           [&, route](Trial &trial) { checkMatmul(trial, op, route, settings); };
     };
     std::string name = describe(op.shape);
+    if (op.groups) {
+      checks["grouped " + name] = [&](Trial &trial) {
+        checkGroupedMatmul(trial, op.shape);
+      };
+      return;
+    }
     if (op.epilogue) {
       name += concat(op.epilogue->bias ? " plus bias" : "",
                      op.epilogue->addend ? " plus addend" : "");

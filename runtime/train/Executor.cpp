@@ -47,6 +47,9 @@ void Executor::run(const Launch &launch, const Frame &frame) {
 void Executor::run(const Matmul &matmul, const Frame &frame) {
   void *a = resolve(matmul.a, frame), *b = resolve(matmul.b, frame);
   void *c = resolve(matmul.c, frame);
+  if (matmul.groups)
+    return rank.device.groupedMatmul(matmul.shape, a, b, c,
+                                     resolve(*matmul.groups, frame));
   auto find = [&](const std::optional<Ref> &ref) {
     return ref ? resolve(*ref, frame) : nullptr;
   };

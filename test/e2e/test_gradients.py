@@ -31,7 +31,12 @@ class Step(NamedTuple):
 
 
 def step_with_oslo(
-    model: Path, weights: Tensors, data: Tensors, layout: str = "1", device: str = "local"
+    model: Path,
+    weights: Tensors,
+    data: Tensors,
+    layout: str = "1",
+    device: str = "local",
+    flags: str = "",
 ) -> Step:
     Path("weights").mkdir(exist_ok=True)
     save_file(weights, "weights/model.safetensors")
@@ -40,7 +45,7 @@ def step_with_oslo(
     run(
         f"oslo train {model} --weights weights --data data.safetensors --no-shuffle --steps 1"
         f" --optimizer sgd --lr {RATE} --weight-decay 0 --clip 0 {cluster_flags(layout, device)}"
-        f" --out {out}"
+        f" --out {out} {flags}"
     )
     assert_pins_hold(layout, out)
     trained = load_file(f"{out}/model.safetensors")

@@ -34,6 +34,28 @@ inline Values multiply(const program::MatmulShape &shape, const Values &a,
   return c;
 }
 
+/// A `program::Matmul` with groups.
+inline Values multiplyGroups(const program::MatmulShape &shape, const Values &a,
+                             const Values &b, Values c,
+                             const std::vector<int32_t> &groups) {
+  int64_t m = shape.m, n = shape.n, depth = shape.k;
+  for (int64_t at = 0; at < std::ssize(c); ++at) {
+    int64_t i = at / n % m, j = at % n;
+    int64_t group = shape.transposeA ? at / n / m : groups[i];
+    if (group < 0)
+      continue;
+    c[at] = shape.accumulate ? c[at] : 0;
+    for (int64_t k = 0; k < depth; ++k)
+      if (!shape.transposeA)
+        c[at] += a[i * depth + k] *
+                 b[group * n * depth +
+                   (shape.transposeB ? j * depth + k : k * n + j)];
+      else if (groups[k] == group)
+        c[at] += a[k * m + i] * b[k * n + j];
+  }
+  return c;
+}
+
 struct AttentionInputs {
   Values query, key, value, outputGrad;
   const int32_t *keyMask = nullptr;

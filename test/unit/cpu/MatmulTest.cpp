@@ -95,6 +95,43 @@ TEST_P(Matmul, GivesTheSameBitsOnAnyNumberOfThreads) {
   EXPECT_TRUE(one.c == many.c);
 }
 
+/// Group 0 has most rows and group 3 none, and rows of no group hold NaN.
+void checkGrouped(const MatmulShape &shape, unsigned threads, Isa isa) {
+  std::mt19937 random(1);
+  bool sums = shape.transposeA;
+  Tensor a(shape.operandType, shape.m * shape.k, random);
+  Tensor b(shape.operandType, (sums ? 1 : shape.batch) * shape.k * shape.n,
+           random);
+  Tensor c(shape.resultType, (sums ? shape.batch : 1) * shape.m * shape.n,
+           random);
+  std::vector<int32_t> groups(sums ? shape.k : shape.m);
+  for (int32_t &group : groups)
+    group = random() % 2 ? 0 : int32_t(random() % 4) - 1;
+  for (int64_t at = 0; at < a.size(); ++at)
+    if (groups[at / (sums ? shape.m : shape.k)] < 0)
+      a.set(at, NAN);
+  Values expected = multiplyGroups(shape, a.read(), b.read(), c.read(), groups);
+  ThreadPool pool(threads);
+  prepareGroupedMatmul(shape, pool, isa)(a.data(), b.data(), c.data(),
+                                         groups.data());
+  EXPECT_TRUE(c.isNear(expected, tolerance(shape)))
+      << shape.m << " x " << shape.n << " x " << shape.k;
+}
+
+TEST_P(Matmul, Grouped) {
+  for (auto [m, n, k] : {std::array<int64_t, 3>{1, 1, 1},
+                         {7, 5, 3},
+                         {20, 33, 601},
+                         {131, 299, 19}})
+    for (int flags : {0, 1, 2, 5})
+      for (DType type : {DType::F32, DType::BF16}) {
+        SCOPED_TRACE(flags);
+        MatmulShape shape{.batch = 4, .m = m, .n = n, .k = k};
+        shape.operandType = shape.resultType = type;
+        checkGrouped(withFlags(shape, flags), 1 + flags % 3, GetParam());
+      }
+}
+
 TEST_P(Matmul, KeepsNaNInItsRow) {
   MatmulShape shape{.m = 2,
                     .n = 1,
