@@ -221,12 +221,7 @@ static SmallVector<MeshAttr> listMeshes(const Problem &problem, Grid grid,
 /// Without attention, the modes give the same program.
 static SmallVector<ContextMode> listContextModes(const Problem &problem) {
   const Pins &pins = problem.request.pins;
-  bool attends = llvm::any_of(problem.segments, [](CallOp call) {
-    return !getFunction(getSegment(call), Phase::Graph)
-                .getOps<AttentionOp>()
-                .empty();
-  });
-  if (pins.cpMode || pins.cp.value_or(1) == 1 || !attends)
+  if (pins.cpMode || pins.cp.value_or(1) == 1 || !problem.attends)
     return {pins.cpMode.value_or(ContextMode::Ring)};
   return {ContextMode::Ring, ContextMode::Heads};
 }

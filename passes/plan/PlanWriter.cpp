@@ -23,7 +23,8 @@ static Object describeModel(const Problem &problem) {
               {"trained_parameters", countTrainedElements(model)},
               {"batch", problem.batch},
               {"dtype", dtype},
-              {"flops", problem.flops}};
+              {"flops", problem.flops},
+              {"attends", problem.attends}};
   RankedTensorType terms = getTensorType(model.getBody()->back().getOperand(0));
   if (problem.classes.getSequence() && terms.getRank() == 2)
     json["tokens"] = terms.getNumElements();

@@ -58,6 +58,9 @@ Problem::Problem(ModuleOp step, Request given)
     flops += segmentFlops[segmentOfCall.back()];
   }
 
+  attends = copy->walk([](AttentionOp) { return WalkResult::interrupt(); })
+                .wasInterrupted();
+
   llvm::MapVector<Type, int64_t> elements;
   for (ParameterOp parameter : model.getOps<ParameterOp>()) {
     RankedTensorType type = parameter.getType();

@@ -56,6 +56,8 @@ public:
   mlir::Type computeType;
   /// Of the products of one step, with nothing recomputed.
   double flops = 0;
+  /// Whether the model has fused attention.
+  bool attends = false;
 };
 
 } // namespace oslo

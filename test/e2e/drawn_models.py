@@ -1,8 +1,10 @@
 """Seeded models and their data. Each has at least `parts` segments, to fill a pipeline."""
 
+import itertools
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
+from typing import Any
 
 import numpy as np
 from safetensors.numpy import save_file
@@ -53,7 +55,7 @@ def draw_gpt2(random: Random, parts: int, batch: int, rows: int) -> Model:
     return Model(f"model --batch {batch}", cuts, takes_adamw=False)
 
 
-def draw_llama(random: Random, parts: int, batch: int, rows: int) -> Model:
+def draw_llama(random: Random, parts: int, batch: int, rows: int, **changes: Any) -> Model:
     layers = draw_layers(random, parts)
     write_config(
         "llama",
@@ -61,10 +63,19 @@ def draw_llama(random: Random, parts: int, batch: int, rows: int) -> Model:
         num_key_value_heads=random.choice([1, 2, 4]),
         tie_word_embeddings=random.random() < 0.5,
         initializer_range=0.1,
+        **changes,
     )
     write_text(random, rows)
     cuts = [f"model.layers.{layer}{half}" for layer in range(layers) for half in ("", ".mlp")]
     return Model(f"model --batch {batch}", [*cuts, "model.norm"])
+
+
+def draw_mixtral(random: Random, parts: int, batch: int, rows: int) -> Model:
+    experts = {"num_local_experts": random.choice([3, 4]), "num_experts_per_tok": 2}
+    model = draw_llama(random, parts, batch, rows, model_type="mixtral", **experts)
+    bound = random.choice(["", " --capacity-factor 1.25"])
+    # In bf16, a near tie between two experts may fall either way.
+    return Model(model.flags + bound, ["model.norm"], is_transformer=False)
 
 
 class Graph:
@@ -110,6 +121,16 @@ class Graph:
         self.values.append(value)
 
 
+def write_model(name: str, types: dict[str, list[int]], lines: list[str]) -> None:
+    """Writes NAME.mlir. A type whose name starts with "i" holds integers."""
+    aliases = [
+        f"!{alias} = tensor<{'x'.join(map(str, shape))}x{'i32' if alias[0] == 'i' else 'f32'}>"
+        for alias, shape in types.items()
+    ]
+    text = [*aliases, f"oslo.model @{name} version 1 {{", *lines, "}"]
+    Path(f"{name}.mlir").write_text("\n".join(text))
+
+
 def draw_graph(random: Random, parts: int, batch: int, rows: int) -> Model:
     length, width = random.choice([4, 7]), random.choice([16, 22])
     graph = Graph(random)
@@ -117,20 +138,86 @@ def draw_graph(random: Random, parts: int, batch: int, rows: int) -> Model:
         graph.add_layer()
     error = graph.map("arith.subf", graph.values[-1], "%target")
     terms = graph.map("arith.mulf", error, error)
-    lines = [
-        f"!value = tensor<{batch}x{length}x{width}xf32>",
-        f"!weight = tensor<{width}x{width}xf32>",
-        "oslo.model @graph version 1 {",
-        *graph.lines,
-        f"oslo.loss {terms} : !value",
-        "}",
-    ]
-    Path("graph.mlir").write_text("\n".join(lines))
+    types = {"value": [batch, length, width], "weight": [width, width]}
+    write_model("graph", types, [*graph.lines, f"oslo.loss {terms} : !value"])
     generator = np.random.default_rng(random.getrandbits(32))
     x, target = generator.standard_normal((2, rows, length, width), np.float32)
     save_file({"x": x, "target": target}, DATA)
     cuts = [f"w{index}" for index in range(2, len(graph.weights), 2)]
     return Model("graph.mlir", cuts, is_transformer=False)
+
+
+def draw_messages(random: Random, parts: int, batch: int, rows: int) -> Model:
+    """Rounds of messages along the edges of a graph, which nodes add up or take the most of."""
+    nodes, edges, width = random.choice([5, 12]), random.choice([9, 20, 31]), 8
+    lines = [
+        '%x0 = oslo.input "x" : !nodes',
+        '%e0 = oslo.input "e" : !edges',
+        f'%source = oslo.input "source" below {nodes} : !index',
+        f'%target = oslo.input "target" below {nodes} : !index',
+    ]
+    rounds = parts + random.randrange(2)
+    for old, new in itertools.pairwise(range(rounds + 1)):
+        scatter = random.choice(["scatter_add", "scatter_max"])
+        lines += f"""
+            %u{new} = oslo.parameter "u{new}" normal(0.0, 0.3) : !weight
+            %v{new} = oslo.parameter "v{new}" normal(0.0, 0.3) : !weight
+            %sent{new} = oslo.gather %x{old}[%source] dim 1 batch 1 : (!nodes, !index) -> !edges
+            %both{new} = oslo.map "bed,bed->bed" arith.addf(%sent{new}, %e{old})
+                : (!edges, !edges) -> !edges
+            %mixed{new} = oslo.contract "bed,df->bef" %both{new}, %u{new}
+                : (!edges, !weight) -> !edges
+            %e{new} = oslo.map "bed->bed" math.tanh(%mixed{new}) : (!edges) -> !edges
+            %got{new} = oslo.{scatter} %e{new} at %target dim 1 batch 1 into %x{old}
+                : (!edges, !index, !nodes) -> !nodes
+            %x{new} = oslo.contract "bnd,df->bnf" %got{new}, %v{new} : (!nodes, !weight) -> !nodes
+        """.splitlines()
+    lines += [
+        f'%terms = oslo.map "bnd->bnd" math.cos(%x{rounds}) : (!nodes) -> !nodes',
+        "oslo.loss %terms : !nodes",
+    ]
+    types = {"nodes": [batch, nodes, width], "edges": [batch, edges, width]}
+    write_model("messages", types | {"index": [batch, edges], "weight": [width, width]}, lines)
+    generator = np.random.default_rng(random.getrandbits(32))
+    source, target = generator.integers(nodes, size=(2, rows, edges))
+    x, e = (generator.standard_normal((rows, count, width), np.float32) for count in (nodes, edges))
+    save_file({"x": x, "e": e, "source": source, "target": target}, DATA)
+    return Model("messages.mlir", [], is_transformer=False)
+
+
+def draw_images(random: Random, parts: int, batch: int, rows: int) -> Model:
+    """Convolutions of any window, each with a norm over its image, and some with a pool."""
+    size, channels = [random.randint(9, 20), random.randint(9, 20)], 4
+    x = np.random.default_rng(random.getrandbits(32)).standard_normal((rows, channels, *size))
+    save_file({"x": x.astype(np.float32)}, DATA)
+    types = {"x0": [batch, channels, *size], "means": [batch, channels]}
+    lines = ['%x0 = oslo.input "x" : !x0']
+    layers = parts + 1 + random.randrange(2)
+    for old, new in itertools.pairwise(range(layers + 1)):
+        taps = [random.randint(1, 4) for _ in size]
+        strides = [random.choice([1, 2]) if extent > 6 else 1 for extent in size]
+        size = [-(-extent // stride) for extent, stride in zip(size, strides, strict=True)]
+        types |= {f"x{new}": [batch, channels, *size], f"w{new}": [channels, channels, *taps]}
+        window = f"padding {[(count - 1) // 2 for count in taps]} dilations [1, 1]"
+        lines += f"""
+            %w{new} = oslo.parameter "w{new}" normal(0.0, 0.3) : !w{new}
+            %y{new} = oslo.convolution forward %x{old}, %w{new} strides {strides} {window}
+                : (!x{old}, !w{new}) -> !x{new}
+            %mean{new} = oslo.mean "bchw->bc" %y{new} : (!x{new}) -> !means
+            %z{new} = oslo.map "bchw,bc->bchw" arith.subf(%y{new}, %mean{new})
+                : (!x{new}, !means) -> !x{new}
+            %p{new} = oslo.pool {random.choice(["sum", "max"])} %z{new}
+                taps {random.choice([[1, 1], taps])} strides [1, 1] padding [0, 0] dilations [1, 1]
+                : (!x{new}) -> !x{new}
+            %x{new} = oslo.map "bchw->bchw" math.atan(%p{new}) : (!x{new}) -> !x{new}
+        """.splitlines()
+    last = f"x{layers}"
+    lines += [
+        f'%terms = oslo.map "bchw->bchw" math.exp(%{last}) : (!{last}) -> !{last}',
+        f"oslo.loss %terms : !{last}",
+    ]
+    write_model("images", types, lines)
+    return Model("images.mlir", [], is_transformer=False)
 
 
 FAMILIES = [draw_gpt2, draw_llama, draw_graph]

@@ -3,25 +3,62 @@
 Dead device memory holds NaN. $OSLO_DRAWS names other seeds than the usual, as in 100-399.
 """
 
+import math
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from random import Random
 
 import pytest
 
-from drawn_models import DATA, FAMILIES
+from drawn_models import (
+    DATA,
+    FAMILIES,
+    Model,
+    draw_gpt2,
+    draw_graph,
+    draw_images,
+    draw_llama,
+    draw_messages,
+    draw_mixtral,
+)
 from one_rank import assert_same_as_one_rank, train_on_one_rank
 from product import NO_PLAN_FITS, assert_pins_hold, cluster_flags, read_json, read_log, run
 
 FIRST_SEED, LAST_SEED = map(int, os.environ.get("OSLO_DRAWS", "0-14").split("-"))
 SCHEDULES = ["gpipe", "1f1b", "interleaved", "zero-bubble", "v"]
-MOST_RANKS = 6
+MOST_RANKS, MOST_RANKS_WITH_AXES = 6, 8
 PATTERNS = ["attention.context", "attention.[qv]_proj", "mlp.up", ".*norm", "head.logits", ".*"]
+
+Pins = dict[str, int | str]
+Family = Callable[[Random, int, int, int], Model]
+
+RINGS: list[Pins] = [{"cp": size, "cp_mode": "ring"} for size in (2, 3, 4)]
+HEADS: list[Pins] = [{"cp": size, "cp_mode": "heads"} for size in (2, 3)]
+GRIDS: list[Pins] = [
+    {"tp": 4, "tp_mode": "2d"},
+    {"tp": 4, "tp_mode": "2d", "cp": 2},
+    {"tp": 8, "tp_mode": "2.5d"},
+    {"tp": 8, "tp_mode": "3d"},
+]
+TILES: list[Pins] = [{"h": 2}, {"w": 3}, {"h": 2, "w": 2}, {"h": 3, "w": 2}]
+EXPERTS: list[Pins] = [{"ep": 2}, {"ep": 3}, {"ep": 2, "cp": 2}, {"ep": 2} | GRIDS[0]]
+AXES: list[tuple[Family, list[Pins]]] = [
+    (draw_gpt2, RINGS + HEADS),
+    (draw_llama, GRIDS),
+    (draw_mixtral, EXPERTS),
+    (draw_images, TILES),
+    (draw_messages, [{"cp": 2}, {"cp": 3}]),
+    (draw_llama, RINGS + HEADS),
+    (draw_gpt2, GRIDS),
+    (draw_graph, [*GRIDS, {"cp": 3}]),
+    (draw_images, [*TILES, {"h": 2} | GRIDS[0]]),
+]
 
 
 @dataclass(frozen=True)
 class Layout:
-    pins: dict[str, int | str]
+    pins: Pins
     ranks: int
     parts: int
 
@@ -29,23 +66,31 @@ class Layout:
         return f"{self.ranks}:" + ",".join(f"{key}={value}" for key, value in self.pins.items())
 
 
-def draw_layout(random: Random, schedule: str, batch: int) -> Layout:
-    pp = random.choice([1, 2, 2, 3, 4])
-    dp = random.choice([size for size in (1, 2, 2, 3) if pp * size <= MOST_RANKS])
-    tp = random.choice([size for size in (1, 1, 2, 3) if pp * dp * size <= MOST_RANKS])
+def draw_sizes(random: Random, axes: Pins) -> tuple[int, int, int, int]:
+    """Those of pp, dp and tp that `axes` leave room for, and the number of tiles."""
+    tiles = math.prod(int(axes.get(axis, 1)) for axis in ("cp", "h", "w"))
+    ep, grid = int(axes.get("ep", 1)), int(axes.get("tp", 1))
+    room = (MOST_RANKS_WITH_AXES if axes else MOST_RANKS) // (tiles * ep * grid)
+    pp = random.choice([size for size in (1, 2, 2, 3, 4) if size <= room])
+    dp = random.choice([size for size in (1, 2, 2, 3) if pp * size <= room])
+    tp = random.choice([size for size in (1, 1, 2, 3) if pp * dp * size <= room])
+    return pp, dp * ep, grid if grid > 1 else tp, tiles
+
+
+def draw_layout(random: Random, schedule: str, batch: int, axes: Pins) -> Layout:
+    pp, dp, tp, tiles = draw_sizes(random, axes)
     chunks = {"interleaved": random.choice([2, 3]), "v": 2}.get(schedule, 1)
-    pins: dict[str, int | str] = {"dp": dp, "tp": tp, "pp": pp}
-    pins |= {"schedule": schedule, "chunks": chunks}
-    pins["microbatch"] = min(random.choice([1, 1, 2, 3]), batch // dp)
+    pins = axes | {"dp": dp, "tp": tp, "pp": pp, "schedule": schedule, "chunks": chunks}
+    pins["microbatch"] = min(random.choice([1, 1, 2, 3]), max(batch // dp, 1))
     # What is not pinned is the planner's to choose.
     choices: dict[str, list[int | str]] = {
         "sp": [0, int(tp > 1)],
-        "zero": [0, 1, 2, 3] if dp > 1 else [0],
+        "zero": [0, 1, 2, 3] if dp * tiles > 1 else [0],
     }
     if random.random() < 0.6:
         choices |= {"remat": ["none", "selective", "full"], "swap": ["none", "all"]}
     pins |= {key: random.choice(among) for key, among in choices.items() if random.random() < 0.75}
-    return Layout(pins, dp * tp * pp, pp * chunks)
+    return Layout(pins, dp * tp * pp * tiles, pp * chunks)
 
 
 def draw_policies(random: Random, layout: Layout) -> list[str]:
@@ -63,12 +108,22 @@ def draw_budget(random: Random, plan_flags: str) -> int:
 
 @pytest.mark.parametrize("seed", range(FIRST_SEED, LAST_SEED + 1))
 def test_draw(seed: int) -> None:
+    # Any 15 seeds in a row pair every family with every schedule.
+    check_draw(seed, FAMILIES[seed % len(FAMILIES)], {})
+
+
+@pytest.mark.parametrize("seed", range(FIRST_SEED, LAST_SEED + 1))
+def test_draw_with_axes(seed: int) -> None:
+    family, choices = AXES[seed % len(AXES)]
+    check_draw(seed, family, Random(f"axes {seed}").choice(choices))
+
+
+def check_draw(seed: int, family: Family, axes: Pins) -> None:
     random = Random(seed)
     batch = random.randint(3, 10)
-    # Any 15 seeds in a row pair every family with every schedule.
-    layout = draw_layout(random, SCHEDULES[seed % len(SCHEDULES)], batch)
+    layout = draw_layout(random, SCHEDULES[seed % len(SCHEDULES)], batch, axes)
     rows = 2 * batch + random.randint(1, batch)
-    model = FAMILIES[seed % len(FAMILIES)](random, layout.parts, batch, rows)
+    model = family(random, layout.parts, batch, rows)
     optimizer = random.choice(["sgd", "adamw"]) if model.takes_adamw else "sgd"
     # In bf16 weights have a second copy. AdamW would scale its rounding up.
     dtype = random.choice(["f32", "bf16"]) if model.is_transformer and optimizer == "sgd" else "f32"

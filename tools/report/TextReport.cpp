@@ -55,16 +55,48 @@ static std::string drawTitle(const JsonReader &plan) {
                            .str());
 }
 
-static std::string describeMesh(const JsonReader &layout) {
+/// The kinds of parallelism among whose ranks ZeRO shares the state.
+static SmallVector<std::string> describeReplicas(const JsonReader &layout) {
   SmallVector<std::string> parts;
   if (int64_t dp = layout["dp"].integer(); dp > 1) {
     parts.push_back(formatv("{0}-way data parallel", dp));
-    if (int64_t zero = layout["zero"].integer(0); zero > 0)
-      parts.back() += formatv(" (ZeRO {0})", zero);
+    if (int64_t ep = layout["ep"].integer(1); ep > 1)
+      parts.back() += formatv(" with experts over {0}", ep);
   }
-  if (int64_t tp = layout["tp"].integer(); tp > 1)
-    parts.push_back(formatv("{0}-way tensor{1} parallel", tp,
-                            layout["sp"].integer() ? " and sequence" : ""));
+  if (int64_t cp = layout["cp"].integer(1); cp > 1)
+    parts.push_back(formatv("{0}-way context parallel", cp));
+  SmallVector<std::string> tiles;
+  for (auto [key, name] :
+       {std::pair("d", "deep"), {"h", "high"}, {"w", "wide"}})
+    if (int64_t size = layout[key].integer(1); size > 1)
+      tiles.push_back(formatv("{0} {1}", size, name));
+  if (!tiles.empty())
+    parts.push_back("tiles " + join(tiles, " and "));
+  return parts;
+}
+
+static std::string describeTensorRanks(const JsonReader &layout) {
+  int64_t tp = layout["tp"].integer();
+  std::string words = formatv("{0}-way tensor{1} parallel", tp,
+                              layout["sp"].integer() ? " and sequence" : "");
+  std::string mode =
+      layout["tp_mode"].exists() ? layout["tp_mode"].text() : "1d";
+  if (mode == "1d")
+    return words;
+  int64_t depth = std::max<int64_t>(layout["tp_depth"].integer(1), 1);
+  return formatv("{0} ({1}-D: {2}{3} by {3})", words,
+                 StringRef(mode).rtrim('d'),
+                 depth > 1 ? std::to_string(depth) + " by " : "",
+                 std::llround(std::sqrt(tp / depth)));
+}
+
+static std::string describeMesh(const JsonReader &layout) {
+  SmallVector<std::string> parts = describeReplicas(layout);
+  bool hasReplicas = !parts.empty() || layout["tp_depth"].integer(1) > 1;
+  if (layout["tp"].integer() > 1)
+    parts.push_back(describeTensorRanks(layout));
+  if (int64_t zero = layout["zero"].integer(0); zero > 0 && hasReplicas)
+    parts.front() += formatv(" (ZeRO {0})", zero);
   int64_t pp = layout["pp"].integer();
   int64_t chunks = layout["chunks"].integer(1);
   if (pp > 1 || chunks > 1)
@@ -94,6 +126,10 @@ static std::string drawLayout(const JsonReader &plan) {
         std::to_string(layout["microbatch"].integer() * layout["dp"].integer());
   if (layout["attention"].text() == "unfused")
     batches += "; attention is unfused";
+  else if (layout["cp"].integer(1) > 1 && plan["model"]["attends"].flag(false))
+    batches += layout["cp_mode"].text() == "ring"
+                   ? "; attention passes keys round a ring"
+                   : "; attention trades the sequence for heads";
   return drawHeading(plan["fits"].flag() || isStored(plan) ? "Layout"
                                                            : "Nearest layout") +
          drawParagraph(describeMesh(layout)) + drawParagraph(batches);

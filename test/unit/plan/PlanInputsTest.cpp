@@ -134,7 +134,8 @@ TEST(Pins, Refusals) {
            {"remat=priced",
             "unknown value; use remat=none|selective|full|auto"},
            {"zero=4", "unknown value; use zero=0|1|2|3"},
-           {"cp=2", "not supported yet"},
+           {"cp=0", "pin cp=0 is not a size"},
+           {"tp_mode=4d", "unknown value; use tp_mode=1d|2d|2.5d|3d"},
            {"schedule=v,chunks=3", "schedule=v has chunks=2, found chunks=3"},
            {"schedule=1f1b,chunks=2", "or use schedule=interleaved"}})
     EXPECT_THAT(getError(parsePins(text)), HasSubstr(message));
