@@ -9,6 +9,7 @@
 #define OSLO_PASSES_PIPELINE_H
 
 #include "passes/Passes.h"
+#include "passes/experts/Passes.h"
 
 #include "mlir/Pass/PassManager.h"
 
@@ -19,6 +20,7 @@ void registerDialects(mlir::DialectRegistry &registry);
 
 /// From a model to its step.
 inline void addStepPasses(mlir::OpPassManager &passes) {
+  passes.addPass(createLogRoutingPass());
   passes.addPass(createStackWeightsPass());
   passes.addPass(createSegmentPass());
   passes.addPass(createAutodiffPass());

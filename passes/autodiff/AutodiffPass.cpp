@@ -129,8 +129,9 @@ SmallVector<Port> Differentiator::replaceUpdates() {
     StringRef all = text, own = all.drop_front();
     TensorBuilder at(update.getLoc(), &graph.front().back());
     Value repeated =
-        at.map(Indices::join({own, own}, all), {update.getValue(), buffer},
-               type.clone(shape), [](ScalarBuilder &s) { return s[0] - s[1]; });
+        at.map(Indices::join({update.isPerSample() ? all : own, own}, all),
+               {update.getValue(), buffer}, type.clone(shape),
+               [](ScalarBuilder &s) { return s[0] - s[1]; });
     Value total = at.reduce(Reduction::Sum, Indices::join(all, own),
                             keepRealSamples(at, repeated));
     changes.push_back(

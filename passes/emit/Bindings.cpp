@@ -2,6 +2,7 @@
 
 #include "passes/emit/Bindings.h"
 
+#include "dialects/oslo/Logged.h"
 #include "dialects/oslo/Members.h"
 #include "passes/emit/Conversions.h"
 
@@ -29,21 +30,32 @@ static FailureOr<uint32_t> intern(Op op, Bindings<Op> &bindings) {
   return error;
 }
 
+static std::optional<std::vector<std::string>> getNames(ArrayAttr list) {
+  if (!list)
+    return std::nullopt;
+  std::vector<std::string> names;
+  for (StringRef name : list.getAsValueRange<StringAttr>())
+    names.emplace_back(name);
+  return names;
+}
+
 static program::Parameter describe(exec::ParameterOp op, MeshAttr mesh) {
   auto type = cast<RankedTensorType>(op.getType());
-  std::vector<std::string> aliases;
-  if (ArrayAttr names = op.getAliasesAttr())
-    for (StringRef alias : names.getAsValueRange<StringAttr>())
-      aliases.emplace_back(alias);
-  return {.name = op.getName().str(),
-          .aliases = std::move(aliases),
-          .storedShape = op.getStored().value_or(type.getShape()),
-          .sharding = getSharding(type, op.getLayout(), mesh),
-          .computeType = getDType(type.getElementType()),
-          .mean = op.getMean().convertToFloat(),
-          .deviation = op.getDeviation().convertToFloat(),
-          .role = static_cast<program::ParameterRole>(op.getRole()),
-          .isInteger = op.getInteger()};
+  Logged logged = getLogged(op).value_or(Logged());
+  return {
+      .name = op.getName().str(),
+      .aliases =
+          getNames(op.getAliasesAttr()).value_or(std::vector<std::string>()),
+      .storedShape = op.getStored().value_or(type.getShape()),
+      .sharding = getSharding(type, op.getLayout(), mesh),
+      .computeType = getDType(type.getElementType()),
+      .mean = op.getMean().convertToFloat(),
+      .deviation = op.getDeviation().convertToFloat(),
+      .role = static_cast<program::ParameterRole>(op.getRole()),
+      .isInteger = op.getInteger(),
+      .origins = getNames(op->getAttrOfType<ArrayAttr>(kOriginsAttr)),
+      .logKey = logged.key.str(),
+      .logReduction = static_cast<program::Reduction>(logged.kind)};
 }
 
 static program::Input describe(exec::InputOp op, MeshAttr mesh) {
@@ -97,8 +109,10 @@ static LogicalResult bindStage(exec::StageOp op,
   return success();
 }
 
-static program::Parameter describe(const Member &member,
+static program::Parameter describe(const Member &member, int64_t number,
                                    program::Parameter stack) {
+  stack.heldAlong = stack.sharding.splits.front();
+  stack.holder = number / stack.sharding.localShape.front();
   stack.name = member.name.str();
   stack.aliases.clear();
   for (StringAttr alias : member.aliases)
@@ -132,19 +146,26 @@ static void unstack(ArrayRef<SmallVector<Member>> members,
   for (auto [parameter, own] :
        llvm::zip_equal(std::exchange(program.parameters, {}), members)) {
     firsts.push_back(program.parameters.size());
-    for (const Member &member : own)
-      program.parameters.push_back(describe(member, parameter));
+    for (auto [number, member] : llvm::enumerate(own))
+      program.parameters.push_back(
+          describe(member, int64_t(number), parameter));
     if (own.empty())
       program.parameters.push_back(parameter);
   }
   firsts.push_back(program.parameters.size());
   for (program::Stage &stage : program.stages) {
-    for (program::ParameterSlot slot : std::exchange(stage.parameters, {})) {
-      uint32_t end = firsts[slot.parameter + 1];
-      for (slot.parameter = firsts[slot.parameter]; slot.parameter < end;
-           ++slot.parameter) {
+    for (const auto &stack : std::exchange(stage.parameters, {})) {
+      program::ParameterSlot slot;
+      int64_t holder = -1;
+      for (uint32_t index :
+           llvm::seq(firsts[stack.parameter], firsts[stack.parameter + 1])) {
+        const program::Parameter &member = program.parameters[index];
+        // Each rank's members lie from the start of its shard.
+        if (std::exchange(holder, member.holder) != member.holder)
+          slot = stack;
+        slot.parameter = index;
         stage.parameters.push_back(slot);
-        advance(slot, program.parameters[slot.parameter]);
+        advance(slot, member);
       }
     }
   }

@@ -89,8 +89,10 @@ StartingState openCheckpoint(const program::Program &program,
 
   StartingState state = stateFromWeights(program, file.tensors, path);
   for (const ParameterSource &source : state.parameters)
-    if (!source.weights)
-      fail("cannot resume: ", path, " has no adapter '", source.names.front(),
+    if (!source.weights && !source.names.empty())
+      fail("cannot resume: ", path, " has no ",
+           trainsAdapter(program) ? "adapter '" : "tensor '",
+           source.names.front(),
            "'; to start a new run from its weights, pass it as --weights");
   state.stepsDone = *step;
   state.scaling = readScaling(file.metadata, *step, path);

@@ -25,19 +25,6 @@ const ParameterSlot *findSlot(const Stage &stage, uint32_t parameter) {
   return slot == stage.parameters.end() ? nullptr : &*slot;
 }
 
-/// Of the ranks that hold equal copies of some elements, the first writes them.
-const ParameterSlot *ownedSlot(const Rank &rank, uint32_t parameter) {
-  const ParameterSlot *slot = findSlot(rank.stage(), parameter);
-  if (!slot || slot != firstSlot(rank.program, parameter))
-    return nullptr;
-  AxisSet distinct = bitOf(Axis::Pipeline) | slot->spread;
-  for (AxisSet axes : rank.program.parameters[parameter].sharding.splits)
-    distinct |= axes;
-  bool isFirst =
-      indexOver(~distinct, rank.program.mesh, rank.coordinates()) == 0;
-  return isFirst ? slot : nullptr;
-}
-
 NamedShape describe(const Program &program, const SavedTensor &tensor) {
   if (tensor.original)
     return {tensor.name, tensor.original->shape, tensor.original->type};
@@ -182,6 +169,19 @@ const ParameterSlot *firstSlot(const Program &program, uint32_t parameter) {
     if (const ParameterSlot *slot = findSlot(stage, parameter))
       return slot;
   return nullptr;
+}
+
+const ParameterSlot *ownedSlot(const Rank &rank, uint32_t parameter) {
+  const ParameterSlot *slot = findSlot(rank.stage(), parameter);
+  if (!slot || slot != firstSlot(rank.program, parameter))
+    return nullptr;
+  AxisSet distinct = bitOf(Axis::Pipeline) | slot->spread |
+                     rank.program.parameters[parameter].heldAlong;
+  for (AxisSet axes : rank.program.parameters[parameter].sharding.splits)
+    distinct |= axes;
+  bool isFirst =
+      indexOver(~distinct, rank.program.mesh, rank.coordinates()) == 0;
+  return isFirst ? slot : nullptr;
 }
 
 void saveTensors(const Rank &rank, std::span<const SavedTensor> tensors,

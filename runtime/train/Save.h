@@ -26,6 +26,10 @@ struct SavedTensor {
 const program::ParameterSlot *firstSlot(const program::Program &program,
                                         uint32_t parameter);
 
+/// Null unless `rank` is the first of those that hold equal copies of its
+/// elements of the parameter.
+const program::ParameterSlot *ownedSlot(const Rank &rank, uint32_t parameter);
+
 /// Replaces `path` atomically with a safetensors file of whole tensors. What
 /// comes from the device is f32, or i64 if it counts.
 void saveTensors(const Rank &rank, std::span<const SavedTensor> tensors,

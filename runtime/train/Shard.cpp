@@ -55,6 +55,12 @@ StoredPart::StoredPart(const program::Program &program,
     : shard(program.mesh, program.parameters.at(slot.parameter).sharding,
             coordinates),
       end(shard.size()) {
+  const program::Parameter &parameter = program.parameters[slot.parameter];
+  if (program::indexOver(parameter.heldAlong, program.mesh, coordinates) !=
+      parameter.holder) {
+    end = 0;
+    return;
+  }
   if (slot.held == 0)
     return;
   origin =

@@ -98,7 +98,9 @@ StartingState stateFromSeed(const program::Program &program) {
            "' is a table that cannot be drawn from the "
            "seed; give --weights that hold it, or export the model with its "
            "values");
-    state.parameters.emplace_back().names = {parameter.name};
+    ParameterSource &source = state.parameters.emplace_back();
+    if (parameter.logKey.empty())
+      source.names = {parameter.name};
   }
   return state;
 }
@@ -122,6 +124,22 @@ const StoredTensor &findTensor(const TensorMap &tensors,
   return tensor;
 }
 
+/// Starts the last parameter of `state` from a tensor that it replaces.
+static void takeOrigin(const program::Parameter &parameter,
+                       const TensorMap &tensors,
+                       const std::filesystem::path &path,
+                       StartingState &state) {
+  const std::vector<std::string> &origins = *parameter.origins;
+  if (origins.empty())
+    return;
+  auto found = std::ranges::find_if(
+      origins, [&](const std::string &name) { return tensors.contains(name); });
+  const std::string &name = found == origins.end() ? origins.front() : *found;
+  state.parameters.back().weights = findTensor(tensors, name, parameter, path);
+  for (const std::string &origin : origins)
+    state.carried.erase(origin);
+}
+
 StartingState stateFromWeights(const program::Program &program,
                                const TensorMap &tensors,
                                const std::filesystem::path &path) {
@@ -133,6 +151,8 @@ StartingState stateFromWeights(const program::Program &program,
   });
   for (const program::Parameter &parameter : program.parameters) {
     ParameterSource &source = state.parameters.emplace_back();
+    if (!parameter.logKey.empty())
+      continue;
     for (const std::string &alias : parameter.aliases)
       if (tensors.contains(alias) && alias != parameter.name)
         source.names.push_back(alias);
@@ -142,6 +162,10 @@ StartingState stateFromWeights(const program::Program &program,
         parameter.role == program::ParameterRole::Trained &&
         !tensors.contains(source.names.front()))
       continue;
+    if (parameter.origins && !tensors.contains(source.names.front())) {
+      takeOrigin(parameter, tensors, path, state);
+      continue;
+    }
     for (const std::string &name : source.names) {
       source.weights = findTensor(tensors, name, parameter, path);
       state.carried.erase(name);

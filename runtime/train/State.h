@@ -13,6 +13,7 @@ namespace oslo::runtime {
 
 struct ParameterSource {
   /// What the source calls it; a tied weight may be stored under several names.
+  /// Empty for what no file holds.
   std::vector<std::string> names;
   /// Drawn from the seed if absent.
   std::optional<StoredTensor> weights;
@@ -38,7 +39,7 @@ bool trainsAdapter(const program::Program &program);
 StartingState stateFromSeed(const program::Program &program);
 
 /// Finds every parameter among `tensors`, which came from `path`, and checks
-/// its shape and type. Only an adapter may be missing.
+/// its shape and type. Only an adapter, and what has origins, may be missing.
 StartingState stateFromWeights(const program::Program &program,
                                const TensorMap &tensors,
                                const std::filesystem::path &path);

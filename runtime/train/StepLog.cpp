@@ -14,7 +14,7 @@ StepLog::StepLog(const std::filesystem::path &path, int64_t stepsDone)
     : file(path, O_WRONLY | O_CREAT) {
   std::ifstream old(path);
   // A line that reaches the end of the file has no newline: it was cut off.
-  for (std::string line; std::getline(old, line) && !old.eof();) {
+  while (std::getline(old, line) && !old.eof()) {
     int64_t step = 0;
     if (std::sscanf(line.c_str(), "{\"step\": %" SCNd64, &step) != 1 ||
         step > stepsDone)
@@ -25,18 +25,24 @@ StepLog::StepLog(const std::filesystem::path &path, int64_t stepsDone)
 }
 
 void StepLog::append(const StepRecord &record) {
-  std::array<char, 512> line;
-  size_t length = 0;
+  line.clear();
   auto print = [&](const char *format, auto... values) {
-    length +=
-        std::snprintf(&line[length], line.size() - length, format, values...);
+    std::array<char, 256> text;
+    std::snprintf(text.data(), text.size(), format, values...);
+    line += text.data();
+  };
+  // JSON has no infinity.
+  auto printNumber = [&](std::string_view key, double value) {
+    line.append(", \"").append(key).append("\": ");
+    if (std::isfinite(value))
+      print("%.9g", value);
+    else
+      line += "null";
   };
   print("{\"step\": %" PRId64 ", \"loss\": %.9g", record.step, record.loss);
-  // JSON has no infinity.
-  if (record.isSkipped())
-    print(", \"grad_norm\": %s", "null");
-  else
-    print(", \"grad_norm\": %.9g", record.gradNorm);
+  printNumber("grad_norm", record.gradNorm);
+  for (const Statistic &statistic : record.statistics)
+    printNumber(statistic.key, statistic.value);
   print(", \"lr\": %.9g, \"step_s\": %.6g", record.learningRate,
         record.seconds);
   if (const LossScaling &scaling = record.scaling; scaling.scale)
@@ -45,8 +51,8 @@ void StepLog::append(const StepRecord &record) {
           *scaling.scale, scaling.goodSteps, scaling.skippedSteps);
   print(", \"peak_bytes\": %" PRIu64 ", \"host_bytes\": %" PRIu64 "}\n",
         record.peakBytes, record.hostBytes);
-  file.writeAt(size, {line.data(), length});
-  size += length;
+  file.writeAt(size, line);
+  size += line.size();
 }
 
 } // namespace oslo::runtime

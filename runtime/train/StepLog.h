@@ -6,7 +6,14 @@
 #include "runtime/support/File.h"
 #include "runtime/train/LossScaling.h"
 
+#include <span>
+
 namespace oslo::runtime {
+
+struct Statistic {
+  std::string_view key;
+  double value = 0;
+};
 
 struct StepRecord {
   int64_t step = 0; ///< Counts from 1.
@@ -14,6 +21,7 @@ struct StepRecord {
   uint64_t peakBytes = 0, hostBytes = 0;
   /// The scale that the step ran at, and the counts after it.
   LossScaling scaling = {};
+  std::span<const Statistic> statistics = {};
 
   /// Whether its gradients overflowed, so that it changed nothing.
   bool isSkipped() const { return !std::isfinite(gradNorm); }
@@ -30,6 +38,7 @@ public:
 private:
   File file;
   uint64_t size = 0;
+  std::string line;
 };
 
 } // namespace oslo::runtime

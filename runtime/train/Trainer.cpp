@@ -7,6 +7,7 @@
 #include "runtime/train/Checkpoint.h"
 #include "runtime/train/Executor.h"
 #include "runtime/train/Progress.h"
+#include "runtime/train/Statistics.h"
 #include "runtime/train/StepSettings.h"
 
 #include <algorithm>
@@ -22,7 +23,7 @@ using namespace program;
 class Stepper {
 public:
   Stepper(const Rank &rank, Job &job)
-      : rank(rank), job(job), executor(rank),
+      : rank(rank), job(job), executor(rank), statistics(rank),
         hostBytes(rank.communicator.maxOverRanks(rank.device.hostBytes())) {
     for (const InputSlot &slot : rank.stage().inputs)
       addMicrobatches(slot);
@@ -40,6 +41,7 @@ public:
     record.step = step + 1;
     record.loss = download(rank.stage().loss);
     record.gradNorm = std::sqrt(download(rank.stage().squaredGradNorm));
+    record.statistics = statistics.collect();
     record.seconds =
         std::chrono::duration<double>(std::chrono::steady_clock::now() - start)
             .count();
@@ -94,6 +96,7 @@ private:
   const Rank &rank;
   Job &job;
   Executor executor;
+  Statistics statistics;
   uint64_t hostBytes;
   std::vector<Microbatch> microbatches;
   std::vector<std::byte> staging;
@@ -137,8 +140,10 @@ void saveOutput(const Rank &rank, const Job &job,
     removeAdapter(out);
   bool savesModel =
       !hasAdapter || job.weights.model.empty() ||
-      std::ranges::count(program.parameters, ParameterRole::Buffer,
-                         &Parameter::role) > 0;
+      std::ranges::any_of(program.parameters, [](const Parameter &parameter) {
+        return parameter.origins || (parameter.role == ParameterRole::Buffer &&
+                                     parameter.logKey.empty());
+      });
   if (savesModel)
     saveModel(rank, weights, out);
   else if (rank.isLeader() && !liesIn(job.weights.model, out))

@@ -33,6 +33,15 @@ static constexpr BuiltInShape kShapes[] = {
                        "low_freq_factor": 1.0, "high_freq_factor": 4.0,
                        "original_max_position_embeddings": 8192},
       "bos_token_id": 128000, "eos_token_id": 128001})"},
+    {"mixtral-8x7b", R"({
+      "model_type": "mixtral", "architectures": ["MixtralForCausalLM"],
+      "vocab_size": 32000, "max_position_embeddings": 32768,
+      "hidden_size": 4096, "intermediate_size": 14336, "num_hidden_layers": 32,
+      "num_attention_heads": 32, "num_key_value_heads": 8,
+      "num_local_experts": 8, "num_experts_per_tok": 2,
+      "output_router_logits": false, "router_aux_loss_coef": 0.02,
+      "rms_norm_eps": 1e-5, "rope_theta": 1000000.0, "sliding_window": null,
+      "bos_token_id": 1, "eos_token_id": 2})"},
 };
 
 llvm::ArrayRef<BuiltInShape> oslo::getBuiltInShapes() { return kShapes; }

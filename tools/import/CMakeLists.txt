@@ -28,6 +28,7 @@ oslo_library(OsloImport
   Resampling.cpp
   Rotary.cpp
   Sorting.cpp
+  SparseMlp.cpp
   Spatial.cpp
   System.cpp
   TransformersImport.cpp
@@ -71,8 +72,8 @@ oslo_library(OsloImport
   torch/Tensor.cpp
   torch/Trees.cpp
   torch/ViewOps.cpp
-  LINKS OsloDialect OsloData OsloSimplify CURL::libcurl ${OSLO_ZIP}
-        nlohmann_json::nlohmann_json)
+  LINKS OsloDialect OsloData OsloExperts OsloSimplify CURL::libcurl
+        ${OSLO_ZIP} nlohmann_json::nlohmann_json)
 
 # The compiler looks for the exporter here.
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/tools/python ${PROJECT_BINARY_DIR}/python

@@ -149,6 +149,14 @@ std::optional<int64_t> Config::getInteger(StringRef key, int64_t least,
   return value ? std::optional(value->get<int64_t>()) : std::nullopt;
 }
 
+std::vector<int64_t> Config::getIntegers(StringRef key) {
+  const Json *value = read(key, "a list of whole numbers", [](const Json &v) {
+    return v.is_array() &&
+           all_of(v, [](const Json &item) { return item.is_number_integer(); });
+  });
+  return value ? value->get<std::vector<int64_t>>() : std::vector<int64_t>();
+}
+
 int64_t Config::getSize(StringRef key, int64_t fallback) {
   return getInteger(key, 1, kMaxSize).value_or(fallback);
 }

@@ -41,6 +41,7 @@ public:
   bool getFlag(llvm::StringRef key, bool ifAbsent);
   std::optional<int64_t> getInteger(llvm::StringRef key, int64_t least,
                                     int64_t most);
+  std::vector<int64_t> getIntegers(llvm::StringRef key);
   int64_t getSize(llvm::StringRef key, int64_t fallback);
   /// Above 0 and finite in f32. With no fallback, the key is required.
   double getPositive(llvm::StringRef key, std::optional<double> fallback);

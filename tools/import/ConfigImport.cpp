@@ -26,6 +26,9 @@ constexpr Family kFamilies[] = {
     {"gpt2", "GPT2LMHeadModel", importGpt2},
     {"llama", "LlamaForCausalLM", importLlama},
     {"mistral", "MistralForCausalLM", importMistral},
+    {"mixtral", "MixtralForCausalLM", importMixtral},
+    {"qwen2_moe", "Qwen2MoeForCausalLM", importQwen2Moe},
+    {"qwen3_moe", "Qwen3MoeForCausalLM", importQwen3Moe},
 };
 
 /// Keys that any family may have, and that change the maths if they are set.

@@ -112,11 +112,16 @@ Value LanguageModelBuilder::normalize(const Twine &path, NormKind kind,
                         APFloat(static_cast<float>(epsilon)));
 }
 
+Value LanguageModelBuilder::addWeight(const Twine &path,
+                                      ArrayRef<ArrayRef<int64_t>> factors,
+                                      double deviation) {
+  enter(path);
+  return parameter(path + ".weight", factors, /*mean=*/0, deviation);
+}
+
 Value LanguageModelBuilder::project(const Twine &path, Value input,
                                     const Projection &projection) {
-  enter(path);
-  Value weight = parameter(path + ".weight", projection.factors, /*mean=*/0,
-                           projection.deviation);
+  Value weight = addWeight(path, projection.factors, projection.deviation);
   Value product = contract(projection.indices, input, weight);
   if (!projection.hasBias)
     return product;
@@ -155,6 +160,16 @@ Value LanguageModelBuilder::dropout(Value input, double rate) {
     return input;
   return DropoutOp::create(*this, input.getType(), input,
                            APFloat(static_cast<float>(rate)), nextSite++);
+}
+
+Value LanguageModelBuilder::jitter(Value input, double amount) {
+  if (amount == 0)
+    return input;
+  Value keys = RandomKeysOp::create(
+      *this, getTensorType(input).clone(getI32Type()), nextSite++);
+  return map({input, keys}, [&](ScalarBuilder &s) {
+    return s[0] * (s[1].toFloat() * (amount * 0x1p-31) + 1);
+  });
 }
 
 Value LanguageModelBuilder::name(StringRef name, Value source, Value value) {

@@ -52,6 +52,10 @@ public:
   /// A layer norm has a bias, and an RMS norm has none.
   mlir::Value normalize(const llvm::Twine &path, NormKind kind,
                         mlir::Value input, double epsilon);
+  /// `factors` are as in a `Projection`.
+  mlir::Value addWeight(const llvm::Twine &path,
+                        llvm::ArrayRef<llvm::ArrayRef<int64_t>> factors,
+                        double deviation);
   mlir::Value project(const llvm::Twine &path, mlir::Value input,
                       const Projection &projection);
   /// Causal, and blind to the keys that the data masks. A query sees no more
@@ -59,6 +63,8 @@ public:
   mlir::Value attend(mlir::Value query, mlir::Value key, mlir::Value value,
                      double scale, double dropoutRate, int64_t window = 0);
   mlir::Value dropout(mlir::Value input, double rate);
+  /// Scales each element by a random number within `amount` of 1.
+  mlir::Value jitter(mlir::Value input, double amount);
   /// Names the activation `value`, which is made from `source`. All families
   /// use the same names; docs/policies.md lists them.
   static mlir::Value name(llvm::StringRef name, mlir::Value source,
@@ -96,6 +102,12 @@ llvm::Error importGpt2(Config &config, const StepShape &shape, ModelOp model);
 llvm::Error importLlama(Config &config, const StepShape &shape, ModelOp model);
 llvm::Error importMistral(Config &config, const StepShape &shape,
                           ModelOp model);
+llvm::Error importMixtral(Config &config, const StepShape &shape,
+                          ModelOp model);
+llvm::Error importQwen2Moe(Config &config, const StepShape &shape,
+                           ModelOp model);
+llvm::Error importQwen3Moe(Config &config, const StepShape &shape,
+                           ModelOp model);
 
 } // namespace oslo
 

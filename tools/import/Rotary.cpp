@@ -25,7 +25,7 @@ public:
         section(config.isTruthy("rope_scaling") ? "rope_scaling"
                                                 : "rope_parameters") {}
 
-  RotaryConfig read(int64_t depth, int64_t sequence);
+  RotaryConfig read(int64_t depth, int64_t sequence, double usualTheta);
 
 private:
   std::string key(StringRef name) const { return (section + "." + name).str(); }
@@ -115,9 +115,10 @@ void RotaryReader::readYarn(RotaryConfig &rotary) {
   };
 }
 
-RotaryConfig RotaryReader::read(int64_t depth, int64_t sequence) {
+RotaryConfig RotaryReader::read(int64_t depth, int64_t sequence,
+                                double usualTheta) {
   std::string thetaKey = innerOrOuter("rope_theta");
-  RotaryConfig rotary{depth, config.getPositive(thetaKey, 10000)};
+  RotaryConfig rotary{depth, config.getPositive(thetaKey, usualTheta)};
   if (rotary.theta <= 1)
     config.refuse(thetaKey, "must be above 1");
   std::string shareKey = innerOrOuter("partial_rotary_factor");
@@ -143,11 +144,12 @@ RotaryConfig RotaryReader::read(int64_t depth, int64_t sequence) {
 }
 
 RotaryConfig RotaryConfig::read(Config &config, int64_t depth,
-                                int64_t maxPositions, int64_t sequence) {
+                                int64_t maxPositions, int64_t sequence,
+                                double usualTheta) {
   for (StringRef section : {"rope_scaling", "rope_parameters"})
     if (config.isTruthy(section) && !config.isObject(section))
       config.refuse(section, "must be an object");
-  return RotaryReader(config, maxPositions).read(depth, sequence);
+  return RotaryReader(config, maxPositions).read(depth, sequence, usualTheta);
 }
 
 //===----------------------------------------------------------------------===//

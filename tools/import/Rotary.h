@@ -15,7 +15,7 @@ namespace oslo {
 struct RotaryConfig {
   /// Takes the spellings of transformers 4 and 5.
   static RotaryConfig read(Config &config, int64_t depth, int64_t maxPositions,
-                           int64_t sequence);
+                           int64_t sequence, double usualTheta);
 
   int64_t depth;
   /// The frequency of pair `i` is theta ^ (-2 i / depth) before scaling.

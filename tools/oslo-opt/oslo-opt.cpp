@@ -12,6 +12,7 @@
 int main(int argc, char **argv) {
   oslo::registerImportPass();
   oslo::registerSimplifyPasses();
+  oslo::registerOsloExpertsPasses();
   oslo::registerOsloPasses();
   oslo::registerPrintKernelsPass();
   oslo::registerCompilePipeline();

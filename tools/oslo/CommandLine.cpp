@@ -67,9 +67,10 @@ StringRef storeLoraTargets(CommandLine &line, StringRef value) {
   return "";
 }
 
-StringRef storeLoraAlpha(CommandLine &line, StringRef value) {
-  double &alpha = line.loraAlpha.emplace();
-  return to_float(value, alpha) && alpha > 0 && std::isfinite(alpha)
+template <std::optional<double> CommandLine::*Field>
+StringRef storePositive(CommandLine &line, StringRef value) {
+  double &number = (line.*Field).emplace();
+  return to_float(value, number) && number > 0 && std::isfinite(number)
              ? ""
              : "a finite number above 0";
 }
@@ -148,6 +149,16 @@ constexpr Flag kFlags[] = {
     {"--save-weights", "FILE", Importing,
      storeText<&CommandLine::weightsOutput>,
      "write the weights of a .pt2 as safetensors"},
+    {"--experts", "N", Always, storeSize<&CommandLine::experts>,
+     "turn each MLP into N experts that start as its copies"},
+    {"--top-k", "K", Always, storeSize<&CommandLine::topK>,
+     "how many of those each token goes to (default: 2)"},
+    {"--capacity-factor", "F", Always,
+     storePositive<&CommandLine::capacityFactor>,
+     "drop the tokens of a sequence beyond F times an\n"
+     "expert's even share (default: drop none)"},
+    {"--balance-loss", "X", Always, storePositive<&CommandLine::balanceLoss>,
+     "add X times the loss that spreads tokens over experts"},
     {"--freeze", "PATTERN", Always, storePattern<&CommandLine::freeze>,
      "do not train the parameters in whose name this regular\n"
      "expression matches whole parts; may be repeated"},
@@ -156,7 +167,7 @@ constexpr Flag kFlags[] = {
     {"--lora-targets", "REGEX", Always, storeLoraTargets,
      "the modules to adapt, matched and repeated as --freeze\n"
      "(default: every linear layer but the last)"},
-    {"--lora-alpha", "X", Always, storeLoraAlpha,
+    {"--lora-alpha", "X", Always, storePositive<&CommandLine::loraAlpha>,
      "scale adapters by X / RANK (default: RANK)"},
     {"--lora-dropout", "RATE", Always, storeLoraDropout,
      "dropout on each adapter's input (default: 0)"},
@@ -222,8 +233,8 @@ static auto getFlags(Command command) {
 
 static std::string describeModels() {
   return formatv(R"(
-MODEL is a Hugging Face folder, hub name or config.json of the GPT-2 or Llama
-family, a .pt2 from torch.export, a .mlir, or
+MODEL is a Hugging Face folder, hub name or config.json of a transformers
+model, a .pt2 from torch.export, a .mlir, or
 a built-in shape: {0}.
 )",
                  listBuiltInShapes());
@@ -339,6 +350,13 @@ static Error checkComplete(CommandLine &line) {
     return lacks("model");
   if (line.command == Command::Build && line.output.empty())
     return lacks("output");
+  if (line.topK && !line.experts)
+    return wrongUsage(
+        "--top-k describes new experts; add --experts N, or for a "
+        "model that has some, use --set num_experts_per_tok=K");
+  if (line.experts && line.loraRank)
+    return wrongUsage("--lora would freeze the experts and the new routers of "
+                      "--experts; drop one of them");
   if (!line.loraRank &&
       (line.loraAlpha || line.loraDropout || !line.loraTargets.empty()))
     return wrongUsage("--lora-targets, --lora-alpha and --lora-dropout "

@@ -36,6 +36,9 @@ struct CommandLine {
   std::vector<std::string> overrides;
   std::string importer;
 
+  std::optional<int64_t> experts, topK;
+  std::optional<double> capacityFactor, balanceLoss;
+
   std::vector<std::string> freeze;
   std::optional<int64_t> loraRank;
   std::optional<double> loraAlpha, loraDropout;

@@ -25,8 +25,15 @@ static Error run(PassManager &passes, ModuleOp module) {
 }
 
 /// The model's IR then says what trains, so the build cache sees that too.
-static Error chooseTrained(const CommandLine &line, ModuleOp module) {
+static Error adaptModel(const CommandLine &line, ModuleOp module) {
   PassManager passes(module.getContext());
+  if (line.experts)
+    passes.addPass(createMakeExpertsPass(
+        {*line.experts, line.topK.value_or(MakeExpertsPassOptions().topK)}));
+  if (line.capacityFactor)
+    passes.addPass(createLimitExpertsPass({*line.capacityFactor}));
+  if (line.balanceLoss)
+    passes.addPass(createBalanceExpertsPass({*line.balanceLoss}));
   if (line.loraRank)
     passes.addPass(createLoraPass({.rank = *line.loraRank,
                                    .targets = line.loraTargets,
@@ -68,7 +75,7 @@ Expected<Compilation> Compilation::start(const CommandLine &line,
   if (Error error =
           importModel(source, options, context).moveInto(compilation.module))
     return error;
-  if (Error error = chooseTrained(line, *compilation.module))
+  if (Error error = adaptModel(line, *compilation.module))
     return error;
   return compilation;
 }

@@ -107,7 +107,8 @@ def build(
         settings = {} if plan else _add_optimizer(source, flags, only="optimizer")
         settings |= {**flags, **_write_data(source, data, scratch), **_write_plan(plan, scratch)}
         chosen = _compile("build", source, settings, scratch, words=["-o", str(binary)])
-    return Trainer(binary, chosen, source if isinstance(source, Exported) else None)
+    exported = source if isinstance(source, Exported) else None
+    return Trainer(binary, chosen, exported, adds_experts=bool(flags.get("experts")))
 
 
 def fit(
@@ -125,13 +126,15 @@ def fit(
 
     `model` may also be the result of `build`. `out` is temporary by default, or "run" if there
     is no object to take the weights or there are checkpoints or adapters to keep. With `lora`,
-    the adapter stays in `out`, for `peft.PeftModel.from_pretrained`.
+    the adapter stays in `out`, for `peft.PeftModel.from_pretrained`. With `experts`, the object
+    has no place for the result, so it is left as it was.
     """
     trainer = model if isinstance(model, Trainer) else None
     source = trainer.exported if trainer else _resolve(model, data, loss, per_sample, flags)
     subject = source._subject if isinstance(source, Exported) else None
     holder = subject if subject and subject.has_weights() else None
-    if not holder or any(flags.get(name) for name in ("save_every", "resume", "lora")):
+    taker = None if (trainer.adds_experts if trainer else flags.get("experts")) else holder
+    if not taker or any(flags.get(name) for name in ("save_every", "resume", "lora")):
         out = out or "run"
     with _scratch() as scratch:
         folder = Path(out or scratch / "run")
@@ -151,8 +154,8 @@ def fit(
             assert source
             chosen = _compile("train", source, settings, scratch, quiet=quiet)
         # Beside an adapter, the model is saved only if its buffers have moved.
-        if holder and flags.get("save", True) and any(folder.glob("model*.safetensors")):
-            holder.load_weights(folder)
+        if taker and flags.get("save", True) and any(folder.glob("model*.safetensors")):
+            taker.load_weights(folder)
         log = [json.loads(line) for line in (folder / "log.jsonl").read_text().splitlines()]
     return Run(chosen, log, folder if out else None)
 

@@ -17,6 +17,10 @@ class PlanFlags(TypedDict, total=False):
     importer: Literal["native", "export"]
     mode: Literal["train", "eval"]
     parameters: str
+    experts: int
+    top_k: int
+    capacity_factor: float
+    balance_loss: float
     freeze: Patterns
     lora: int
     lora_targets: Patterns

@@ -62,6 +62,7 @@ class Trainer:
     path: Path
     plan: Plan
     exported: Exported | None
+    adds_experts: bool = False
 
 
 @dataclass(frozen=True)
