@@ -15,6 +15,11 @@ struct PeerBuffer {
   uint64_t bytes = 0;
 };
 
+/// What the `marks` of a collective hold, if it has any, in ordinary memory.
+struct MarksOnHost {
+  std::span<const int32_t> sent, received;
+};
+
 /// Works on arena addresses, in the queue of the rank's `Device`. Operations
 /// run one at a time in the order of the calls, each after all earlier work.
 /// One with an event may run beside later work, and uses its buffers until
@@ -25,7 +30,8 @@ public:
   virtual ~Communicator() = default;
 
   virtual void collective(const program::Collective &collective,
-                          const void *source, void *destination) = 0;
+                          const void *source, void *destination,
+                          MarksOnHost marks = {}) = 0;
 
   /// A send may hold up later operations until its receive is posted.
   virtual void transfer(std::span<const PeerBuffer> sends,

@@ -244,6 +244,27 @@ static LogicalResult verifyExchange(CollectiveOp op, int64_t ranks) {
   return success();
 }
 
+static LogicalResult verifyMarks(CollectiveOp op, int64_t ranks) {
+  OperandRange marks = op.getMarks();
+  if (marks.empty())
+    return success();
+  if (op.getKind() != Collective::AllToAll || marks.size() != 2 ||
+      marks[0].getType() != marks[1].getType())
+    return op.emitOpError() << "has marks, so it wanted to be an all-to-all "
+                               "with two of one size";
+  int64_t bytes = getBufferBytes(marks[0]), width = sizeof(int32_t);
+  int64_t elements = op.getBlocks() * op.getCount();
+  if (bytes == 0 || bytes % (width * ranks) != 0 ||
+      elements % (bytes / width) != 0)
+    return op.emitOpError()
+           << "has " << bytes
+           << " bytes of marks, wanted an i32 for each of some equal slices of "
+              "its "
+           << elements << " elements, and as many for each of its " << ranks
+           << " ranks";
+  return success();
+}
+
 LogicalResult CollectiveOp::verify() {
   AxisSet axes = getAxes().getValue();
   if (axes & axisBit(Axis::Microbatch))
@@ -273,7 +294,8 @@ LogicalResult CollectiveOp::verify() {
       succeeded(verifySources(*this)) &&
       succeeded(verifyExchange(*this, ranks)) &&
       holds("the source", getSource(), Collective::ReduceScatter) &&
-      holds("the destination", getDestination(), Collective::AllGather));
+      holds("the destination", getDestination(), Collective::AllGather) &&
+      succeeded(verifyMarks(*this, ranks)));
 }
 
 static LogicalResult verifyMessages(TransferOp op, StringRef role,

@@ -30,10 +30,24 @@ LogicalResult CollectiveOp::verify() {
       (getDim() < 1 || getDim() >= small.getRank()))
     return emitOpError() << "splits dimension " << getDim() << " of " << small
                          << ", wanted one behind its rows";
+  auto leadsInput = [&](Value marks) {
+    ArrayRef<int64_t> shape = getTensorType(marks).getShape();
+    return !shape.empty() &&
+           small.getShape().take_front(shape.size()) == shape &&
+           marks.getType() == getMarks().front().getType();
+  };
+  if (!getMarks().empty() &&
+      (getKind() != Collective::AllToAll || getMarks().size() != 2 ||
+       !llvm::all_of(getMarks(), leadsInput)))
+    return emitOpError() << "has marks, so it wanted to be an all-to-all with "
+                            "two, each shaped like the start of "
+                         << small;
   return verifySources(*this);
 }
 
-OpCost CollectiveOp::getCost() { return {.bytes = getTouchedBytes(*this)}; }
+OpCost CollectiveOp::getCost() {
+  return {.bytes = getTouchedBytes(*this) * getFilled().convertToDouble()};
+}
 
 RankedTensorType LoopOp::getStackType(int64_t count, Type piece) {
   auto type = cast<RankedTensorType>(piece);

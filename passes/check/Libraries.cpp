@@ -96,14 +96,16 @@ FailureOr<Contents> oslo::inferGroupedProduct(exec::MatmulOp op,
   rule.isLinearIn = [](ArrayRef<bool> marked) {
     return marked[0] != marked[1] && !marked[2];
   };
-  SmallVector<Contents> operands{a, b, groups};
+  bool hasEp = ranks.mesh.getEp() > 1;
+  SmallVector<Contents, 3> operands{a, b, groups};
   for (Contents &operand : operands)
-    operand[Axis::Expert] = {.same = true};
+    if (hasEp)
+      operand[Axis::Expert] = {.same = true};
   FailureOr<SmallVector<Contents>> results = rule.apply(op, ranks, operands);
   if (failed(results))
     return failure();
   Contents &result = results->front();
-  if (ranks.mesh.getEp() == 1 || result.isZero)
+  if (!hasEp || result.isZero)
     return result;
   FailureOr<Readings> alongExperts = inferAlongExperts(
       op, ranks, {a[Axis::Expert], b[Axis::Expert], groups[Axis::Expert]});

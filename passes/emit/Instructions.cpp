@@ -116,6 +116,10 @@ program::Convolution Translator::translate(exec::ConvolutionOp op) {
 }
 
 program::Collective Translator::translate(exec::CollectiveOp op) {
+  std::optional<program::Marks> marks;
+  if (OperandRange both = op.getMarks(); !both.empty())
+    marks = {exec::getBufferBytes(both[0]) / int64_t(sizeof(int32_t)),
+             getRef(both[0]), getRef(both[1])};
   program::Group group{op.getAxes().getValue(),
                        op.getStages().value_or(ArrayRef<int64_t>())};
   auto index = llvm::find(program.groups, group) - program.groups.begin();
@@ -130,7 +134,8 @@ program::Collective Translator::translate(exec::CollectiveOp op) {
           .source = getRef(op.getSource()),
           .destination = getRef(op.getDestination()),
           .event = events.lookup(op.getEvent()),
-          .sources = op.getSources().value_or(ArrayRef<int64_t>())};
+          .sources = op.getSources().value_or(ArrayRef<int64_t>()),
+          .marks = marks};
 }
 
 program::Transfer Translator::translate(exec::TransferOp op) {

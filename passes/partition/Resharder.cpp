@@ -90,7 +90,7 @@ static Value moveDimension(TensorBuilder &b, Value input, int64_t from,
 
 // Each rank's part is made one run of bytes, so that it is one message.
 Value Resharder::allToAll(Value local, AxisSet axes, int64_t cut,
-                          int64_t joined) {
+                          int64_t joined, ValueRange marks, double filled) {
   int64_t ranks = mesh.getSize(axes);
   if (ranks == 1)
     return local;
@@ -99,7 +99,10 @@ Value Resharder::allToAll(Value local, AxisSet axes, int64_t cut,
   SmallVector<int64_t> parts = shape;
   parts.insert(parts.begin() + cut, ranks);
   local = moveDimension(b, b.reshape(local, parts), cut, 0);
-  local = buildCollective(Collective::AllToAll, local, axes, cut + 1);
+  local = CollectiveOp::create(b, local.getType(), Collective::AllToAll, local,
+                               AxesAttr::get(b.getContext(), axes),
+                               Reduction::Sum, cut + 1, /*sources=*/nullptr,
+                               marks, APFloat(filled));
   shape[joined] *= ranks;
   return b.reshape(moveDimension(b, local, 0, joined), shape);
 }

@@ -57,9 +57,11 @@ public:
   mlir::Value rotate(mlir::Value local, AxisSet axes, int64_t distance);
 
   /// Cuts dimension `cut` among the ranks along `axes`, which must divide it,
-  /// and joins their parts of dimension `joined`.
+  /// and joins their parts of dimension `joined`. `marks` and `filled` are
+  /// those of the `oslo.collective`, whose first dimension is the ranks.
   mlir::Value allToAll(mlir::Value local, AxisSet axes, int64_t cut,
-                       int64_t joined);
+                       int64_t joined, mlir::ValueRange marks = {},
+                       double filled = 1);
 
   /// An all-reduce, an all-gather or a reduce-scatter.
   mlir::Value buildCollective(Collective kind, mlir::Value input, AxisSet axes,

@@ -26,20 +26,27 @@ struct oslo::LocalRoute {
   SortedRows sorted;
   /// Of the rows that arrive.
   Value groups;
-  /// The share of them that hold tokens, if the experts are loaded evenly.
-  double filled;
+  /// The groups as they leave and arrive, so that empty rows need not travel.
+  SmallVector<Value, 2> marks;
+  /// The share of the rows that hold tokens, if the experts are loaded evenly.
+  double filled = 1;
 
   AxisSet getAxes() const { return rowAxes[0] | rowAxes[1] | rowAxes[2]; }
 };
 
 using RoutePtr = std::shared_ptr<const LocalRoute>;
 
-static Value sendToExperts(ShardBuilder &builder, Value rows) {
-  return builder.resharder.allToAll(rows, kExpertAxis, /*cut=*/1, /*joined=*/0);
+static Value sendToExperts(ShardBuilder &builder, Value rows,
+                           const LocalRoute &route) {
+  return builder.resharder.allToAll(rows, kExpertAxis, /*cut=*/1, /*joined=*/0,
+                                    route.marks, route.filled);
 }
 
-static Value sendToTokens(ShardBuilder &builder, Value rows) {
-  return builder.resharder.allToAll(rows, kExpertAxis, /*cut=*/0, /*joined=*/1);
+static Value sendToTokens(ShardBuilder &builder, Value rows,
+                          const LocalRoute &route) {
+  return builder.resharder.allToAll(rows, kExpertAxis, /*cut=*/0, /*joined=*/1,
+                                    llvm::to_vector(llvm::reverse(route.marks)),
+                                    route.filled);
 }
 
 //===----------------------------------------------------------------------===//
@@ -77,6 +84,21 @@ static Reserve getReserve(MeshAttr mesh, RouteOp op, int64_t tokens) {
   return {mesh.getEp(), experts, rows};
 }
 
+static void sendGroups(ShardBuilder &builder, LocalRoute &route) {
+  TensorBuilder &b = builder.b;
+  route.groups = route.sorted.groups;
+  ArrayRef<int64_t> shape = getTensorType(route.groups).getShape();
+  if (shape[1] == 1)
+    return;
+  Value sent =
+      b.map("bgr->gbr", route.groups, [](ScalarBuilder &s) { return s[0]; });
+  sent = b.reshape(sent, {shape[1], shape[0], 1, shape[2]});
+  Value received = builder.resharder.buildCollective(Collective::AllToAll, sent,
+                                                     kExpertAxis, /*dim=*/2);
+  route.marks = {sent, received};
+  route.groups = b.reshape(received, {shape[1] * shape[0], 1, shape[2]});
+}
+
 static FailureOr<Shards> partitionRoute(ShardBuilder &builder, RouteOp op,
                                         const OpSharding &choice) {
   MeshAttr mesh = builder.sharding.mesh;
@@ -102,7 +124,7 @@ static FailureOr<Shards> partitionRoute(ShardBuilder &builder, RouteOp op,
   Reserve reserve = getReserve(mesh, op, shape[1]);
   route.sorted = sortRows(
       builder.b, dropInvalid(builder, op, *choices, route.tokenAxes), reserve);
-  route.groups = sendToExperts(builder, route.sorted.groups);
+  sendGroups(builder, route);
   route.filled = std::min(1.0, double(shape[1] * shape[2] * reserve.experts) /
                                    double(op.getExperts() * reserve.rows));
   // Each tile is sorted as a sample of its own.
@@ -131,6 +153,7 @@ public:
 private:
   void fix(ArrayRef<int> factors, ArrayRef<AxisSet> axes);
   void chooseOthers();
+  void takeSide(bool ofRows);
   FailureOr<Value> buildOperand(OpOperand &operand);
   Value fillEmptyRows(Value rows);
 
@@ -166,15 +189,24 @@ FailureOr<Value> RowOp::buildOperand(OpOperand &operand) {
   return builder.buildOperand(unsummed, operand);
 }
 
+/// The two sides of an exchange have the same axes on different factors.
+void RowOp::takeSide(bool ofRows) {
+  for (int factor : fixed.keys())
+    choice.factorAxes[factor] = 0;
+  for (auto [factor, axes] :
+       llvm::zip(choice.rule.operands[ofRows ? 2 : 1],
+                 ofRows ? route->rowAxes : route->tokenAxes))
+    if (axes)
+      choice.factorAxes[factor] = axes;
+}
+
 FailureOr<Shards> RowOp::exchange() {
   Operation *op = choice.op;
   bool dispatches = isa<DispatchOp>(op);
   fix(choice.rule.operands[1], route->tokenAxes);
   fix(choice.rule.operands[2], route->rowAxes);
   chooseOthers();
-  // The batch is split along `ep` on the side of the tokens alone.
-  AxisSet &batch = choice.factorAxes[choice.rule.results[0][0]];
-  batch = (dispatches ? route->tokenAxes : route->rowAxes).front();
+  takeSide(/*ofRows=*/!dispatches);
   FailureOr<Value> input = buildOperand(op->getOpOperand(0));
   if (failed(input))
     return failure();
@@ -182,19 +214,17 @@ FailureOr<Shards> RowOp::exchange() {
   Value result = op->getResult(0);
   bool isEach = getTensorType(result).getRank() ==
                 getTensorType(op->getOperand(0)).getRank();
-  Value local = dispatches
-                    ? sendToExperts(builder, fillRows(builder.b, *input, isEach,
-                                                      route->sorted))
-                    : collectRows(builder.b, sendToTokens(builder, *input),
-                                  isEach, route->sorted);
+  Value local =
+      dispatches
+          ? sendToExperts(builder,
+                          fillRows(builder.b, *input, isEach, route->sorted),
+                          *route)
+          : collectRows(builder.b, sendToTokens(builder, *input, *route),
+                        isEach, route->sorted);
   if (dispatches)
     builder.routes[result] = route;
-  batch = (dispatches ? route->rowAxes : route->tokenAxes).front();
-  // A rank ends up with all of the terms for its rows or tokens.
-  LayoutAttr layout = choice.getResultLayout(0);
-  return Shards{
-      {local, LayoutAttr::get(op->getContext(), layout.getSplits(),
-                              layout.getPartialSum() & ~route->getAxes(), 0)}};
+  takeSide(/*ofRows=*/dispatches);
+  return Shards{{local, choice.getResultLayout(0)}};
 }
 
 /// For a sum over rows, such as the gradient of a scale that all experts share.

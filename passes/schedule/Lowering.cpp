@@ -185,7 +185,7 @@ void FunctionLowering::lower(CollectiveOp op) {
       b, event, op.getKind(), op.getReduction(), op.getAxes(),
       /*stages=*/nullptr, small.getElementType(), blocks,
       small.getNumElements() / blocks, source, getBuffer(op),
-      op.getSourcesAttr());
+      op.getSourcesAttr(), getBuffers(op.getMarks()), op.getFilled());
   if (op->hasAttr(kHaloAttr))
     lowered->setAttr(kHaloAttr, b.getUnitAttr());
   if (op.getKind() == Collective::AllToAll &&

@@ -116,8 +116,8 @@ public:
       link.emplace(placement, sharesCores);
   }
 
-  void collective(const Collective &op, const void *source,
-                  void *destination) override {
+  void collective(const Collective &op, const void *source, void *destination,
+                  MarksOnHost marks) override {
     const Team &team = teams[op.group];
     auto *from = static_cast<std::byte *>(const_cast<void *>(source));
     auto *to = static_cast<std::byte *>(destination);
@@ -126,7 +126,7 @@ public:
       std::memmove(to, from, bytes);
     } else if (op.kind == CollectiveKind::AllToAll ||
                op.kind == CollectiveKind::Permute) {
-      exchange(op, team, from, to);
+      exchange(op, team, from, to, marks);
     } else if (op.kind == CollectiveKind::ReduceScatter) {
       sliceLargeSide(op, team, from);
       reduceScatter(op, team, to);
@@ -197,15 +197,22 @@ private:
   }
 
   void exchange(const Collective &op, const Team &team, const std::byte *from,
-                std::byte *to) {
+                std::byte *to, MarksOnHost marks) {
     forEachPairing(op, team.self, team.ranks.size(), [&](Pairing pairing) {
-      Bytes run(to + pairing.received, pairing.bytes);
-      if (pairing.from == team.self) {
-        std::memcpy(run.data(), from + pairing.sent, run.size());
-        return;
-      }
-      link->receive(team.ranks[pairing.from], run);
-      link->send(team.ranks[pairing.to], {from + pairing.sent, run.size()});
+      bool isOwn = pairing.from == team.self;
+      auto receive = [&](uint64_t offset, uint64_t bytes) {
+        if (isOwn)
+          std::memcpy(to + offset, from + offset, bytes);
+        else
+          link->receive(team.ranks[pairing.from], {to + offset, bytes});
+      };
+      auto send = [&](uint64_t offset, uint64_t bytes) {
+        link->send(team.ranks[pairing.to], {from + offset, bytes});
+      };
+      forEachMessage(op, marks.received, pairing.received, pairing.bytes,
+                     receive);
+      if (!isOwn)
+        forEachMessage(op, marks.sent, pairing.sent, pairing.bytes, send);
     });
     link->finish();
   }

@@ -59,13 +59,22 @@ bool isExchange(const program::Collective &collective) {
 /// In a group, NCCL copies what a rank sends to itself.
 void postExchange(const program::Collective &collective,
                   const std::byte *source, std::byte *destination,
-                  ncclComm_t comm, int self, int ranks, CUstream stream) {
+                  MarksOnHost marks, ncclComm_t comm, int self, int ranks,
+                  CUstream stream) {
   program::forEachPairing(
       collective, self, ranks, [&](program::Pairing pairing) {
-        nccl().ncclSend(source + pairing.sent, pairing.bytes, ncclUint8,
-                        int(pairing.to), comm, stream);
-        nccl().ncclRecv(destination + pairing.received, pairing.bytes,
-                        ncclUint8, int(pairing.from), comm, stream);
+        auto send = [&](uint64_t offset, uint64_t bytes) {
+          nccl().ncclSend(source + offset, bytes, ncclUint8, int(pairing.to),
+                          comm, stream);
+        };
+        auto receive = [&](uint64_t offset, uint64_t bytes) {
+          nccl().ncclRecv(destination + offset, bytes, ncclUint8,
+                          int(pairing.from), comm, stream);
+        };
+        forEachMessage(collective, marks.sent, pairing.sent, pairing.bytes,
+                       send);
+        forEachMessage(collective, marks.received, pairing.received,
+                       pairing.bytes, receive);
       });
 }
 
@@ -280,7 +289,8 @@ void NcclCommunicator::warmExchanges(const program::Program &program) {
         small.blocks = 1;
         small.count = team->size;
         small.event = std::nullopt;
-        collective(small, device.scratch(), device.scratch() + team->size);
+        collective(small, device.scratch(), device.scratch() + team->size,
+                   /*marks=*/{});
       });
   device.queue().drain();
 }
@@ -290,7 +300,8 @@ void NcclCommunicator::warmExchanges(const program::Program &program) {
 //===----------------------------------------------------------------------===//
 
 void NcclCommunicator::collective(const program::Collective &collective,
-                                  const void *source, void *destination) {
+                                  const void *source, void *destination,
+                                  MarksOnHost marks) {
   const Team &team = *groups[collective.group];
   if (team.size == 1)
     return device.queue().submitBeside(
@@ -305,8 +316,8 @@ void NcclCommunicator::collective(const program::Collective &collective,
     const auto *from = static_cast<const std::byte *>(source);
     auto *to = static_cast<std::byte *>(destination);
     if (isExchange(collective))
-      postExchange(collective, from, to, team.comm.get(), team.self, team.size,
-                   stream);
+      postExchange(collective, from, to, marks, team.comm.get(), team.self,
+                   team.size, stream);
     else
       postCollective(collective, from, to, team.comm.get(), team.size, stream);
   });

@@ -23,7 +23,7 @@ public:
   ~NcclCommunicator() override;
 
   void collective(const program::Collective &collective, const void *source,
-                  void *destination) override;
+                  void *destination, MarksOnHost marks) override;
   void transfer(std::span<const PeerBuffer> sends,
                 std::span<const PeerBuffer> receives,
                 std::optional<uint32_t> event) override;

@@ -6,6 +6,7 @@
 #include "runtime/program/Program.h"
 
 #include <algorithm>
+#include <span>
 
 namespace oslo::program {
 
@@ -34,6 +35,26 @@ void forEachPairing(const Collective &collective, size_t self, size_t members,
     size_t to = (self + step) % members;
     size_t from = (self + members - step) % members;
     visit(Pairing{to, from, to * run, from * run, run});
+  }
+}
+
+/// Calls `visit(offset, bytes)` on each message that `bytes` at `offset` of one
+/// side make up: all of them, or with `marks`, each run of slices that travel.
+template <typename Visit>
+void forEachMessage(const Collective &collective,
+                    std::span<const int32_t> marks, uint64_t offset,
+                    uint64_t bytes, Visit visit) {
+  if (marks.empty())
+    return visit(offset, bytes);
+  uint64_t sliceBytes = collective.blocks * collective.count *
+                        byteWidth(collective.type) / marks.size();
+  auto travels = [](int32_t mark) { return mark >= 0; };
+  auto next = marks.begin() + offset / sliceBytes;
+  for (auto end = next + bytes / sliceBytes; next != end;) {
+    auto first = std::find_if(next, end, travels);
+    next = std::find_if_not(first, end, travels);
+    if (first != next)
+      visit((first - marks.begin()) * sliceBytes, (next - first) * sliceBytes);
   }
 }
 

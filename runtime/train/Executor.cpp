@@ -18,6 +18,11 @@ Executor::Executor(const Rank &rank)
   };
   forEachInstruction<Launch>(rank.program, rank.stage(), reserveBuffers);
   forEachInstruction<Attention>(rank.program, rank.stage(), reserveBuffers);
+  forEachInstruction<Collective>(
+      rank.program, rank.stage(), [&](const Collective &op) {
+        sentMarks.reserve(op.marks ? op.marks->slices : 0);
+        receivedMarks.reserve(sentMarks.capacity());
+      });
   forEachInstruction<Transfer>(rank.program, rank.stage(),
                                [&](const Transfer &transfer) {
                                  sends.reserve(transfer.sends.size());
@@ -76,8 +81,19 @@ void Executor::run(const Attention &attention, const Frame &frame) {
 }
 
 void Executor::run(const Collective &collective, const Frame &frame) {
+  MarksOnHost onHost;
+  if (const std::optional<Marks> &marks = collective.marks) {
+    auto download = [&](const Ref &ref, std::vector<int32_t> &storage) {
+      storage.resize(marks->slices);
+      rank.device.download(storage.data(), resolve(ref, frame),
+                           storage.size() * sizeof(int32_t));
+      return std::span(storage);
+    };
+    onHost = {download(marks->sent, sentMarks),
+              download(marks->received, receivedMarks)};
+  }
   rank.communicator.collective(collective, resolve(collective.source, frame),
-                               resolve(collective.destination, frame));
+                               resolve(collective.destination, frame), onHost);
 }
 
 void Executor::run(const Transfer &transfer, const Frame &frame) {

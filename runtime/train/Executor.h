@@ -47,6 +47,7 @@ private:
   program::Settings settings{};
   std::vector<void *> buffers;
   std::vector<PeerBuffer> sends, receives;
+  std::vector<int32_t> sentMarks, receivedMarks;
   /// By routine; none is running twice at once.
   std::vector<std::vector<void *>> arguments;
 };

@@ -34,7 +34,8 @@ Ref argument(uint32_t index, uint64_t offset = 0) {
 
 /// Notes the peers of transfers.
 struct Recorder final : Communicator {
-  void collective(const Collective &, const void *, void *) override {}
+  void collective(const Collective &, const void *, void *,
+                  MarksOnHost) override {}
   void transfer(std::span<const PeerBuffer> sends,
                 std::span<const PeerBuffer> receives,
                 std::optional<uint32_t>) override {
