@@ -125,7 +125,7 @@ int64_t MeshAttr::getShardExtent(int64_t extent, AxisSet axes) const {
   // Tensor cores and wide accesses need rows of a multiple of 16 bytes. A long
   // row, such as a vocabulary, can be padded to one for next to nothing.
   constexpr int64_t kLongRow = 1024, kVector = 8, kTile = 64;
-  if ((axes & axisBit(Axis::Tensor)) && shard > kLongRow && shard % kVector)
+  if ((axes & kTensorAxes) && shard > kLongRow && shard % kVector)
     return llvm::alignTo(shard, kTile);
   return shard;
 }

@@ -65,21 +65,47 @@ private:
 };
 } // namespace
 
+static bool isCopy(Operation *op) {
+  auto map = dyn_cast<MapOp>(op);
+  return isa<SliceOp, ReshapeOp>(op) ||
+         (map && isa<BlockArgument>(map.getYielded()));
+}
+
+static bool feedsOnly(Operation *op, const OpSet &ops) {
+  return llvm::all_of(op->getUsers(), [&](Operation *user) {
+    return ops.contains(user) || (isCopy(user) && feedsOnly(user, ops));
+  });
+}
+
 /// The products that only parameters' gradients need, and what follows them.
 /// Cheaper sums stay with the input gradients, in whose kernels they are free.
+/// What is gathered for those products alone is handed over as a shard.
 OpSet Splitter::findWeightGradOps() {
   OpSet urgent = getBackwardSlice(
       getValues(getResultsOfKinds(graph, PortKind::OperandGrad)));
   OpSet ops;
-  for (Operation &op : graph.front()) {
-    if (!backward.contains(&op) || urgent.contains(&op))
+  auto mayWait = [&](Operation *op) {
+    return backward.contains(op) && !urgent.contains(op);
+  };
+  auto spread = [&] {
+    for (Operation &op : graph.front())
+      if (mayWait(&op) && (isProduct(&op) || isa<ScatterAddOp>(op) ||
+                           llvm::any_of(op.getOperands(), [&](Value operand) {
+                             return ops.contains(operand.getDefiningOp());
+                           })))
+        ops.insert(&op);
+  };
+  spread();
+  for (CollectiveOp gather : graph.getOps<CollectiveOp>()) {
+    if (gather.getKind() != Collective::AllGather || !mayWait(gather) ||
+        !feedsOnly(gather, ops))
       continue;
-    if (isProduct(&op) || isa<ScatterAddOp>(op) ||
-        llvm::any_of(op.getOperands(), [&](Value operand) {
-          return ops.contains(operand.getDefiningOp());
-        }))
-      ops.insert(&op);
+    ops.insert(gather);
+    ops.insert_range(getSlice(gather.getInput(), [&](Operation *op) {
+      return mayWait(op) && isCopy(op) && op->hasOneUse();
+    }));
   }
+  spread();
   return ops;
 }
 

@@ -15,6 +15,14 @@ namespace oslo {
 /// `ep`: the experts, and elsewhere the samples.
 llvm::Error assignExperts(Sharding &sharding, ModelOp model);
 
+/// Whether `dim` of `splits` meets the condition `beside` of an assignment.
+bool isBeside(llvm::ArrayRef<AxisSet> splits, size_t dim, AxisSet beside);
+
+/// The classes along which a sample is long, the longest first: sequences, or
+/// the edges of a graph.
+llvm::SmallVector<DimClass> findLengths(ModelOp model,
+                                        const DimClasses &classes);
+
 /// `cp`: the sequence, or the edges of a graph.
 llvm::Error assignContext(Sharding &sharding, ModelOp model);
 

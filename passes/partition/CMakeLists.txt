@@ -3,6 +3,7 @@ oslo_library(OsloPartition
   Context.cpp
   DimClasses.cpp
   Experts.cpp
+  GridLookups.cpp
   Halos.cpp
   LoopedProducts.cpp
   OpSharding.cpp

@@ -2,6 +2,8 @@
 
 #include "passes/partition/Choice.h"
 
+#include "passes/partition/Assignments.h"
+
 using namespace mlir;
 using namespace oslo;
 
@@ -16,9 +18,11 @@ public:
 
 private:
   int64_t getBytesSplitOn(int factor, AxisSet axes);
-  std::optional<int> findFactor(DimClass dimClass, AxisSet axes);
-  bool split(const Assignment &assignment);
+  std::optional<int> findFactor(DimClass dimClass, AxisSet axes,
+                                AxisSet beside = 0);
+  void split(const Assignment &assignment);
   bool passPartialSums(Axis axis);
+  void keepSplits(AxisSet axes);
   void splitSequence();
 
   OpSharding choice;
@@ -40,12 +44,14 @@ int64_t Chooser::getBytesSplitOn(int factor, AxisSet axes) {
 }
 
 /// Of several factors in one class, takes the one that moves the least data.
-std::optional<int> Chooser::findFactor(DimClass dimClass, AxisSet axes) {
+std::optional<int> Chooser::findFactor(DimClass dimClass, AxisSet axes,
+                                       AxisSet beside) {
   std::optional<int> best;
   auto visit = [&](ValueRange values, ArrayRef<SmallVector<int>> dims) {
     for (auto [value, factors] : llvm::zip_equal(values, dims))
       for (auto [found, factor] : llvm::zip(classes.get(value), factors))
         if (found == dimClass && builder.canSplit(choice, factor, axes) &&
+            isBeside(choice.factorAxes, factor, beside) &&
             (!best ||
              getBytesSplitOn(factor, axes) > getBytesSplitOn(*best, axes)))
           best = factor;
@@ -55,14 +61,14 @@ std::optional<int> Chooser::findFactor(DimClass dimClass, AxisSet axes) {
   return best;
 }
 
-bool Chooser::split(const Assignment &assignment) {
+void Chooser::split(const Assignment &assignment) {
   for (DimClass dimClass : assignment.classes) {
-    if (std::optional<int> factor = findFactor(dimClass, assignment.axes)) {
+    if (choice.getUsedAxes() & assignment.axes)
+      return;
+    if (std::optional<int> factor =
+            findFactor(dimClass, assignment.axes, assignment.beside))
       choice.factorAxes[*factor] |= assignment.axes;
-      return true;
-    }
   }
-  return false;
 }
 
 bool Chooser::passPartialSums(Axis axis) {
@@ -99,6 +105,18 @@ bool Chooser::passPartialSums(Axis axis) {
   return true;
 }
 
+/// Of operands that split a factor along different `axes`, the first decides.
+void Chooser::keepSplits(AxisSet axes) {
+  for (auto [operand, factors] :
+       llvm::zip_equal(choice.op->getOperands(), choice.rule.operands))
+    if (LayoutAttr layout = builder.getLayout(operand))
+      for (auto [factor, split] : llvm::zip_equal(factors, layout.getSplits()))
+        if (AxisSet kept = split & axes & ~choice.getUsedAxes();
+            kept && !(choice.getAxes(factor) & axes) &&
+            builder.canSplit(choice, factor, kept))
+          choice.factorAxes[factor] |= kept;
+}
+
 /// The sequence is split where it already is, and in ops as large as an edge.
 /// Smaller ones, such as those on the statistics of a split vocabulary, would
 /// only add collectives.
@@ -121,11 +139,16 @@ void Chooser::splitSequence() {
 }
 
 OpSharding Chooser::run() {
-  for (const Assignment &assignment : sharding.assignments)
-    if (!split(assignment))
-      for (Axis axis : listAxes(assignment.axes))
-        passPartialSums(axis);
-  if (sharding.sequenceParallel &&
+  AxisSet assigned = 0, kept = 0;
+  for (const Assignment &assignment : sharding.assignments) {
+    split(assignment);
+    assigned |= assignment.axes;
+    kept |= assignment.beside ? assignment.axes : 0;
+  }
+  for (Axis axis : listAxes(assigned & ~choice.getUsedAxes()))
+    passPartialSums(axis);
+  keepSplits(kept);
+  if (sharding.sequenceParallel && sharding.tensorMode == TensorMode::OneD &&
       !(choice.getUsedAxes() & axisBit(Axis::Tensor)))
     splitSequence();
   return choice;

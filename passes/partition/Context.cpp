@@ -80,10 +80,8 @@ Lengths::Lengths(ModelOp model, const DimClasses &classes) : classes(classes) {
     listed.insert_range(edge);
 }
 
-llvm::Error oslo::assignContext(Sharding &sharding, ModelOp model) {
-  if (sharding.mesh.getCp() == 1)
-    return llvm::Error::success();
-  const DimClasses &classes = sharding.classes;
+SmallVector<DimClass> oslo::findLengths(ModelOp model,
+                                        const DimClasses &classes) {
   Lengths lengths(model, classes);
   auto isLength = [&](DimClass dimClass) {
     return !lengths.excluded.contains(dimClass) &&
@@ -99,12 +97,18 @@ llvm::Error oslo::assignContext(Sharding &sharding, ModelOp model) {
   for (DimClass length : longest)
     split.insert_range(
         llvm::make_filter_range(classes.getKin(length), isLength));
+  return split.takeVector();
+}
+
+llvm::Error oslo::assignContext(Sharding &sharding, ModelOp model) {
+  if (sharding.mesh.getCp() == 1)
+    return llvm::Error::success();
+  SmallVector<DimClass> split = findLengths(model, sharding.classes);
   if (split.empty())
     return llvm::createStringError(
         "cp splits a sequence or the edges of a graph, but each dimension "
         "between this model's segments is the batch or belongs to a weight; "
         "drop cp");
-  sharding.assignments.push_back(
-      {axisBit(Axis::Context), llvm::to_vector(split)});
+  sharding.assignments.push_back({axisBit(Axis::Context), split});
   return llvm::Error::success();
 }

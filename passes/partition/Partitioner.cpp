@@ -20,7 +20,7 @@ using namespace oslo;
 static FailureOr<Shards> partitionOp(ShardableOp op, ShardBuilder &builder) {
   OpSharding choice = chooseSharding(op, builder);
   for (auto strategy : {routeTokens, splitAttention, exchangeHalos,
-                        transformTiles, loopProduct})
+                        transformTiles, loopProduct, lookUpInPlace})
     if (Attempt results = strategy(builder, choice))
       return *results;
   moveTileAxes(choice, builder);

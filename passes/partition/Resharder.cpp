@@ -295,10 +295,40 @@ bool Route::gather() {
   return false;
 }
 
+/// Two axes of a square that stand in each other's place in the two layouts.
+/// Each shard is then another rank's, across the diagonal.
+static AxisSet findMirroredAxes(MeshAttr mesh, ArrayRef<int64_t> shape,
+                                LayoutAttr from, LayoutAttr to) {
+  AxisSet both = 0;
+  for (auto [given, wanted] : llvm::zip_equal(from.getSplits(), to.getSplits()))
+    both |= given ^ wanted;
+  AxisSet between = (getMinor(both) - 1) & ~(2 * getMajor(both) - 1);
+  if (llvm::popcount(both) != 2 || (both & ~kTensorAxes) ||
+      mesh.getSize(getMajor(both)) != mesh.getSize(getMinor(both)) ||
+      from.getPartialSum() != to.getPartialSum() || from.getPartialMax())
+    return 0;
+  for (auto [extent, given, wanted] :
+       llvm::zip_equal(shape, from.getSplits(), to.getSplits()))
+    if (given != wanted &&
+        ((given ^ wanted) != both || !llvm::has_single_bit(given & both) ||
+         (given & between) ||
+         mesh.getShardExtent(extent, given) !=
+             mesh.getShardExtent(extent, wanted)))
+      return 0;
+  return both;
+}
+
 FailureOr<Value> Resharder::reshard(Shard from, ArrayRef<int64_t> globalShape,
                                     LayoutAttr to) {
   if (from.layout == to)
     return from.local;
+  if (AxisSet axes = findMirroredAxes(mesh, globalShape, from.layout, to)) {
+    int64_t side = mesh.getSize(getMinor(axes));
+    SmallVector<int64_t> sources;
+    for (int64_t rank = 0; rank < side * side; ++rank)
+      sources.push_back(rank % side * side + rank / side);
+    return permute(from.local, axes, sources);
+  }
   Route route(b, *this, mesh, from.local);
   for (auto [extent, given, wanted] :
        llvm::zip_equal(globalShape, from.layout.getSplits(), to.getSplits()))

@@ -61,27 +61,35 @@ AxisSet Sharding::getSummedAxes() const {
 static AxisSet getAllowedAxes(Value value) {
   if (!value.getDefiningOp<InputOp>())
     return ~AxisSet{0};
-  return ~(axisBit(Axis::Tensor) |
-           (isFloatTensor(value) ? 0 : axisBit(Axis::Context)));
+  return ~(kTensorAxes | (isFloatTensor(value) ? 0 : axisBit(Axis::Context)));
+}
+
+bool oslo::isBeside(ArrayRef<AxisSet> splits, size_t dim, AxisSet beside) {
+  return !beside || llvm::any_of(llvm::enumerate(splits), [&](auto other) {
+    return other.index() != dim && (other.value() & beside);
+  });
 }
 
 LayoutAttr Sharding::getLayout(Value value) const {
   SmallVector<DimClass> dims = classes.get(value);
   SmallVector<AxisSet> splits(dims.size());
   AxisSet unused = getAllowedAxes(value);
-  auto place = [&](DimClass dimClass, AxisSet axes) {
-    const DimClass *dim = llvm::find(dims, dimClass);
-    if (dim == dims.end() || (axes & ~unused) ||
-        (dimClass == classes.getBatch() && value.getDefiningOp<ParameterOp>()))
+  auto place = [&](DimClass dimClass, AxisSet axes, AxisSet beside = 0) {
+    if (dimClass == classes.getBatch() && value.getDefiningOp<ParameterOp>())
       return;
-    splits[dim - dims.begin()] |= axes;
-    unused &= ~axes;
+    for (auto [dim, found] : llvm::enumerate(dims)) {
+      if (found == dimClass && !(axes & ~unused) &&
+          isBeside(splits, dim, beside)) {
+        splits[dim] |= axes;
+        unused &= ~axes;
+      }
+    }
   };
   for (const Assignment &assignment : assignments)
     for (DimClass dimClass : assignment.classes)
-      place(dimClass, assignment.axes);
+      place(dimClass, assignment.axes, assignment.beside);
   if (std::optional<DimClass> sequence = classes.getSequence();
-      sequence && sequenceParallel)
+      sequence && sequenceParallel && tensorMode == TensorMode::OneD)
     place(*sequence, axisBit(Axis::Tensor));
   return LayoutAttr::get(mesh.getContext(), splits, 0, 0);
 }
@@ -93,8 +101,8 @@ LayoutAttr Sharding::getGradLayout(Value value) const {
   if (!isParameter &&
       llvm::is_contained(classes.get(value), classes.getBatch()))
     partial &= kBatchAxes;
-  if (isParameter && sequenceParallel)
-    partial |= axisBit(Axis::Tensor);
+  if (isParameter && (sequenceParallel || tensorMode != TensorMode::OneD))
+    partial |= mesh.getActive(kTensorAxes);
   return LayoutAttr::get(mesh.getContext(), layout.getSplits(),
                          partial & ~layout.getSplitAxes(), 0);
 }

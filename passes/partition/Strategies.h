@@ -27,8 +27,11 @@ Attempt exchangeHalos(ShardBuilder &builder, const OpSharding &choice);
 /// A contraction of a split dimension with a constant table.
 Attempt transformTiles(ShardBuilder &builder, const OpSharding &choice);
 
-/// A product on a grid of ranks, one block of its operands at a time.
+/// A product on a grid of ranks, one panel of its operands at a time.
 Attempt loopProduct(ShardBuilder &builder, const OpSharding &choice);
+
+/// A lookup in a table that lies on such a grid, or its gradient.
+Attempt lookUpInPlace(ShardBuilder &builder, const OpSharding &choice);
 
 } // namespace oslo
 

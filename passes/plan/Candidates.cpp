@@ -243,13 +243,22 @@ listPartitionings(const Problem &problem, Grid grid,
   return list;
 }
 
+/// Leaves out the layouts that the model refuses, and notes the first reason.
 static LayoutFamily listFamily(const Problem &problem, Grid grid,
                                Partitioning choices, int64_t cuts,
-                               const MicrobatchRule &rule) {
+                               const MicrobatchRule &rule,
+                               std::string &refusal) {
   LayoutFamily family;
   for (MeshAttr mesh : listMeshes(problem, grid, rule)) {
     choices.mesh = mesh;
     choices.ghostBatches = rule.takesGhostBatches(mesh);
+    if (auto sharding =
+            Sharding::create(problem.getModel(), problem.classes, choices);
+        !sharding) {
+      std::string why = llvm::toString(sharding.takeError());
+      refusal = refusal.empty() ? why : refusal;
+      continue;
+    }
     for (auto [schedule, chunks] : listPipelines(problem, grid.pp, cuts))
       for (int64_t zero : listZeroLevels(problem.request.pins, mesh))
         family.push_back({choices, schedule, chunks, zero});
@@ -272,24 +281,20 @@ llvm::Expected<SearchSpace> oslo::listLayouts(const Problem &problem) {
   if (sieve.grids.empty())
     return llvm::createStringError(sieve.reason);
 
-  std::map<std::pair<int64_t, int64_t>, SmallVector<ParameterDimAttr>> splits;
+  std::string refusal;
+  std::map<int64_t, SmallVector<ParameterDimAttr>> splits;
   for (Grid grid : sieve.grids) {
-    auto [known, isNew] =
-        splits.try_emplace({grid.tp, grid.sizes[Axis::Tensor]});
+    auto [known, isNew] = splits.try_emplace(grid.sizes[Axis::Tensor]);
     if (isNew)
-      known->second =
-          chooseTensorSplits(problem, grid.getMesh(problem.getModel()),
-                             pins.tpMode.value_or(TensorMode::OneD));
+      known->second = chooseTensorSplits(problem, known->first);
     for (const Partitioning &choices :
-         listPartitionings(problem, grid, known->second)) {
-      // What the model refuses follows from the pins, so from any one grid.
-      if (isNew)
-        if (auto sharding =
-                Sharding::create(problem.getModel(), problem.classes, choices);
-            !sharding)
-          return sharding.takeError();
-      space.families.push_back(listFamily(problem, grid, choices, cuts, rule));
-    }
+         listPartitionings(problem, grid, known->second))
+      if (LayoutFamily family =
+              listFamily(problem, grid, choices, cuts, rule, refusal);
+          !family.empty())
+        space.families.push_back(std::move(family));
   }
+  if (space.families.empty() && !refusal.empty())
+    return llvm::createStringError(refusal);
   return space;
 }

@@ -151,10 +151,9 @@ static SmallVector<ParameterDimAttr> findRowsToPad(const Problem &problem) {
 }
 
 SmallVector<ParameterDimAttr> oslo::chooseTensorSplits(const Problem &problem,
-                                                       MeshAttr mesh,
-                                                       TensorMode mode) {
-  if (mesh.getTp() > 1)
-    return SplitChooser(problem, mesh.getTp()).run();
+                                                       int64_t ranks) {
+  if (ranks > 1)
+    return SplitChooser(problem, ranks).run();
   if (problem.request.cluster.target == Target::Cuda)
     return findRowsToPad(problem);
   return {};

@@ -12,10 +12,10 @@ namespace oslo {
 /// split. For a transformer that gives the MLP's inner dimension, the heads and
 /// the vocabulary.
 ///
-/// Only the tensor axes of `mesh` count. With one rank, it gives the dimensions
-/// that a split pads to a faster size.
-llvm::SmallVector<ParameterDimAttr>
-chooseTensorSplits(const Problem &problem, MeshAttr mesh, TensorMode mode);
+/// On a grid, `ranks` are those of one side. With one rank, it gives the
+/// dimensions that a split pads to a faster size.
+llvm::SmallVector<ParameterDimAttr> chooseTensorSplits(const Problem &problem,
+                                                       int64_t ranks);
 
 } // namespace oslo
 
