@@ -43,7 +43,8 @@ public:
   virtual void convolve(const program::ConvolutionShape &shape, const void *lhs,
                         const void *rhs, void *result, void *scratch) = 0;
   virtual void attention(const program::AttentionShape &shape,
-                         std::span<void *const> buffers) = 0;
+                         std::span<void *const> buffers,
+                         const program::Settings &settings) = 0;
   virtual void fill(void *buffer, uint64_t bytes, uint8_t value) = 0;
 
   /// Copies between the arena and the host pool, after all earlier work and

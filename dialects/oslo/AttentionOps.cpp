@@ -1,5 +1,6 @@
 //===- AttentionOps.cpp - Attention and its gradient ----------------------===//
 
+#include "dialects/oslo/Attention.h"
 #include "dialects/oslo/Random.h"
 #include "dialects/oslo/TensorBuilder.h"
 
@@ -18,14 +19,16 @@ struct Attention {
         mask(op.getMask()), documents(op.getDocuments()), bias(op.getBias()),
         rowKeys(op.getRowKeys()), biasIndices(op.getBiasIndices().value_or("")),
         window(op.getWindow()), scale(op.getScale().convertToFloat()),
-        dropout(op.getDropout().convertToFloat()), causal(op.getCausal()) {}
+        dropout(op.getDropout().convertToFloat()), causal(op.getCausal()),
+        ring(op.getRingAttr()) {}
 
   LogicalResult verify(ValueRange likeQuery, ValueRange likeKey,
                        Value logSumExp, Value biasGrad = nullptr) const;
   LogicalResult verifyBiasIndices() const;
+  LogicalResult verifyRing() const;
   SmallVector<int64_t> getBiasShape() const;
-  ShardingRule getShardingRule(ArrayRef<StringRef> moreOperands,
-                               ArrayRef<StringRef> results) const;
+  AttentionForm getForm(ArrayRef<StringRef> moreOperands,
+                        ArrayRef<StringRef> results) const;
   double getShareInSight() const;
   OpCost getCost(int products) const;
 
@@ -46,14 +49,9 @@ struct Attention {
   Type getElementType() const { return getTensorType(query).getElementType(); }
   int64_t getNumQueries() const { return getTensorType(query).getDimSize(1); }
   int64_t getNumKeys() const { return getTensorType(key).getDimSize(1); }
-  bool windowHidesKeys() const { return window > 0 && window < getNumKeys(); }
-
-  /// The bias in a sharding rule.
-  std::string getBiasTerm() const {
-    std::string term = biasIndices.str();
-    llvm::replace(term, 'q', '_');
-    llvm::replace(term, 'k', '_');
-    return term;
+  int64_t getRanks() const { return ring ? ring.getRanks() : 1; }
+  bool windowHidesKeys() const {
+    return window > 0 && window < getRanks() * getNumKeys();
   }
 
   Operation *op;
@@ -62,6 +60,7 @@ struct Attention {
   int64_t window;
   float scale, dropout;
   bool causal;
+  RingAttr ring;
 };
 } // namespace
 
@@ -77,6 +76,26 @@ LogicalResult Attention::verifyBiasIndices() const {
   return success();
 }
 
+LogicalResult Attention::verifyRing() const {
+  if (isa<ModelOp>(op->getParentOp()))
+    return op->emitOpError() << "has a ring in a model, which is written for "
+                                "one device; pin cp instead";
+  int64_t ranks = ring.getRanks(), distance = ring.getDistance();
+  if (ranks < 2 || distance < 0 || distance >= ranks)
+    return op->emitOpError()
+           << "has distance " << distance << " in a ring of " << ranks
+           << " ranks, wanted 2 or more ranks and a distance below that";
+  int64_t shard = ring.getStriped();
+  if (shard && llvm::divideCeilSigned(shard, ranks) * ranks != getNumKeys())
+    return op->emitOpError()
+           << "has " << getNumKeys() << " keys, but stripes of shards of "
+           << shard << " on " << ranks << " ranks";
+  if (shard && shard != getNumKeys() && window)
+    return op->emitOpError() << "has a window over stripes with padding";
+  return success();
+}
+
+/// With the keys of one block.
 SmallVector<int64_t> Attention::getBiasShape() const {
   std::string operands = spell("bqhgd,bkhd->");
   return Indices(operands).getShape(biasIndices,
@@ -100,7 +119,7 @@ LogicalResult Attention::verify(ValueRange likeQuery, ValueRange likeKey,
            << " keys, but a window or documents need as many of each";
   if (!bias && (biasGrad || !biasIndices.empty()))
     return op->emitOpError() << "has no bias, but its indices or its gradient";
-  if (bias && failed(verifyBiasIndices()))
+  if ((bias && failed(verifyBiasIndices())) || (ring && failed(verifyRing())))
     return failure();
 
   auto keyType = queryType.clone({shape[0], keys, shape[2], shape.back()});
@@ -117,8 +136,12 @@ LogicalResult Attention::verify(ValueRange likeQuery, ValueRange likeKey,
   auto perQuery = [&](Type element) {
     return RankedTensorType::get(shape.drop_back(), element);
   };
-  auto perKey = RankedTensorType::get({shape[0], keys}, b.getI32Type());
+  auto perKey =
+      RankedTensorType::get({shape[0], getRanks() * keys}, b.getI32Type());
   auto biasInF32 = RankedTensorType::get(getBiasShape(), b.getF32Type());
+  RankedTensorType biasType =
+      bias ? withExtent(biasInF32, biasInF32.getRank() - 1, getRanks() * keys)
+           : biasInF32;
   bool isNarrowBias = bias && !getElementTypeOrSelf(bias).isF32();
   return success(
       expect("its key or value", {key, value}, keyType) &&
@@ -127,37 +150,97 @@ LogicalResult Attention::verify(ValueRange likeQuery, ValueRange likeKey,
       expect("its mask", mask, perKey) &&
       expect("its documents", documents, perKey) &&
       expect("its bias", bias,
-             isNarrowBias ? biasInF32.clone(getElementType()) : biasInF32) &&
+             isNarrowBias ? biasType.clone(getElementType()) : biasType) &&
       expect("the gradient of its bias", biasGrad, biasInF32) &&
       expect("its row keys", rowKeys, perQuery(b.getI32Type())) &&
       expect("its log-sum-exp", logSumExp, perQuery(b.getF32Type())) &&
       succeeded(verifyDropoutRate(op, dropout)));
 }
 
-ShardingRule Attention::getShardingRule(ArrayRef<StringRef> moreOperands,
-                                        ArrayRef<StringRef> results) const {
-  SmallVector<StringRef> operands{"b_hg_", "b_h_", "b_h_"};
+AttentionForm Attention::getForm(ArrayRef<StringRef> moreOperands,
+                                 ArrayRef<StringRef> results) const {
+  SmallVector<StringRef> operands{"bqhgd", "bkhd", "bkhd"};
   if (mask)
-    operands.push_back("b_");
+    operands.push_back("bk");
   if (documents)
-    operands.push_back("b_");
-  std::string biasTerm = getBiasTerm();
+    operands.push_back("bk");
   if (bias)
-    operands.push_back(biasTerm);
+    operands.push_back(biasIndices);
   if (rowKeys)
-    operands.push_back("b_hg");
+    operands.push_back("bqhg");
   llvm::append_range(operands, moreOperands);
-  std::string text = spell(Indices::join(operands, Indices::join(results, "")));
-  auto [left, right] = StringRef(text).split("->");
-  return ShardingRule::fromTerms(op, Indices(left).operands,
-                                 Indices(right).operands);
+  auto spellTerm = [&](StringRef term) { return spell(term); };
+  return {.operands = llvm::map_to_vector(operands, spellTerm),
+          .results = llvm::map_to_vector(results, spellTerm),
+          .causal = causal,
+          .window = windowHidesKeys() ? window : 0,
+          .masked = bool(mask),
+          .packed = bool(documents)};
+}
+
+std::optional<AttentionForm> AttentionForm::of(Operation *op) {
+  if (auto forward = dyn_cast<AttentionOp>(op))
+    return Attention(forward).getForm({}, {"bqhgd", "bqhg"});
+  auto backward = dyn_cast<AttentionGradOp>(op);
+  if (!backward)
+    return std::nullopt;
+  Attention attention(backward);
+  SmallVector<StringRef> results{"bqhgd", "bkhd", "bkhd"};
+  if (backward.getBiasGrad())
+    results.push_back(attention.biasIndices);
+  return attention.getForm({"bqhgd", "bqhg", "bqhgd"}, results);
+}
+
+/// Queries and keys are whole, but each are linked.
+static ShardingRule getAttentionRule(Operation *op) {
+  AttentionForm form = AttentionForm::of(op).value_or(AttentionForm());
+  std::array<ShardingRule::Link, 2> links;
+  auto hideTokens = [&](MutableArrayRef<std::string> terms, bool inResult) {
+    for (auto [tensor, term] : llvm::enumerate(terms)) {
+      for (auto [dim, index] : llvm::enumerate(term)) {
+        if (index == 'q' || index == 'k')
+          links[index == 'k'].push_back(
+              {inResult, unsigned(tensor), unsigned(dim)});
+        if (StringRef("qkd").contains(index))
+          index = '_';
+      }
+    }
+    return llvm::to_vector_of<StringRef>(terms);
+  };
+  SmallVector<StringRef> operands =
+      hideTokens(form.operands, /*inResult=*/false);
+  ShardingRule rule = ShardingRule::fromTerms(
+      op, operands, hideTokens(form.results, /*inResult=*/true));
+  llvm::append_range(rule.links, links);
+  return rule;
 }
 
 /// Of all scores, by position. What masks and documents hide is not known yet.
+/// The ranks of a ring wait for each other, so the busiest counts.
 double Attention::getShareInSight() const {
-  double beyond =
-      windowHidesKeys() ? 1 - double(window) / double(getNumKeys()) : 0;
-  return (1 - beyond * beyond) * (causal ? 0.5 : 1);
+  bool isStriped = ring && ring.getStriped();
+  // A block of stripes is a small copy of the whole.
+  int64_t stride = isStriped ? getRanks() : 1;
+  auto queries = double(getNumQueries() * stride);
+  auto keys = double(getNumKeys() * stride);
+  // The scores whose query is at least `gap` after the key, in this block.
+  auto getAreaBeyond = [&](double gap) {
+    auto triangle = [](double side) { return side > 0 ? side * side / 2 : 0; };
+    gap = std::clamp(gap, -keys, queries);
+    return triangle(queries - gap) - triangle(queries - keys - gap) -
+           triangle(-gap);
+  };
+  double behind = windowHidesKeys() ? double(window) : INFINITY;
+  double ahead = causal ? 0 : behind;
+  double most = 0;
+  for (int64_t rank = 0; rank < getRanks() / stride; ++rank) {
+    int64_t keyRank =
+        ring && !isStriped ? (rank + ring.getDistance()) % getRanks() : 0;
+    double lead = double(rank) * queries - double(keyRank) * keys;
+    most = std::max(most, getAreaBeyond(-ahead - lead) -
+                              getAreaBeyond(behind - lead));
+  }
+  return most / (queries * keys);
 }
 
 OpCost Attention::getCost(int products) const {
@@ -311,9 +394,7 @@ LogicalResult AttentionOp::verify() {
   return Attention(*this).verify(getOutput(), {}, getLogSumExp());
 }
 
-ShardingRule AttentionOp::getShardingRule() {
-  return Attention(*this).getShardingRule({}, {"b_hg_", "b_hg"});
-}
+ShardingRule AttentionOp::getShardingRule() { return getAttentionRule(*this); }
 
 bool AttentionOp::isLinearIn(ArrayRef<bool> marked) { return false; }
 
@@ -353,12 +434,7 @@ LogicalResult AttentionGradOp::verify() {
 }
 
 ShardingRule AttentionGradOp::getShardingRule() {
-  Attention attention(*this);
-  std::string biasTerm = attention.getBiasTerm();
-  SmallVector<StringRef> results{"b_hg_", "b_h_", "b_h_"};
-  if (getBiasGrad())
-    results.push_back(biasTerm);
-  return attention.getShardingRule({"b_hg_", "b_hg", "b_hg_"}, results);
+  return getAttentionRule(*this);
 }
 
 bool AttentionGradOp::isLinearIn(ArrayRef<bool> marked) { return false; }

@@ -195,6 +195,10 @@ static program::AttentionShape getAttentionShape(exec::AttentionOp op) {
                                  .window = op.getWindow(),
                                  .packed = op.getPacked(),
                                  .biasGrad = op.getBiasGrad()};
+  if (RingAttr ring = op.getRingAttr()) {
+    result.ringRanks = ring.getRanks();
+    result.stripedShard = ring.getStriped();
+  }
   if (op.getBias()) {
     auto bias = cast<ShapedType>(*op.getBias());
     llvm::copy(bias.getShape(), result.biasShape.begin());
@@ -234,6 +238,8 @@ LogicalResult Translator::addAttention(exec::AttentionOp op,
                                        program::Routine &routine) {
   program::Attention attention{getAttentionShape(op),
                                getRefs(op.getOperands())};
+  if (RingAttr ring = op.getRingAttr())
+    attention.hop = {ring.getAxes().getValue(), uint32_t(ring.getDistance())};
   if (options.target == Target::Cpu) {
     routine.body.emplace_back(std::move(attention));
     return success();
@@ -243,7 +249,8 @@ LogicalResult Translator::addAttention(exec::AttentionOp op,
   if (!kernels)
     return emitError(op.getLoc(), llvm::toString(kernels.takeError()));
   for (uint32_t kernel : *kernels)
-    routine.body.emplace_back(program::Launch{kernel, attention.buffers});
+    routine.body.emplace_back(
+        program::Launch{kernel, attention.buffers, attention.hop});
   return success();
 }
 

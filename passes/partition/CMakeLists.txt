@@ -5,18 +5,21 @@ oslo_library(OsloPartition
   Experts.cpp
   GridLookups.cpp
   Halos.cpp
+  HeadAttention.cpp
   LoopedProducts.cpp
   OpSharding.cpp
   PartitionPass.cpp
   Partitioner.cpp
   PrintRulesPass.cpp
   Resharder.cpp
+  RingAttention.cpp
   RouteTokens.cpp
   ShardBuilder.cpp
   Sharding.cpp
   SortedRows.cpp
   SplitAttention.cpp
+  Stripes.cpp
   TensorModes.cpp
   Tiles.cpp
   Transforms.cpp
-  LINKS OsloAutodiff)
+  LINKS OsloAutodiff OsloFuse)

@@ -14,8 +14,10 @@ using program::AttentionShape;
 
 /// Leaves out the blocks of rows that see none of the task's keys.
 void narrowRows(const AttentionShape &shape, AttentionTask &task) {
-  int64_t first = std::max<int64_t>(task.keyBegin - reachAhead(shape), 0);
-  int64_t end = task.keyEnd + reachBehind(shape);
+  int64_t first =
+      std::max<int64_t>(task.keyBegin - reachAhead(shape, task.block), 0);
+  int64_t end =
+      std::max<int64_t>(task.keyEnd + reachBehind(shape, task.block), 0);
   task.rowBegin =
       first * shape.group / kAttentionBlockRows * kAttentionBlockRows;
   task.rowEnd = std::min(roundUp(end * shape.group, kAttentionBlockRows),
@@ -43,7 +45,6 @@ std::vector<AttentionTask> cutHead(const AttentionShape &shape, bool whole) {
     task.keyBegin = key;
     task.keyEnd = std::min(key + kTaskKeys, shape.keys);
     task.keyGrads = true;
-    narrowRows(shape, task);
   }
   for (int64_t block = ceilDiv(rows, kAttentionBlockRows); block-- > 0;) {
     AttentionTask &task = tasks.emplace_back(all);
@@ -66,7 +67,8 @@ bool prefersWholeHeads(const AttentionShape &shape, int64_t threads) {
 /// One task sums all that a block of keys of one of the bias's heads gets, so
 /// the order of the sums does not depend on the threads.
 void sumBiasGrads(const AttentionShape &shape, const AttentionKernel &kernel,
-                  std::span<void *const> buffers, ThreadPool &pool) {
+                  std::span<void *const> buffers, program::RingBlock block,
+                  ThreadPool &pool) {
   int64_t samples = shape.biasShape[0], heads = shape.biasShape[1];
   int64_t rowsPerHead = shape.biasShape[2] * shape.biasShape[3];
   int64_t blocks = ceilDiv(shape.keys, kAttentionBlockKeys);
@@ -79,6 +81,7 @@ void sumBiasGrads(const AttentionShape &shape, const AttentionKernel &kernel,
       task.keyBegin = index % blocks * kAttentionBlockKeys;
       task.keyEnd = std::min(task.keyBegin + kAttentionBlockKeys, shape.keys);
       task.biasGrads = true;
+      task.block = block;
       narrowRows(shape, task);
       for (int64_t row = 0; row < rowsPerHead; ++row)
         std::fill_n(grads + (slice * rowsPerHead + row) * shape.keys +
@@ -124,18 +127,23 @@ AttentionFn prepareAttention(const AttentionShape &shape, ThreadPool &pool,
     pool.reserveScratch(kernel.scratchBytes(shape, part.gradKeys()));
 
   auto perHead = static_cast<int64_t>(parts.size());
-  return [=, &pool](std::span<void *const> buffers) {
+  return [=, &pool](std::span<void *const> buffers,
+                    const program::Settings &settings) {
+    program::RingBlock block = program::findBlock(shape, settings);
     auto runRange = [&](int64_t begin, int64_t end, unsigned thread) {
       for (int64_t index = begin; index < end; ++index) {
         AttentionTask task = parts[index % perHead];
         task.sample = index / perHead / shape.heads;
         task.head = index / perHead % shape.heads;
+        task.block = block;
+        if (task.keyGrads && !task.queryGrads)
+          narrowRows(shape, task);
         kernel.run(shape, buffers.data(), task, pool.scratch(thread));
       }
     };
     pool.parallelFor(shape.batch * shape.heads * perHead, runRange);
     if (shape.biasGrad)
-      sumBiasGrads(shape, kernel, buffers, pool);
+      sumBiasGrads(shape, kernel, buffers, block, pool);
   };
 }
 

@@ -14,7 +14,9 @@ namespace oslo::runtime::cpu {
 
 /// Takes buffers in the order of `program::AttentionBuffer`, and blocks until
 /// the results are overwritten. Their bits do not depend on the pool's size.
-using AttentionFn = std::function<void(std::span<void *const> buffers)>;
+/// Only a ring reads the settings.
+using AttentionFn = std::function<void(std::span<void *const> buffers,
+                                       const program::Settings &settings)>;
 
 /// Makes every choice for `shape`, and reserves its scratch in `pool`, which
 /// must outlive the result. Throws `Error` if the shape is not supported.

@@ -46,8 +46,10 @@ struct RowState {
   Floats sum[kBlockRows / kLanes];
   /// Where the row is in the [batch, queries, heads, group] tensors.
   int64_t index[kBlockRows];
-  /// Where the bias of its first key is.
+  /// Where the gradient of the bias of its first key is.
   int64_t biasRow[kBlockRows];
+  /// For dropout, of each key of the block.
+  uint32_t keyPosition[kBlockKeys];
 };
 
 /// The rest of the scratch. Vectors of the depth are padded to `width`, and
@@ -89,8 +91,9 @@ public:
          const AttentionTask &task, RowState &state, const Workspace &workspace)
       : Workspace(workspace), shape(shape), buffers(buffers), task(task),
         state(state), threshold(program::dropoutThreshold(shape.dropout)),
-        keptScale(1 / (1 - shape.dropout)), behind(reachBehind(shape)),
-        ahead(reachAhead(shape)) {}
+        keptScale(1 / (1 - shape.dropout)),
+        behind(reachBehind(shape, task.block)),
+        ahead(reachAhead(shape, task.block)), keyRank(task.block.keyRank()) {}
 
   void forward() {
     forEachRowBlock([&] {
@@ -139,13 +142,20 @@ private:
   int64_t keyIndex(int64_t key) const {
     return (task.sample * shape.keys + key) * shape.heads + task.head;
   }
+  /// Of the tokens that `rank` of the ring owns.
+  const int32_t *tokensOf(Buffer which, int64_t rank) const {
+    return buffer<int32_t>(which) +
+           (task.sample * shape.ringRanks + rank) * shape.keys;
+  }
   bool isMasked(int64_t key) const {
     return shape.masked &&
-           buffer<int32_t>(
-               Buffer::KeyMask)[task.sample * shape.keys + firstKey + key] == 0;
+           tokensOf(Buffer::KeyMask, keyRank)[firstKey + key] == 0;
   }
-  const int32_t *documents() const {
-    return buffer<int32_t>(Buffer::Documents) + task.sample * shape.keys;
+  const int32_t *queryDocuments() const {
+    return tokensOf(Buffer::Documents, task.block.rank);
+  }
+  const int32_t *keyDocuments() const {
+    return tokensOf(Buffer::Documents, keyRank);
   }
   int64_t queryOf(int64_t row) const {
     return state.query[row / kLanes][row % kLanes];
@@ -190,6 +200,9 @@ private:
         prefetch(Buffer::Value, soon);
         loadRow(vectorAt(Buffer::Key, at), count, keys[key], width);
         loadRow(vectorAt(Buffer::Value, at), count, values[key], width);
+        if (threshold != 0)
+          state.keyPosition[key] =
+              task.block.keyPosition(static_cast<uint32_t>(firstKey + key));
       }
       fn();
     }
@@ -206,7 +219,7 @@ private:
       state.index[row] = index;
       state.query[row / kLanes][row % kLanes] = static_cast<int32_t>(query);
       if (shape.packed)
-        state.document[row / kLanes][row % kLanes] = documents()[query];
+        state.document[row / kLanes][row % kLanes] = queryDocuments()[query];
       if (program::hasBias(shape))
         state.biasRow[row] =
             program::findBiasRow(shape, task.sample, task.head, member, query);
@@ -276,12 +289,11 @@ private:
       return false;
     if (!shape.packed)
       return true;
-    const int32_t *ids = documents();
-    auto bounds = std::minmax_element(ids + first, ids + last + 1);
-    return std::any_of(ids + firstKey, ids + firstKey + numKeys,
-                       [&](int32_t id) {
-                         return *bounds.first <= id && id <= *bounds.second;
-                       });
+    const int32_t *own = queryDocuments(), *ids = keyDocuments() + firstKey;
+    auto bounds = std::minmax_element(own + first, own + last + 1);
+    return std::any_of(ids, ids + numKeys, [&](int32_t id) {
+      return *bounds.first <= id && id <= *bounds.second;
+    });
   }
 
   /// The panel at `row` sees none of the block's keys from this one on.
@@ -330,18 +342,19 @@ private:
          });
     if (shape.packed)
       hide(row, 0, count, [&](int64_t vector, int64_t key) {
-        return state.document[vector] != documents()[key];
+        return state.document[vector] != keyDocuments()[key];
       });
   }
 
   template <typename Element>
   void addBias(const Element *bias, int64_t row, int64_t count) const {
     float square[kLanes * kLanes];
+    bias += keyRank * shape.keys + firstKey;
     for (int64_t at = row; at < row + kPanelRows; at += kLanes) {
       Matrix<float> scores = stripAt(weights, at);
       for (int64_t key = 0; key < count; key += kLanes) {
         storeTransposed({square, kLanes}, [&](int64_t lane) {
-          return load(bias + state.biasRow[at + lane] + firstKey + key,
+          return load(bias + state.biasRow[at + lane] * shape.ringRanks + key,
                       count - key);
         });
         for (int64_t i = 0; i < std::min(kLanes, count - key); ++i)
@@ -369,9 +382,9 @@ private:
   template <typename Fn> void withDropout(int64_t vector, Fn fn) const {
     if (threshold == 0)
       return fn([](int64_t) { return 1.0F; });
-    fn([rowKeys = state.randomKey[vector], first = firstKey, least = threshold,
-        kept = splat(keptScale)](int64_t key) {
-      auto column = static_cast<uint32_t>(first + key);
+    fn([rowKeys = state.randomKey[vector], columns = state.keyPosition,
+        least = threshold, kept = splat(keptScale)](int64_t key) {
+      uint32_t column = columns[key];
       Words bits = program::mixBits(rowKeys ^ (column * program::kGoldenRatio));
       return bits >= least ? kept : Floats{};
     });
@@ -424,10 +437,11 @@ private:
     storeResults(Buffer::Output, [&](int64_t row) {
       return sumOf(row) == 0 ? 0 : 1 / sumOf(row);
     });
+    float ofNoKey = shape.ringRanks > 1 ? kHidden : 0;
     for (int64_t row = 0; row < rows; ++row) {
       float shift = state.shift[row / kLanes][row % kLanes];
       buffer<float>(Buffer::LogSumExp)[state.index[row]] =
-          sumOf(row) == 0 ? 0 : (shift + log2f(sumOf(row))) / kLog2E;
+          sumOf(row) == 0 ? ofNoKey : (shift + log2f(sumOf(row))) / kLog2E;
     }
   }
 
@@ -535,7 +549,7 @@ private:
   RowState &state;
   const uint32_t threshold;
   const float keptScale;
-  const int64_t behind, ahead;
+  const int64_t behind, ahead, keyRank;
   int64_t firstRow = 0, rows = 0, paddedRows = 0;
   int64_t firstKey = 0, numKeys = 0;
 };

@@ -15,15 +15,20 @@ namespace oslo::runtime::cpu {
 inline constexpr int64_t kAttentionBlockRows = 256;
 inline constexpr int64_t kAttentionBlockKeys = 96;
 
-/// How far a query sees to either side. Each is at least 0.
-constexpr int64_t reachBehind(const program::AttentionShape &shape) {
-  return shape.window > 0 && shape.window < shape.queries ? shape.window - 1
-                                                          : shape.queries;
+/// How far a query sees to either side. In a ring, either may be negative.
+constexpr int64_t reachBehind(const program::AttentionShape &shape,
+                              const program::RingBlock &block) {
+  return program::windowHidesKeys(shape)
+             ? block.behind(static_cast<int32_t>(shape.window - 1))
+             : shape.queries;
 }
-constexpr int64_t reachAhead(const program::AttentionShape &shape) {
+constexpr int64_t reachAhead(const program::AttentionShape &shape,
+                             const program::RingBlock &block) {
   if (shape.causal)
-    return 0;
-  return shape.window > 0 ? reachBehind(shape) : shape.keys;
+    return block.ahead(0);
+  return program::windowHidesKeys(shape)
+             ? block.ahead(static_cast<int32_t>(shape.window - 1))
+             : shape.keys;
 }
 
 /// Part of one key head of one sample. Its rows are the [queries, group] query
@@ -36,6 +41,7 @@ struct AttentionTask {
   bool queryGrads = false, keyGrads = false;
   /// Whether to add to the bias's gradient.
   bool biasGrads = false;
+  program::RingBlock block = {};
 
   int64_t gradKeys() const { return keyGrads ? keyEnd - keyBegin : 0; }
 };

@@ -79,9 +79,9 @@ public:
     convolutions.at(shape)(lhs, rhs, result, scratch);
   }
 
-  void attention(const AttentionShape &shape,
-                 std::span<void *const> buffers) override {
-    attentions.at(shape)(buffers);
+  void attention(const AttentionShape &shape, std::span<void *const> buffers,
+                 const Settings &settings) override {
+    attentions.at(shape)(buffers, settings);
   }
 
   void fill(void *buffer, uint64_t bytes, uint8_t value) override {

@@ -76,7 +76,7 @@ void CudaDevice::convolve(const program::ConvolutionShape &shape,
 }
 
 void CudaDevice::attention(const program::AttentionShape &,
-                           std::span<void *const>) {
+                           std::span<void *const>, const program::Settings &) {
   fail("found the CPU's attention instruction in a CUDA program");
 }
 

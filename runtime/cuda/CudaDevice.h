@@ -43,7 +43,8 @@ public:
   void convolve(const program::ConvolutionShape &shape, const void *lhs,
                 const void *rhs, void *result, void *scratch) override;
   void attention(const program::AttentionShape &shape,
-                 std::span<void *const> buffers) override;
+                 std::span<void *const> buffers,
+                 const program::Settings &settings) override;
   void fill(void *buffer, uint64_t bytes, uint8_t value) override;
   void startCopy(void *destination, const void *source, uint64_t bytes,
                  bool toHost, uint32_t event) override;

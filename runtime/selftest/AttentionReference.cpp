@@ -24,8 +24,8 @@ struct Pair {
 
 class AttentionReference {
 public:
-  AttentionReference(Trial &trial, const AttentionShape &shape)
-      : trial(trial), shape(shape) {
+  AttentionReference(Trial &trial, const AttentionShape &shape, RingBlock block)
+      : trial(trial), shape(shape), block(block) {
     if (shape.packed)
       packDocuments();
   }
@@ -39,7 +39,9 @@ public:
     const Operand &keyGrad = add(key.type), &valueGrad = add(key.type);
     add(logSumExp.type);
     const Operand *biasGrad =
-        shape.biasGrad ? &add({DType::F32, bias.type.elements}) : nullptr;
+        shape.biasGrad
+            ? &add({DType::F32, bias.type.elements / shape.ringRanks})
+            : nullptr;
     run(buffers);
 
     auto weight = [&](Pair pair) {
@@ -85,6 +87,10 @@ private:
     for (int64_t token = 0; token < documents.type.elements; ++token)
       ids[token] = id +=
           mixBits(static_cast<uint32_t>(token)) % meanLength == 0;
+    // In a ring, documents go on across ranks.
+    for (int64_t token = 0;
+         shape.ringRanks > 1 && token < documents.type.elements; ++token)
+      ids[token] %= 3;
     trial.device.upload(documents.onDevice, ids, documents.bytes());
   }
 
@@ -97,7 +103,7 @@ private:
         for (int64_t head = 0; head < shape.heads; ++head)
           for (Pair pair :
                queriesOf((sample * shape.keys + j) * shape.heads + head))
-            total += biasIndex(pair) == element ? scoreGrad(pair) : 0;
+            total += biasRow(pair) + j == element ? scoreGrad(pair) : 0;
       return Expected{element, {total}};
     };
     trial.compare("the bias's gradient", biasGrad,
@@ -110,7 +116,7 @@ private:
       double total = 0;
       for (Pair pair : keysOf(row))
         total += std::exp(score(pair));
-      return total == 0 ? 0 : std::log(total);
+      return total == 0 && shape.ringRanks == 1 ? 0 : std::log(total);
     };
     compare("the output", output, [&](int64_t row) {
       auto weight = [&, logSum = getLogSum(row)](Pair pair) {
@@ -155,11 +161,21 @@ private:
     return total;
   }
 
-  int64_t biasIndex(Pair pair) const {
+  int64_t biasRow(Pair pair) const {
     int64_t token = pair.query / shape.group / shape.heads;
     return findBiasRow(shape, token / shape.queries, pair.key % shape.heads,
-                       pair.query % shape.group, token % shape.queries) +
+                       pair.query % shape.group, token % shape.queries);
+  }
+
+  int64_t biasIndex(Pair pair) const {
+    return biasRow(pair) * shape.ringRanks + block.keyRank() * shape.keys +
            pair.key / shape.heads % shape.keys;
+  }
+
+  /// Of a token among the `count` of `rank`, with the padding of stripes.
+  int64_t place(int64_t token, int64_t count, int64_t rank) const {
+    return shape.stripedShard != 0 ? token * shape.ringRanks + rank
+                                   : rank * count + token;
   }
 
   double score(Pair pair) const {
@@ -170,18 +186,25 @@ private:
   double dropoutFactor(Pair pair) const {
     if (shape.dropout == 0)
       return 1;
-    return keepsElement(static_cast<uint32_t>(rowKeys[pair.query]),
-                        pair.key / shape.heads % shape.keys,
+    int64_t j =
+        place(pair.key / shape.heads % shape.keys, shape.keys, block.keyRank());
+    if (shape.stripedShard != 0)
+      j = j / shape.keys * shape.stripedShard + j % shape.keys;
+    return keepsElement(static_cast<uint32_t>(rowKeys[pair.query]), j,
                         dropoutThreshold(shape.dropout)) /
            (1.0 - shape.dropout);
   }
 
   bool sees(int64_t sample, int64_t i, int64_t j) const {
-    int64_t first = sample * shape.keys;
-    return (!shape.causal || j <= i) &&
-           (shape.window == 0 || std::abs(i - j) < shape.window) &&
-           (!shape.masked || keyMask[first + j] != 0) &&
-           (!shape.packed || documents[first + i] == documents[first + j]);
+    int64_t first = sample * countAllKeys(shape);
+    int64_t own = first + block.rank * shape.keys + i;
+    int64_t other = first + block.keyRank() * shape.keys + j;
+    int64_t back = place(i, shape.queries, block.rank) -
+                   place(j, shape.keys, block.keyRank());
+    return (!shape.causal || back >= 0) &&
+           (shape.window == 0 || std::abs(back) < shape.window) &&
+           (!shape.masked || keyMask[other] != 0) &&
+           (!shape.packed || documents[own] == documents[other]);
   }
 
   std::vector<Pair> keysOf(int64_t row) const {
@@ -211,6 +234,7 @@ private:
 
   Trial &trial;
   AttentionShape shape;
+  RingBlock block;
   int64_t queryRows = shape.batch * shape.queries * shape.heads * shape.group;
   int64_t keyRows = shape.batch * shape.keys * shape.heads;
   std::vector<void *> buffers;
@@ -219,9 +243,9 @@ private:
   const Operand &key = add({shape.type, keyRows * shape.depth});
   const Operand &value = add(key.type);
   const Operand &keyMask =
-      add({DType::I32, shape.batch * shape.keys}, shape.masked);
+      add({DType::I32, shape.batch * countAllKeys(shape)}, shape.masked);
   const Operand &documents =
-      add({DType::I32, shape.batch * shape.keys}, shape.packed);
+      add({DType::I32, shape.batch * countAllKeys(shape)}, shape.packed);
   const Operand &bias =
       add({shape.biasType, countBiasElements(shape)}, hasBias(shape));
   const Operand &rowKeys = add({DType::I32, queryRows}, shape.dropout > 0);
@@ -232,8 +256,9 @@ private:
 } // namespace
 
 void checkAttention(Trial &trial, const AttentionShape &shape,
+                    const Settings &settings,
                     const std::function<void(std::span<void *const>)> &run) {
-  AttentionReference(trial, shape).check(run);
+  AttentionReference(trial, shape, findBlock(shape, settings)).check(run);
 }
 
 } // namespace oslo::runtime::selftest

@@ -24,6 +24,7 @@ void checkConvolution(Trial &trial, const program::ConvolutionShape &shape);
 
 /// Against plain loops in f64. `run` gets the `AttentionBuffer`s.
 void checkAttention(Trial &trial, const program::AttentionShape &shape,
+                    const program::Settings &settings,
                     const std::function<void(std::span<void *const>)> &run);
 
 /// The CPU build of a program's generated kernels, run on one thread.

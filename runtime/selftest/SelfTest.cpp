@@ -2,6 +2,7 @@
 
 #include "runtime/selftest/SelfTest.h"
 
+#include "runtime/program/Attention.h"
 #include "runtime/program/Convolution.h"
 #include "runtime/program/Mesh.h"
 #include "runtime/program/Walk.h"
@@ -30,14 +31,15 @@ std::string describe(const MatmulShape &shape) {
       nameOf(shape.resultType));
 }
 
-std::string describe(const AttentionShape &shape) {
+std::string describe(const AttentionShape &shape, RingHop hop) {
   return concat("attention ",
                 formatShape({shape.batch, shape.queries, shape.keys,
                              shape.heads, shape.group, shape.depth}),
                 " ", nameOf(shape.type), " scale ", shape.scale, " dropout ",
                 shape.dropout, shape.causal ? " causal" : "",
                 shape.masked ? " masked" : "",
-                shape.backward ? " backward" : " forward");
+                shape.backward ? " backward" : " forward",
+                hop.axes ? concat(" at distance ", hop.distance) : "");
 }
 
 /// With a rate and a decay so large that a wrong update shows.
@@ -70,10 +72,12 @@ public:
       };
     });
     forEachInstruction<Attention>(program, stage, [&](const Attention &op) {
-      checks[describe(op.shape)] = [&](Trial &trial) {
-        checkAttention(trial, op.shape, [&](std::span<void *const> buffers) {
-          device.attention(op.shape, buffers);
-        });
+      checks[describe(op.shape, op.hop)] = [&](Trial &trial) {
+        Settings placed = getSettings(op.hop);
+        checkAttention(trial, op.shape, placed,
+                       [&](std::span<void *const> buffers) {
+                         device.attention(op.shape, buffers, placed);
+                       });
       };
     });
     forEachInstruction<Launch>(
@@ -88,6 +92,12 @@ public:
   }
 
 private:
+  Settings getSettings(RingHop hop) const {
+    Settings placed = settings;
+    enterHop(hop, program.mesh, placed);
+    return placed;
+  }
+
   void addMatmul(const Matmul &op, std::map<std::string, Check> &checks) const {
     auto by = [&](selftest::Route route) {
       return
@@ -115,11 +125,12 @@ private:
           [&](Trial &trial) { references.check(trial, op, settings); };
     for (const auto &entry : program.selfTest.attentionKernels)
       if (entry.second.at(0) == op.kernel)
-        checks[describe(entry.first)] = [&](Trial &trial) {
-          checkAttention(trial, entry.first,
+        checks[describe(entry.first, op.hop)] = [&](Trial &trial) {
+          Settings placed = getSettings(op.hop);
+          checkAttention(trial, entry.first, placed,
                          [&](std::span<void *const> buffers) {
                            for (uint32_t kernel : entry.second)
-                             device.launch(kernel, buffers, settings);
+                             device.launch(kernel, buffers, placed);
                          });
         };
   }

@@ -2,6 +2,7 @@
 
 #include "runtime/train/Executor.h"
 
+#include "runtime/program/Attention.h"
 #include "runtime/program/Walk.h"
 
 #include <algorithm>
@@ -45,6 +46,7 @@ void Executor::run(const Routine &routine, const Frame &frame) {
 }
 
 void Executor::run(const Launch &launch, const Frame &frame) {
+  enterHop(launch.hop, rank.program.mesh, settings);
   rank.device.launch(launch.kernel, resolve(launch.buffers, frame, buffers),
                      settings);
 }
@@ -76,8 +78,9 @@ void Executor::run(const Convolution &convolution, const Frame &frame) {
 }
 
 void Executor::run(const Attention &attention, const Frame &frame) {
+  enterHop(attention.hop, rank.program.mesh, settings);
   rank.device.attention(attention.shape,
-                        resolve(attention.buffers, frame, buffers));
+                        resolve(attention.buffers, frame, buffers), settings);
 }
 
 void Executor::run(const Collective &collective, const Frame &frame) {

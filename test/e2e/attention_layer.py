@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from product import read_log
+from product import assert_pins_hold, cluster_flags, read_log, run
 
 Tensors = dict[str, Tensor]
 
@@ -28,6 +28,8 @@ SUNKEN_SCORE = -120
 class Layer:
     batch: int = 3
     length: int = 70
+    sources: int = 0
+    """If above 0, the length of a second sequence, which gives the keys and values."""
     heads: int = 2
     group: int = 2
     depth: int = 16
@@ -54,6 +56,7 @@ class Layer:
 
     def shape(self, indices: str) -> list[int]:
         extents = {"b": self.batch, "h": self.heads, "g": self.group, "e": self.depth, "d": WIDTH}
+        extents["k"] = self.sources or self.length
         return [extents.get(index, self.length) for index in indices]
 
     def draw(self) -> tuple[Tensors, Tensors]:
@@ -62,11 +65,13 @@ class Layer:
         terms = {"query": "dhge", "key": "dhe", "value": "dhe", "out": "hged"}
         weights = {name: WIDTH**-0.5 * torch.randn(self.shape(terms[name])) for name in terms}
         data = {name: torch.randn(self.shape("bsd")) for name in ("x", "target")}
+        if self.sources:
+            data["source"] = torch.randn(self.shape("bkd"))
         if self.bias:
             (data if "b" in self.bias else weights)["bias"] = torch.randn(self.shape(self.bias))
         if self.masked:
-            lengths = torch.randint(self.length // 4, self.length, (self.batch, 1))
-            mask = torch.arange(self.length) < lengths
+            [keys] = self.shape("k")
+            mask = torch.arange(keys) < torch.randint(keys // 4, keys, (self.batch, 1))
             # The first sample is padded on the left.
             mask[0] = mask[0].flip(0)
             data["mask"] = mask.int()
@@ -75,9 +80,11 @@ class Layer:
         return weights, data
 
     def loss(self, weights: Tensors, data: Tensors) -> Tensor:
-        x = data["x"].double()
+        x, source = data["x"].double(), data.get("source", data["x"]).double()
         query = torch.einsum("bsd,dhge->bshge", x, weights["query"])
-        key, value = (torch.einsum("bsd,dhe->bshe", x, weights[name]) for name in ("key", "value"))
+        key, value = (
+            torch.einsum("bsd,dhe->bshe", source, weights[name]) for name in ("key", "value")
+        )
         if self.sunken:
             first = torch.arange(self.depth) == 0
             query, key = query.masked_fill(first, self.sinker), key.masked_fill(first, -self.sinker)
@@ -90,7 +97,7 @@ class Layer:
         return (out - data["target"]).square().mean()
 
     def distance(self) -> Tensor:
-        return torch.arange(self.length)[:, None] - torch.arange(self.length)
+        return torch.arange(self.length)[:, None] - torch.arange(*self.shape("k"))
 
     def added(self, tensors: Tensors) -> Tensor:
         if self.alibi:
@@ -102,7 +109,7 @@ class Layer:
         return tensors["bias"].reshape([size if i in self.bias else 1 for i, size in extents])
 
     def seen(self, data: Tensors) -> Tensor:
-        seen = (self.distance().abs() < (self.window or self.length))[None]
+        seen = (self.distance().abs() < (self.window or math.inf))[None]
         if self.causal:
             seen = seen & (self.distance() >= 0)
         if self.masked:
@@ -181,7 +188,7 @@ class Writer:
         layer = self.layer
         optional = {}
         if layer.masked:
-            mask = optional["mask"] = self.source("input", "mask", "bs", "i32")
+            mask = optional["mask"] = self.source("input", "mask", self.indices[key][:2], "i32")
             key, value = (self.fill(tensor, mask, "0x7FC00000") for tensor in (key, value))
         if layer.packed:
             optional["documents"] = self.source("input", "documents", "bs", "i32")
@@ -204,9 +211,18 @@ class Writer:
 
     def write(self) -> str:
         x = self.map([self.source("input", "x", "bsd", "f32")], "bsd", "")
+        source = x
+        if self.layer.sources:
+            source = self.map([self.source("input", "source", "bkd", "f32")], "bkd", "")
         query, key, value = (
-            self.contract(x, self.source("parameter", name, f"d{rest}"), f"bs{rest}")
-            for name, rest in (("query", "hge"), ("key", "he"), ("value", "he"))
+            self.contract(
+                of, self.source("parameter", name, f"d{rest}"), self.indices[of][:2] + rest
+            )
+            for of, name, rest in (
+                (x, "query", "hge"),
+                (source, "key", "he"),
+                (source, "value", "he"),
+            )
         )
         if self.layer.sunken:
             depths = self.source("iota", "all_e", "e", "i32")
@@ -244,6 +260,19 @@ def errors_of_step(layer: Layer, out: str = "run") -> dict[str, tuple[float, flo
         wanted = gradients[name]
         errors[f"change of {name}"] = float((found - wanted).norm() / wanted.norm())
     return {name: (error, TOLERANCES[layer.dtype]) for name, error in errors.items()}
+
+
+def assert_same_step(
+    layer: Layer, layout: str, device: str = "local", out: str = "run", flags: str = ""
+) -> None:
+    """Leaves ./trainer."""
+    Path("layer.mlir").write_text(Writer(layer).write())
+    save_inputs(layer)
+    run(f"oslo build layer.mlir --optimizer sgd {cluster_flags(layout, device)} {flags} -o trainer")
+    run(f"./trainer fit {FIT_FLAGS} --out {out}")
+    assert_pins_hold(layout, out)
+    for name, (error, tolerance) in errors_of_step(layer, out).items():
+        assert error <= tolerance, name
 
 
 EVERYTHING = Layer(causal=True, window=30, masked=True, packed=True, bias="hqk")

@@ -1,23 +1,18 @@
 """Attention's masks and bias match PyTorch, on CPU ranks and under the stand-ins."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
 from attention_layer import (
     EVERYTHING,
-    FIT_FLAGS,
     LAYERS,
     SUNKEN,
     TOLERANCES,
-    Layer,
-    Writer,
-    errors_of_step,
+    assert_same_step,
     read_gradients,
-    save_inputs,
 )
-from product import assert_pins_hold, cluster_flags, run
+from product import run
 from reference import Training, assert_same_training, save_random_model
 from standins import SHUFFLED, use_standins
 
@@ -28,17 +23,6 @@ def device(request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPatch) -> s
         use_standins(monkeypatch)
         monkeypatch.setenv("OSLO_STANDIN_SEED", str(SHUFFLED))
     return str(request.param)
-
-
-def assert_same_step(layer: Layer, layout: str, device: str = "local", out: str = "run") -> None:
-    """Leaves ./trainer."""
-    Path("layer.mlir").write_text(Writer(layer).write())
-    save_inputs(layer)
-    run(f"oslo build layer.mlir --optimizer sgd {cluster_flags(layout, device)} -o trainer")
-    run(f"./trainer fit {FIT_FLAGS} --out {out}")
-    assert_pins_hold(layout, out)
-    for name, (error, tolerance) in errors_of_step(layer, out).items():
-        assert error <= tolerance, name
 
 
 @pytest.mark.parametrize("layout", ["1:attention=fused", "1:attention=unfused", "2:tp=2"])

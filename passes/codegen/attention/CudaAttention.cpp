@@ -82,8 +82,8 @@ void internalize(Module &module) {
   }
 }
 
-/// Wraps `body`, which takes an array of all `AttentionBuffer`s, in the
-/// signature that the runtime launches.
+/// Wraps `body`, which takes an array of all `AttentionBuffer`s and its place
+/// in the ring, in the signature that the runtime launches.
 void defineKernel(Function &body, const Twine &name, unsigned numBuffers,
                   const Specialization &spec) {
   IRBuilder<> builder(body.getContext());
@@ -105,7 +105,13 @@ void defineKernel(Function &body, const Twine &name, unsigned numBuffers,
   for (unsigned i = 0; i < numBuffers; ++i)
     builder.CreateStore(kernel->getArg(i),
                         builder.CreateConstGEP2_32(array, buffers, 0, i));
-  builder.CreateCall(&body, buffers);
+  auto getPlace = [&](program::Setting setting) -> Value * {
+    if (!spec.inRing())
+      return builder.getInt32(0);
+    return kernel->getArg(numBuffers + to_underlying(setting));
+  };
+  builder.CreateCall(&body, {buffers, getPlace(program::Setting::RingRank),
+                             getPlace(program::Setting::RingDistance)});
   builder.CreateRetVoid();
 }
 
@@ -138,8 +144,8 @@ Error oslo::checkCudaAttention(const program::AttentionShape &shape) {
   if (!(shape.dropout >= 0 && shape.dropout < 1))
     return unsupported("needs a dropout rate in [0, 1), but found {0}",
                        shape.dropout);
-  for (int64_t size :
-       {shape.batch, shape.queries, shape.keys, shape.heads, shape.group})
+  for (int64_t size : {shape.batch, shape.queries * shape.ringRanks,
+                       program::countAllKeys(shape), shape.heads, shape.group})
     if (size < 1 || size > kMaxCount)
       return unsupported("needs sizes from 1 to {0}, but found {1}", kMaxCount,
                          size);

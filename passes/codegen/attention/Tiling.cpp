@@ -2,6 +2,8 @@
 
 #include "passes/codegen/attention/Tiling.h"
 
+#include "runtime/program/Attention.h"
+
 #include <algorithm>
 
 namespace oslo::attention {
@@ -89,7 +91,9 @@ Specialization specialize(const program::AttentionShape &shape, Role role) {
   spec.causal = shape.causal;
   spec.masked = shape.masked;
   spec.packed = shape.packed;
-  spec.window = shape.window < shape.keys ? shape.window : 0;
+  spec.window = program::windowHidesKeys(shape) ? shape.window : 0;
+  spec.ringRanks = shape.ringRanks;
+  spec.stripedShard = shape.stripedShard;
   spec.bias.batch = shape.biasShape[0];
   spec.bias.heads = shape.biasShape[1];
   spec.bias.group = shape.biasShape[2];

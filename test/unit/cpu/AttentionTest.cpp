@@ -27,14 +27,14 @@ struct Buffers {
         query.data(),   key.data(),       value.data(),
         keyMask.data(), documents.data(), bias.data(),
         rowKeys.data(), output.data(),    logSumExp.data()};
-    prepareAttention(shape, pool, isa)(buffers);
+    prepareAttention(shape, pool, isa)(buffers, /*settings=*/{});
     for (Tensor *tensor :
          {&outputGrad, &queryGrad, &keyGrad, &valueGrad, &scratch, &biasGrad})
       buffers.push_back(tensor->data());
     AttentionShape backward = shape;
     backward.backward = true;
     backward.biasGrad = program::hasBias(shape);
-    prepareAttention(backward, pool, isa)(buffers);
+    prepareAttention(backward, pool, isa)(buffers, /*settings=*/{});
   }
 
   Tensor vectors(int64_t count) {

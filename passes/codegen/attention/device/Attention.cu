@@ -98,8 +98,9 @@ DEVICE float dotRow(const Work &work, uint32_t i, const char *output,
 
 } // namespace
 
-ENTRY_POINT void forward(const Buffers &buffers) {
-  Work work = Work::ofBlock();
+ENTRY_POINT void forward(const Buffers &buffers, int32_t rank,
+                         int32_t distance) {
+  Work work = Work::ofBlock(findBlock(rank, distance));
   Held queries{work.hold(kQuery, buffers.query)};
   RunningSoftmax softmax[kMaxLaneRows];
   uint32_t rowKey[kMaxLaneRows];
@@ -118,25 +119,27 @@ ENTRY_POINT void forward(const Buffers &buffers) {
     });
     forEachScore([&](uint32_t i, uint32_t j) {
       scores.at[i][j] =
-          dropOut(scores.at[i][j], rowKey[i], stage.first + columnOf(j));
+          dropOut(scores.at[i][j], work, rowKey[i], stage.first + columnOf(j));
     });
     addWeighted(outputs, scores, work.sliceOf(stage.tile(kValue)));
   };
   streamKeys(buffers, work, queries, prepare, use);
 
-  float factor[kMaxLaneRows];
+  float factor[kMaxLaneRows], ofNoKey = spec.inRing() ? -kInfinity : 0;
   repeat(laneRows(), [&](uint32_t i) {
     float sum = sumQuad(softmax[i].sum);
     factor[i] = sum == 0 ? 0 : dropoutScale() / sum;
     work.storeWord(buffers.logSumExps, i,
-                   sum == 0 ? 0 : (softmax[i].peak + log2(sum)) * (1 / kLog2E));
+                   sum == 0 ? ofNoKey
+                            : (softmax[i].peak + log2(sum)) * (1 / kLog2E));
   });
   work.store(buffers.output, outputs, queries.tile,
              [&](uint32_t i, float sum) { return sum * factor[i]; });
 }
 
-ENTRY_POINT void queryGrad(const Buffers &buffers) {
-  Work work = Work::ofBlock();
+ENTRY_POINT void queryGrad(const Buffers &buffers, int32_t rank,
+                           int32_t distance) {
+  Work work = Work::ofBlock(findBlock(rank, distance));
   Held queries{work.hold(kQuery, buffers.query)};
   Held outputGrads{work.hold(kOutputGrad, buffers.outputGrad)};
   float logSumExp[kMaxLaneRows], delta[kMaxLaneRows];
@@ -159,7 +162,7 @@ ENTRY_POINT void queryGrad(const Buffers &buffers) {
     forEachScore([&](uint32_t i, uint32_t j) {
       grads.at[i][j] = scoreGradOf(
           probabilityOf(scores.at[i][j], logSumExp[i]),
-          dropOut(grads.at[i][j], rowKey[i], stage.first + columnOf(j)),
+          dropOut(grads.at[i][j], work, rowKey[i], stage.first + columnOf(j)),
           delta[i]);
     });
     addWeighted(queryGrads, grads, work.sliceOf(stage.tile(kKey)));
@@ -214,10 +217,10 @@ DEVICE void streamQueries(const Buffers &buffers, const Work &work,
       uint32_t rowKey = stage.word<uint32_t>(kRowKeys, j);
       float probability =
           probabilityOf(scores.at[i][j], stage.word<float>(kLogSumExp, j));
-      scores.at[i][j] = dropOut(probability, rowKey, work.row(i));
-      grads.at[i][j] =
-          scoreGradOf(probability, dropOut(grads.at[i][j], rowKey, work.row(i)),
-                      stage.word<float>(kDelta, j));
+      scores.at[i][j] = dropOut(probability, work, rowKey, work.row(i));
+      grads.at[i][j] = scoreGradOf(
+          probability, dropOut(grads.at[i][j], work, rowKey, work.row(i)),
+          stage.word<float>(kDelta, j));
     });
     use(stage, scores, grads);
   };
@@ -250,7 +253,7 @@ DEVICE void storeBiasGrads(float *biasGrad, const Matrix &sums,
     return forEachScore([&](uint32_t i, uint32_t j) {
       uint32_t query = firstQuery + columnOf(j);
       if (work.hasRow(i) && work.queries.contains(query, spec.tiling.columns))
-        biasGrad[work.biasIndex(query, work.row(i))] = sums.at[i][j];
+        biasGrad[work.biasGradIndex(query, work.row(i))] = sums.at[i][j];
     });
   repeat(laneRows(), [&](uint32_t i) {
     float sum = 0;
@@ -258,14 +261,15 @@ DEVICE void storeBiasGrads(float *biasGrad, const Matrix &sums,
            [&](uint32_t j) { sum += sums.at[i][j]; });
     sum = sumQuad(sum);
     if (work.hasRow(i) && lane() % kQuadSize == 0)
-      biasGrad[work.biasIndex(0, work.row(i))] = sum;
+      biasGrad[work.biasGradIndex(0, work.row(i))] = sum;
   });
 }
 
 } // namespace
 
-ENTRY_POINT void keyValueGrad(const Buffers &buffers) {
-  Work work = Work::ofBlock();
+ENTRY_POINT void keyValueGrad(const Buffers &buffers, int32_t rank,
+                              int32_t distance) {
+  Work work = Work::ofBlock(findBlock(rank, distance));
   Held keys{work.hold(kKey, buffers.key)};
   Held values{work.hold(kValue, buffers.value)};
   Matrix keyGrads, valueGrads;
@@ -291,8 +295,10 @@ ENTRY_POINT void keyValueGrad(const Buffers &buffers) {
 
 /// A block owns a tile of the bias, and visits all that the tile is broadcast
 /// over.
-ENTRY_POINT void biasGrad(const Buffers &buffers) {
+ENTRY_POINT void biasGrad(const Buffers &buffers, int32_t rank,
+                          int32_t distance) {
   const BiasShape &bias = spec.bias;
+  program::RingBlock ring = findBlock(rank, distance);
   Digits digits;
   uint32_t firstQuery = digits.take(spec.biasStages()) * spec.tiling.columns;
   uint32_t block = digits.take(spec.blocksPerHead());
@@ -309,12 +315,12 @@ ENTRY_POINT void biasGrad(const Buffers &buffers) {
     Digits steps{visit};
     uint32_t memberStep = steps.take(members), headStep = steps.take(heads);
     addScoreGrads(sums, buffers,
-                  {sample + steps.rest, head + headStep, member + memberStep,
-                   block, /*slice=*/0},
+                  {ring, sample + steps.rest, head + headStep,
+                   member + memberStep, block, /*slice=*/0},
                   queries);
   }
   storeBiasGrads(buffers.biasGrad, sums,
-                 {sample, head, member, block, /*slice=*/0}, firstQuery);
+                 {ring, sample, head, member, block, /*slice=*/0}, firstQuery);
 }
 
 } // namespace oslo::attention

@@ -35,9 +35,12 @@ DEVICE void addBias(Matrix &scores, const Work &work, Stage stage,
 DEVICE bool drops() { return spec.dropout > 0; }
 DEVICE float dropoutScale() { return 1 / (1 - spec.dropout); }
 
-DEVICE float dropOut(float value, uint32_t rowKey, uint32_t key) {
+DEVICE float dropOut(float value, const Work &work, uint32_t rowKey,
+                     uint32_t key) {
+  uint32_t position = work.ring.keyPosition(key);
   uint32_t threshold = program::dropoutThreshold(spec.dropout);
-  return !drops() || program::keepsElement(rowKey, key, threshold) ? value : 0;
+  return !drops() || program::keepsElement(rowKey, position, threshold) ? value
+                                                                        : 0;
 }
 
 DEVICE float probabilityOf(float score, float logSumExp) {
@@ -68,8 +71,8 @@ struct RunningSoftmax {
            [&](uint32_t j) { largest = max(largest, scores[j + 1]); });
     float previous = peak;
     peak = max(peak, reduceQuad(largest, max) * exponentScale());
-    bool mayHideAllSoFar =
-        spec.masked || spec.window || spec.packed || spec.biased();
+    bool mayHideAllSoFar = spec.masked || spec.window || spec.packed ||
+                           spec.biased() || (spec.causal && spec.inRing());
     float shift = mayHideAllSoFar && peak == -kInfinity ? 0 : peak;
     float factor = exp2(previous - shift);
     sum *= factor;

@@ -21,25 +21,41 @@ inline constexpr uint32_t kDocuments = 3;
 // By position
 //===----------------------------------------------------------------------===//
 
+/// How far a query sees to either side, if its sight ends there. In a ring,
+/// either may be negative.
+DEVICE int32_t reachBehind(const Work &work) {
+  return work.ring.behind(spec.window - 1);
+}
+DEVICE int32_t reachAhead(const Work &work) {
+  return work.ring.ahead(spec.causal ? 0 : spec.window - 1);
+}
+DEVICE bool endsAhead() { return spec.causal || spec.window; }
+
 /// The first streamed row in sight of the held `row`.
-DEVICE uint32_t startOfSight(uint32_t row) {
-  auto back = [](uint32_t token) {
-    return spec.window && token >= spec.window ? token + 1 - spec.window : 0;
+DEVICE uint32_t startOfSight(const Work &work, uint32_t row) {
+  auto back = [](uint32_t token, int32_t reach) -> uint32_t {
+    if (spec.inRing())
+      return greater(int32_t(token) - reach, 0);
+    return token >= uint32_t(reach) ? token - reach : 0;
   };
   if (spec.holdsKeys())
-    return (spec.causal ? row : back(row)) * spec.rowsPerQuery();
-  return back(row / spec.group);
+    return endsAhead() ? back(row, reachAhead(work)) * spec.rowsPerQuery() : 0;
+  return spec.window ? back(row / spec.group, reachBehind(work)) : 0;
 }
 
 /// Past the last streamed row in sight of the held rows below `rowEnd`.
-DEVICE uint32_t endOfSight(uint32_t rowEnd) {
-  auto onward = [](uint32_t tokenEnd, uint32_t tokens) {
-    return spec.window ? lesser(tokenEnd + spec.window - 1, tokens) : tokens;
+DEVICE uint32_t endOfSight(const Work &work, uint32_t rowEnd) {
+  auto onward = [](uint32_t tokenEnd, int32_t reach, uint32_t tokens) {
+    uint32_t end = tokenEnd + reach;
+    return lesser(spec.inRing() && int32_t(end) < 0 ? 0 : end, tokens);
   };
   if (spec.holdsKeys())
-    return onward(rowEnd, spec.queries) * spec.rowsPerQuery();
-  uint32_t queries = ceilDiv(rowEnd, spec.group);
-  return spec.causal ? lesser(queries, spec.keys) : onward(queries, spec.keys);
+    return (spec.window ? onward(rowEnd, reachBehind(work), spec.queries)
+                        : spec.queries) *
+           spec.rowsPerQuery();
+  return endsAhead()
+             ? onward(ceilDiv(rowEnd, spec.group), reachAhead(work), spec.keys)
+             : spec.keys;
 }
 
 /// Whether these two depend on the row.
@@ -103,9 +119,9 @@ public:
   /// What the block must stream of `limits`. The whole block must ask, before
   /// it starts to.
   DEVICE Span narrow(Span limits = {0, UINT32_MAX}) const {
-    Span span{
-        greater(limits.begin, startOfSight(work.blockFirst)),
-        lesser(limits.end, endOfSight(work.blockFirst + spec.blockRows()))};
+    Span span{greater(limits.begin, startOfSight(work, work.blockFirst)),
+              lesser(limits.end,
+                     endOfSight(work, work.blockFirst + spec.blockRows()))};
     return spec.packed ? narrowToDocuments(span) : span;
   }
 
@@ -117,10 +133,10 @@ public:
   /// False only if the warp sees nothing of the stage.
   DEVICE bool reaches(Stage stage) const {
     if (startMoves() &&
-        stage.first + spec.tiling.columns <= startOfSight(work.warpFirst))
+        stage.first + spec.tiling.columns <= startOfSight(work, work.warpFirst))
       return false;
     if (endMoves() &&
-        stage.first >= endOfSight(work.warpFirst + spec.warpRows()))
+        stage.first >= endOfSight(work, work.warpFirst + spec.warpRows()))
       return false;
     return !spec.packed || stage.anyWord<int32_t>(kDocuments, [&](int32_t id) {
       return ofWarp.contain(id);
@@ -134,19 +150,19 @@ public:
       return row - stage.first - columnOf(0);
     };
     if (startMoves() &&
-        stage.first < startOfSight(work.warpFirst + spec.warpRows() - 1))
+        stage.first < startOfSight(work, work.warpFirst + spec.warpRows() - 1))
       hideWhere(scores, [&](uint32_t i, uint32_t j) {
         return int(columnOf(j, /*owner=*/0)) <
-               columnFor(startOfSight(work.row(i)));
+               columnFor(startOfSight(work, work.row(i)));
       });
     // Query rows past the end need no hiding, as they and their gradients are
     // zero.
     bool isRagged = !spec.holdsKeys() && spec.keys % spec.tiling.columns != 0;
-    if ((endMoves() || isRagged) &&
-        stage.first + spec.tiling.columns > endOfSight(work.warpFirst + 1))
+    if ((endMoves() || isRagged) && stage.first + spec.tiling.columns >
+                                        endOfSight(work, work.warpFirst + 1))
       hideWhere(scores, [&](uint32_t i, uint32_t j) {
         return int(columnOf(j, /*owner=*/0)) >=
-               columnFor(endOfSight(work.row(i) + 1));
+               columnFor(endOfSight(work, work.row(i) + 1));
       });
     if (spec.packed)
       hideOtherDocuments(scores, stage);

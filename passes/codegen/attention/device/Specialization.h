@@ -64,8 +64,10 @@ struct Specialization {
   Element element = Element::F32;
   uint32_t batch = 0, queries = 0, keys = 0, heads = 0, group = 0, depth = 0;
   uint32_t causal = 0, masked = 0, packed = 0;
-  /// Below `keys`, and 0 for none.
+  /// Below the number of all keys, and 0 for none.
   uint32_t window = 0;
+  /// As in `program::RingBlock`.
+  uint32_t ringRanks = 1, stripedShard = 0;
   BiasShape bias;
   float scale = 1, dropout = 0;
   Tiling tiling;
@@ -77,6 +79,7 @@ struct Specialization {
   }
   constexpr uint32_t depthBytes() const { return depth * elementBytes(); }
   constexpr bool biased() const { return bias.batch != 0; }
+  constexpr bool inRing() const { return ringRanks > 1; }
   constexpr bool holdsKeys() const {
     return role == Role::KeyValueGrad || role == Role::BiasGrad;
   }

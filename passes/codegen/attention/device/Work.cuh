@@ -4,6 +4,7 @@
 #define OSLO_PASSES_CODEGEN_ATTENTION_DEVICE_WORK_CUH
 
 #include "passes/codegen/attention/device/Products.cuh"
+#include "runtime/program/Ring.h"
 
 namespace oslo::attention {
 
@@ -38,7 +39,18 @@ DEVICE uint32_t biasPosition(uint32_t position, uint32_t extent) {
   return extent > 1 ? position : 0;
 }
 
+/// Without a ring it is the whole, and constant.
+DEVICE program::RingBlock findBlock(int32_t rank, int32_t distance) {
+  return {int32_t(spec.ringRanks),
+          int32_t(spec.stripedShard),
+          int32_t(spec.queries),
+          int32_t(spec.keys),
+          rank,
+          distance};
+}
+
 struct Work {
+  program::RingBlock ring;
   Rows queries, keys;
   Tokens queryTokens, keyTokens;
   /// `keys` in the kernels that hold them, else `queries`.
@@ -51,15 +63,18 @@ struct Work {
   uint64_t firstBiasRow;
 
   /// The query rows start at `member` of the head's group.
-  DEVICE Work(uint64_t sample, uint32_t head, uint32_t member, uint32_t block,
-              uint32_t slice) {
+  DEVICE Work(program::RingBlock ring, uint64_t sample, uint32_t head,
+              uint32_t member, uint32_t block, uint32_t slice)
+      : ring(ring) {
     uint32_t members = spec.rowsPerQuery();
     queries = {(sample * spec.queries * spec.heads + head) * spec.group +
                    member,
                spec.queryRows(), spec.heads * spec.group / members, members};
     keys = {sample * spec.keys * spec.heads + head, spec.keys, spec.heads, 1};
-    queryTokens = {sample * spec.queries, spec.queryRows(), members};
-    keyTokens = {sample * spec.keys, spec.keys, 1};
+    uint64_t firstShard = sample * spec.ringRanks;
+    queryTokens = {(firstShard + ring.rank) * spec.queries, spec.queryRows(),
+                   members};
+    keyTokens = {(firstShard + ring.keyRank()) * spec.keys, spec.keys, 1};
     held = spec.holdsKeys() ? keys : queries;
     blockFirst = block * spec.blockRows();
     warpFirst = blockFirst + warpIndex() * spec.warpRows();
@@ -73,7 +88,7 @@ struct Work {
   }
 
   /// For the kernels in which a block has one head.
-  DEVICE static Work ofBlock() {
+  DEVICE static Work ofBlock(program::RingBlock ring) {
     Digits digits;
     uint32_t slice = digits.take(spec.slices());
     uint32_t headInWave = digits.take(spec.headsPerWave);
@@ -83,16 +98,27 @@ struct Work {
     // with them leaves short blocks to fill the end of the launch.
     uint32_t block =
         spec.holdsKeys() ? order : spec.blocksPerHead() - 1 - order;
-    return {sampleAndHead / spec.heads, sampleAndHead % spec.heads,
-            /*member=*/0, block, slice};
+    return {ring,
+            sampleAndHead / spec.heads,
+            sampleAndHead % spec.heads,
+            /*member=*/0,
+            block,
+            slice};
   }
 
-  DEVICE uint64_t biasIndex(uint32_t queryRow, uint32_t key) const {
+  DEVICE uint64_t biasRow(uint32_t queryRow) const {
     uint32_t member = queryRow % spec.rowsPerQuery();
     uint32_t query = queryRow / spec.rowsPerQuery();
     uint32_t row = biasPosition(member, spec.bias.group) * spec.bias.queries +
                    biasPosition(query, spec.bias.queries);
-    return (firstBiasRow + row) * spec.keys + key;
+    return firstBiasRow + row;
+  }
+  DEVICE uint64_t biasIndex(uint32_t queryRow, uint32_t key) const {
+    return (biasRow(queryRow) * spec.ringRanks + ring.keyRank()) * spec.keys +
+           key;
+  }
+  DEVICE uint64_t biasGradIndex(uint32_t queryRow, uint32_t key) const {
+    return biasRow(queryRow) * spec.keys + key;
   }
 
   /// Of the lane's row `i`, as numbered in `Matrix`.
