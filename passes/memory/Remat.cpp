@@ -2,6 +2,8 @@
 
 #include "passes/memory/Remat.h"
 
+#include "passes/memory/Transient.h"
+
 using namespace mlir;
 using namespace oslo;
 
@@ -11,6 +13,7 @@ bool oslo::allowsKeeping(Remat remat, Value value) {
     return true;
   // A reshape is a view, so its operand is kept in its place.
   return remat != Remat::Full && !isa<ReshapeOp>(op) &&
+         !op->hasAttr(kTransientAttr) &&
          !(remat == Remat::Selective && op->hasAttr(kAttentionInsideAttr));
 }
 

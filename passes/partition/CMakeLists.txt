@@ -3,6 +3,7 @@ oslo_library(OsloPartition
   Context.cpp
   DimClasses.cpp
   Experts.cpp
+  Fetcher.cpp
   GridLookups.cpp
   Halos.cpp
   HeadAttention.cpp
@@ -11,6 +12,7 @@ oslo_library(OsloPartition
   PartitionPass.cpp
   Partitioner.cpp
   PrintRulesPass.cpp
+  Remap.cpp
   Resharder.cpp
   RingAttention.cpp
   RouteTokens.cpp
@@ -20,6 +22,8 @@ oslo_library(OsloPartition
   SplitAttention.cpp
   Stripes.cpp
   TensorModes.cpp
+  TiledOp.cpp
+  TiledWindows.cpp
   Tiles.cpp
   Transforms.cpp
-  LINKS OsloAutodiff OsloFuse)
+  LINKS OsloAutodiff OsloFuse OsloSimplify)

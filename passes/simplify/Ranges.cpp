@@ -116,6 +116,10 @@ KnownVectors::Elements KnownVectors::compute(Operation *op) {
   Elements elements;
   TypeSwitch<Operation *>(op)
       .Case([&](IotaOp) { llvm::append_range(elements, llvm::seq(size)); })
+      .Case([&](ConstantOp constant) {
+        for (const APInt &element : constant.getValue().getValues<APInt>())
+          elements.push_back(int32_t(element.getZExtValue()));
+      })
       .Case([&](MapOp map) { elements = mapAll(map, operands); })
       .Case([&](SliceOp slice) {
         elements = operands[0].slice(slice.getStart(), size);
@@ -140,8 +144,8 @@ KnownVectors::Elements KnownVectors::compute(Operation *op) {
 const KnownVectors::Elements &KnownVectors::get(Value vector) {
   auto [found, isNew] = known.try_emplace(vector.getAsOpaquePointer());
   RankedTensorType type = getTensorType(vector);
-  if (isNew && !isFloatTensor(vector) && type.getRank() <= 1 &&
-      type.getNumElements() <= kMaxElements)
+  if (isNew && vector.getDefiningOp() && !isFloatTensor(vector) &&
+      type.getRank() <= 1 && type.getNumElements() <= kMaxElements)
     found->second = compute(vector.getDefiningOp());
   return found->second;
 }

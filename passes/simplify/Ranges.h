@@ -28,11 +28,12 @@ public:
   /// plus a constant if they count up. Otherwise `vector` itself.
   mlir::Value simplify(TensorBuilder &b, mlir::Value vector);
 
-private:
   using Elements = std::vector<int64_t>;
 
   /// Empty if they are not known.
   const Elements &get(mlir::Value vector);
+
+private:
   Elements compute(mlir::Operation *op);
 
   std::map<const void *, Elements> known;

@@ -12,6 +12,28 @@ using namespace oslo::torch;
 
 constexpr double kUsualEpsilon = 1e-5;
 
+static Value standardize(ArrayBuilder &b, Value centered, Value variance,
+                         double epsilon) {
+  return b.times(centered,
+                 b.unary(
+                     variance, [&](Scalar x) { return rsqrt(x + epsilon); },
+                     b.getF32Type()));
+}
+
+/// Merging the dimensions into a row would hide the positions of an image.
+static Value normalizeBlocks(Call &call, Value input, ArrayRef<int64_t> dims,
+                             bool isRms, double epsilon) {
+  ArrayBuilder &b = call.b;
+  if (!isRms)
+    input = b.minus(input, b.average(input, dims, /*keepDims=*/true));
+  Value squares = b.unary(input, [](Scalar x) { return x * x; });
+  Value unit = standardize(
+      b, input, b.average(squares, dims, /*keepDims=*/true), epsilon);
+  if (call.has("weight"))
+    unit = b.times(unit, call.tensor("weight"));
+  return call.has("bias") ? b.plus(unit, call.tensor("bias")) : unit;
+}
+
 static Results rowNorm(Call &call) {
   ArrayBuilder &b = call.b;
   Value input = b.toFloat(call.self());
@@ -20,14 +42,17 @@ static Results rowNorm(Call &call) {
                  "normalizes {0} of {1}", formatExtents(last),
                  formatExtents(shapeOf(input))))
     return {};
+  bool isRms = call.getOp().contains("rms");
+  double epsilon = call.number("eps", isRms ? FLT_EPSILON : kUsualEpsilon);
+  if (last.size() > 1)
+    return normalizeBlocks(call, input, dimsBetween(-std::ssize(last), 0),
+                           isRms, epsilon);
   int64_t width = llvm::product_of(last);
   Extents shape(shapeOf(input).drop_back(last.size()));
   shape.push_back(width);
   auto vector = [&](StringRef name) {
     return b.reshape(b.toFloat(call.tensor(name)), width);
   };
-  bool isRms = call.getOp().contains("rms");
-  double epsilon = call.number("eps", isRms ? FLT_EPSILON : kUsualEpsilon);
   Value rows = b.reshape(input, shape);
   Value scale =
       call.has("weight") ? vector("weight") : b.full(width, b.getF32Type(), 1);
@@ -62,11 +87,8 @@ static Value perChannel(Call &call, StringRef name) {
 }
 
 static Value standardize(Call &call, Value centered, Value variance) {
-  double epsilon = call.number("eps", kUsualEpsilon);
-  return call.b.times(
-      centered, call.b.unary(
-                    variance, [&](Scalar x) { return rsqrt(x + epsilon); },
-                    call.b.getF32Type()));
+  return standardize(call.b, centered, variance,
+                     call.number("eps", kUsualEpsilon));
 }
 
 static Value applyAffine(Call &call, Value unit) {
