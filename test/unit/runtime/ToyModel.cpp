@@ -130,7 +130,10 @@ Stage makeStage(int32_t microbatches, int64_t elements) {
 } // namespace
 
 Program makeProgram(const Mesh &mesh) {
-  auto [stages, replicas, microbatches, slices] = mesh;
+  int64_t stages = mesh[indexOf(Axis::Pipeline)];
+  int64_t replicas = mesh[indexOf(Axis::Data)];
+  int64_t microbatches = mesh[indexOf(Axis::Microbatch)];
+  int64_t slices = mesh[indexOf(Axis::Tensor)];
   int64_t columns = (kWidth + slices - 1) / slices;
   int64_t rows =
       (kBatch + replicas * microbatches - 1) / (replicas * microbatches);
