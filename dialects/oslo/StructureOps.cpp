@@ -4,6 +4,7 @@
 #include "dialects/oslo/Members.h"
 #include "dialects/oslo/Names.h"
 #include "dialects/oslo/Segment.h"
+#include "dialects/oslo/Tables.h"
 
 #include "llvm/ADT/StringSet.h"
 
@@ -105,7 +106,29 @@ LogicalResult InputOp::verify() {
   return verifyLayout(*this, getLayoutAttr(), getType());
 }
 
+static LogicalResult verifyTable(ParameterOp op) {
+  DenseFPElementsAttr values = getTableValues(op);
+  if (!values || values.isSplat() || !values.getElementType().isF32() ||
+      values.getNumElements() != op.getType().getNumElements())
+    return op.emitOpError() << "has " << kValuesAttr << ", wanted "
+                            << op.getType().getNumElements()
+                            << " dense f32 elements that are not all equal";
+  auto updates = [](OpOperand &use) {
+    return isa<UpdateOp>(use.getOwner()) && use.getOperandNumber() == 0;
+  };
+  if (!op.isBuffer() || llvm::any_of(op->getUses(), updates))
+    return op.emitOpError() << "has " << kValuesAttr
+                            << ", which only a buffer with no update can have";
+  return success();
+}
+
 LogicalResult ParameterOp::verify() {
+  if (ArrayRef<int64_t> stored = getStored().value_or(getType().getShape());
+      getComplex() && (getInteger() || stored.empty() || stored.back() != 2))
+    return emitOpError() << "is complex, and stored as [" << stored
+                         << "], wanted floats with a last dimension of 2";
+  if ((*this)->hasAttr(kValuesAttr) && failed(verifyTable(*this)))
+    return failure();
   if (std::optional<ArrayRef<int64_t>> stored = getStored()) {
     double elements = 1;
     for (int64_t extent : *stored)

@@ -80,10 +80,25 @@ void oslo::expandComposites(func::FuncOp graph) {
   cleanUp(graph);
 }
 
+static bool isTransform(Operation *op) {
+  return isa<FourierOp, TransformOp>(op);
+}
+
+void oslo::expandTransforms(func::FuncOp graph) {
+  auto transforms =
+      llvm::filter_to_vector(graph.getOps<ExpandableOp>(), isTransform);
+  for (ExpandableOp op : transforms)
+    expand(op);
+  if (!transforms.empty())
+    cleanUp(graph);
+}
+
 void oslo::expandAttention(ModuleOp module) {
   for (SegmentOp segment : module.getOps<SegmentOp>()) {
     func::FuncOp graph = getFunction(segment, Phase::Graph);
     for (ExpandableOp op : llvm::to_vector(graph.getOps<ExpandableOp>())) {
+      if (isTransform(op))
+        continue;
       int64_t queryRank = getTensorType(op->getOperand(0)).getRank();
       SmallVector<Operation *> built = expand(op);
       // The last op gives the output, and the statistics of a row are small.

@@ -15,6 +15,9 @@ void expandComposites(mlir::func::FuncOp graph);
 /// their insides.
 void expandAttention(mlir::ModuleOp module);
 
+/// Likewise expands the transforms of one rank's graph.
+void expandTransforms(mlir::func::FuncOp graph);
+
 } // namespace oslo
 
 #endif // OSLO_PASSES_AUTODIFF_EXPAND_H

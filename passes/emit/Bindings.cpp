@@ -4,6 +4,7 @@
 
 #include "dialects/oslo/Logged.h"
 #include "dialects/oslo/Members.h"
+#include "dialects/oslo/Tables.h"
 #include "passes/emit/Conversions.h"
 
 #include "llvm/ADT/MapVector.h"
@@ -42,6 +43,8 @@ static std::optional<std::vector<std::string>> getNames(ArrayAttr list) {
 static program::Parameter describe(exec::ParameterOp op, MeshAttr mesh) {
   auto type = cast<RankedTensorType>(op.getType());
   Logged logged = getLogged(op).value_or(Logged());
+  DenseFPElementsAttr table = getTableValues(op);
+  ArrayRef<char> values = table ? table.getRawData() : ArrayRef<char>();
   return {
       .name = op.getName().str(),
       .aliases =
@@ -53,6 +56,8 @@ static program::Parameter describe(exec::ParameterOp op, MeshAttr mesh) {
       .deviation = op.getDeviation().convertToFloat(),
       .role = static_cast<program::ParameterRole>(op.getRole()),
       .isInteger = op.getInteger(),
+      .isComplex = op.getComplex(),
+      .values = {{values.data(), values.size()}},
       .origins = getNames(op->getAttrOfType<ArrayAttr>(kOriginsAttr)),
       .logKey = logged.key.str(),
       .logReduction = static_cast<program::Reduction>(logged.kind)};

@@ -29,6 +29,10 @@ llvm::Error assignContext(Sharding &sharding, ModelOp model);
 /// `d`, `h` and `w`: the positions of images and volumes.
 llvm::Error assignTiles(Sharding &sharding, ModelOp model);
 
+/// After `assignTiles`: a table that they leave whole is split along an index
+/// that it shares with its field, as a Legendre table is along the orders.
+void assignTables(Sharding &sharding, ModelOp model);
+
 /// `td`, `tr` and `tp`, where `splits` are the classes that the plan names.
 llvm::Error assignTensorAxes(Sharding &sharding, ModelOp model,
                              llvm::ArrayRef<DimClass> splits);

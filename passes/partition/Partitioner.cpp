@@ -10,6 +10,7 @@
 #include "passes/partition/Partitioner.h"
 
 #include "dialects/oslo/Source.h"
+#include "passes/autodiff/Expand.h"
 #include "passes/check/Claims.h"
 #include "passes/partition/Choice.h"
 #include "passes/partition/Strategies.h"
@@ -98,6 +99,7 @@ oslo::partitionGraph(CallOp call, const Sharding &sharding) {
        llvm::make_early_inc_range(llvm::reverse(local->front())))
     if (isOpTriviallyDead(&op))
       op.erase();
+  expandTransforms(*local);
   claimThinSplits(*local, builder);
   return local;
 }

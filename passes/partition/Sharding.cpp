@@ -47,6 +47,7 @@ llvm::Expected<Sharding> Sharding::create(ModelOp model,
   for (auto assign : {assignExperts, assignContext, assignTiles})
     if (llvm::Error error = assign(sharding, model))
       return error;
+  assignTables(sharding, model);
   if (llvm::Error error = assignTensorAxes(sharding, model, splits))
     return error;
   return sharding;

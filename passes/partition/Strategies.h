@@ -24,7 +24,7 @@ Attempt splitAttention(ShardBuilder &builder, const OpSharding &choice);
 /// Windows, slices, pads and concatenations along split dimensions.
 Attempt exchangeHalos(ShardBuilder &builder, const OpSharding &choice);
 
-/// A contraction of a split dimension with a constant table.
+/// A Fourier transform, or one by a table, along a split dimension.
 Attempt transformTiles(ShardBuilder &builder, const OpSharding &choice);
 
 /// A product on a grid of ranks, one panel of its operands at a time.

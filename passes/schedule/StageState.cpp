@@ -239,7 +239,7 @@ void StageState::bind(ExecBuilder &b, ParameterOp parameter) {
       isSpread ? b.getAttr<AxesAttr>(pool.replicaAxes) : nullptr,
       isSpread ? b.getI64IntegerAttr(member.first) : nullptr, master, compute,
       llvm::map_to_vector(pool.moments, view), parameter.getRoleAttr(),
-      parameter.getIntegerAttr());
+      parameter.getIntegerAttr(), parameter.getComplexAttr());
   binding->setDiscardableAttrs(parameter->getDiscardableAttrDictionary());
 }
 

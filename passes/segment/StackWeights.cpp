@@ -9,6 +9,7 @@
 #include "dialects/oslo/Members.h"
 #include "dialects/oslo/Names.h"
 #include "dialects/oslo/Segment.h"
+#include "dialects/oslo/Tables.h"
 #include "dialects/oslo/TensorBuilder.h"
 #include "passes/Passes.h"
 
@@ -38,7 +39,7 @@ static StringRef getFeatures(ContractOp product) {
 static bool isStackable(ContractOp product) {
   ParameterOp weight = getWeight(product);
   if (!weight || !weight->hasOneUse() || weight->hasAttr(kMembersAttr) ||
-      product->use_empty())
+      getTableValues(weight) || product->use_empty())
     return false;
   Indices indices = product.getParsedIndices();
   StringRef term = indices.operands[1], features = getFeatures(product);
@@ -52,10 +53,10 @@ static bool isStackable(ContractOp product) {
 static bool areAlike(ContractOp a, ContractOp b) {
   auto describe = [](ContractOp product) {
     ParameterOp weight = getWeight(product);
-    return std::tuple(product.getIndicesAttr(), product.getType(),
-                      weight.getType(), weight.getMeanAttr(),
-                      weight.getDeviationAttr(), weight.getStoredAttr(),
-                      weight.getRole(), weight.getInteger());
+    return std::tuple(
+        product.getIndicesAttr(), product.getType(), weight.getType(),
+        weight.getMeanAttr(), weight.getDeviationAttr(), weight.getStoredAttr(),
+        weight.getRole(), weight.getInteger(), weight.getComplex());
   };
   return describe(a) == describe(b);
 }

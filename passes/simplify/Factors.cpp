@@ -51,8 +51,8 @@ SmallVector<int64_t> Factors::get(Value value, int64_t first,
 /// Which dimensions run along together. Empty for an op that needs its tensors
 /// in the shapes that they have.
 static ShardingRule getSharedDims(Operation *op) {
-  if (isa<MapOp, ContractOp, ReduceOp, SliceOp, PadOp, ConcatOp, GatherOp,
-          ScatterOp>(op))
+  if (isa<MapOp, ContractOp, ReduceOp, SliceOp, PadOp, ConcatOp, FourierOp,
+          GatherOp, ScatterOp>(op))
     return cast<ShardableOp>(op).getShardingRule();
   if (auto mean = dyn_cast<MeanOp>(op)) {
     Indices indices = mean.getParsedIndices();

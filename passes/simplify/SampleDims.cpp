@@ -118,7 +118,8 @@ bool SampleDims::seesPadding(OpOperand &use) const {
       return sample.dim == cumsum.getDim() && cumsum.getReverse();
     if (auto gather = dyn_cast<GatherOp>(op))
       return !follow(use, sample) && !hasSampleOffsets(gather.getPositions());
-    return isa<SliceOp, PadOp, AttentionOp, ConvolutionOp, PoolOp>(op) &&
+    return isa<SliceOp, PadOp, FourierOp, AttentionOp, ConvolutionOp, PoolOp>(
+               op) &&
            !follow(use, sample);
   });
 }

@@ -43,6 +43,7 @@ private:
   DenseSet<Operation *> layers;
   /// What depends on a weight, and what may hold a mask's huge negative value.
   DenseSet<Operation *> weighted, masked;
+  DenseSet<Operation *> spectral;
   DenseMap<Value, Value> converted;
 };
 } // namespace
@@ -55,10 +56,33 @@ static bool isReduction(Operation *op) {
   return isa<ReduceOp, MeanOp, CountOp>(op);
 }
 
+/// Transforms, what is linear in their spectra, and the weights that only those
+/// ops use. A spectrum spans too many orders of magnitude for a narrow type.
+static DenseSet<Operation *> findSpectral(ModelOp model) {
+  DenseSet<Operation *> found;
+  auto isSpectrum = [&](Value value) {
+    auto fourier = value.getDefiningOp<FourierOp>();
+    return fourier ? !fourier.getRealResult()
+                   : found.contains(value.getDefiningOp());
+  };
+  for (ShardableOp op : model.getOps<ShardableOp>())
+    if (auto marked = llvm::map_to_vector(op->getOperands(), isSpectrum);
+        isa<FourierOp, TransformOp>(op) ||
+        (llvm::is_contained(marked, true) && op.isLinearIn(marked)))
+      found.insert(op);
+  Origins origins(model);
+  for (Operation &op : llvm::reverse(*model.getBody()))
+    if (!op.use_empty() && !origins.hasInput(op.getResult(0)) &&
+        llvm::all_of(op.getUsers(),
+                     [&](Operation *user) { return found.contains(user); }))
+      found.insert(&op);
+  return found;
+}
+
 Narrower::Narrower(ModelOp model, FloatType narrow)
     : model(model), narrow(narrow), wide(Float32Type::get(model.getContext())),
       origins(model), layers(findAncestors(model, takesNarrow, isReduction)),
-      weighted(findWeighted(model)) {}
+      weighted(findWeighted(model)), spectral(findSpectral(model)) {}
 
 /// A finite value such as `finfo.min` would round to minus infinity, and a row
 /// that is masked whole would then give NaN.
@@ -124,6 +148,12 @@ Type Narrower::convert(MutableArrayRef<OpOperand> uses, Type element) {
 Type Narrower::chooseElement(Operation *op) {
   MutableArrayRef<OpOperand> uses = op->getOpOperands();
   bool isLayer = layers.contains(op) && !masked.contains(op);
+  if (spectral.contains(op)) {
+    for (OpOperand &use : uses)
+      if (isFloatTensor(use.get()) && !isa<MapOp, FourierOp, TransformOp>(op))
+        convert(use, wide);
+    return wide;
+  }
   if (isa<ParameterOp>(op))
     return narrow;
   if (isReduction(op) || isa<CrossEntropyOp, ScatterOp>(op)) {

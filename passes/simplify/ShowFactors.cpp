@@ -54,6 +54,7 @@ private:
   View rebuild(ContractOp op);
   View rebuild(SliceOp op);
   View rebuild(ConcatOp op);
+  View rebuild(FourierOp op);
   View rebuild(GatherOp op);
   View rebuild(ScatterOp op);
   View rebuild(DropoutOp op);
@@ -331,6 +332,23 @@ View Rebuilder::rebuildAlong(Operation *op, int64_t dim) {
   return space.view({result, term}, all);
 }
 
+/// The parts of a complex number stay the last dimension.
+View Rebuilder::rebuild(FourierOp op) {
+  IndexSpace space(b);
+  auto [view, all, index] = along(space, op.getInput(), op.getDim());
+  std::string taken = all.substr(all.size() - !op.getRealInput());
+  all = dropIndices(all, taken);
+  std::string term = dropIndices(view.tensor.term, taken);
+  term =
+      mergeIndices(term, keepIndices(all, term + index), origins.hasInput(op));
+  Value input = space.arrange(view.tensor, term + taken);
+  space.getExtent(index) = op.getType().getDimSize(op.getDim());
+  std::string given = op.getRealResult() ? "" : space.add(2);
+  Value result = cloneOn(op, input, space.getShape(term + given));
+  result.getDefiningOp<FourierOp>().setDim(term.find(index));
+  return space.view({result, term + given}, all + given);
+}
+
 View Rebuilder::rebuild(ConcatOp op) {
   SmallVector<Named> parts;
   for (Value old : op.getInputs().drop_front()) {
@@ -498,8 +516,8 @@ std::optional<View> Rebuilder::tryRebuild(Operation *op) {
                                llvm::any_of(op->getUsers(), needsOldShape)))
     return std::nullopt;
   return TypeSwitch<Operation *, std::optional<View>>(op)
-      .Case<MapOp, ContractOp, SliceOp, ConcatOp, GatherOp, ScatterOp,
-            DropoutOp, StopGradientOp, ParameterOp>(
+      .Case<MapOp, ContractOp, SliceOp, ConcatOp, FourierOp, GatherOp,
+            ScatterOp, DropoutOp, StopGradientOp, ParameterOp>(
           [&](auto each) { return rebuild(each); })
       .Case<ReduceOp, MeanOp>([&](auto each) {
         return rebuildReduction(op, each.getParsedIndices());

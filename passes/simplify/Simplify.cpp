@@ -12,6 +12,7 @@ namespace oslo {
 } // namespace oslo
 
 void oslo::addSimplifyPasses(mlir::OpPassManager &passes, mlir::Type element) {
+  passes.addPass(createTrimSpectraPass());
   passes.addPass(createShowFactorsPass());
   passes.addPass(createFindCompositesPass());
   passes.addPass(createFindAttentionPass());
@@ -20,6 +21,7 @@ void oslo::addSimplifyPasses(mlir::OpPassManager &passes, mlir::Type element) {
   passes.addPass(createSplitLossPass());
   passes.addPass(createLimitInputsPass());
   passes.addPass(createMergeMapsPass());
+  passes.addPass(createFindTransformsPass());
   passes.addPass(createNameActivationsPass());
   passes.addPass(createSetPrecisionPass({mlir::debugString(element)}));
 }

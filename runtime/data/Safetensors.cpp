@@ -54,6 +54,8 @@ constexpr std::array<std::string_view, size_t(StoredType::Other)> kTypeNames{
     "BOOL", "U8",  "I8",  "U16",  "I16", "U32", "I32",
     "U64",  "I64", "F16", "BF16", "F32", "F64"};
 
+constexpr std::string_view kComplexTypeName = "C64";
+
 StoredType parseType(const std::string &name) {
   return StoredType(std::ranges::find(kTypeNames, name) - kTypeNames.begin());
 }
@@ -83,13 +85,18 @@ Extent parseEntry(const fs::path &path, const std::string &name,
          "' needs a dtype, a shape and two rising data_offsets");
   tensor.type = parseType(type->get<std::string>());
   tensor.shape = *shape;
+  if (type->get<std::string>() == kComplexTypeName) {
+    tensor.isComplex = true;
+    tensor.type = StoredType::F32;
+    tensor.shape.push_back(2);
+  }
   Extent extent{static_cast<uint64_t>(offsets->front()),
                 static_cast<uint64_t>(offsets->back()), name};
   if (tensor.type != StoredType::Other &&
       storedBytes(tensor.type, tensor.shape) != extent.end - extent.begin)
     fail(path, " is damaged: tensor '", name, "' has ",
          extent.end - extent.begin, " bytes, which does not fit type ", *type,
-         " and shape ", formatShape(tensor.shape));
+         " and shape ", formatShape(*shape));
   return extent;
 }
 
@@ -215,16 +222,21 @@ SafetensorsLayout layOutSafetensors(std::span<const NamedShape> tensors,
   std::vector<size_t> order(tensors.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](size_t index) {
-    return std::pair(-int64_t(storedBytes(tensors[index].type, {}).value()),
-                     index);
+    const NamedShape &tensor = tensors[index];
+    uint64_t width = storedBytes(tensor.type, {1 + tensor.isComplex}).value();
+    return std::pair(-int64_t(width), index);
   });
   layout.offsets.resize(tensors.size());
   for (size_t index : order) {
     const NamedShape &tensor = tensors[index];
     uint64_t begin = end;
     end += storedBytes(tensor.type, tensor.shape).value();
-    header[tensor.name] = {{"dtype", kTypeNames.at(size_t(tensor.type))},
-                           {"shape", tensor.shape},
+    std::vector<int64_t> shape = tensor.shape;
+    shape.resize(shape.size() - tensor.isComplex);
+    header[tensor.name] = {{"dtype", tensor.isComplex
+                                         ? kComplexTypeName
+                                         : kTypeNames.at(size_t(tensor.type))},
+                           {"shape", shape},
                            {"data_offsets", {begin, end}}};
     layout.offsets[index] = begin;
   }

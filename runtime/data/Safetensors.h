@@ -46,6 +46,7 @@ struct NamedShape {
   std::string name;
   std::vector<int64_t> shape;
   StoredType type = StoredType::F32;
+  bool isComplex = false; ///< As for a `StoredTensor`.
 };
 
 /// A file that is yet to be written.

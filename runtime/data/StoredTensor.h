@@ -53,6 +53,8 @@ struct StoredTensor {
   bool bigEndian = false, columnMajor = false;
   std::shared_ptr<const MappedFile> file;
   uint64_t offset = 0; ///< Of the first element in `file`; may be unaligned.
+  /// Then `type` is that of the parts, and `shape` ends in 2.
+  bool isComplex = false;
 
   /// Converts consecutive elements, from row-major index `first` on.
   void read(int64_t first, std::span<float> values) const;

@@ -38,8 +38,8 @@ void writePlannedBinary(const std::filesystem::path &runtimeExecutable,
 }
 
 std::optional<Program> readPlannedBinary(const std::filesystem::path &binary) {
-  runtime::MappedFile file(binary);
-  std::string_view bytes = file.bytes();
+  auto file = std::make_shared<const runtime::MappedFile>(binary);
+  std::string_view bytes = file->bytes();
   Trailer trailer{};
   if (bytes.size() < sizeof(trailer))
     return std::nullopt;
@@ -50,8 +50,11 @@ std::optional<Program> readPlannedBinary(const std::filesystem::path &binary) {
   bytes.remove_suffix(sizeof(trailer));
   if (trailer.programBytes <= bytes.size()) {
     bytes.remove_prefix(bytes.size() - trailer.programBytes);
-    if (runtime::hashBytes(bytes) == trailer.checksum)
-      return deserialize(bytes);
+    if (runtime::hashBytes(bytes) == trailer.checksum) {
+      Program program = deserialize(bytes, file);
+      file->dropPages();
+      return program;
+    }
   }
   runtime::fail("the program in this binary does not match its checksum; copy "
                 "or build it again");

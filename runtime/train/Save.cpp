@@ -27,10 +27,12 @@ const ParameterSlot *findSlot(const Stage &stage, uint32_t parameter) {
 
 NamedShape describe(const Program &program, const SavedTensor &tensor) {
   if (tensor.original)
-    return {tensor.name, tensor.original->shape, tensor.original->type};
+    return {tensor.name, tensor.original->shape, tensor.original->type,
+            tensor.original->isComplex};
   const Parameter &parameter = program.parameters[tensor.parameter];
   return {tensor.name, parameter.storedShape,
-          parameter.isInteger ? StoredType::I64 : StoredType::F32};
+          parameter.isInteger ? StoredType::I64 : StoredType::F32,
+          parameter.isComplex};
 }
 
 template <typename T>

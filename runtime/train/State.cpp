@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 namespace oslo::runtime {
 namespace {
@@ -69,6 +70,13 @@ private:
   std::vector<std::byte> converted;
 };
 
+ElementReader readTable(std::string_view bytes) {
+  return [bytes](int64_t first, std::span<float> run) {
+    std::memcpy(run.data(), bytes.data() + first * sizeof(float),
+                run.size_bytes());
+  };
+}
+
 bool haveEqualValues(const StoredTensor &left, const StoredTensor &right) {
   std::vector<float> leftValues, rightValues;
   int64_t size = program::numElements(left.shape);
@@ -99,7 +107,7 @@ StartingState stateFromSeed(const program::Program &program) {
            "seed; give --weights that hold it, or export the model with its "
            "values");
     ParameterSource &source = state.parameters.emplace_back();
-    if (parameter.logKey.empty())
+    if (isInFiles(parameter))
       source.names = {parameter.name};
   }
   return state;
@@ -114,6 +122,10 @@ const StoredTensor &findTensor(const TensorMap &tensors,
     fail(path, " has no tensor '", name,
          "'; give the weights of the model that this program was built for");
   const StoredTensor &tensor = found->second;
+  if (tensor.isComplex != parameter.isComplex &&
+      (tensor.isComplex || tensor.shape != parameter.storedShape))
+    fail("tensor '", name, "' in ", path, " is ",
+         tensor.isComplex ? "complex" : "real", ", but the model's is not");
   if (tensor.shape != parameter.storedShape)
     fail("tensor '", name, "' in ", path, " has shape ",
          formatShape(tensor.shape), ", but the model needs ",
@@ -151,7 +163,7 @@ StartingState stateFromWeights(const program::Program &program,
   });
   for (const program::Parameter &parameter : program.parameters) {
     ParameterSource &source = state.parameters.emplace_back();
-    if (!parameter.logKey.empty())
+    if (!isInFiles(parameter))
       continue;
     for (const std::string &alias : parameter.aliases)
       if (tensors.contains(alias) && alias != parameter.name)
@@ -199,6 +211,8 @@ void loadState(const Rank &rank, const StartingState &state, uint64_t seed) {
       copies.push_back({rank.address(slot.master), DType::F32});
     if (source.weights)
       loader.load(part, *source.weights, copies);
+    else if (!parameter.values.bytes.empty())
+      loader.load(part, readTable(parameter.values.bytes), copies);
     else
       loader.load(part, Initializer(parameter, seed), copies);
 

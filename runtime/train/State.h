@@ -33,6 +33,11 @@ struct StartingState {
 /// Begins the names of a checkpoint's moments.
 inline constexpr std::string_view kOptimizerPrefix = "optimizer/";
 
+/// A logged value is not, nor is a table, whose values the program holds.
+inline bool isInFiles(const program::Parameter &parameter) {
+  return parameter.logKey.empty() && parameter.values.bytes.empty();
+}
+
 /// Whether the trained parameters are an adapter to the others.
 bool trainsAdapter(const program::Program &program);
 

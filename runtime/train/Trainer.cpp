@@ -142,7 +142,7 @@ void saveOutput(const Rank &rank, const Job &job,
       !hasAdapter || job.weights.model.empty() ||
       std::ranges::any_of(program.parameters, [](const Parameter &parameter) {
         return parameter.origins || (parameter.role == ParameterRole::Buffer &&
-                                     parameter.logKey.empty());
+                                     isInFiles(parameter));
       });
   if (savesModel)
     saveModel(rank, weights, out);

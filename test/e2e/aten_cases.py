@@ -213,4 +213,74 @@ SELECTIONS: dict[str, Case] = {
     "last_marked": last_marked,
 }
 
-GROUPS = {"elementwise": ELEMENTWISE, "shapes": SHAPES, "layers": LAYERS, "selections": SELECTIONS}
+
+def on_complex(function: Callable[[Any], Any]) -> Case:
+    def case(x: Any, y: Any, n: Any) -> Any:
+        result = function(torch.complex(x, x.roll(1, 1) - y))
+        return torch.view_as_real(result.resolve_conj()) if result.is_complex() else result
+
+    return case
+
+
+def on_real(function: Callable[[Any], Any]) -> Case:
+    return on_complex(lambda z: function(z.real))
+
+
+def write_modes(z: Any) -> Any:
+    modes = z.new_zeros(z.shape[0], 4, 9)
+    modes[:, :2, 1:4] = z[:, 2:, :3]
+    modes[:, -1, :6] += z[:, 0].real
+    modes[..., 2].imag = 0
+    modes[:, 1] *= 2 - 1j
+    return torch.fft.irfft2(modes, (4, 16))
+
+
+def long(z: Any) -> Any:
+    """Of lengths that take two and three stages, and of a prime one."""
+    wide = z.flatten(1).repeat(1, 30)
+    half = torch.fft.rfft(wide.real * wide.imag.cumsum(1).sin(), norm="ortho")
+    even = torch.fft.irfft(half * wide[:, :361], norm="ortho")
+    odd = torch.fft.irfft(wide[:, 3:], 1155)
+    huge = torch.fft.ifft(F.pad(wide.repeat(1, 9), (99_000, 0)), 2**17, norm="ortho")
+    prime = torch.fft.fft(F.pad(wide, (60_000, 0)), 65_537, norm="ortho")[:, -5:]
+    return torch.cat([half, even, odd, huge[:, 70_001:], prime], 1)
+
+
+FOURIER: dict[str, Case] = {
+    "rfft": on_real(lambda x: torch.fft.rfft(x) + torch.fft.rfft(x, 7, norm="forward")),
+    "rfft_cut": on_real(lambda x: torch.fft.rfft(x, 3, 1, "ortho")),
+    "irfft": on_complex(lambda z: torch.fft.irfft(z) + torch.fft.irfft(z.real, norm="ortho")),
+    "irfft_odd": on_complex(lambda z: torch.fft.irfft(z, 5, 1, "forward")),
+    "irfft_padded": on_complex(lambda z: torch.fft.irfft(z, 14)),
+    "fft": on_complex(lambda z: torch.fft.fft(z, dim=1) + torch.fft.ifft(z.real, norm="forward")),
+    "fft2": on_complex(lambda z: torch.fft.fft2(z, (5, 4)) + torch.fft.ifft2(z, (5, 4))),
+    "fftn_real": on_real(lambda x: torch.fft.fftn(x, dim=(1, 2)).real),
+    "rfftn": on_real(lambda x: torch.fft.rfftn(x, (7, 4), (2, 1), "ortho")),
+    "irfftn": on_complex(lambda z: torch.fft.irfftn(z, (3, 6))),
+    "hermitian": on_complex(lambda z: torch.fft.ihfft2(torch.fft.hfft2(z).sin())),
+    "shifts": on_real(lambda x: torch.fft.fftshift(torch.fft.fft(x, 5), (1, 2))[:, 1:3, 1:4]),
+    "unshift": lambda x, y, n: torch.fft.ifftshift(x[..., 1:] * torch.fft.fftfreq(5, 0.5), 2),
+    "derivative": on_real(
+        lambda x: torch.fft.irfft(1j * torch.fft.rfftfreq(6) * torch.fft.rfft(x))
+    ),
+    "write_modes": on_complex(write_modes),
+    "long": on_complex(long),
+    "arithmetic": on_complex(
+        lambda z: (1 - z) ** 2 / (z + 0.3j) + (z / 4).exp() + (z + 0.25j).sqrt() - z.imag * z
+    ),
+    "polar": on_complex(lambda z: z.abs() + (z + 0.25j).angle() + z.norm(dim=1, keepdim=True)),
+    "products": on_complex(lambda z: (z @ z.mH + TABLE[:4, :4]) @ z @ TURNS[:6]),
+    "einsum": on_complex(lambda z: torch.einsum("bij,kj,kl->bil", z, TABLE.cfloat(), TURNS)),
+    "moves": on_complex(lambda z: torch.stack([z.flip(1), z.real, z.roll(2, -1)], -1)[:, ::2].mT),
+    "sums": on_complex(
+        lambda z: torch.where(BAND, z, 1j).cumsum(1).mean(2) + z[..., [1, 3]].sum(2)
+    ),
+}
+
+GROUPS = {
+    "elementwise": ELEMENTWISE,
+    "shapes": SHAPES,
+    "layers": LAYERS,
+    "selections": SELECTIONS,
+    "fourier": FOURIER,
+}

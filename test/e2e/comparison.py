@@ -35,12 +35,16 @@ def assert_same_losses(got: list[float], wanted: list[float]) -> None:
     assert got == pytest.approx(wanted, rel=TOLERANCES["f32"][0])
 
 
+def widen(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.cdouble() if tensor.is_complex() else tensor.double()
+
+
 def assert_same_changes(before: Tensors, got: Tensors, wanted: Tensors) -> None:
     """A tensor whose true gradient is zero, such as a key's bias, is judged against the others."""
-    changes = {name: (wanted[name].double() - before[name].double()).norm() for name in before}
+    changes = {name: (widen(wanted[name]) - widen(before[name])).norm() for name in before}
     floor = 0.01 * torch.stack(list(changes.values())).mean()
     assert floor > 0
     for name, change in changes.items():
-        rounding = torch.finfo(torch.float32).eps * wanted[name].double().norm()
-        error = (got[name].double() - wanted[name].double()).norm() - rounding
+        rounding = torch.finfo(torch.float32).eps * widen(wanted[name]).norm()
+        error = (widen(got[name]) - widen(wanted[name])).norm() - rounding
         assert error <= TOLERANCES["f32"][2] * max(change, floor), name

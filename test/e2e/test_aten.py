@@ -72,7 +72,7 @@ class Cases(nn.Module):
 
 
 @pytest.mark.parametrize(
-    ("group", "core"), [*((group, False) for group in GROUPS), ("layers", True)]
+    ("group", "core"), [*((group, False) for group in GROUPS), ("layers", True), ("fourier", True)]
 )
 def test_ops(group: str, core: bool) -> None:
     data = {name: torch.randint(-7, 8, (5, 4, 6)) / 2 for name in "xy"}

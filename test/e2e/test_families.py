@@ -63,6 +63,7 @@ FAMILIES: dict[str, tuple[str, dict[str, Any]]] = {
     "Ernie": ("M", {}),
     "Esm": ("M", {"mask_token_id": 2, "position_embedding_type": "rotary"}),
     "Falcon": ("LS", {}),
+    "FNet": ("M", {}),
     "Gemma": ("LST", {}),
     "Gemma2": ("LS", {}),
     "Gemma3": ("L", {}),

@@ -36,7 +36,7 @@ def train_in_jax(loss: Loss, params: Any, data: Any, batch: int, rate: float) ->
     for start in range(0, len(jax.tree.leaves(data)[0]), batch):
         rows = jax.tree.map(lambda array, start=start: array[start : start + batch], data)
         value, gradients = differentiate(params, rows)
-        params = jax.tree.map(lambda p, g: np.asarray(p) - rate * np.asarray(g), params, gradients)
+        params = jax.tree.map(lambda p, g: np.asarray(p) - rate * np.conj(g), params, gradients)
         losses.append(float(value))
     return losses, params
 
@@ -88,6 +88,12 @@ def flax_norm(x: Any, _: Any) -> Any:
     mean = x.mean(-1, keepdims=True)
     variance = jnp.maximum(0, jnp.square(x).mean(-1, keepdims=True) - jnp.square(mean))
     return (x - mean) * (lax.rsqrt(variance + 1e-6) * draw(8)) + draw(8, seed=1)
+
+
+def fourier_layer(x: Any, _: Any) -> Any:
+    given, weights = jnp.fft.rfft2(x), draw(2, 2, 3) + 1j * draw(2, 2, 3, seed=1)
+    mixed = jnp.einsum("bim,iom->bom", given[:, :2, :3], weights)
+    return jnp.fft.irfft2(jnp.zeros_like(given).at[:, -2:, :3].set(mixed))
 
 
 def pick(x: Any, labels: Any) -> Any:
@@ -160,6 +166,12 @@ CASES: dict[str, dict[str, Callable[[Any, Any], Any]]] = {
         ),
         "sum": lambda x, _: lax.reduce_window(x, 0.0, lax.add, (1, 2, 1), (1, 2, 1), "VALID"),
     },
+    "fourier": {
+        "layer": fourier_layer,
+        "odd": lambda x, _: jnp.fft.irfft(jnp.fft.rfft(x, 7, 1, "ortho") ** 2, 5, 1),
+        "both": lambda x, _: jnp.fft.ifft2(jnp.fft.fft(x) * jnp.exp(1j * x)).imag,
+        "power": lambda x, _: jnp.abs(jnp.fft.fft2(x).conj().sum(1) / (2 + 1j * draw(8))) / 9,
+    },
     "composites": {
         "layer": lambda x, _: (x - x.mean(-1)[..., None]) / jnp.sqrt(x.var(-1) + 1e-3)[..., None],
         "flax": flax_norm,
@@ -190,6 +202,13 @@ def combine(group: str) -> tuple[Loss, Any, Any]:
 @pytest.mark.parametrize("group", CASES)
 def test_ops_have_the_values_and_gradients_of_jax(group: str) -> None:
     assert_trains_alike(*combine(group))
+
+
+def test_complex_parameters_descend() -> None:
+    def loss(params: Any, batch: Any) -> Any:
+        return jnp.square(jnp.fft.irfft(jnp.fft.rfft(batch["x"]) * params["gains"]) - 1).mean()
+
+    assert_trains_alike(loss, {"gains": draw(5) + 1j * draw(5, seed=1)}, {"x": draw(BATCH, 8)})
 
 
 def test_composites_are_found_as_jax_spells_them() -> None:

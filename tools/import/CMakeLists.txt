@@ -8,9 +8,11 @@ oslo_library(OsloImport
   ArrayReductions.cpp
   Arrays.cpp
   BuiltInShapes.cpp
+  ComplexArrays.cpp
   Config.cpp
   ConfigImport.cpp
   Formulas.cpp
+  Fourier.cpp
   Gpt2.cpp
   Http.cpp
   Hub.cpp
@@ -32,6 +34,7 @@ oslo_library(OsloImport
   Spatial.cpp
   System.cpp
   TransformersImport.cpp
+  stablehlo/ComplexOps.cpp
   stablehlo/ControlOps.cpp
   stablehlo/Dialects.cpp
   stablehlo/ElementwiseOps.cpp
@@ -49,6 +52,7 @@ oslo_library(OsloImport
   torch/Complex.cpp
   torch/CreationOps.cpp
   torch/ElementwiseOps.cpp
+  torch/FourierOps.cpp
   torch/IndexingOps.cpp
   torch/InputShapes.cpp
   torch/Interpreter.cpp

@@ -18,7 +18,7 @@ namespace {
 struct Argument {
   TreePath path;
   RankedTensorType type;
-  bool isUsed;
+  bool isUsed, isComplex;
   bool isParameter = false;
 };
 } // namespace
@@ -37,10 +37,11 @@ static Expected<SmallVector<Argument>> readArguments(func::FuncOp main) {
     TreePath path(recorded ? recorded.str() : "arg" + std::to_string(number));
     RankedTensorType type = translateType(argument.getType());
     if (!type || (type.getNumElements() == 0 && !argument.use_empty()))
-      return makeError("argument '{0}' is a {1}, wanted a tensor of real "
+      return makeError("argument '{0}' is a {1}, wanted a tensor of "
                        "numbers with a static shape that is not empty",
                        path.getFull(), argument.getType());
-    arguments.push_back({path, type, !argument.use_empty()});
+    arguments.push_back(
+        {path, type, !argument.use_empty(), isComplex(argument.getType())});
   }
   return arguments;
 }
@@ -125,6 +126,7 @@ static Value declare(RawModel &b, const Argument &argument, StringRef name) {
   if (!argument.isParameter)
     return b.input(name, argument.type.getShape(), element);
   ParameterOp parameter = b.parameter(name, argument.type.getShape());
+  parameter.setComplex(argument.isComplex);
   if (!element.isFloat()) {
     parameter.setRole(ParameterRole::Frozen);
     parameter.setInteger(true);

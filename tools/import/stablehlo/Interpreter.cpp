@@ -77,7 +77,9 @@ Results Interpreter::applyRow(Call &call, StringRef name) {
   const Table::Row *row = Table::get().find(name);
   if (!b.require(row, "is not supported"))
     return {};
-  Results results = (*row)(call);
+  bool hasComplex = llvm::any_of(call.op.getOperandTypes(), isComplex) ||
+                    llvm::any_of(call.op.getResultTypes(), isComplex);
+  Results results = hasComplex ? applyToComplex(call, *row) : (*row)(call);
   b.require(results.size() == call.types.size(), "has {0} results, wanted {1}",
             call.types.size(), results.size());
   for (auto [result, type] : llvm::zip(results, call.types)) {

@@ -16,6 +16,11 @@ using namespace oslo::stablehlo;
 
 RankedTensorType stablehlo::translateType(Type source) {
   auto type = dyn_cast<RankedTensorType>(source);
+  if (type && isComplex(type)) {
+    Extents shape(type.getShape());
+    shape.push_back(2);
+    type = type.clone(shape, Float32Type::get(source.getContext()));
+  }
   if (!type || !type.hasStaticShape() || !type.getElementType().isIntOrFloat())
     return {};
   Builder builder(source.getContext());
@@ -166,8 +171,9 @@ StringRef Call::getCombiner() const {
 const Table &Table::get() {
   static const Table table = [] {
     Table all;
-    for (auto add : {addControlOps, addElementwiseOps, addIndexingOps,
-                     addReductionOps, addShapeOps, addWindowOps})
+    for (auto add :
+         {addComplexOps, addControlOps, addElementwiseOps, addIndexingOps,
+          addReductionOps, addShapeOps, addWindowOps})
       add(all);
     return all;
   }();

@@ -53,7 +53,10 @@ struct Call {
   llvm::SmallVector<mlir::RankedTensorType> types;
 };
 
+bool isComplex(mlir::Type source);
+
 /// The type of `source` with f32, i32 or i1 elements, or null if it has none.
+/// Complex elements add a last dimension.
 mlir::RankedTensorType translateType(mlir::Type source);
 
 /// What all elements of a translated value are, if they are known and equal.
@@ -80,7 +83,11 @@ private:
   llvm::StringMap<Row> rows;
 };
 
+/// For an op that takes or gives a complex tensor.
+Results applyToComplex(Call &call, const Table::Row &row);
+
 // Each is in the file of its name, and `Table::get` calls it.
+void addComplexOps(Table &table);
 void addControlOps(Table &table);
 void addElementwiseOps(Table &table);
 void addIndexingOps(Table &table);

@@ -53,12 +53,16 @@ Value Call::toTensor(const Argument &argument, StringRef name) {
     return b.full({}, types[number->kind], number->value);
   }
   Datum *datum = interpreter.lookup(argument);
-  if (!b.require(datum && datum->tensor, "needs a tensor as '{0}'", name))
+  Value value;
+  if (argument.kind == Argument::ComplexLiteral)
+    value = b.literal(2, b.getF32Type(),
+                      {argument.number.value, argument.imaginary});
+  else if (b.require(datum && datum->tensor, "needs a tensor as '{0}'", name))
+    value = datum->tensor->read(b);
+  else
     return b.scalar(0);
-  Value value = datum->tensor->read(b);
-  if (complexPart && interpreter.isComplex(argument))
-    return b.pick(value, -1, *complexPart);
-  return value;
+  return seeComplex && interpreter.isComplex(argument) ? seeComplex(value)
+                                                       : value;
 }
 
 double Call::toNumber(const Argument &argument, StringRef name) {

@@ -1,6 +1,8 @@
-//===- Complex.cpp - Complex tensors, as pairs of floats ------------------===//
+//===- Complex.cpp - Ops that take or give complex numbers ----------------===//
 
 #include "tools/import/torch/Complex.h"
+
+#include "tools/import/ComplexArrays.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 
@@ -8,44 +10,40 @@ using namespace mlir;
 using namespace oslo;
 using namespace oslo::torch;
 
-using Parts = std::array<Value, 2>;
-
-static Value join(ArrayBuilder &b, Value real, Value imaginary) {
-  Extents shape = b.broadcastShapes({real, imaginary});
-  return b.concat({b.unsqueeze(b.broadcast(real, shape), -1),
-                   b.unsqueeze(b.broadcast(imaginary, shape), -1)},
-                  -1);
-}
-
-static Parts getParts(Call &call, StringRef name) {
-  Value value = call.tensor(name);
-  if (!call.isComplex(name))
-    return {value, call.b.scalar(0)};
-  return {call.b.pick(value, -1, 0), call.b.pick(value, -1, 1)};
-}
-
 static Value fromPolar(ArrayBuilder &b, Value length, Value angle) {
   auto along = [&]<typename Op>(Op) {
     return b.binary(
         length, angle, [](Scalar r, Scalar a) { return r * a.apply<Op>(); },
         b.getF32Type());
   };
-  return join(b, along(math::CosOp()), along(math::SinOp()));
+  return joinParts(b, along(math::CosOp()), along(math::SinOp()));
 }
 
-static Value multiply(ArrayBuilder &b, Parts x, Parts y) {
-  return join(b, b.minus(b.times(x[0], y[0]), b.times(x[1], y[1])),
-              b.plus(b.times(x[0], y[1]), b.times(x[1], y[0])));
+static Value conjugate(ArrayBuilder &b, Value complex) {
+  return b.elementwise({complex, b.positions(2)}, [](ScalarBuilder &s) {
+    return s[1].equals(s.i32(0)).select(s[0], -s[0]);
+  });
 }
 
-/// For an op that treats both parts alike.
-static Results translateEachPart(Call &call, const Table::Row &row) {
-  call.complexPart = 0;
+static Results translateAsIfReal(Call &call, const Table::Row &row) {
+  ComplexValues values(call.b);
+  call.seeComplex = [&](Value complex) { return values.getStandIn(complex); };
   Results results = row.translate(call);
-  call.complexPart = 1;
-  for (auto [real, imaginary] : llvm::zip(results, row.translate(call)))
-    real = join(call.b, real, imaginary);
+  call.seeComplex = nullptr;
+  // A cast to a real type drops the imaginary part.
+  if (call.givesComplex())
+    values.finish(results);
   return results;
+}
+
+/// Whether the op computes of complex numbers what its row does of real ones.
+static bool extendsToComplex(const Call &call) {
+  if (!call.givesComplex())
+    return call.isOneOf("to _to_copy type_as copy zeros_like ones_like "
+                        "empty_like full_like new_zeros new_ones new_empty "
+                        "new_full prims::convert_element_type");
+  return !call.isOneOf("linalg_vecdot rand rand_like randn randn_like normal "
+                       "uniform");
 }
 
 Results oslo::torch::translateComplex(Call &call, const Table::Row *row) {
@@ -53,24 +51,38 @@ Results oslo::torch::translateComplex(Call &call, const Table::Row *row) {
   if (call.isOneOf("view_as_complex view_as_real"))
     return call.self();
   if (call.isOneOf("complex"))
-    return join(b, call.tensor("real"), call.tensor("imag"));
+    return joinParts(b, call.tensor("real"), call.tensor("imag"));
   if (call.isOneOf("polar"))
     return fromPolar(b, call.tensor("abs"), call.tensor("angle"));
   if (call.isOneOf("real imag"))
-    return getParts(call, "self")[call.isOneOf("imag")];
-  if (call.isOneOf("conj _conj")) {
-    auto [real, imaginary] = getParts(call, "self");
-    return join(b, real, b.scaled(imaginary, -1));
-  }
-  if (call.isOneOf("mul"))
-    return multiply(b, getParts(call, "self"), getParts(call, "other"));
-
-  bool moves =
-      row && (row->aliasing != Aliasing::None ||
-              call.isOneOf("clone _to_copy lift_fresh_copy index index_select "
-                           "repeat neg sum mean"));
-  if (!b.require(moves && call.isComplex("self") && call.givesComplex(),
-                 "is not supported on complex numbers"))
+    return b.pick(call.self(), -1, call.isOneOf("imag"));
+  if (call.isOneOf("conj _conj conj_physical _conj_physical"))
+    return conjugate(b, call.self());
+  if (call.isOneOf("abs absolute"))
+    return getMagnitude(b, call.self());
+  if (call.isOneOf("angle"))
+    return getAngle(b, call.self());
+  if (!b.require(row, kNotOnComplex))
     return {};
-  return translateEachPart(call, *row);
+  if (call.isOneOf("linalg_vector_norm linalg_norm linalg_matrix_norm norm "
+                   "frobenius_norm")) {
+    call.seeComplex = [&](Value complex) { return getMagnitude(b, complex); };
+    return row->translate(call);
+  }
+  if (!b.require(extendsToComplex(call), kNotOnComplex))
+    return {};
+  Results results = translateAsIfReal(call, *row);
+  if (call.isOneOf("mH adjoint") && !b.hasComplaint())
+    return conjugate(b, results.front());
+  return results;
+}
+
+Aliasing oslo::torch::getComplexAliasing(const Call &call,
+                                         const Table::Row *row) {
+  if (call.isOneOf("view_as_complex view_as_real real imag"))
+    return Aliasing::View;
+  return row && call.isComplex("self") && call.givesComplex() &&
+                 !call.isOneOf("mH adjoint")
+             ? row->aliasing
+             : Aliasing::None;
 }

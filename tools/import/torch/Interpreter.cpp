@@ -65,12 +65,14 @@ const TensorInfo *Interpreter::getInfo(const Argument &argument) const {
 
 bool Interpreter::isComplex(const Argument &argument) const {
   const TensorInfo *info = getInfo(argument);
-  return info && info->isComplex;
+  return argument.kind == Argument::ComplexLiteral || (info && info->isComplex);
 }
 
 bool Interpreter::hasComplex(const Node &node) const {
   auto holdsComplex = [&](const Argument &argument) {
-    return isComplex(argument.items.empty() ? argument : argument.items[0]);
+    return isComplex(argument) ||
+           llvm::any_of(argument.items,
+                        [&](const Argument &item) { return isComplex(item); });
   };
   return llvm::any_of(node.outputs, holdsComplex) ||
          llvm::any_of(llvm::make_second_range(node.inputs), holdsComplex);
@@ -137,8 +139,11 @@ void Interpreter::runNode(const Node &node) {
   if (!row && givesNumber)
     return runOnNumbers(node);
   Call call(*this, node);
+  if (isFourier(call) && !call.getChosenRows())
+    return bind(node, {translateFourier(call), {}}, Aliasing::None);
   if (hasComplex(node) && !call.getChosenRows())
-    return bind(node, {translateComplex(call, row), {}}, Aliasing::None);
+    return bind(node, {translateComplex(call, row), {}},
+                getComplexAliasing(call, row));
   if (!row || hasComplex(node))
     return giveUp(node, kUnsupported);
   bind(node, translateWithSelections(call, *this, node, *row), row->aliasing);
@@ -243,7 +248,7 @@ void Interpreter::runOnNumbers(const Node &node) {
   Call call(*this, node);
   Datum result;
   if (node.op == "sym_size" || node.op == "sym_numel") {
-    call.complexPart = 0;
+    call.seeComplex = [&](Value complex) { return b.pick(complex, -1, 0); };
     Value self = call.self(), chosen = call.getChosenRows();
     Extents dims = node.op == "sym_size" ? Extents{call.dim(self)}
                                          : dimsBetween(0, rankOf(self));

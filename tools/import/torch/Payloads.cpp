@@ -106,15 +106,15 @@ static void write(raw_ostream &out, ArrayRef<double> run) {
 }
 
 /// Those that have data, once for each name, in the order of a safetensors
-/// file: the integers, which are wider, first.
+/// file: the integers and complex numbers, which are wider, first.
 static std::vector<const State *> listSaved(const Program &program) {
   std::vector<const State *> states;
   StringSet<> names;
-  for (bool integers : {true, false})
+  for (bool wide : {true, false})
     for (const State &state : program.states)
       if (state.kind != State::Constant && state.payload.hasData &&
-          !(state.kind == State::Buffer && state.payload.info.isComplex) &&
-          isInteger(state.payload.info.type) == integers &&
+          (isInteger(state.payload.info.type) ||
+           state.payload.info.isComplex) == wide &&
           names.insert(state.fileNames.front()).second)
         states.push_back(&state);
   return states;
@@ -132,7 +132,8 @@ static Error writeWeights(const Archive &archive, const Program &program,
       return error;
     shapes.push_back({state->fileNames.front(), info.getExampleShape(),
                       isInteger(info.type) ? runtime::StoredType::I64
-                                           : runtime::StoredType::F32});
+                                           : runtime::StoredType::F32,
+                      info.isComplex});
   }
   return writeFile(path, [&](raw_ostream &out) -> Error {
     out << runtime::layOutSafetensors(shapes, {{"format", "pt"}}).header;

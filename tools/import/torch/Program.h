@@ -56,6 +56,8 @@ struct Argument {
     /// `text` names a number that the graph computes.
     Symbol,
     Literal,
+    /// `number` is the real part.
+    ComplexLiteral,
     Text,
     List,
     Subgraph,
@@ -65,6 +67,7 @@ struct Argument {
   Kind kind = None;
   std::string text;
   Number number;
+  double imaginary = 0;
   std::vector<Argument> items;
   std::shared_ptr<Graph> graph;
 };

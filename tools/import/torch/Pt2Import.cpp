@@ -107,6 +107,7 @@ void Pt2Importer::declare(Weight &weight) {
   else if (!info.requiresGrad)
     weight.parameter.setRole(ParameterRole::Frozen);
   weight.parameter.setInteger(isInteger(info.type));
+  weight.parameter.setComplex(info.isComplex);
   weight.initial = b.cast(weight.parameter, getElementType(b, info.type));
   weight.tensor = Tensor(weight.initial);
   for (const State *state : weight.states)
@@ -143,9 +144,8 @@ Error Pt2Importer::settle(Weight &weight) {
     weight.parameter.erase();
     return Error::success();
   }
-  bool isConstant =
-      state.kind == State::Constant ||
-      (state.kind == State::Buffer && (isInteger(info.type) || info.isComplex));
+  bool isConstant = state.kind == State::Constant ||
+                    (state.kind == State::Buffer && isInteger(info.type));
   if (!isConstant || weight.changes || !state.payload.hasData ||
       weight.parameter.use_empty())
     return chooseInitial(weight);

@@ -172,6 +172,10 @@ static Argument readAs(StringRef kind, Field field) {
     literal(field.number(), Number::Float);
   } else if (kind == "as_bool") {
     literal(field.flag(), Number::Bool);
+  } else if (kind == "as_complex") {
+    argument.kind = Argument::ComplexLiteral;
+    argument.number = {field["real"].number(), Number::Float};
+    argument.imaginary = field["imag"].number();
   } else if (kind == "as_tensor") {
     named(Argument::Tensor, field["name"]);
   } else if (kind == "as_name") {

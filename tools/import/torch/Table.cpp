@@ -13,6 +13,7 @@ const Table &Table::get() {
     addActivationOps(table);
     addCreationOps(table);
     addElementwiseOps(table);
+    addFourierOps(table);
     addIndexingOps(table);
     addLossOps(table);
     addNormOps(table);

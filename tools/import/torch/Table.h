@@ -77,8 +77,8 @@ public:
   mlir::Value unsupportedResult(Extents shape, llvm::StringRef problem);
 
   ArrayBuilder &b;
-  /// If set, complex arguments give their real (0) or imaginary (1) parts.
-  std::optional<int64_t> complexPart;
+  /// If set, gives the real tensor that stands for a complex argument.
+  std::function<mlir::Value(mlir::Value)> seeComplex;
 
 private:
   const Argument *find(llvm::StringRef name) const;
@@ -139,6 +139,7 @@ private:
 void addActivationOps(Table &table);
 void addCreationOps(Table &table);
 void addElementwiseOps(Table &table);
+void addFourierOps(Table &table);
 void addIndexingOps(Table &table);
 void addLossOps(Table &table);
 void addNormOps(Table &table);
