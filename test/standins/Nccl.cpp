@@ -32,22 +32,23 @@ struct Communicator {
   Exchange greeting;
   /// Ended by the host, but not yet in its stream.
   std::shared_ptr<Group> launching;
-  /// How many messages have gone by each route.
-  std::map<std::string, uint64_t> counts;
+  /// How many messages have left and come by each route. Both happen on the
+  /// route from a rank to itself.
+  std::map<std::string, uint64_t> sent, received;
 
   bool isBusy() const {
     return launching || greeting.state != Exchange::State::Ended;
   }
 
   /// Messages of one kind between two ranks match in order.
-  Exchange::Message next(const char *kind, int from, int to) {
-    int peer = from == rank ? to : from;
+  Exchange::Message next(const char *kind, int peer, bool sends) {
+    auto [from, to] = sends ? std::pair(rank, peer) : std::pair(peer, rank);
     require(peer >= 0 && peer < size, "there is no rank ", peer, " among ",
             size);
     std::string route = concat(id, '-', kind, '-', from, '-', to, '-');
     return {peer,
             std::filesystem::temp_directory_path() /
-                concat(route, counts[route]++),
+                concat(route, (sends ? sent : received)[route]++),
             {}};
   }
 
@@ -57,8 +58,8 @@ struct Communicator {
     exchange.signature = std::move(signature);
     for (int peer = 0; peer < size; ++peer)
       if (peer != rank) {
-        exchange.sends.push_back(next("collective", rank, peer));
-        exchange.receives.push_back(next("collective", peer, rank));
+        exchange.sends.push_back(next("collective", peer, /*sends=*/true));
+        exchange.receives.push_back(next("collective", peer, /*sends=*/false));
       }
     return exchange;
   }
@@ -335,7 +336,7 @@ ncclResult_t ncclSend(const void *input, size_t count, ncclDataType_t dataType,
   const ElementType &type = elementTypeOf(dataType);
   Communicator &communicator = *communicators[handle];
   Exchange exchange = makeTransfer(count, type);
-  exchange.sends = {communicator.next("transfer", communicator.rank, peer)};
+  exchange.sends = {communicator.next("transfer", peer, /*sends=*/true)};
   exchange.read = [=] { return read(bufferAt(input, count, type)); };
   return submit(handle, stream, std::move(exchange));
 }
@@ -345,7 +346,7 @@ ncclResult_t ncclRecv(void *output, size_t count, ncclDataType_t dataType,
   const ElementType &type = elementTypeOf(dataType);
   Communicator &communicator = *communicators[handle];
   Exchange exchange = makeTransfer(count, type);
-  exchange.receives = {communicator.next("transfer", peer, communicator.rank)};
+  exchange.receives = {communicator.next("transfer", peer, /*sends=*/false)};
   exchange.write = [=](const std::vector<std::string> &parts) {
     write(bufferAt(output, count, type), parts[0]);
   };
