@@ -85,6 +85,10 @@ LogicalResult oslo::settle(Operation *op, const Ranks &ranks,
 // Permutes
 //===----------------------------------------------------------------------===//
 
+static bool splitApart(const Readings &a, const Readings &b) {
+  return a.hasKnownSplit() && b.hasKnownSplit() && a.split != b.split;
+}
+
 Readings oslo::takeReadings(const Ranks &ranks, Contents &contents, Deal deal) {
   Readings readings = contents.getVisitor(deal);
   contents.setVisitor(deal, {.same = true});
@@ -92,8 +96,10 @@ Readings oslo::takeReadings(const Ranks &ranks, Contents &contents, Deal deal) {
     return readings;
   SmallVector<Axis> axes = listAxes(ranks.deals.getHome(deal));
   readings = contents[axes.front()];
-  for (Axis axis : axes)
-    readings = readings.combine(std::exchange(contents[axis], {.same = true}));
+  for (Axis axis : axes) {
+    Readings next = std::exchange(contents[axis], {.same = true});
+    readings = splitApart(readings, next) ? Readings() : readings.combine(next);
+  }
   return readings;
 }
 
@@ -113,7 +119,8 @@ static SmallVector<AxisSet> groupAxes(exec::CollectiveOp op, const Ranks &ranks,
   for (Axis axis : ranks.getAxes(op.getAxes().getValue())) {
     if (contents[axis].same)
       continue;
-    if (groups.empty() || !getRotation(op))
+    if (groups.empty() || !getRotation(op) ||
+        splitApart(contents[listAxes(groups.back()).back()], contents[axis]))
       groups.push_back(0);
     groups.back() |= axisBit(axis);
   }

@@ -2,6 +2,7 @@ add_subdirectory(attention)
 
 oslo_library(OsloFuse
   Space.cpp
+  fuse/Collectives.cpp
   fuse/Contractions.cpp
   fuse/Convolutions.cpp
   fuse/Epilogues.cpp

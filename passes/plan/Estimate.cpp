@@ -4,8 +4,6 @@
 
 #include "passes/plan/Allocation.h"
 
-#include "llvm/ADT/SmallSet.h"
-
 using namespace mlir;
 using namespace oslo;
 
@@ -13,18 +11,12 @@ Estimator::Estimator(Measurements &measurements, const Layout &layout)
     : problem(measurements.problem), layout(layout), shape(layout.getShape()),
       model(llvm::cantFail(measurements.getModel(layout))),
       costs(problem, layout, *model.profile), measurements(measurements),
-      roofline(problem, layout.mesh) {}
+      roofline(problem, layout.mesh),
+      reserve(getReserve(problem.request.cluster,
+                         model.profile->countGroups(layout.mesh))) {}
 
 int64_t Estimator::getFixedBytes(ArrayRef<Span> chunks) const {
-  // Besides those of calls and gradients, the groups of the loss and the norm.
-  constexpr AxisSet kData = kReplicaAxes, kTensor = kTensorAxes,
-                    kLoss = axisBit(Axis::Pipeline) | kData;
-  llvm::SmallSet<AxisSet, 4> groups;
-  for (AxisSet axes : {kData, kTensor, kLoss, kLoss | kTensor})
-    if (AxisSet active = layout.mesh.getActive(axes))
-      groups.insert(active);
-  return getReserve(problem.request.cluster, int64_t(groups.size())) +
-         shape.microbatches * model.footprint.getInputBytes(chunks) +
+  return reserve + shape.microbatches * model.footprint.getInputBytes(chunks) +
          model.footprint.getEdgeBytes(chunks);
 }
 

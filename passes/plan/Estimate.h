@@ -49,6 +49,7 @@ private:
 
   Measurements &measurements;
   Roofline roofline;
+  int64_t reserve;
 };
 
 } // namespace oslo

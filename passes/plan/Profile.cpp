@@ -25,6 +25,7 @@ llvm::Expected<std::unique_ptr<Profile>> Profile::create(const Problem &problem,
     auto graph = partitionGraph(call, *sharding);
     if (!graph)
       return graph.takeError();
+    profile->addGroups(**graph);
     addEpilogues(**graph, problem.request.cluster.target);
     RematProblem remat(**graph, call, profile->roofline.getExchangeRates());
     profile->segments.push_back(
@@ -33,10 +34,34 @@ llvm::Expected<std::unique_ptr<Profile>> Profile::create(const Problem &problem,
   return profile;
 }
 
+void Profile::addGroups(func::FuncOp graph) {
+  for (CollectiveOp op : graph.getOps<CollectiveOp>())
+    groups.insert(op.getAxes().getValue());
+  for (const Port &port : getResults(graph)) {
+    if (port.kind != PortKind::ParameterGrad)
+      continue;
+    groups.insert(kReplicaAxes & ~port.layout.getSplitAxes());
+    groups.insert(port.layout.getPartialSum() & kStageAxes & ~kReplicaAxes);
+  }
+}
+
+int64_t Profile::countGroups(MeshAttr mesh) const {
+  constexpr AxisSet kStages = axisBit(Axis::Pipeline);
+  // Those of the counts, the loss and the norm.
+  SmallVector<AxisSet, 16> all{kReplicaAxes, kStages | kReplicaAxes,
+                               kStages | kStageAxes};
+  llvm::append_range(all, groups);
+  llvm::SmallDenseSet<AxisSet, 16> active;
+  for (AxisSet axes : all)
+    active.insert(mesh.getActive(axes));
+  return active.size() - active.count(0);
+}
+
 CollectiveUse oslo::describeCollective(CollectiveOp op) {
+  int64_t bytes =
+      std::max(getByteSize(op.getInput().getType()), getByteSize(op.getType()));
   return {op.getKind(), op.getAxes().getValue(),
-          std::max(getByteSize(op.getInput().getType()),
-                   getByteSize(op.getType()))};
+          int64_t(double(bytes) * op.getFilled().convertToDouble())};
 }
 
 namespace {

@@ -88,6 +88,10 @@ public:
   /// What the pins allow: all of it, or only what spends nothing on memory.
   Menu getMenu(bool onlyFastest);
 
+  /// Among how many groups of ranks a stage of `mesh` with every call
+  /// communicates.
+  int64_t countGroups(MeshAttr mesh) const;
+
   const RematProblem &getRemat(size_t segment) const {
     return segments[segment].remat;
   }
@@ -115,6 +119,7 @@ private:
       : problem(problem), sharding(std::move(sharding)),
         roofline(problem, this->sharding.mesh) {}
 
+  void addGroups(mlir::func::FuncOp graph);
   const Variant &getVariant(Segment &segment, const Placement &placement);
   const Variant *findVariant(Segment &segment, const Placement &placement);
   void measure(CallOp call, SegmentOp split, Variant &variant) const;
@@ -125,6 +130,8 @@ private:
   Sharding sharding;
   Roofline roofline;
   std::vector<Segment> segments;
+  /// The axes of the collectives in calls, and of the sums of gradients.
+  llvm::SmallSetVector<AxisSet, 8> groups;
 };
 
 } // namespace oslo

@@ -25,6 +25,8 @@ std::string codegen::filterIndices(StringRef term,
 
 static Value legalizeOp(Operation *op, Target target) {
   TensorBuilder b(op);
+  if (auto collective = dyn_cast<CollectiveOp>(op))
+    return legalizeCollective(b, collective, target);
   if (auto contraction = dyn_cast<ContractOp>(op))
     return legalizeContraction(b, contraction);
   if (auto convolution = dyn_cast<ConvolutionOp>(op))

@@ -7,7 +7,8 @@
 
 namespace oslo::codegen {
 
-/// Rewrites the products, reductions and scatters that have no kernel.
+/// Rewrites the products, reductions and scatters that have no kernel, and the
+/// collectives that would take too many calls.
 void legalize(mlir::Block &body, Target target);
 
 /// Drops dead ops, and inserts copies so that each returned value, and each
@@ -15,6 +16,8 @@ void legalize(mlir::Block &body, Target target);
 void separateBuffers(mlir::Block &body);
 
 /// Each builds the result of `op` anew, or gives null if `op` is legal.
+mlir::Value legalizeCollective(TensorBuilder &b, CollectiveOp op,
+                               Target target);
 mlir::Value legalizeContraction(TensorBuilder &b, ContractOp op);
 mlir::Value legalizeConvolution(TensorBuilder &b, ConvolutionOp op,
                                 Target target);

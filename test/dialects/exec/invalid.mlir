@@ -555,3 +555,78 @@ exec.program @p for cpu mesh <pp = 1, dp = 1, mb = 1, tp = 1, microbatch = 1> op
     exec.matmul [1, 8, 8, 8] %a, %a of f32 to %a of f32 bias %a fallback @k : !exec.buffer<256>, !exec.buffer<256>, !exec.buffer<256>, !exec.buffer<256>
   }
 }
+
+// -----
+
+exec.program @permute_without_sources for cpu mesh <pp = 1, dp = 1, mb = 1, tp = 2, microbatch = 1> optimizer sgd {
+  exec.stage 0 {
+    %a = exec.alloc : <256>
+    %b = exec.alloc : <256>
+    // expected-error @below {{wanted sources if and only if it is a permute}}
+    exec.collective permute sum over <{tp}> 1 by 64 of f32 %a to %b : !exec.buffer<256>, !exec.buffer<256>
+  }
+}
+
+// -----
+
+exec.program @source_twice for cpu mesh <pp = 1, dp = 1, mb = 1, tp = 2, microbatch = 1> optimizer sgd {
+  exec.stage 0 {
+    %a = exec.alloc : <256>
+    %b = exec.alloc : <256>
+    // expected-error @below {{has the sources [1, 1], wanted each rank of its group once}}
+    exec.collective permute sum over <{tp}> from [1, 1] 1 by 64 of f32 %a to %b : !exec.buffer<256>, !exec.buffer<256>
+  }
+}
+
+// -----
+
+exec.program @sources_of_another_group for cpu mesh <pp = 1, dp = 1, mb = 1, tp = 2, microbatch = 1> optimizer sgd {
+  exec.stage 0 {
+    %a = exec.alloc : <256>
+    %b = exec.alloc : <256>
+    // expected-error @below {{has 3 sources, wanted one for each of its 2 ranks}}
+    exec.collective permute sum over <{tp}> from [1, 2, 0] 1 by 64 of f32 %a to %b : !exec.buffer<256>, !exec.buffer<256>
+  }
+}
+
+// -----
+
+exec.program @rows_of_another_group for cpu mesh <pp = 1, dp = 1, mb = 1, tp = 2, microbatch = 1> optimizer sgd {
+  exec.stage 0 {
+    %a = exec.alloc : <256>
+    %b = exec.alloc : <256>
+    // expected-error @below {{has 1 blocks, wanted a multiple of its 2 ranks}}
+    exec.collective all_to_all sum over <{tp}> 1 by 64 of f32 %a to %b : !exec.buffer<256>, !exec.buffer<256>
+  }
+}
+
+// -----
+
+exec.program @exchange_among_stages for cpu mesh <pp = 1, dp = 1, mb = 1, tp = 2, microbatch = 1> optimizer sgd {
+  exec.stage 0 {
+    %a = exec.alloc : <256>
+    %b = exec.alloc : <256>
+    // expected-error @below {{is over pp, where only transfers move tensors}}
+    exec.collective all_to_all sum over <{pp}> 2 by 32 of f32 %a to %b : !exec.buffer<256>, !exec.buffer<256>
+  }
+}
+
+// -----
+
+exec.program @ring_of_another_size for cpu mesh <pp = 1, dp = 1, mb = 1, tp = 1, microbatch = 1, cp = 2> optimizer sgd {
+  exec.stage 0 {
+    %a = exec.alloc : <256>
+    // expected-error @below {{has a ring of 3 ranks, wanted the 2 of its axes}}
+    exec.attention [1, 4, 4, 1, 1, 16] of f32 (%a) -> (%a) {scale = 1.0 : f32, dropout = 0.0 : f32, ring = #oslo.ring<axes = <{cp}>, ranks = 3, distance = 1>} : !exec.buffer<256>, !exec.buffer<256>
+  }
+}
+
+// -----
+
+exec.program @hop_beyond_the_ring for cpu mesh <pp = 1, dp = 1, mb = 1, tp = 1, microbatch = 1, cp = 2> optimizer sgd {
+  exec.stage 0 {
+    %a = exec.alloc : <256>
+    // expected-error @below {{has a hop at distance 2, wanted 0 to 1}}
+    exec.attention [1, 4, 4, 1, 1, 16] of f32 (%a) -> (%a) {scale = 1.0 : f32, dropout = 0.0 : f32, ring = #oslo.ring<axes = <{cp}>, ranks = 2, distance = 2>} : !exec.buffer<256>, !exec.buffer<256>
+  }
+}

@@ -349,3 +349,19 @@ func.func @stop_and_convert(%x: tensor<2x3xf32>) {
   %0 = oslo.stop_gradient %x : (tensor<2x3xf32>) -> tensor<2x3xf16>
   return
 }
+
+// -----
+
+func.func @permute_beyond_its_group(%x: tensor<2x3xf32>) {
+  // expected-error @+1 {{has the sources [0, 2], wanted each rank of its group once}}
+  %0 = oslo.collective permute %x over <{cp}> from [0, 2] : (tensor<2x3xf32>) -> tensor<2x3xf32>
+  return
+}
+
+// -----
+
+func.func @all_to_all_of_its_rows(%x: tensor<2x3xf32>) {
+  // expected-error @+1 {{splits dimension 0 of 'tensor<2x3xf32>', wanted one behind its rows}}
+  %0 = oslo.collective all_to_all %x over <{cp}> : (tensor<2x3xf32>) -> tensor<2x3xf32>
+  return
+}
