@@ -158,7 +158,9 @@ def draw_messages(random: Random, parts: int, batch: int, rows: int) -> Model:
     ]
     rounds = parts + random.randrange(2)
     for old, new in itertools.pairwise(range(rounds + 1)):
-        scatter = random.choice(["scatter_add", "scatter_max"])
+        scatter, start, start_type = random.choice(
+            [("scatter_add", "", ""), ("scatter_max", f"into %x{old}", ", !nodes")]
+        )
         lines += f"""
             %u{new} = oslo.parameter "u{new}" normal(0.0, 0.3) : !weight
             %v{new} = oslo.parameter "v{new}" normal(0.0, 0.3) : !weight
@@ -168,8 +170,8 @@ def draw_messages(random: Random, parts: int, batch: int, rows: int) -> Model:
             %mixed{new} = oslo.contract "bed,df->bef" %both{new}, %u{new}
                 : (!edges, !weight) -> !edges
             %e{new} = oslo.map "bed->bed" math.tanh(%mixed{new}) : (!edges) -> !edges
-            %got{new} = oslo.{scatter} %e{new} at %target dim 1 batch 1 into %x{old}
-                : (!edges, !index, !nodes) -> !nodes
+            %got{new} = oslo.{scatter} %e{new} at %target dim 1 batch 1 {start}
+                : (!edges, !index{start_type}) -> !nodes
             %x{new} = oslo.contract "bnd,df->bnf" %got{new}, %v{new} : (!nodes, !weight) -> !nodes
         """.splitlines()
     lines += [

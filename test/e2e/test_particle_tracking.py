@@ -9,7 +9,18 @@ from torch.nn import functional
 from torch_geometric.data import Data
 from torch_geometric.loader import DataLoader
 
-from particle_tracking import BATCH, BUDGET, RATE, STEPS, EdgeClassifier, make_events, train
+import oslo_opt
+from particle_tracking import (
+    BATCH,
+    BUDGET,
+    RATE,
+    STEPS,
+    EdgeClassifier,
+    edge_loss,
+    make_events,
+    pad,
+    train,
+)
 
 
 def train_on_joined_graphs(model: nn.Module, events: list[Data]) -> list[float]:
@@ -40,3 +51,32 @@ def test_example(capsys: pytest.CaptureFixture[str]) -> None:
     for name, wanted in reference.state_dict().items():
         error = (model.state_dict()[name] - wanted).norm()
         assert error <= 1e-3 * (wanted - start[name]).norm(), name
+
+
+def test_edges_on_three_ranks() -> None:
+    torch.manual_seed(0)
+    model, events = EdgeClassifier(), make_events()
+    wanted = train_on_joined_graphs(copy.deepcopy(model), events)[:3]
+    data = pad(events)
+    example = {name: tensor[:2] for name, tensor in data.items()}
+    exported = oslo_opt.export(model, example, loss=edge_loss, per_sample=True)
+    keep_all = f"remat=none,swap=none,microbatch={BATCH}"
+    whole = oslo_opt.plan(exported, cluster="local:1", batch=BATCH, pin=keep_all)
+
+    run = oslo_opt.fit(
+        exported,
+        data,
+        cluster="local:3",
+        pin=f"cp=3,{keep_all}",
+        batch=BATCH,
+        steps=3,
+        optimizer="sgd",
+        lr=RATE,
+        weight_decay=0,
+        clip=0,
+        shuffle=False,
+        quiet=True,
+    )
+    assert run.losses == pytest.approx(wanted, rel=1e-4)
+    # Nodes are not split, and there is one for about every four edges.
+    assert max(step["peak_bytes"] for step in run.log) < 0.55 * whole.peak_bytes
