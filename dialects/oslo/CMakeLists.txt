@@ -14,6 +14,7 @@ oslo_library(OsloDialect
   CompositeOps.cpp
   FourierStages.cpp
   ExpertOps.cpp
+  FilledRows.cpp
   Indices.cpp
   IndexingOps.cpp
   Logged.cpp

@@ -1,5 +1,6 @@
 //===- ShardedOps.cpp - Collectives, loops and fusions --------------------===//
 
+#include "dialects/oslo/FilledRows.h"
 #include "dialects/oslo/Sources.h"
 #include "dialects/oslo/TensorBuilder.h"
 
@@ -157,6 +158,10 @@ OpCost FusionOp::getCost() {
     OpCost own = op.getCost();
     cost.productFlops += own.productFlops;
     cost.scalarFlops += shares[op->getResult(0)] * own.scalarFlops;
+  }
+  if (std::optional<FilledRows> rows = findFilledRows(*getBody())) {
+    cost.bytes *= rows->share;
+    cost.scalarFlops *= rows->share;
   }
   return cost;
 }

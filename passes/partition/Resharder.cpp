@@ -2,6 +2,8 @@
 
 #include "passes/partition/Resharder.h"
 
+#include "dialects/oslo/FilledRows.h"
+
 using namespace mlir;
 using namespace oslo;
 
@@ -99,6 +101,8 @@ Value Resharder::allToAll(Value local, AxisSet axes, int64_t cut,
   SmallVector<int64_t> parts = shape;
   parts.insert(parts.begin() + cut, ranks);
   local = moveDimension(b, b.reshape(local, parts), cut, 0);
+  if (!marks.empty() && cut > 0)
+    limitToFilledRows(local.getDefiningOp<MapOp>(), {marks.front(), filled});
   local = CollectiveOp::create(b, local.getType(), Collective::AllToAll, local,
                                AxesAttr::get(b.getContext(), axes),
                                Reduction::Sum, cut + 1, /*sources=*/nullptr,

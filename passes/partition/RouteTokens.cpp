@@ -9,6 +9,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "dialects/oslo/Experts.h"
+#include "dialects/oslo/FilledRows.h"
 #include "passes/partition/Choice.h"
 #include "passes/partition/SortedRows.h"
 #include "passes/partition/Strategies.h"
@@ -277,6 +278,8 @@ FailureOr<Shards> RowOp::runOnRows() {
     llvm::copy(getTensorType(route->groups).getShape(), shape.begin());
     local.setType(getTensorType(local).clone(shape));
     builder.routes[op->getResult(0)] = route;
+    if (auto map = local.getDefiningOp<MapOp>(); map && route->filled < 1)
+      limitToFilledRows(map, {route->groups, route->filled});
   }
   return results;
 }

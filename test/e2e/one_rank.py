@@ -27,9 +27,9 @@ def assert_same_as_one_rank(out: str = "run", dtype: str = "f32") -> None:
         assert np.linalg.norm(found[name] - weight) <= change_tolerance * change + rounding, name
 
 
-def assert_resumes(steps: list[tuple[str, str]]) -> None:
+def assert_resumes(steps: list[tuple[str, str]], **changes: object) -> None:
     """Takes each step of AdamW on its own layout and device, starting from the seed."""
-    write_config("llama", tie_word_embeddings=True, num_hidden_layers=1)
+    write_config("llama", tie_word_embeddings=True, num_hidden_layers=1, **changes)
     write_tokens()
     model, fit = "model --data data.npy --batch 6 --dtype f32", "--data data.npy --lr 1e-3"
     train_on_one_rank(model, f"{fit} --steps {len(steps)}")

@@ -66,7 +66,9 @@ public:
     if (part.scatter)
       return emitScatter(scope, number, run);
     auto [group, tile] = number.divide(tiling.tiles);
-    emitGroup(scope, group, tile);
+    elements.whenFilled(scope, group, [&](Scope &inner, const Index &own) {
+      emitGroup(inner, own, tile);
+    });
   }
 
 private:

@@ -52,9 +52,13 @@ public:
     if (held)
       heldRow = declareShared(scope, "$row", /*floats=*/0);
     if (part.scatter)
-      emitScatter(scope, team);
-    else
-      emitGroup(scope, team);
+      return emitScatter(scope, team);
+    // All threads of a warp must take part in its shuffles.
+    if (part.space.reducesRows && teams.size < kWarpSize)
+      return emitGroup(scope, team);
+    elements.whenFilled(scope, team, [&](Scope &inner, const Index &group) {
+      emitGroup(inner, group);
+    });
   }
 
 private:

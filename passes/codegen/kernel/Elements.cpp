@@ -56,6 +56,17 @@ void Elements::reloadBefore(const Phase &phase, const Index &index) {
       set(tensor, index, getBuffer(buffer).load(getScope(index), index));
 }
 
+void Elements::whenFilled(Scope &scope, const Index &group,
+                          function_ref<void(Scope &, const Index &)> body) {
+  if (!part.marks)
+    return body(scope, group);
+  Value number = group.collapse(scope).value;
+  scope.when(scope.isBelow(getFrozen(part.marks, group), INT32_MAX),
+             [&](Scope &filled) {
+               body(filled, filled.variable(number, part.space.getGroups()));
+             });
+}
+
 Value Elements::compute(Value tensor, const Index &index) {
   if (auto argument = dyn_cast<BlockArgument>(tensor))
     return getBuffer(argument.getArgNumber()).load(getScope(index), index);

@@ -35,6 +35,10 @@ public:
 
   Buffer getBuffer(unsigned number) const;
 
+  /// Runs `body` on `group`, unless the part's marks call that row empty.
+  void whenFilled(Scope &scope, const Index &group,
+                  llvm::function_ref<void(Scope &, const Index &)> body);
+
   /// Where an update of the kernel's scatter goes, safe to compare and branch
   /// on.
   mlir::Value getPosition(const Index &outer, const Index &update);

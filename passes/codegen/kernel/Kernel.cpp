@@ -2,6 +2,8 @@
 
 #include "passes/codegen/kernel/Kernel.h"
 
+#include "dialects/oslo/FilledRows.h"
+
 using namespace mlir;
 using namespace oslo;
 using namespace oslo::codegen;
@@ -63,6 +65,21 @@ static void assignPhases(Part &part) {
   }
 }
 
+/// Makes the rows of the space those of the experts, if only some are filled.
+static void skipEmptyRows(Part &part) {
+  // In a shorter row, the test would cost more than it saves.
+  constexpr int64_t kMinColumns = 8;
+  std::optional<FilledRows> rows = findFilledRows(part.getBody());
+  Space &space = part.space;
+  if (!rows || space.reducesColumns)
+    return;
+  int64_t columns = space.size / getNumElements(rows->marks);
+  if (space.reducesRows ? space.columns != columns : columns < kMinColumns)
+    return;
+  space.columns = columns;
+  part.marks = rows->marks;
+}
+
 static FailureOr<Part> analyzePart(Operation *op) {
   Part part;
   part.op = op;
@@ -95,6 +112,7 @@ static FailureOr<Part> analyzePart(Operation *op) {
     return op->emitOpError("has results or reductions that share no rows and "
                            "columns; leave the grouping to --oslo-fuse");
   part.space = *space;
+  skipEmptyRows(part);
   assignPhases(part);
   return part;
 }

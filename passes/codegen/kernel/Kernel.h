@@ -38,6 +38,8 @@ struct Part {
   llvm::SmallVector<Phase> phases;
   /// Results with one element for each row, stored after the last phase.
   llvm::SmallVector<Output> rowStores;
+  /// If given, a row whose element here is negative may be left out.
+  mlir::Value marks;
 };
 
 /// What one launch runs: one part, or several independent ones side by side.

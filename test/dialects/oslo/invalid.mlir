@@ -365,3 +365,48 @@ func.func @all_to_all_of_its_rows(%x: tensor<2x3xf32>) {
   %0 = oslo.collective all_to_all %x over <{cp}> : (tensor<2x3xf32>) -> tensor<2x3xf32>
   return
 }
+
+// -----
+
+func.func @more_choices_than_experts(%c: tensor<2x4x3xi32>) {
+  // expected-error @+1 {{takes 3 choices among 2 experts}}
+  %0:3 = oslo.route %c experts 2
+      : (tensor<2x4x3xi32>) -> (tensor<2x4x3xi32>, tensor<2x1x12xi32>, tensor<2x1x12xi32>)
+  return
+}
+
+// -----
+
+func.func @dispatch_without_route(%x: tensor<2x4xf32>, %p: tensor<2x4x1xi32>, %s: tensor<2x1x4xi32>) {
+  // expected-error @+1 {{wanted the first two results of one oslo.route}}
+  %0 = oslo.dispatch %x by %p, %s
+      : (tensor<2x4xf32>, tensor<2x4x1xi32>, tensor<2x1x4xi32>) -> tensor<2x1x4xf32>
+  return
+}
+
+// -----
+
+func.func @experts_not_first(%x: tensor<2x1x4x3xf32>, %w: tensor<3x8x5xf32>, %g: tensor<2x1x4xi32>) {
+  // expected-error @+1 {{has indices "bgrd,dgf->bgrf", wanted the likes of}}
+  %0 = oslo.grouped_contract "bgrd,dgf->bgrf" %x, %w by %g
+      : (tensor<2x1x4x3xf32>, tensor<3x8x5xf32>, tensor<2x1x4xi32>) -> tensor<2x1x4x5xf32>
+  return
+}
+
+// -----
+
+func.func @groups_of_other_rows(%x: tensor<2x1x4x3xf32>, %w: tensor<8x3x5xf32>, %g: tensor<2x1x6xi32>) {
+  // expected-error @+1 {{gives index 'r' the extents 4 and 6}}
+  %0 = oslo.grouped_contract "bgrd,gdf->bgrf" %x, %w by %g
+      : (tensor<2x1x4x3xf32>, tensor<8x3x5xf32>, tensor<2x1x6xi32>) -> tensor<2x1x4x5xf32>
+  return
+}
+
+// -----
+
+func.func @one_side_of_marks(%x: tensor<2x4x3xf32>, %m: tensor<2x4xi32>) {
+  // expected-error @+1 {{has marks, so it wanted to be an all-to-all with two}}
+  %0 = oslo.collective all_to_all %x over <{ep}> dim 1 where %m
+      : (tensor<2x4x3xf32>, tensor<2x4xi32>) -> tensor<2x4x3xf32>
+  return
+}

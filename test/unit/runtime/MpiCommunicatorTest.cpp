@@ -141,6 +141,30 @@ TEST(Mpi, AllToAllGivesEachMemberItsRun) {
   });
 }
 
+TEST(Mpi, AllToAllLeavesOutSlicesWithNegativeMarks) {
+  constexpr int64_t kRanks = 6, kSlices = 5, kWidth = 3;
+  auto travels = [](int64_t from, int64_t to, int64_t slice) {
+    return (from + 2 * to + 1) >> slice & 1;
+  };
+  std::vector<int32_t> sent, received, expected;
+  for (int peer = 0; peer < kRanks; ++peer)
+    for (int64_t slice = 0; slice < kSlices; ++slice) {
+      sent.push_back(travels(self, peer, slice) ? 0 : -1);
+      received.push_back(travels(peer, self, slice) ? 0 : -1);
+      for (int64_t i = 0; i < kWidth; ++i)
+        expected.push_back(
+            received.back() < 0
+                ? 7
+                : element(peer, (self * kSlices + slice) * kWidth + i));
+    }
+  Collective op{AllToAll, Reduction::Sum,   WorldGroup, DType::I32,
+                kRanks,   kSlices * kWidth, {},         {}};
+  std::vector<int32_t> result(expected.size(), 7);
+  communicator->collective(op, elements(std::ssize(result)).data(),
+                           result.data(), {sent, received});
+  EXPECT_TRUE(result == expected);
+}
+
 TEST(Mpi, PermuteFollowsCyclesOfAnyLength) {
   Collective op{Permute, Reduction::Sum, WorldGroup, DType::I32,
                 3,       70001,          {},         {}};

@@ -1,0 +1,61 @@
+//===- FilledRows.cpp - Maps that may skip empty rows ---------------------===//
+
+#include "dialects/oslo/FilledRows.h"
+
+using namespace mlir;
+using namespace oslo;
+
+constexpr StringLiteral kFilledAttr = "oslo.filled";
+
+void oslo::limitToFilledRows(MapOp map, FilledRows rows) {
+  Indices indices = map.getParsedIndices();
+  indices.operands.truncate(map.getNumOperands());
+  indices.operands.push_back(
+      indices.result.take_front(getTensorType(rows.marks).getRank()));
+  map.setIndices(Indices::join(indices.operands, indices.result));
+  map.getInputsMutable().append(rows.marks);
+  Builder b(map);
+  map.getBody()->addArgument(b.getI32Type(), map.getLoc());
+  map->setAttr(kFilledAttr, b.getF64FloatAttr(rows.share));
+}
+
+static Value getViewed(Value tensor) {
+  while (auto reshape = tensor.getDefiningOp<ReshapeOp>())
+    tensor = reshape.getInput();
+  return tensor;
+}
+
+/// Of a limited map, or of a reduction within each of its rows.
+static std::optional<FilledRows> getFilledRows(Value tensor) {
+  tensor = getViewed(tensor);
+  if (auto reduction = tensor.getDefiningOp<ReduceOp>()) {
+    std::optional<FilledRows> rows = getFilledRows(reduction.getInput());
+    Indices indices = reduction.getParsedIndices();
+    bool keepsRows = rows &&
+                     indices.operands.front().starts_with(indices.result) &&
+                     reduction.getType().getNumElements() ==
+                         getTensorType(rows->marks).getNumElements();
+    return keepsRows ? rows : std::nullopt;
+  }
+  auto map = tensor.getDefiningOp<MapOp>();
+  auto share = map ? map->getAttrOfType<FloatAttr>(kFilledAttr) : nullptr;
+  if (!share || map.getInputs().empty())
+    return std::nullopt;
+  Value marks = map.getInputs().back();
+  Indices indices = map.getParsedIndices();
+  if (!getTensorType(marks).getElementType().isInteger(32) ||
+      !indices.result.starts_with(indices.operands.back()))
+    return std::nullopt;
+  return FilledRows{getViewed(marks), share.getValueAsDouble()};
+}
+
+std::optional<FilledRows> oslo::findFilledRows(Block &body) {
+  std::optional<FilledRows> all;
+  for (Value result : body.back().getOperands()) {
+    std::optional<FilledRows> rows = getFilledRows(result);
+    if (!rows || (all && all->marks != rows->marks))
+      return std::nullopt;
+    all = rows;
+  }
+  return all;
+}
