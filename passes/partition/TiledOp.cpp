@@ -49,7 +49,8 @@ bool TiledOp::split(int factor, AxisSet axes) {
 bool TiledOp::split(const ShardingRule::Link &link, AxisSet axes) {
   ShardingRule &rule = choice.rule;
   int factor = int(rule.factors.size());
-  rule.factors.emplace_back();
+  // No further axis can be moved to it.
+  rule.factors.push_back({.extent = 1, .onlyEven = true});
   choice.factorAxes.push_back(0);
   if (!split(factor, axes))
     return false;
