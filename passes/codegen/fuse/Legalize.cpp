@@ -55,6 +55,13 @@ static bool isSoleView(Value tensor) {
   return tensor.hasOneUse() && (!reshape || isSoleView(reshape.getInput()));
 }
 
+/// Of a function's arguments, only the sums of gradients are its to change.
+static bool mayOverwrite(OpOperand &into) {
+  return isSoleView(into.get()) &&
+         !(isa<ScatterMaxOp>(into.getOwner()) &&
+           isa<BlockArgument>(skipReshapes(into.get())));
+}
+
 void codegen::separateBuffers(Block &body) {
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))
     if (isOpTriviallyDead(&op))
@@ -62,7 +69,7 @@ void codegen::separateBuffers(Block &body) {
   for (Operation &op : body)
     if (isProduct(&op) || isa<ScatterOp>(op))
       if (OpOperand *into = getTiedOperand(op.getResult(0));
-          into && !isSoleView(into->get()))
+          into && !mayOverwrite(*into))
         replaceByCopy(*into);
 
   llvm::SmallDenseSet<Value> returned;
