@@ -219,9 +219,11 @@ static SmallVector<MeshAttr> listMeshes(const Problem &problem, Grid grid,
 }
 
 /// Without attention, the modes give the same program.
-static SmallVector<ContextMode> listContextModes(const Problem &problem) {
+static SmallVector<ContextMode> listContextModes(const Problem &problem,
+                                                 bool gridSplitsSequence) {
   const Pins &pins = problem.request.pins;
-  if (pins.cpMode || pins.cp.value_or(1) == 1 || !problem.attends)
+  bool isSplit = pins.cp.value_or(1) > 1 || gridSplitsSequence;
+  if (pins.cpMode || !isSplit || !problem.attends)
     return {pins.cpMode.value_or(ContextMode::Ring)};
   return {ContextMode::Ring, ContextMode::Heads};
 }
@@ -236,7 +238,8 @@ listPartitionings(const Problem &problem, Grid grid,
   SmallVector<Partitioning> list;
   for (bool sp : {false, true})
     if (pins.sp ? pins.sp == sp : !sp || offersSequence)
-      for (ContextMode contextMode : listContextModes(problem))
+      for (ContextMode contextMode :
+           listContextModes(problem, sp && mode != TensorMode::OneD))
         list.push_back({grid.getMesh(problem.getModel()),
                         llvm::to_vector(splits), sp, /*ghostBatches=*/false,
                         mode, contextMode});

@@ -26,7 +26,7 @@ std::string Layout::getPins() const {
                     int(sequenceParallel), mesh.getPp(), mesh.getMicrobatch());
   for (Axis axis : listAxes(mesh.getActive(axisBit(Axis::Expert) | kTileAxes)))
     pins += llvm::formatv(",{0}={1}", stringifyAxis(axis), mesh.getSize(axis));
-  if (mesh.getCp() > 1)
+  if (mesh.getCp() > 1 || (sequenceParallel && tensorMode != TensorMode::OneD))
     pins += ",cp_mode=" + stringifyContextMode(contextMode).str();
   if (tensorMode != TensorMode::OneD)
     pins += ",tp_mode=" + stringifyTensorMode(tensorMode).str();

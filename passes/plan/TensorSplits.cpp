@@ -36,6 +36,8 @@ private:
   SmallVector<SetVector<ParameterOp>> weights;
   /// What a product needs whole, such as the taps of a filter.
   DenseSet<DimClass> unsplittable;
+  /// What attention needs whole: the depth of a head.
+  DenseSet<DimClass> depths;
 };
 } // namespace
 
@@ -49,6 +51,10 @@ SplitChooser::SplitChooser(const Problem &problem, int64_t tp)
          getFunction(getSegment(call), Phase::Graph).getOps<ShardableOp>())
       if (isProduct(op))
         noteWholeDims(op);
+      else if (auto attention = dyn_cast<AttentionOp>(*op))
+        for (Value operand : {attention.getQuery(), attention.getValue()})
+          if (!problem.classes.isConstant(operand))
+            depths.insert(problem.classes.get(operand).back());
   }
 }
 
@@ -64,10 +70,11 @@ void SplitChooser::noteWholeDims(ShardableOp op) {
 }
 
 /// Splitting what runs through the edges puts collectives into every op between
-/// the products, so such a class is offered only if there is no other.
+/// the products, and splitting a head puts them around attention. So such a
+/// class is offered only if there is no other.
 llvm::MapVector<DimClass, ParameterDimAttr>
 SplitChooser::listCandidates() const {
-  llvm::MapVector<DimClass, ParameterDimAttr> inside, onEdges;
+  llvm::MapVector<DimClass, ParameterDimAttr> inside, lastResort;
   Sharding sharding = getSharding();
   for (const SetVector<ParameterOp> &segment : weights) {
     SmallVector<ParameterOp> whole;
@@ -90,14 +97,14 @@ SplitChooser::listCandidates() const {
             problem.classes.getEdges(), [&](ArrayRef<DimClass> edge) {
               return llvm::is_contained(edge, dimClass);
             });
-        (isOnEdge ? onEdges : inside)
+        (isOnEdge || depths.contains(dimClass) ? lastResort : inside)
             .try_emplace(dimClass,
                          ParameterDimAttr::get(problem.getContext(),
                                                parameter.getName(), dim));
       }
     }
   }
-  return inside.empty() ? onEdges : inside;
+  return inside.empty() ? lastResort : inside;
 }
 
 SplitChooser::Outcome SplitChooser::evaluate() const {

@@ -75,12 +75,15 @@ static SmallVector<std::string> describeReplicas(const JsonReader &layout) {
   return parts;
 }
 
+static std::string getTensorMode(const JsonReader &layout) {
+  return layout["tp_mode"].exists() ? layout["tp_mode"].text() : "1d";
+}
+
 static std::string describeTensorRanks(const JsonReader &layout) {
   int64_t tp = layout["tp"].integer();
   std::string words = formatv("{0}-way tensor{1} parallel", tp,
                               layout["sp"].integer() ? " and sequence" : "");
-  std::string mode =
-      layout["tp_mode"].exists() ? layout["tp_mode"].text() : "1d";
+  std::string mode = getTensorMode(layout);
   if (mode == "1d")
     return words;
   int64_t depth = std::max<int64_t>(layout["tp_depth"].integer(1), 1);
@@ -124,9 +127,12 @@ static std::string drawLayout(const JsonReader &plan) {
     batches +=
         "; statistics across samples cover ghost batches of " +
         std::to_string(layout["microbatch"].integer() * layout["dp"].integer());
+  bool splitsAttention =
+      layout["cp"].integer(1) > 1 ||
+      (layout["sp"].integer() && getTensorMode(layout) != "1d");
   if (layout["attention"].text() == "unfused")
     batches += "; attention is unfused";
-  else if (layout["cp"].integer(1) > 1 && plan["model"]["attends"].flag(false))
+  else if (splitsAttention && plan["model"]["attends"].flag(false))
     batches += layout["cp_mode"].text() == "ring"
                    ? "; attention passes keys round a ring"
                    : "; attention trades the sequence for heads";

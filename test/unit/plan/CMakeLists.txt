@@ -2,3 +2,6 @@ oslo_unit_test(PlanInputsTest PlanInputsTest.cpp LINKS OsloPlanInputs)
 oslo_unit_test(SearchTest SearchTest.cpp LINKS OsloPasses)
 target_compile_definitions(SearchTest PRIVATE
   OSLO_EXAMPLES="${PROJECT_SOURCE_DIR}/docs/examples")
+oslo_unit_test(GridTest GridTest.cpp LINKS OsloPasses)
+target_compile_definitions(GridTest PRIVATE
+  OSLO_EXAMPLES="${PROJECT_SOURCE_DIR}/docs/examples")
