@@ -55,11 +55,15 @@ static bool dependsOnNoData(Value value) {
   return op && llvm::all_of(op->getOperands(), dependsOnNoData);
 }
 
-/// A fixed vector of positions resamples a dimension, as a flip or an
-/// interpolation does.
+/// Fixed positions resample a dimension, as a flip or an interpolation does.
+/// There may be a few for each element, as for the taps of a patch.
 static void linkResampled(ShardingRule &rule, Value positions, int64_t dim,
                           int64_t batch) {
-  if (batch == 0 && getTensorType(positions).getRank() == 1 &&
+  constexpr int64_t kMaxTaps = 64;
+  ArrayRef<int64_t> shape = getTensorType(positions).getShape();
+  if (batch == 0 && !shape.empty() &&
+      llvm::product_of(shape.drop_front()) <=
+          std::clamp<int64_t>(shape.front() - 1, 1, kMaxTaps) &&
       dependsOnNoData(positions))
     rule.links.push_back({{/*inResult=*/false, /*tensor=*/0, unsigned(dim)},
                           {/*inResult=*/true, /*tensor=*/0, unsigned(dim)}});

@@ -28,9 +28,9 @@ static Fetch request(int64_t dim, const Tiling &tiling, Positions positions,
 }
 
 static FailureOr<Value> fetch(TiledOp &tiled, const Remap &remap,
-                              const Fetch &request, unsigned operand = 0) {
+                              const Fetch &request) {
   SmallVector<Fetch, 1> steps{request};
-  FailureOr<Value> tile = tiled.getSource(operand, remap, steps);
+  FailureOr<Value> tile = tiled.getSource(/*operand=*/0, remap, steps);
   if (failed(tile))
     return failure();
   Value local = tiled.fetcher.fetch(*tile, steps.front());
@@ -87,11 +87,17 @@ Result Mover::pick() {
   Positions positions = getFixedPositions(tiled.op);
   if (positions.empty())
     return std::nullopt;
-  Fetch wanted = request(dim, tiling, std::move(positions));
+  int64_t taps = countTaps(tiled.op);
+  Fetch wanted = request(dim, tiling, std::move(positions), taps);
   wanted.fill = fill;
   if (!tiling.axes)
     wanted.from = held;
-  return fetch(tiled, remap, wanted);
+  FailureOr<Value> local = fetch(tiled, remap, wanted);
+  if (failed(local))
+    return local;
+  if (taps > 1 && tiling.tile == 1)
+    tiled.builder.thinAxes |= tiling.axes;
+  return b.reshape(*local, tiled.getLocalType().getShape());
 }
 
 /// Parts of one tensor are fetched together.
@@ -149,15 +155,20 @@ Result Mover::scatter(ScatterAddOp op) {
     list.resize(most, kFill);
     llvm::append_range(positions, list);
   }
-  FailureOr<Value> terms = fetch(tiled, Remap::of(op.getUpdates()),
-                                 request(dim, tiling, positions, most));
-  if (failed(terms))
-    return terms;
-  ArrayRef<int64_t> counts = tiled.getLocalType().getShape().drop_front(dim);
+  FailureOr<Value> local =
+      tiled.builder.getLocal(op.getUpdates(), tiled.choice.getOperandLayout(0));
+  if (failed(local))
+    return local;
+  RankedTensorType type = tiled.getLocalType();
+  int64_t held = getTensorType(*local).getDimSize(dim) * countTaps(op);
+  Value terms = tiled.fetcher.fetch(
+      b.reshape(*local, withExtent(type, dim, held).getShape()),
+      request(dim, tiling, positions, most));
+  ArrayRef<int64_t> counts = type.getShape().drop_front(dim);
   Windows windows(counts.size());
   windows.front() = {.taps = most, .stride = most};
-  Value wide = b.convert(*terms, b.getF32Type());
-  return most == 1 ? wide : pool(b, PoolKind::Sum, wide, windows, counts);
+  return pool(b, PoolKind::Sum, b.convert(terms, b.getF32Type()), windows,
+              counts);
 }
 
 Result Mover::run() {
@@ -173,6 +184,9 @@ Result Mover::run() {
     if (factor != ShardingRule::kWhole)
       tiled.choice.factorAxes[factor] = 0;
   }
+  if (isa<GatherOp, ScatterAddOp>(tiled.op) &&
+      tiled.choice.getOperandLayout(1).getSplitAxes())
+    return std::nullopt;
   auto op = dyn_cast<ScatterAddOp>(tiled.op);
   return op ? scatter(op) : pick();
 }

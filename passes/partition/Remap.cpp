@@ -4,6 +4,8 @@
 
 #include "passes/simplify/Ranges.h"
 
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
 using namespace mlir;
 using namespace oslo;
 
@@ -15,6 +17,49 @@ static std::optional<int64_t> getMovedDim(Operation *op) {
   if (rule.links.empty())
     return std::nullopt;
   return rule.links.front().front().dim;
+}
+
+int64_t oslo::countTaps(Operation *op) {
+  if (!isa<GatherOp, ScatterAddOp>(op))
+    return 1;
+  return llvm::product_of(
+      getTensorType(op->getOperand(1)).getShape().drop_front());
+}
+
+/// The elements of an integer tensor in row-major order, if they are known.
+static Positions evaluateAll(Value tensor) {
+  ArrayRef<int64_t> shape = getTensorType(tensor).getShape();
+  if (auto reshape = tensor.getDefiningOp<ReshapeOp>())
+    return evaluateAll(reshape.getInput());
+  auto map = tensor.getDefiningOp<MapOp>();
+  if (shape.size() <= 1 || !map) {
+    KnownVectors vectors;
+    const KnownVectors::Elements &elements = vectors.get(tensor);
+    return {elements.begin(), elements.end()};
+  }
+
+  auto operands = llvm::map_to_vector<2>(map.getInputs(), evaluateAll);
+  if (llvm::is_contained(operands, Positions()))
+    return {};
+  Indices indices = map.getParsedIndices();
+  SmallVector<int64_t> strides = computeStrides(shape);
+  Positions elements;
+  for (int64_t flat = 0; flat < map.getType().getNumElements(); ++flat) {
+    SmallVector<int64_t> index = delinearize(flat, strides);
+    SmallVector<Interval> given;
+    for (auto [term, operand] : llvm::zip_equal(indices.operands, operands)) {
+      int64_t at = 0;
+      for (char letter : term)
+        at = at * shape[indices.result.find(letter)] +
+             index[indices.result.find(letter)];
+      given.push_back({operand[at], operand[at]});
+    }
+    auto [low, high] = evaluate(map, given);
+    if (low != high)
+      return {};
+    elements.push_back(int32_t(low));
+  }
+  return elements;
 }
 
 Positions oslo::getFixedPositions(Operation *op) {
@@ -29,7 +74,7 @@ Positions oslo::getFixedPositions(Operation *op) {
   else if (auto pad = dyn_cast<PadOp>(op))
     positions = countFrom(-int64_t(pad.getStart()), to);
   else
-    llvm::append_range(positions, KnownVectors().get(op->getOperand(1)));
+    positions = evaluateAll(op->getOperand(1));
   int64_t limit = isa<ScatterAddOp>(op) ? to : from;
   for (int32_t &position : positions)
     if (position < 0 || position >= limit)
@@ -77,7 +122,9 @@ std::optional<Remap> Tracer::traceConcat(ConcatOp op, int depth) const {
 
 std::optional<Remap> Tracer::traceOp(Operation *op, int depth) const {
   std::optional<int64_t> dim = getMovedDim(op);
-  if (!dim || !llvm::is_contained(dims, *dim) || isa<ScatterAddOp>(op))
+  if (!dim || !llvm::is_contained(dims, *dim) || isa<ScatterAddOp>(op) ||
+      getTensorType(op->getOperand(0)).getRank() !=
+          getTensorType(op->getResult(0)).getRank())
     return std::nullopt;
   if (auto concat = dyn_cast<ConcatOp>(op))
     return traceConcat(concat, depth);

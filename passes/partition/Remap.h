@@ -28,6 +28,8 @@ struct Remap {
 /// Where in its operand each element of a slice, a pad or a gather is, or where
 /// in its result a scatter puts each update. Empty if that is not known.
 Positions getFixedPositions(mlir::Operation *op);
+/// How many of those there are for each element of the dimension.
+int64_t countTaps(mlir::Operation *op);
 
 } // namespace oslo
 

@@ -1,6 +1,7 @@
 """Images that are cut into tiles give PyTorch's gradients. $OSLO_SEEDS draws more windows."""
 
 import functools
+import math
 import os
 import random
 import runpy
@@ -8,10 +9,13 @@ from pathlib import Path
 
 import pytest
 import torch
+from safetensors.torch import save_file
 from torch import Tensor, nn
 from torch.nn import functional
 
-from product import ROOT, cluster_flags, read_json, read_log, refusal
+import oslo_opt
+from one_rank import assert_same_as_one_rank, train_on_one_rank
+from product import ROOT, cluster_flags, read_json, read_log, refusal, run
 from window_cases import PLANE, Function, Subject, list_cases, pad, use_cudnn
 
 Cases = dict[str, Function]
@@ -70,6 +74,7 @@ def list_plane_cases() -> Cases:
         "repeated": nn.Conv2d(4, 3, 5, padding=2, padding_mode="replicate"),
         "wide_halo": nn.Conv2d(4, 2, 3, padding=(6, 11), dilation=(6, 11)),
         "doubled": nn.Upsample(scale_factor=2),
+        "unfolded": lambda x: x.unfold(3, 4, 2),
         "global_max": lambda x: x.amax((2, 3)),
         "batch_norm": nn.BatchNorm2d(4),
         "group_norm": nn.GroupNorm(2, 4),
@@ -81,6 +86,15 @@ def list_plane_cases() -> Cases:
 
 def test_ops_on_uneven_tiles() -> None:
     probe(list_plane_cases(), PLANE).check("6:h=3,w=2", flags="--poison")
+
+
+@pytest.mark.parametrize("rows", [3, 7])
+def test_tiles_of_one_row_or_none(rows: int) -> None:
+    cases: Cases = {
+        "roll": lambda x: x[:, :, :4].roll(1, 2),
+        "strided": nn.Conv2d(2, 2, 5, stride=2, padding=2),
+    }
+    probe(cases, (2, rows, 5)).check("4:h=4", flags="--poison")
 
 
 def draw_window(draw: random.Random, shape: tuple[int, ...]) -> Function:
@@ -114,11 +128,12 @@ def test_drawn_windows(seed: int) -> None:
         op = draw_window(draw, shape)
         try:
             if op(torch.zeros(1, *shape)).numel():
-                cases[f"{len(cases)} {op}".replace(".", ",")] = op
+                cases[f"case{len(cases)}"] = op
         except RuntimeError:
             continue  # The window does not fit.
+    print(shape, cases)
     pins = ",".join(f"{axis}={n}" for axis, n in zip("dhw"[-len(tiles) :], tiles, strict=True))
-    ranks = functools.reduce(int.__mul__, tiles)
+    ranks = math.prod(tiles)
     probe(cases, shape).check(f"{ranks}:{pins}", flags="--poison")
 
 
@@ -205,6 +220,29 @@ def test_volumes() -> None:
     subject.check("8:d=2,h=2,w=2")
 
 
+class Noisy(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(
+            nn.Conv2d(2, 4, 3, bias=False), nn.BatchNorm2d(4), nn.Dropout(0.3), nn.Conv2d(4, 2, 3)
+        )
+
+    def forward(self, image: Tensor) -> Tensor:
+        return self.layers(image).square().mean()
+
+
+def test_masks_and_running_statistics_are_those_of_one_rank() -> None:
+    """The last batch is short."""
+    image = torch.randn(5, 2, 9, 11)
+    oslo_opt.export(Noisy(), (image,), path="model.pt2")
+    save_file({"image": image}, "data.safetensors")
+    model, fit = "model.pt2 --data data.safetensors --batch 3", "--data data.safetensors --steps 2"
+    train_on_one_rank(model, fit)
+    run(f"oslo build {model} {cluster_flags('4:h=2,w=2,remat=full')} --poison -o trainer")
+    run(f"./trainer fit {fit} --out run")
+    assert_same_as_one_rank()
+
+
 def test_a_rank_holds_about_its_share_of_the_activations() -> None:
     """The whole arena is compared, of which the weights are less than 1%."""
     subject = Subject(Network(), {"image": torch.randn(1, 3, 128, 128)}, Path.cwd())
@@ -212,5 +250,4 @@ def test_a_rank_holds_about_its_share_of_the_activations() -> None:
     for layout in ("1:", "4:h=2,w=2,"):
         subject.check(f"{layout}remat=none,swap=none")
         peaks += read_log("peak_bytes")
-    print(peaks)
     assert peaks[1] <= 0.35 * peaks[0]
