@@ -5,6 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "dialects/oslo/Names.h"
 #include "passes/partition/Assignments.h"
 #include "passes/partition/Strategies.h"
 
@@ -124,7 +125,11 @@ Attempt oslo::transformTiles(ShardBuilder &builder, const OpSharding &given) {
   whole->setOperands(operands);
   whole->getResult(0).setType(
       withExtent(type, back, getTensorType(operands[0]).getDimSize(cut)));
-  return Shards{{trade(builder, whole->getResult(0), axes, to, back,
-                       type.getDimSize(back)),
-                 choice.getResultLayout(0)}};
+  Value tile = trade(builder, whole->getResult(0), axes, to, back,
+                     type.getDimSize(back));
+  // Policies mean by the op's name the tile that later ops read.
+  for (StringRef key : {kNameAttr, kPartOfAttr})
+    if (Attribute name = whole->removeDiscardableAttr(key))
+      tile.getDefiningOp()->setAttr(key, name);
+  return Shards{{tile, choice.getResultLayout(0)}};
 }

@@ -4,6 +4,7 @@
 #include "dialects/oslo/Tables.h"
 #include "dialects/oslo/TensorBuilder.h"
 #include "passes/simplify/Dataflow.h"
+#include "passes/simplify/Origins.h"
 #include "passes/simplify/SampleDims.h"
 
 #include "mlir/Pass/Pass.h"
@@ -74,11 +75,16 @@ static DenseSet<Operation *> findTransforms(ModelOp model) {
   return tables;
 }
 
-/// What the loss's weights and counts need must stay free of parameters.
+/// What the loss's weights and counts need must stay free of parameters. So
+/// must a lookup by the inputs, for each segment to have its own.
 static void hoistTables(ModelOp model, const DenseSet<Operation *> &tables) {
-  constexpr int64_t kLeastElements = 4096;
+  constexpr int64_t kLeastOfProducts = 1 << 12, kLeastOfOthers = 1 << 18;
   ValueRange weights = cast<LossOp>(model.getBody()->back()).getWeights();
-  DenseSet<Operation *> counted = findAncestors(model, [&](Operation *op) {
+  Origins origins(model);
+  DenseSet<Operation *> needed = findAncestors(model, [&](Operation *op) {
+    if (auto gather = dyn_cast<GatherOp>(op))
+      return !origins.hasParameter(gather) &&
+             origins.hasInput(gather.getPositions());
     return isa<CountOp>(op) || (op->getNumResults() == 1 &&
                                 llvm::is_contained(weights, op->getResult(0)));
   });
@@ -86,8 +92,9 @@ static void hoistTables(ModelOp model, const DenseSet<Operation *> &tables) {
       findAncestors(model, [&](Operation *op) { return tables.contains(op); });
   int64_t count = 0;
   for (ConstantOp op : llvm::to_vector(model.getOps<ConstantOp>())) {
-    if (!sources.contains(op) || counted.contains(op) || !isFloatTensor(op) ||
-        op.getType().getNumElements() < kLeastElements)
+    if (needed.contains(op) || !isFloatTensor(op) ||
+        op.getType().getNumElements() <
+            (sources.contains(op) ? kLeastOfProducts : kLeastOfOthers))
       continue;
     TensorBuilder b(op);
     Operation *buffer = ParameterOp::create(

@@ -2,6 +2,7 @@
 
 #include "dialects/oslo/Names.h"
 #include "dialects/oslo/Segment.h"
+#include "dialects/oslo/Tables.h"
 #include "dialects/oslo/TensorBuilder.h"
 #include "passes/simplify/Dataflow.h"
 #include "passes/simplify/Origins.h"
@@ -95,6 +96,8 @@ bool Narrower::holdsMaskValue(Operation *op) const {
   };
   if (auto constant = dyn_cast<ConstantOp>(op))
     return llvm::any_of(constant.getValue().getValues<APFloat>(), isHuge);
+  if (DenseFPElementsAttr table = getTableValues(op))
+    return llvm::any_of(table, isHuge);
   auto map = dyn_cast<MapOp>(op);
   return map && llvm::any_of(map.getOps<arith::ConstantOp>(), [&](auto scalar) {
            auto value = dyn_cast<FloatAttr>(scalar.getValue());

@@ -22,6 +22,7 @@
 // HW: oslo.collective all_to_all {{.*}} over <{h}> {{.*}} -> tensor<2x1x6x8x5x2xf32>
 // HW: oslo.contract {{.*}} -> tensor<1x6x13x5x2xf32>
 // HW: oslo.collective all_to_all {{.*}} over <{h}> {{.*}} -> tensor<2x1x6x7x5x2xf32>
+// HW: oslo.slice {{.*}}oslo.name = "spectrum"{{.*}} -> tensor<1x11x7x5x2xf32>
 // The inverse, and then the gradients of both.
 // HW-COUNT-2: oslo.collective all_to_all {{.*}} over <{h}>
 // HW-COUNT-4: oslo.collective all_to_all {{.*}} over <{w}>
@@ -46,7 +47,7 @@ oslo.model @sphere version 1 {
   %y = oslo.map "bckn,c->bckn" arith.mulf(%x, %scale) : (!field, tensor<11xf32>) -> !field
 
   %rings = oslo.fourier real %y dim 3 length 28 scale 1.0 : (!field) -> !rings
-  %spectrum = oslo.transform "bckmp,mlk->bclmp" %rings, %legendre along "kl"
+  %spectrum = oslo.transform "bckmp,mlk->bclmp" %rings, %legendre along "kl" {oslo.name = "spectrum"}
       : (!rings, !table) -> !spectrum
   %filtered = oslo.map "bclmp,lm->bclmp" arith.mulf(%spectrum, %gain)
       : (!spectrum, tensor<13x13xf32>) -> !spectrum

@@ -1,5 +1,7 @@
 // RUN: seq -s, -f %%.1f 4096 | sed 's|.*|s/VALUES/&/|' > %t
-// RUN: sed -f %t %s | oslo-opt --oslo-find-transforms --oslo-set-precision=element=bf16 | FileCheck %s
+// RUN: seq -s, -f %%.1f 262144 | sed 's|.*|s/TERRAIN/&/|' >> %t
+// RUN: sed -f %t %s | oslo-opt -split-input-file \
+// RUN:   --oslo-find-transforms --oslo-set-precision=element=bf16 | FileCheck %s
 
 // CHECK: %[[TABLE:.*]] = oslo.parameter "oslo.table.0" buffer {{.*}}oslo.values = dense<
 !t = tensor<4x64xf32>
@@ -31,4 +33,23 @@ oslo.model @tables version 1 {
   %pairs = oslo.parameter "pairs" buffer normal(0.0, 1.0) : tensor<4x4xf32>
   %terms = oslo.contract "br,cb->cr" %few, %pairs : (tensor<4x3xf32>, tensor<4x4xf32>) -> tensor<4x3xf32>
   oslo.loss %terms : tensor<4x3xf32>
+}
+
+// -----
+
+// A large constant needs no product to become a table, unless inputs index it.
+// CHECK-LABEL: @fields
+// CHECK: oslo.parameter "oslo.table.0" buffer
+// CHECK: oslo.constant
+!map = tensor<262144xf32>
+!t = tensor<2x262144xf32>
+oslo.model @fields version 1 {
+  %places = oslo.input "places" : tensor<2x262144xi32>
+  %w = oslo.parameter "w" normal(0.0, 1.0) : !map
+  %added = oslo.constant dense<[TERRAIN]> : !map
+  %indexed = oslo.constant dense<[TERRAIN]> : !map
+  %x = oslo.gather %indexed[%places] dim 0 : (!map, tensor<2x262144xi32>) -> !t
+  %y = oslo.map "bn,n->bn" arith.mulf(%x, %w) : (!t, !map) -> !t
+  %z = oslo.map "bn,n->bn" arith.addf(%y, %added) : (!t, !map) -> !t
+  oslo.loss %z : !t
 }
