@@ -4,6 +4,7 @@
 #include "dialects/oslo/Names.h"
 #include "dialects/oslo/Segment.h"
 #include "dialects/oslo/Source.h"
+#include "dialects/oslo/Tables.h"
 #include "passes/Passes.h"
 #include "passes/autodiff/Active.h"
 #include "passes/segment/Cuts.h"
@@ -277,7 +278,7 @@ static std::string nameAfterLargestParameter(ValueRange inputs) {
   int64_t largest = 0;
   for (Value input : inputs) {
     auto parameter = input.getDefiningOp<ParameterOp>();
-    if (!parameter)
+    if (!parameter || getTableValues(parameter))
       continue;
     SmallVector<Member> members = getMembers(parameter);
     int64_t bytes = getByteSize(input.getType()) /

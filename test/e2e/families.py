@@ -1,5 +1,6 @@
 """Small random models of any transformers family, and data for their heads."""
 
+import inspect
 import json
 from typing import Any
 
@@ -60,6 +61,8 @@ def make_data(model: Any, rows: int) -> Tensors:
     )
     present = position < lengths
     data = {"input_ids": tokens.where(present, PADDING), "attention_mask": present.long()}
+    if "attention_mask" not in inspect.signature(model.forward).parameters:
+        del data["attention_mask"]
     if head.endswith(("SequenceClassification", "Choice")):
         return data | {"labels": classes}
     if head.endswith("Answering"):
