@@ -125,6 +125,7 @@ LAYOUTS = {
     "BartForSequenceClassification": "2:dp=2",
     "BlenderbotForConditionalGeneration": "2:pp=2",
     "ConvBertForMaskedLM": "1",
+    "FNetForMaskedLM": "3:cp=3",
     "GemmaForTokenClassification": "2:tp=2",
     "GPTJForCausalLM": "2:tp=2",
     "GPTNeoForQuestionAnswering": "1",
