@@ -97,8 +97,9 @@ SmallVector<Value> DropOverflowOp::buildGradients(TensorBuilder &b, Value grad,
 }
 
 SmallVector<Value> DropOverflowOp::expand(TensorBuilder &b) {
-  // A lookup unties the tokens from the model's sequence. Where that is split,
-  // one collective of the choices then serves all steps of the running count.
+  // A lookup unties the tokens from the model's sequence. Under sequence
+  // parallelism, one collective of the choices then serves all steps of the
+  // running count.
   auto untie = [&](Value choices) {
     return b.gather(choices, b.iota(getType().getDimSize(1)), /*dim=*/1);
   };

@@ -8,4 +8,4 @@ oslo_library(OsloExperts
   MakeExpertsPass.cpp
   Mlps.cpp
   Router.cpp
-  LINKS OsloDialect OsloFineTune)
+  LINKS OsloDialect OsloFineTune OsloSimplify)

@@ -27,26 +27,40 @@ static void addToLog(TensorBuilder &b, StringRef key, size_t layer,
   UpdateOp::create(b, buffer, values);
 }
 
+static int64_t countChoicesOfSample(RouteOp route) {
+  return llvm::product_of(route.getChoices().getType().getShape().drop_front());
+}
+
+/// For each sample, the choices that `route` drops, as a share of `total`.
+static Value measureDrops(TensorBuilder &b, RouteOp route, int64_t total) {
+  Value shares = b.map(route.getChoices(), [&](ScalarBuilder &s) {
+    Scalar isDropped = (s[0] < s.i32(0)) | (s.i32(route.getExperts()) <= s[0]);
+    return isDropped.selectOrZero(s.f32(1 / double(total)));
+  });
+  return b.reduce(Reduction::Sum, "bsk->b", shares);
+}
+
 static void logRouting(ModelOp model) {
   auto routes = llvm::to_vector(model.getOps<RouteOp>());
-  for (auto [layer, each] : llvm::enumerate(routes)) {
-    RouteOp route = each;
+  int64_t total = llvm::sum_of(llvm::map_range(routes, countChoicesOfSample));
+  for (size_t layer = 0; layer < routes.size(); ++layer) {
+    RouteOp route = routes[layer];
     TensorBuilder b(route);
-    RankedTensorType type = route.getChoices().getType();
-    auto choices = double(type.getDimSize(1) * type.getDimSize(2));
-    auto experts = double(route.getExperts());
-
-    Value counts = countChoices(b, getWishes(route), route.getExperts());
+    double even =
+        double(countChoicesOfSample(route)) / double(route.getExperts());
     addToLog(b, "expert_load", layer, Reduction::Max,
-             b.map(counts, [&](ScalarBuilder &s) {
-               return s[0] * (experts / choices);
-             }));
-    Value shares = b.map(route.getChoices(), [&](ScalarBuilder &s) {
-      Scalar isDropped = (s[0] < s.i32(0)) | (s[0].like(experts) <= s[0]);
-      return isDropped.selectOrZero(s.f32(1 / choices / double(routes.size())));
-    });
-    addToLog(b, "expert_drops", layer, Reduction::Sum,
-             b.reduce(Reduction::Sum, "bsk->b", shares));
+             b.map(countChoices(b, getWishes(route), route.getExperts()),
+                   [&](ScalarBuilder &s) { return s[0] / even; }));
+
+    // Choices straight from a router are all kept, and one zero says so.
+    if (!route.getChoices().getDefiningOp<TopKOp>())
+      addToLog(b, "expert_drops", layer, Reduction::Sum,
+               measureDrops(b, route, total));
+    else if (layer == 0)
+      addToLog(
+          b, "expert_drops", layer, Reduction::Sum,
+          b.splat(RankedTensorType::get(model.getBatchSize(), b.getF32Type()),
+                  0));
   }
 }
 

@@ -125,8 +125,17 @@ Value Converter::getRouter(RankedTensorType input) {
   return known = router;
 }
 
+static Value moveDim(TensorBuilder &b, Value value, int64_t from, int64_t to) {
+  std::string before = Indices::ofRank(getTensorType(value).getRank());
+  std::string after = before;
+  after.erase(from, 1).insert(to, 1, before[from]);
+  return b.map(Indices::join(StringRef(before), after), value,
+               [](ScalarBuilder &s) { return s[0]; });
+}
+
 /// Gives [batch, tokens, features...].
 Value Converter::mergeTokens(Value value) {
+  value = moveDim(b, value, mlp.sampleDim, 0);
   ArrayRef<int64_t> shape = getTensorType(value).getShape();
   int64_t tokens = llvm::product_of(shape.slice(1, mlp.tokenDims - 1));
   return b.reshape(value,
@@ -134,7 +143,10 @@ Value Converter::mergeTokens(Value value) {
 }
 
 Value Converter::splitTokens(Value value) {
-  return b.reshape(value, ContractOp(mlp.down).getType().getShape());
+  SmallVector<int64_t> shape(ContractOp(mlp.down).getType().getShape());
+  std::rotate(shape.begin(), shape.begin() + mlp.sampleDim,
+              shape.begin() + mlp.sampleDim + 1);
+  return moveDim(b, b.reshape(value, shape), 0, mlp.sampleDim);
 }
 
 Value Converter::buildProduct(Operation *op, Value input) {

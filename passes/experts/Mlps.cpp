@@ -3,6 +3,7 @@
 #include "passes/experts/Mlps.h"
 
 #include "dialects/oslo/Members.h"
+#include "passes/simplify/SampleDims.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "llvm/ADT/SetVector.h"
@@ -134,9 +135,17 @@ static std::optional<Mlp> matchMlp(ContractOp down) {
 
 SmallVector<Mlp, 0> oslo::findMlps(ModelOp model) {
   SmallVector<Mlp, 0> found;
-  for (ContractOp product : model.getOps<ContractOp>())
-    if (std::optional<Mlp> mlp = matchMlp(product))
+  SampleDims samples(model);
+  for (ContractOp product : model.getOps<ContractOp>()) {
+    std::optional<Mlp> mlp = matchMlp(product);
+    if (!mlp || samples.get(mlp->input).empty())
+      continue;
+    mlp->sampleDim = samples.get(mlp->input).front().dim;
+    if (mlp->sampleDim < int64_t(mlp->tokenDims) &&
+        getTensorType(mlp->input).getDimSize(mlp->sampleDim) ==
+            model.getBatchSize())
       found.push_back(std::move(*mlp));
+  }
   auto isHead = [](Mlp &mlp) {
     return getTensorType(mlp.input).getShape() != mlp.down.getType().getShape();
   };

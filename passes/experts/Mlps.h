@@ -28,10 +28,12 @@ struct Mlp {
   ContractOp down;
   /// Where a parameter is added to the result of `down`, or null.
   mlir::OpOperand *bias = nullptr;
+  /// The one of `tokenDims` that is the batch.
+  int64_t sampleDim = 0;
 };
 
-/// If some of them give the shape that they take, only those: the others are
-/// heads.
+/// Those that work on samples. If some of them give the shape that they take,
+/// only those: the others are heads.
 llvm::SmallVector<Mlp, 0> findMlps(ModelOp model);
 
 } // namespace oslo

@@ -118,6 +118,14 @@ static bool isHead(ContractOp product) {
   return true;
 }
 
+/// Whether experts are chosen by the result of `op`, or by a function of it.
+static bool isRouter(Operation *op) {
+  return llvm::any_of(op->getUsers(), [](Operation *user) {
+    return isa<TopKOp>(user) || (isa<SoftmaxOp, MapOp>(user) &&
+                                 user->getNumOperands() == 1 && isRouter(user));
+  });
+}
+
 static FailureOr<SmallVector<Linear, 0>> findTargets(ModelOp model,
                                                      StringRef pattern) {
   SmallVector<Linear, 0> found;
@@ -129,9 +137,12 @@ static FailureOr<SmallVector<Linear, 0>> findTargets(ModelOp model,
         UnknownLoc::get(model.getContext()),
         "--lora adapts products with a weight, but this model has none");
   if (pattern.empty()) {
-    // As PEFT's "all-linear" does, this leaves out the head.
+    auto routes = [](Linear &linear) { return isRouter(linear.product); };
+    // As PEFT's "all-linear" does, this leaves out the head and routers.
     if (found.size() > 1 && isHead(found.back().product))
       found.pop_back();
+    if (!llvm::all_of(found, routes))
+      llvm::erase_if(found, routes);
     return found;
   }
 

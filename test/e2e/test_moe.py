@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 
 import oslo_opt
 import reference
@@ -31,6 +31,7 @@ from reference import (
     save_random_model,
     train_with_torch,
 )
+from standins import use_standins
 
 BALANCED = {"output_router_logits": True, "router_aux_loss_coef": 0.5}
 MASKED = ("attention_mask",)
@@ -131,8 +132,17 @@ def test_balance_loss_of_each_micro_batch(monkeypatch: pytest.MonkeyPatch) -> No
     assert_same_training(Flagged(layout, flags="--ghost-batch"))
 
 
-@pytest.mark.parametrize("layout", ["4:dp=2,ep=2,pp=2,microbatch=1", "4:cp=2,dp=2,zero=3"])
-def test_capacity_drops_and_logs(layout: str, monkeypatch: pytest.MonkeyPatch) -> None:
+@pytest.mark.parametrize(
+    ("layout", "device"),
+    [
+        ("4:dp=2,ep=2,pp=2,microbatch=1", "local"),
+        ("4:cp=2,dp=2,zero=3", "local"),
+        ("2:pp=2", "h100"),
+    ],
+)
+def test_capacity_drops_and_logs(layout: str, device: str, monkeypatch: pytest.MonkeyPatch) -> None:
+    if device != "local":
+        use_standins(monkeypatch)
     drops, loads = [], []
 
     def drop(_router: Any, _inputs: Any, outputs: Any) -> Any:
@@ -149,11 +159,36 @@ def test_capacity_drops_and_logs(layout: str, monkeypatch: pytest.MonkeyPatch) -
         monkeypatch,
         lambda model: [layer.mlp.gate.register_forward_hook(drop) for layer in model.model.layers],
     )
-    assert_same_training(Flagged(layout, rows=15, flags="--capacity-factor 0.9 --poison"))
+    flags = "--capacity-factor 0.9 --poison"
+    assert_same_training(Flagged(layout, rows=15, device=device, flags=flags))
     assert min(drops) > 0
     by_step = (3, 2)
     assert read_log("expert_drops") == pytest.approx(torch.stack(drops).view(by_step).mean(1), 1e-5)
     assert read_log("expert_load") == pytest.approx(torch.stack(loads).view(by_step).amax(1), 1e-5)
+
+
+def test_ties_go_to_the_first_experts() -> None:
+    """A router of zeros also leaves the other experts idle, and those still decay."""
+    save_random_model("mixtral", num_hidden_layers=1)
+    before = load_file("model/model.safetensors")
+    block = "model.layers.0.block_sparse_moe"
+    before[f"{block}.gate.weight"].zero_()
+    save_file(before, "model/model.safetensors")
+    write_tokens()
+    flags = "--dtype bf16 --steps 1 --lr 0.1 --weight-decay 0.5"
+    run(f"oslo train model --data data.npy {cluster_flags('2:ep=2')} {flags}")
+    after = load_file("run/model.safetensors")
+    names = [f"{block}.experts.{expert}.w2.weight" for expert in range(4)]
+    idle = [torch.allclose(after[name], 0.95 * before[name]) for name in names]
+    assert idle == [False, False, True, True]
+    assert read_log("expert_load") == pytest.approx([2])
+
+
+def test_adapters_leave_out_the_routers() -> None:
+    write_config("qwen2_moe")
+    model = run("oslo import model --lora 2").stdout
+    assert "shared_expert.up_proj.lora_A" in model
+    assert "mlp.gate.lora_A" not in model
 
 
 def test_jitter_is_the_same_under_any_layout() -> None:
@@ -207,19 +242,21 @@ def test_mlps_become_experts(family: str, layout: str) -> None:
 
 
 class Block(torch.nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, batch_dim: int):
         super().__init__()
+        self.batch_dim = batch_dim
         self.up, self.down = torch.nn.Linear(6, 10), torch.nn.Linear(10, 6)
         self.dropout = torch.nn.Dropout(DROPOUT["resid_pdrop"])
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return x + self.down(self.dropout(self.up(x).tanh()))
+        wide = self.up(x.movedim(0, self.batch_dim))
+        return x + self.down(self.dropout(wide.tanh())).movedim(self.batch_dim, 0)
 
 
-@pytest.mark.parametrize("tokens", [(), (2, 3)])
-def test_new_experts_compute_what_the_mlp_did(tokens: tuple[int, ...]) -> None:
+@pytest.mark.parametrize(("tokens", "batch_dim"), [((), 0), ((2, 3), 1)])
+def test_new_experts_compute_what_the_mlp_did(tokens: tuple[int, ...], batch_dim: int) -> None:
     torch.manual_seed(0)
-    model = torch.nn.Sequential(Block(), Block())
+    model = torch.nn.Sequential(Block(batch_dim), Block(batch_dim))
     data = (torch.randn(8, *tokens, 6), torch.randn(8, *tokens, 6))
     before = copy_state(model)
     flags: dict[str, Any] = {"loss": torch.nn.functional.mse_loss, "steps": 1, "quiet": True}
