@@ -135,6 +135,10 @@ FailureOr<Shards> oslo::attendByHeads(const SplitAttention &attention) {
   for (auto [operand, term] :
        llvm::zip_equal(*operands, attention.form.operands))
     operand = exchange.toHeads(operand, term);
+  // A single head also hides the axes that split the heads before.
+  if (getTensorType(operands->front()).getDimSize(2) == 1)
+    attention.builder.thinAxes |=
+        attention.choice.getAxes(attention.choice.rule.operands[0][2]);
   SmallVector<Value> results(attention.clone(*operands)->getResults());
   for (auto [result, term] : llvm::zip_equal(results, attention.form.results))
     result = exchange.toSequence(result, term);

@@ -90,6 +90,9 @@ def draw_layout(random: Random, schedule: str, batch: int, axes: Pins) -> Layout
     if random.random() < 0.6:
         choices |= {"remat": ["none", "selective", "full"], "swap": ["none", "all"]}
     pins |= {key: random.choice(among) for key, among in choices.items() if random.random() < 0.75}
+    # A grid that splits the samples takes only micro-batches that it can cut evenly.
+    if "tp_mode" in axes and pins.get("sp") == 0:
+        del pins["microbatch"]
     return Layout(pins, dp * tp * pp * tiles, pp * chunks)
 
 
