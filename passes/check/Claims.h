@@ -20,6 +20,11 @@ inline constexpr llvm::StringLiteral kThinResultAttr = "exec.thin";
 /// and no block that only visits. Without it the checker refuses more.
 inline constexpr llvm::StringLiteral kHaloAttr = "oslo.halo";
 
+/// On an all-to-all: that it takes tokens away from their ranks, to stripes or
+/// to experts, or brings them back. Without it the checker refuses a striped
+/// ring, and cannot tell rows that have reached their experts from others.
+inline constexpr llvm::StringLiteral kTripAttr = "oslo.trip";
+
 /// On a slice: that it cuts one panel of a looped product. Without it the
 /// checker does not compare the panels.
 inline constexpr llvm::StringLiteral kPanelAttr = "oslo.panel";

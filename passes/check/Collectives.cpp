@@ -66,9 +66,13 @@ static LogicalResult checkSource(exec::CollectiveOp op, Axis axis,
 }
 
 /// A split behind the dimension that `op` cuts or joins has more or fewer
-/// elements before it afterwards.
-static void moveSplit(exec::CollectiveOp op, int64_t members,
+/// elements before it afterwards. If that dimension `isThin`, a split at its
+/// place may be behind it.
+static void moveSplit(exec::CollectiveOp op, int64_t members, bool isThin,
                       Readings &readings) {
+  if (isThin && op.getKind() == Collective::AllGather &&
+      readings.split == op.getBlocks())
+    readings.split = Readings::kAnywhere;
   if (readings.split <= op.getBlocks())
     return;
   if (op.getKind() == Collective::AllGather)
@@ -140,12 +144,18 @@ FailureOr<Contents> oslo::inferCollective(exec::CollectiveOp op,
     return failure();
   if (op.getKind() == Collective::AllToAll)
     exchangeSplits(op, ranks, *result);
+  if (op->hasAttr(kTripAttr))
+    result->awayAxes ^= ranks.mesh.getActive(axes);
+  else if (op.getKind() != Collective::AllToAll)
+    result->awayAxes &= ~axes;
+  bool isThin = llvm::any_of(ranks.getAxes(axes),
+                             [&](Axis axis) { return (*result)[axis].thin; });
   for (Visitor &visitor : result->visitors)
-    moveSplit(op, members, visitor.readings);
+    moveSplit(op, members, isThin, visitor.readings);
   for (Axis axis : ranks.getAxes()) {
     Readings &readings = (*result)[axis];
     if (!(axes & axisBit(axis))) {
-      moveSplit(op, members, readings);
+      moveSplit(op, members, isThin, readings);
       continue;
     }
     if (failed(checkSource(op, axis, readings)))

@@ -142,6 +142,7 @@ Contents Ranks::getShard(Operation *binding, Type global,
   Contents shard = getConstant();
   shard.stages.reset();
   shard.isFixed = false;
+  shard.hasSamples = isa<exec::InputOp>(binding);
   int64_t before = 1;
   for (auto [axes, extent] : llvm::zip_equal(
            layout.getSplits(), layout.getLocalType(global, mesh).getShape())) {
@@ -208,6 +209,21 @@ void oslo::noteOrigin(InFlightDiagnostic &error, const Readings &readings) {
     error.attachNote(readings.origin->getLoc())
         << "this " << readings.origin->getName() << " makes it "
         << readings.describe();
+}
+
+LogicalResult oslo::checkTrips(Operation *op, StringRef what,
+                               ArrayRef<Contents> operands) {
+  AxisSet away = 0;
+  for (const Contents &operand : operands)
+    away |= operand.awayAxes;
+  for (const Contents &operand : operands)
+    for (Axis axis : listAxes(away & ~operand.awayAxes))
+      if (operand.hasSamples && !operand[axis].same)
+        return emitErrorIn(op)
+               << "lacks an all-to-all over " << stringifyAxis(axis) << ": "
+               << what << " takes tokens that are away from their ranks, and "
+               << "tokens that are not";
+  return success();
 }
 
 LogicalResult oslo::refuseOperands(Operation *op, StringRef what, Axis axis,

@@ -125,6 +125,8 @@ struct Contents {
     stages &= other.stages;
     meetings |= other.meetings;
     isFixed &= other.isFixed;
+    hasSamples |= other.hasSamples;
+    awayAxes |= other.awayAxes;
   }
 
   AxisSet active = 0;
@@ -143,6 +145,10 @@ struct Contents {
   bool isZero = false;
   /// Whether it depends on no input and no parameter.
   bool isFixed = false;
+  /// Whether it depends on an input.
+  bool hasSamples = false;
+  /// Along which its tokens have left their ranks, and have yet to come back.
+  AxisSet awayAxes = 0;
 
   bool operator==(const Contents &) const = default;
 };
@@ -185,6 +191,10 @@ private:
 mlir::InFlightDiagnostic emitErrorIn(mlir::Operation *op);
 
 void noteOrigin(mlir::InFlightDiagnostic &error, const Readings &readings);
+
+/// Checks that the tokens of all `operands` of `what` are away, or of none.
+mlir::LogicalResult checkTrips(mlir::Operation *op, llvm::StringRef what,
+                               llvm::ArrayRef<Contents> operands);
 
 /// Reports that `op` cannot run `what` on `operands`.
 mlir::LogicalResult refuseOperands(mlir::Operation *op, llvm::StringRef what,

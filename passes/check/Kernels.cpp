@@ -174,6 +174,23 @@ static void placeTerm(const Ranks &ranks, const Contents &updates,
     positions = std::move(placed);
 }
 
+static LogicalResult checkPooling(Operation *launch, Operation *op,
+                                  const Ranks &ranks,
+                                  ArrayRef<Contents> operands) {
+  if (auto pool = dyn_cast<PoolOp>(op))
+    return checkHalos(
+        launch, ranks, operands.front(), pool.getInput().getType().getShape(),
+        getWindows(pool, pool.getTaps()),
+        pool.getType().getShape().take_back(pool.getTaps().size()));
+  auto unpool = dyn_cast<UnpoolOp>(op);
+  return success(
+      !unpool || llvm::all_of(operands, [&](const Contents &operand) {
+        return succeeded(checkHalos(launch, ranks, operand,
+                                    unpool.getInput().getType().getShape(),
+                                    getWindows(unpool, unpool.getTaps())));
+      }));
+}
+
 static FailureOr<Contents> applyRule(Operation *launch, ShardableOp op,
                                      const Ranks &ranks,
                                      SmallVector<Contents> operands) {
@@ -182,11 +199,7 @@ static FailureOr<Contents> applyRule(Operation *launch, ShardableOp op,
     rule.picksOwn = getAxesPickedWithin(ranks, operands[1]);
   if (isa<ScatterAddOp>(op))
     placeTerm(ranks, operands[0], operands[1]);
-  if (auto pool = dyn_cast<PoolOp>(*op);
-      pool && failed(checkHalos(
-                  launch, ranks, operands[0], rule.operands[0].shape,
-                  getWindows(pool, pool.getTaps()),
-                  pool.getType().getShape().take_back(pool.getTaps().size()))))
+  if (failed(checkPooling(launch, op, ranks, operands)))
     return failure();
   if (auto slice = dyn_cast<SliceOp>(*op); slice && op->hasAttr(kPanelAttr)) {
     if (operands[0].panel)

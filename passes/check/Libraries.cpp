@@ -98,6 +98,8 @@ FailureOr<Contents> oslo::inferGroupedProduct(exec::MatmulOp op,
   };
   bool hasEp = ranks.mesh.getEp() > 1;
   SmallVector<Contents, 3> operands{a, b, groups};
+  if (failed(checkTrips(op, rule.name, operands)))
+    return failure();
   for (Contents &operand : operands)
     if (hasEp)
       operand[Axis::Expert] = {.same = true};
@@ -120,10 +122,11 @@ FailureOr<Contents> oslo::inferGroupedProduct(exec::MatmulOp op,
 FailureOr<Contents> oslo::inferProduct(exec::ConvolutionOp op,
                                        const Ranks &ranks, const Contents &a,
                                        const Contents &b) {
-  if (op.getKind() != ConvolutionKind::Transposed &&
-      failed(checkHalos(op, ranks, a, op.getImage(),
-                        getWindows(op, op.getFilter().drop_front(2)),
-                        op.getFeatures().drop_front(2))))
+  Windows windows = getWindows(op, op.getFilter().drop_front(2));
+  if (failed(op.getKind() == ConvolutionKind::Transposed
+                 ? checkHalos(op, ranks, a, op.getFeatures(), windows)
+                 : checkHalos(op, ranks, a, op.getImage(), windows,
+                              op.getFeatures().drop_front(2))))
     return failure();
   bool isGrouped = op.getImage()[1] != op.getFilter()[1];
   auto tensor = [&](StringRef dense, StringRef grouped, ArrayRef<int64_t> shape,
@@ -150,6 +153,22 @@ static std::string getBiasTerm(exec::AttentionOp op) {
   return term;
 }
 
+/// All that has a row for each query or key must be in the order that `op`
+/// masks by.
+static LogicalResult checkStripes(exec::AttentionOp op, MeshAttr mesh,
+                                  ArrayRef<StringRef> terms,
+                                  ArrayRef<Contents> inputs) {
+  RingAttr ring = op.getRingAttr();
+  bool isStriped = ring && ring.getStriped() > 0;
+  AxisSet axes = isStriped ? mesh.getActive(ring.getAxes().getValue()) : 0;
+  for (auto [index, term, input] : llvm::enumerate(terms, inputs))
+    if (term.find_first_of("qD") != StringRef::npos && !input.isZero &&
+        input.awayAxes != axes)
+      return emitErrorIn(op) << "wanted input " << index << " in "
+                             << (isStriped ? "stripes" : "contiguous shards");
+  return success();
+}
+
 FailureOr<SmallVector<Contents>>
 oslo::inferAttention(exec::AttentionOp op, const Ranks &ranks,
                      ArrayRef<Contents> inputs) {
@@ -170,6 +189,9 @@ oslo::inferAttention(exec::AttentionOp op, const Ranks &ranks,
   }
   if (op.getBiasGrad())
     results.push_back(bias);
+
+  if (failed(checkStripes(op, ranks.mesh, operands, inputs)))
+    return failure();
 
   auto tensor = [&](StringRef term) {
     return spell(term, "bqKhgD", op.getShape());

@@ -180,7 +180,9 @@ Rule::apply(Operation *op, const Ranks &ranks,
           contents, [](const Contents &operand) { return operand.isZero; })))
     return SmallVector<Contents>(results.size(), ranks.getZeros());
   FailureOr<Terms> terms = passTerms(op, *this, ranks, contents);
-  if (failed(terms))
+  // A total, such as the norm, may have terms from anywhere.
+  if (failed(terms) || (llvm::product_of(results.front().shape) > 1 &&
+                        failed(checkTrips(op, name, contents))))
     return failure();
 
   Contents start = ranks.getConstant();

@@ -53,18 +53,19 @@ LogicalResult oslo::checkHalos(Operation *op, const Ranks &ranks,
                                const Contents &image, ArrayRef<int64_t> shape,
                                ArrayRef<Window> windows,
                                ArrayRef<int64_t> counts) {
-  for (auto [index, window, count] : llvm::enumerate(windows, counts)) {
+  for (auto [index, window] : llvm::enumerate(windows)) {
     size_t position = shape.size() - windows.size() + index;
     Dimension dim = Dimension::of(shape, int64_t(position));
     for (Axis axis : ranks.getAxes(kTileAxes)) {
       const Readings &readings = image[axis];
       if (!readings.hasKnownSplit() || !dim.holds(readings))
         continue;
-      if (window.padding > 0 || window.getReach(count) > dim.extent)
-        return emitErrorIn(op)
-               << "lacks a halo over " << stringifyAxis(axis)
-               << ": its windows reach from " << -window.padding << " to "
-               << window.getReach(count) << " in a tile of " << dim.extent;
+      if (!counts.empty() &&
+          (window.padding > 0 || window.getReach(counts[index]) > dim.extent))
+        return emitErrorIn(op) << "lacks a halo over " << stringifyAxis(axis)
+                               << ": its windows reach from " << -window.padding
+                               << " to " << window.getReach(counts[index])
+                               << " in a tile of " << dim.extent;
       if (readings.isTorn && window.taps > 1)
         return emitErrorIn(op)
                << "has a halo from the wrong neighbour over "

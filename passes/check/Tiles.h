@@ -23,11 +23,13 @@ AxisSet getAxesPickedWithin(const Ranks &ranks, const Contents &positions);
 
 /// Checks the `image`, of `shape`, whose last dimensions `windows` slide over,
 /// `counts` times each. They must find their halos in place where it is split.
+/// Without `counts` it has an element for each window, and only the order of
+/// its halos shows.
 mlir::LogicalResult checkHalos(mlir::Operation *op, const Ranks &ranks,
                                const Contents &image,
                                llvm::ArrayRef<int64_t> shape,
                                llvm::ArrayRef<Window> windows,
-                               llvm::ArrayRef<int64_t> counts);
+                               llvm::ArrayRef<int64_t> counts = {});
 
 } // namespace oslo
 

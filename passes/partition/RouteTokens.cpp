@@ -13,6 +13,7 @@
 #include "passes/partition/Choice.h"
 #include "passes/partition/SortedRows.h"
 #include "passes/partition/Strategies.h"
+#include "passes/partition/Trips.h"
 
 using namespace mlir;
 using namespace oslo;
@@ -39,15 +40,17 @@ using RoutePtr = std::shared_ptr<const LocalRoute>;
 
 static Value sendToExperts(ShardBuilder &builder, Value rows,
                            const LocalRoute &route) {
-  return builder.resharder.allToAll(rows, kExpertAxis, /*cut=*/1, /*joined=*/0,
-                                    route.marks, route.filled);
+  return claimTrip(rows, builder.resharder.allToAll(rows, kExpertAxis,
+                                                    /*cut=*/1, /*joined=*/0,
+                                                    route.marks, route.filled));
 }
 
 static Value sendToTokens(ShardBuilder &builder, Value rows,
                           const LocalRoute &route) {
-  return builder.resharder.allToAll(rows, kExpertAxis, /*cut=*/0, /*joined=*/1,
-                                    llvm::to_vector(llvm::reverse(route.marks)),
-                                    route.filled);
+  return claimTrip(rows, builder.resharder.allToAll(
+                             rows, kExpertAxis, /*cut=*/0, /*joined=*/1,
+                             llvm::to_vector(llvm::reverse(route.marks)),
+                             route.filled));
 }
 
 //===----------------------------------------------------------------------===//
@@ -96,7 +99,7 @@ static void sendGroups(ShardBuilder &builder, LocalRoute &route) {
   sent = b.reshape(sent, {shape[1], shape[0], 1, shape[2]});
   Value received = builder.resharder.buildCollective(Collective::AllToAll, sent,
                                                      kExpertAxis, /*dim=*/2);
-  route.marks = {sent, received};
+  route.marks = {sent, claimTrip(sent, received)};
   route.groups = b.reshape(received, {shape[1] * shape[0], 1, shape[2]});
 }
 

@@ -3,6 +3,7 @@
 #include "passes/partition/Stripes.h"
 
 #include "passes/partition/SplitAttention.h"
+#include "passes/partition/Trips.h"
 
 using namespace mlir;
 using namespace oslo;
@@ -26,7 +27,8 @@ Value Stripes::deal(Value shard, int64_t dim) const {
                   {perRank, ranks});
   turns = builder.resharder.allToAll(turns, axes, /*cut=*/dim + 1,
                                      /*joined=*/dim);
-  return stripe = reshapeDims(b, turns, dim, 2, getPaddedLength());
+  return stripe =
+             claimTrip(shard, reshapeDims(b, turns, dim, 2, getPaddedLength()));
 }
 
 Value Stripes::collect(Value stripe, int64_t dim) const {
@@ -36,7 +38,7 @@ Value Stripes::collect(Value stripe, int64_t dim) const {
   Value shard = b.slice(reshapeDims(b, turns, dim, 2, getPaddedLength()), dim,
                         /*start=*/0, length);
   getStripe(shard, dim) = stripe;
-  return shard;
+  return claimTrip(stripe, shard);
 }
 
 /// Reads dimension `dim` as a matrix.

@@ -186,8 +186,9 @@ void FunctionLowering::lower(CollectiveOp op) {
       /*stages=*/nullptr, small.getElementType(), blocks,
       small.getNumElements() / blocks, source, getBuffer(op),
       op.getSourcesAttr(), getBuffers(op.getMarks()), op.getFilled());
-  if (op->hasAttr(kHaloAttr))
-    lowered->setAttr(kHaloAttr, b.getUnitAttr());
+  for (StringRef claim : {kHaloAttr, kTripAttr})
+    if (op->hasAttr(claim))
+      lowered->setAttr(claim, b.getUnitAttr());
   if (op.getKind() == Collective::AllToAll &&
       small.getDimSize(op.getDim()) == 1)
     lowered->setAttr(kThinResultAttr, b.getUnitAttr());

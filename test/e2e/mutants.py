@@ -10,6 +10,7 @@ SCOPE = re.compile(r" {4}exec\.(routine|stage) ")
 EVENT = re.compile(r"( *)(%\w+ = )?(.*?)( -> !exec\.event)?")
 BUFFERS = re.compile(r"(%\w+) to (%\w+)")
 AXES = re.compile(r"over <\{(.*?)\}>")
+SOURCES = re.compile(r"from \[(.*?)\]")
 OFFSET = re.compile(r"\b(?:at|frame) (\d+)")
 
 Body = list[str]
@@ -23,10 +24,6 @@ def search(pattern: re.Pattern[str], line: str) -> re.Match[str]:
     found = pattern.search(line)
     assert found, line
     return found
-
-
-def drop_await(body: Body, at: int, _draw: random.Random) -> None:
-    del body[at]
 
 
 def delay_await(body: Body, at: int, draw: random.Random) -> None:
@@ -59,12 +56,12 @@ def remove_with_await(body: Body, at: int) -> None:
     body[:] = [line for line in body if line.split() != ["exec.await", event]]
 
 
-def drop_reduction(body: Body, at: int, _draw: random.Random) -> None:
-    """What read the result of an all-reduce then reads its source."""
+def drop_collective(body: Body, at: int, _draw: random.Random) -> None:
+    """What read its result then reads its source, if that has the same size."""
     source, result = search(BUFFERS, body[at]).groups()
-    is_all_reduce = "all_reduce" in body[at]
+    keeps_size = "reduce_scatter" not in body[at]
     remove_with_await(body, at)
-    if is_all_reduce and source != result:
+    if keeps_size and source != result:
         old, new = (result, source) if find(body, f"{result} = exec.alloc") else (source, result)
         body[:] = [
             re.sub(rf"{old}\b", new, line) for line in body if line.split()[:2] != [old, "="]
@@ -89,6 +86,37 @@ def change_axes(body: Body, at: int, draw: random.Random) -> None:
     body[at] = AXES.sub(f"over <{{{', '.join(sorted(axes))}}}>", body[at])
 
 
+def skip_an_axis(body: Body, at: int, draw: random.Random) -> None:
+    axes = search(AXES, body[at])[1].split(", ")
+    axes.remove(draw.choice([axis for axis in axes if axis != "pp"]))
+    body[at] = AXES.sub(f"over <{{{', '.join(axes)}}}>", body[at])
+
+
+def misdirect(body: Body, at: int, draw: random.Random) -> None:
+    """Each rank gets what another was to."""
+    sources = search(SOURCES, body[at])[1].split(", ")
+    turn = draw.randrange(1, len(sources))
+    body[at] = SOURCES.sub(f"from [{', '.join(sources[turn:] + sources[:turn])}]", body[at])
+
+
+def reverse(body: Body, at: int, _draw: random.Random) -> None:
+    sources = [int(source) for source in search(SOURCES, body[at])[1].split(", ")]
+    body[at] = SOURCES.sub(f"from {[sources.index(rank) for rank in sorted(sources)]}", body[at])
+
+
+def trade_with_replicas(body: Body, at: int, _draw: random.Random) -> None:
+    """The mesh must have as many ranks along dp."""
+    body[at] = AXES.sub("over <{dp}>", body[at])
+
+
+def drop(body: Body, at: int, _draw: random.Random) -> None:
+    del body[at]
+
+
+def repeat(body: Body, at: int, _draw: random.Random) -> None:
+    body.insert(at, body[at])
+
+
 @dataclass(frozen=True)
 class Mutation:
     sites: str
@@ -98,15 +126,27 @@ class Mutation:
 
 
 MUTATIONS = {
-    "drop an await": Mutation(r"exec\.await", drop_await),
+    "drop an await": Mutation(r"exec\.await", drop),
     "delay an await": Mutation(r"exec\.await", delay_await),
     "delay an await, at the same offsets": Mutation(r"exec\.await", delay_await, False),
     "start a copy or a message early": Mutation(r"= exec\.(copy|collective|transfer)", start_early),
     "swap two collectives": Mutation(r"exec\.(collective|transfer) ", swap_with_next),
     "shift an offset": Mutation(r"exec\.(alloc|call) ", shift_offset, False),
-    "drop a reduction": Mutation(r"all_reduce|reduce_scatter", drop_reduction),
+    "drop a reduction": Mutation(r"all_reduce|reduce_scatter", drop_collective),
     "double a reduction": Mutation(r"all_reduce", double_reduction),
     "change a reduction's axes": Mutation(r"all_reduce.*[dt]p\}", change_axes),
+}
+
+# What the checker refuses wherever it is done, on the programs of test_mutants.py.
+EXCHANGE_MUTATIONS = {
+    "drop a permute": Mutation(r"permute (?!.*oslo\.halo)", drop_collective),
+    "misdirect a permute": Mutation(r"permute (?!.*oslo\.halo)", misdirect),
+    "take a halo from the other side": Mutation(r"permute .*oslo\.halo", reverse),
+    "drop an all-to-all": Mutation(r"all_to_all", drop_collective),
+    "misdirect an all-to-all": Mutation(r"all_to_all", trade_with_replicas),
+    "drop a panel's product": Mutation(r"exec\.matmul .* accumulate", drop),
+    "repeat a panel's product": Mutation(r"exec\.matmul .* accumulate", repeat),
+    "sum gradients over one axis less": Mutation(r"all_reduce.*<\{\w+, .* by \d\d", skip_an_axis),
 }
 
 

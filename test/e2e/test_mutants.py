@@ -11,10 +11,11 @@ from pathlib import Path
 
 import pytest
 
-from mutants import MUTATIONS, Program
+from mutants import EXCHANGE_MUTATIONS, MUTATIONS, Program
 from product import (
     DROPOUT,
     FAILED,
+    ROOT,
     command_line,
     read_log,
     run,
@@ -33,6 +34,30 @@ CASES = [
     ("llama", "local:4", "dp=2,pp=2,microbatch=1,schedule=v,zero=2,swap=optimizer"),
     ("llama", "h100:2", "dp=2,microbatch=2,zero=3,swap=all"),
 ]
+
+FILTERS = """
+!x = tensor<4x4x12x12xf32>
+!w = tensor<4x4x3x3xf32>
+oslo.model @filters version 1 {
+  %x = oslo.input "x" : !x
+  %v = oslo.parameter "first" normal(0.0, 0.2) : !w
+  %w = oslo.parameter "second" normal(0.0, 0.2) : !w
+  %y = oslo.convolution forward %x, %v strides [1, 1] padding [1, 1] dilations [1, 1]
+      : (!x, !w) -> !x
+  %z = oslo.convolution forward %y, %w strides [1, 1] padding [2, 2] dilations [2, 2]
+      : (!x, !w) -> !x
+  %terms = oslo.map "bchw,bchw->bchw" arith.mulf(%z, %z) : (!x, !x) -> !x
+  oslo.loss %terms : !x
+}
+"""
+# The model, the ranks and the pins, and a word of each mutation that is drawn.
+EXCHANGE_CASES = {
+    "ring": ("llama", 9, "dp=3,cp=3,cp_mode=ring,microbatch=2", "permute all-to-all gradients"),
+    "heads": ("llama", 4, "dp=2,cp=2,cp_mode=heads,microbatch=2", "all-to-all gradients"),
+    "grid": ("llama", 4, "tp=4,tp_mode=2d,microbatch=6", "permute panel"),
+    "tiles": ("filters", 9, "h=3,w=3", "halo gradients"),
+    "experts": ("experts", 4, "dp=4,ep=2,microbatch=2", "all-to-all gradients"),
+}
 
 
 def train(trainer: str) -> tuple[list[float], bytes]:
@@ -93,6 +118,30 @@ def test_mutants(family: str, cluster: str, pins: str, monkeypatch: pytest.Monke
     for name in MUTATIONS:
         print(f"{name}: {counts[name, 'refused']} refused, {counts[name, 'right']} right")
     assert counts["drop a reduction", "refused"] > 0
+
+
+@pytest.mark.parametrize("case", EXCHANGE_CASES)
+def test_mutants_of_exchanges_are_refused(case: str) -> None:
+    model, ranks, pins, words = EXCHANGE_CASES[case]
+    if model == "llama":
+        write_config(model, num_key_value_heads=4, num_hidden_layers=1)
+        run("oslo import model --batch 12 --seq 18 --dtype f32 -o model.mlir")
+    else:
+        experts = ROOT / "docs/examples/experts.mlir"
+        Path("model.mlir").write_text(FILTERS if model == "filters" else experts.read_text())
+    options = f"cluster=local:{ranks} pin={pins},zero=0"
+    program = Program(run(f"oslo-opt model.mlir --oslo-compile='{options}'").stdout)
+
+    for name, mutation in EXCHANGE_MUTATIONS.items():
+        if not any(word in name for word in words.split()):
+            continue
+        draw = random.Random(f"{name} {pins}")
+        texts = dict.fromkeys(program.mutate(mutation, draw) for _ in range(DRAWS))
+        for text in texts:
+            assert text, f"{name}: the program has no place for it"
+            was_refused = is_refused(text, mutation.reallocates)
+            assert was_refused, f"{name}: {Path('mutant.mlir').resolve()} passed"
+        print(f"{name}: {len(texts)} refused")
 
 
 def test_poison_changes_no_bit_and_shows_a_stale_read() -> None:
