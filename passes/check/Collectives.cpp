@@ -37,7 +37,7 @@ static LogicalResult checkSource(exec::CollectiveOp op, Axis axis,
   if (op.getKind() == Collective::AllToAll) {
     wanted.split = Readings::kAnywhere;
     // Its first dimension has a row for each rank, and no split of theirs.
-    isWanted = source.split && !source.same && source.split != 1;
+    isWanted = source.split && (source.same || source.split != 1);
   } else if (op.getKind() == Collective::AllGather) {
     wanted.split = op.getBlocks();
     isWanted =
@@ -94,6 +94,8 @@ static void exchangeSplits(exec::CollectiveOp op, const Ranks &ranks,
   for (Axis axis : ranks.getAxes(axes))
     joined = std::max(joined, contents[axis].split);
   auto follow = [&](Readings &readings, bool isMajor) {
+    if (isMajor && cut.thin && readings.split == Readings::kAnywhere)
+      readings.allow(cut);
     if (!readings.hasKnownSplit())
       return;
     if (readings.split == 1) {

@@ -203,7 +203,7 @@ oslo::inferAttention(exec::AttentionOp op, const Ranks &ranks,
   rule.isLinearIn = [](ArrayRef<bool>) { return false; };
   // Only a hop of a ring knows where its queries are in the sequence.
   bool needsPlaces = op.getCausal() || op.getWindow() || op.getPacked();
-  rule.limits['q'] = needsPlaces ? 0 : kTileAxes;
+  rule.limits['q'] = needsPlaces ? 0 : kStageAxes;
   if (!op.getRing())
     return rule.apply(op, ranks, inputs);
 
