@@ -184,7 +184,7 @@ void oslo::moveTileAxes(OpSharding &choice, const ShardBuilder &builder) {
     OpOperand *operand = findSplitOperand(choice.op, builder, axis);
     if (!operand)
       continue;
-    std::optional<int> best;
+    std::optional<int> best, uneven;
     for (auto [factor, axes] :
          llvm::zip_equal(choice.rule.operands[operand->getOperandNumber()],
                          builder.getLayout(operand->get()).getSplits())) {
@@ -196,8 +196,10 @@ void oslo::moveTileAxes(OpSharding &choice, const ShardBuilder &builder) {
                                            choice.getAxes(factor));
       if ((axes & axis) || (!best && extent % mesh.getSize(axis) == 0))
         best = factor;
+      else if (!choice.getAxes(factor) && extent > mesh.getSize(axis))
+        uneven = uneven.value_or(factor);
     }
-    if (best)
-      choice.factorAxes[*best] |= axis;
+    if (best || uneven)
+      choice.factorAxes[best ? *best : *uneven] |= axis;
   }
 }

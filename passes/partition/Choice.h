@@ -14,8 +14,9 @@ OpSharding chooseSharding(ShardableOp op, const ShardBuilder &builder);
 OpSharding chooseSharding(const OpSharding &start, const ShardBuilder &builder);
 
 /// Gives each unused axis of tiles that splits an operand to a factor that is
-/// not summed over, if one divides evenly. The tiles are then exchanged by an
-/// all-to-all, where a gather would make every rank do all the work.
+/// not summed over, and at best to one that divides evenly. The tiles are then
+/// exchanged by an all-to-all, where a gather would make every rank do all the
+/// work.
 void moveTileAxes(OpSharding &choice, const ShardBuilder &builder);
 
 } // namespace oslo

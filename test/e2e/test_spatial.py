@@ -76,6 +76,7 @@ def list_plane_cases() -> Cases:
         "doubled": nn.Upsample(scale_factor=2),
         "unfolded": lambda x: x.unfold(3, 4, 2),
         "global_max": lambda x: x.amax((2, 3)),
+        "global_max_pool": nn.AdaptiveMaxPool2d(1),
         "batch_norm": nn.BatchNorm2d(4),
         "group_norm": nn.GroupNorm(2, 4),
         "instance_norm": nn.InstanceNorm2d(4, affine=True),
@@ -244,7 +245,7 @@ def test_masks_and_running_statistics_are_those_of_one_rank() -> None:
 
 
 def test_a_rank_holds_about_its_share_of_the_activations() -> None:
-    """The whole arena is compared, of which the weights are less than 1%."""
+    """The whole arena is compared, as the weights are a small part of it."""
     subject = Subject(Network(), {"image": torch.randn(1, 3, 128, 128)}, Path.cwd())
     peaks = []
     for layout in ("1:", "4:h=2,w=2,"):
