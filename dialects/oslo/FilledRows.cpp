@@ -19,6 +19,18 @@ void oslo::limitToFilledRows(MapOp map, FilledRows rows) {
   map->setAttr(kFilledAttr, b.getF64FloatAttr(rows.share));
 }
 
+Value oslo::copyFilledRows(TensorBuilder &b, Value tensor, FilledRows rows) {
+  OpBuilder::InsertionGuard guard(b);
+  std::string term = Indices::ofRank(getTensorType(tensor).getRank());
+  auto copy = MapOp::create(b, tensor.getType(),
+                            Indices::join(StringRef(term), term), tensor);
+  Block *body = b.createBlock(&copy.getRegion(), {},
+                              getScalarType(tensor.getType()), b.getLoc());
+  YieldOp::create(b, body->getArgument(0));
+  limitToFilledRows(copy, rows);
+  return copy;
+}
+
 static Value getViewed(Value tensor) {
   while (auto reshape = tensor.getDefiningOp<ReshapeOp>())
     tensor = reshape.getInput();

@@ -8,7 +8,7 @@
 #ifndef OSLO_DIALECTS_OSLO_FILLEDROWS_H
 #define OSLO_DIALECTS_OSLO_FILLEDROWS_H
 
-#include "dialects/oslo/OsloOps.h"
+#include "dialects/oslo/TensorBuilder.h"
 
 namespace oslo {
 
@@ -22,6 +22,10 @@ struct FilledRows {
 
 /// Makes the marks a last operand that the body does not read.
 void limitToFilledRows(MapOp map, FilledRows rows);
+
+/// A map that is limited so, and gives `tensor`.
+mlir::Value copyFilledRows(TensorBuilder &b, mlir::Value tensor,
+                           FilledRows rows);
 
 /// The only rows that the kernel of `body` has to visit, if all of its results
 /// agree on them.

@@ -54,18 +54,14 @@ FailureOr<Contents> oslo::inferProduct(exec::MatmulOp op, const Ranks &ranks,
 }
 
 /// Along `ep`, rows meet the weights of other experts on each rank. They must
-/// have been traded, which leaves them split behind the ranks that sent them.
+/// have been traded, which leaves them split on their one block of experts.
 static FailureOr<Readings> inferAlongExperts(exec::MatmulOp op,
                                              const Ranks &ranks,
                                              ArrayRef<Readings> operands) {
   bool sumsRows = op.getTransposeA();
-  int64_t rows = op.getShape()[sumsRows ? 3 : 1];
   for (auto [index, operand] : llvm::enumerate(operands)) {
-    bool isSplit =
-        index == 1 && !sumsRows
-            ? operand.split == 1
-            : operand.split >= ranks.mesh.getEp() && operand.split <= rows;
-    if (operand.same || !(isSplit || operand.split == Readings::kAnywhere))
+    bool isWeight = index == 1 && !sumsRows;
+    if (operand.same || !(operand.thin || (isWeight && operand.split == 1)))
       return refuseOperands(op, "the product of experts", Axis::Expert,
                             operands);
   }

@@ -26,8 +26,9 @@ struct oslo::LocalRoute {
   std::array<AxisSet, 3> tokenAxes;
   std::array<AxisSet, kRowDims> rowAxes;
   SortedRows sorted;
-  /// Of the rows that arrive.
-  Value groups;
+  MergedRows merged;
+  /// The groups of the rows as they arrive, and as the experts take them.
+  Value arrived, groups;
   /// The groups as they leave and arrive, so that empty rows need not travel.
   SmallVector<Value, 2> marks;
   /// The share of the rows that hold tokens, if the experts are loaded evenly.
@@ -38,19 +39,42 @@ struct oslo::LocalRoute {
 
 using RoutePtr = std::shared_ptr<const LocalRoute>;
 
+/// `rows` in the order of `positions`, as a tensor that starts like the marks.
+static Value reorder(TensorBuilder &b, Value rows, Value positions,
+                     FilledRows filled) {
+  ArrayRef<int64_t> features =
+      getTensorType(rows).getShape().drop_front(kRowDims);
+  auto withFeatures = [&](Value leading) {
+    SmallVector<int64_t> shape(getTensorType(leading).getShape());
+    llvm::append_range(shape, features);
+    return shape;
+  };
+  rows = b.gather(b.reshape(rows, withFeatures(positions)), positions,
+                  /*dim=*/1, /*frozen=*/{}, /*batch=*/1);
+  return copyFilledRows(b, b.reshape(rows, withFeatures(filled.marks)), filled);
+}
+
+/// Rows arrive by sender. Merged, they are one long product for each expert.
 static Value sendToExperts(ShardBuilder &builder, Value rows,
                            const LocalRoute &route) {
-  return claimTrip(rows, builder.resharder.allToAll(rows, kExpertAxis,
+  if (route.marks.empty())
+    return rows;
+  rows = claimTrip(rows, builder.resharder.allToAll(rows, kExpertAxis,
                                                     /*cut=*/1, /*joined=*/0,
                                                     route.marks, route.filled));
+  return reorder(builder.b, rows, route.merged.sources,
+                 {route.groups, route.filled});
 }
 
 static Value sendToTokens(ShardBuilder &builder, Value rows,
                           const LocalRoute &route) {
+  if (route.marks.empty())
+    return rows;
+  rows = reorder(builder.b, rows, route.merged.places,
+                 {route.arrived, route.filled});
   return claimTrip(rows, builder.resharder.allToAll(
                              rows, kExpertAxis, /*cut=*/0, /*joined=*/1,
-                             llvm::to_vector(llvm::reverse(route.marks)),
-                             route.filled));
+                             {route.marks[1], route.marks[0]}, route.filled));
 }
 
 //===----------------------------------------------------------------------===//
@@ -88,7 +112,8 @@ static Reserve getReserve(MeshAttr mesh, RouteOp op, int64_t tokens) {
   return {mesh.getEp(), experts, rows};
 }
 
-static void sendGroups(ShardBuilder &builder, LocalRoute &route) {
+static void sendGroups(ShardBuilder &builder, LocalRoute &route,
+                       int64_t experts) {
   TensorBuilder &b = builder.b;
   route.groups = route.sorted.groups;
   ArrayRef<int64_t> shape = getTensorType(route.groups).getShape();
@@ -100,7 +125,11 @@ static void sendGroups(ShardBuilder &builder, LocalRoute &route) {
   Value received = builder.resharder.buildCollective(Collective::AllToAll, sent,
                                                      kExpertAxis, /*dim=*/2);
   route.marks = {sent, claimTrip(sent, received)};
-  route.groups = b.reshape(received, {shape[1] * shape[0], 1, shape[2]});
+  route.arrived = b.reshape(received, {shape[1] * shape[0], 1, shape[2]});
+  // Which of the arriving blocks are merged into one does not matter.
+  route.merged = mergeRows(b, b.reshape(received, shape), experts);
+  route.groups =
+      b.reshape(route.merged.groups, {shape[0], 1, shape[1] * shape[2]});
 }
 
 static FailureOr<Shards> partitionRoute(ShardBuilder &builder, RouteOp op,
@@ -128,7 +157,7 @@ static FailureOr<Shards> partitionRoute(ShardBuilder &builder, RouteOp op,
   Reserve reserve = getReserve(mesh, op, shape[1]);
   route.sorted = sortRows(
       builder.b, dropInvalid(builder, op, *choices, route.tokenAxes), reserve);
-  sendGroups(builder, route);
+  sendGroups(builder, route, reserve.experts);
   route.filled = std::min(1.0, double(shape[1] * shape[2] * reserve.experts) /
                                    double(op.getExperts() * reserve.rows));
   // Each tile is sorted as a sample of its own.

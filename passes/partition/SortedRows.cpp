@@ -30,18 +30,34 @@ static Scalar orNone(Scalar isThere, Scalar value) {
 
 static Scalar isSome(Scalar value) { return value.like(0) <= value; }
 
+/// Running sums along the last dimension.
+static Value accumulate(TensorBuilder &b, Value terms) {
+  Value sums = b.cumsum(terms, getTensorType(terms).getRank() - 1);
+  return sums.getDefiningOp<CumsumOp>().expand(b).front();
+}
+
+/// How often `holds` along the last of the result's `indices`.
+static Value count(TensorBuilder &b, StringRef indices, ValueRange inputs,
+                   TensorBuilder::MapBody holds) {
+  StringRef all = Indices(indices).result;
+  Value ones = b.map(indices, inputs,
+                     [&](ScalarBuilder &s) { return holds(s).toFloat(); });
+  return b.map(
+      b.reduce(Reduction::Sum, Indices::join(all, all.drop_back()), ones),
+      [](ScalarBuilder &s) { return s[0].to(s.getI32Type()); });
+}
+
+static Scalar areEqual(ScalarBuilder &s) { return s[0].equals(s[1]); }
+
 /// For each expert and token, how many rows of the block are filled up to it.
 static Value countRows(TensorBuilder &b, Value choices, Reserve reserve) {
   ArrayRef<int64_t> shape = getTensorType(choices).getShape();
   Value marks =
-      b.map("bsk,e->besk", {choices, b.iota(reserve.blocks * reserve.experts)},
-            [](ScalarBuilder &s) { return s[0].equals(s[1]).toFloat(); });
-  marks = b.map(b.reduce(Reduction::Max, "besk->bes", marks),
-                [](ScalarBuilder &s) { return s[0].to(s.getI32Type()); });
+      count(b, "bsk,e->besk",
+            {choices, b.iota(reserve.blocks * reserve.experts)}, areEqual);
   marks =
       b.reshape(marks, {shape[0], reserve.blocks, reserve.experts * shape[1]});
-  auto sums = b.cumsum(marks, /*dim=*/2).getDefiningOp<CumsumOp>();
-  return flatten(b, sums.expand(b).front());
+  return flatten(b, accumulate(b, marks));
 }
 
 static Value findPlaces(TensorBuilder &b, Value choices, Reserve reserve) {
@@ -101,4 +117,41 @@ Value oslo::collectRows(TensorBuilder &b, Value rows, bool isEach,
   return b.convert(
       b.reduce(Reduction::Sum, Indices::join(StringRef(all), kept), each),
       getElementTypeOrSelf(rows));
+}
+
+// The rows that one block has for one expert are a run, which moves as a whole.
+// The runs are numbered by expert, and then by block.
+MergedRows oslo::mergeRows(TensorBuilder &b, Value groups, int64_t experts) {
+  int64_t blocks = getTensorType(groups).getDimSize(1);
+  int64_t rows = getTensorType(groups).getDimSize(2);
+  auto countByRun = [&](TensorBuilder::MapBody holds) {
+    return flatten(b,
+                   count(b, "bgr,e->begr", {groups, b.iota(experts)}, holds));
+  };
+  Value ends = accumulate(b, countByRun(areEqual));
+  Value oldEnds = countByRun(
+      [](ScalarBuilder &s) { return isSome(s[0]) & (s[0] <= s[1]); });
+  Value moves =
+      b.map({ends, oldEnds}, [](ScalarBuilder &s) { return s[0] - s[1]; });
+
+  Value oldRuns =
+      b.map("bgr,g->bgr", {groups, b.iota(blocks)},
+            [&](ScalarBuilder &s) { return s[0] * double(blocks) + s[1]; });
+  Value places =
+      b.map("bgr,bgr,r->bgr", {groups, lookUp(b, moves, oldRuns), b.iota(rows)},
+            [](ScalarBuilder &s) { return orNone(isSome(s[0]), s[1] + s[2]); });
+
+  Value numbers = b.iota(blocks * rows);
+  Value runs = count(b, "bc,r->brc", {ends, numbers},
+                     [](ScalarBuilder &s) { return s[0] <= s[1]; });
+  Value merged = b.map(runs, [&](ScalarBuilder &s) {
+    return orNone(s[0] < s.i32(experts * blocks), s[0] / double(blocks));
+  });
+  Value sources =
+      b.map("br,br,br,r->br", {merged, runs, lookUp(b, moves, runs), numbers},
+            [&](ScalarBuilder &s) {
+              Scalar block = s[1] - s[0] * double(blocks);
+              return orNone(isSome(s[0]), block * double(rows) + s[3] - s[2]);
+            });
+  return {flatten(b, places), sources, merged};
 }

@@ -33,6 +33,16 @@ mlir::Value fillRows(TensorBuilder &b, mlir::Value tokens, bool isEach,
 mlir::Value collectRows(TensorBuilder &b, mlir::Value rows, bool isEach,
                         const SortedRows &sorted);
 
+/// Blocks of sorted rows, merged into one. All three are [batch, blocks *
+/// rows].
+struct MergedRows {
+  /// The new row of each old one, the old row of each new one, and its expert.
+  mlir::Value places, sources, groups;
+};
+
+/// `groups` are [batch, blocks, rows], of the same `experts` in each block.
+MergedRows mergeRows(TensorBuilder &b, mlir::Value groups, int64_t experts);
+
 } // namespace oslo
 
 #endif // OSLO_PASSES_PARTITION_SORTEDROWS_H

@@ -2,6 +2,7 @@
 
 #include "passes/plan/Profile.h"
 
+#include "dialects/oslo/Experts.h"
 #include "passes/codegen/Epilogues.h"
 #include "passes/codegen/Fuse.h"
 #include "passes/codegen/Space.h"
@@ -96,6 +97,18 @@ void Clock::run(CollectiveOp op) {
   waitUntil(now + roofline.getKernelTime(op.getCost()));
 }
 
+/// On CUDA, a grouped product waits for its groups to reach the host, and then
+/// calls the library for each run of them.
+static double countFurtherLaunches(Operation *op, Target target) {
+  constexpr int64_t kDownload = 4;
+  auto product = dyn_cast<GroupedContractOp>(op);
+  if (!product || target != Target::Cuda)
+    return 0;
+  Value weights = sumsRows(product) ? product.getResult() : product.getRhs();
+  return double(kDownload + product.getGroups().getType().getDimSize(0) *
+                                getTensorType(weights).getDimSize(0));
+}
+
 void Clock::run(Block &body) {
   for (CostedOp op : body.getOps<CostedOp>()) {
     if (isa<ReshapeOp>(*op))
@@ -108,7 +121,9 @@ void Clock::run(Block &body) {
       for (int64_t piece = 0; piece < loop.getCount(); ++piece)
         run(*loop.getBody());
     } else {
-      double seconds = roofline.getKernelTime(op.getCost());
+      double seconds =
+          roofline.getKernelTime(op.getCost()) +
+          countFurtherLaunches(op, target) * roofline.getKernelTime({});
       variant.kernelSeconds += seconds;
       now += seconds;
     }
