@@ -69,6 +69,12 @@ AttentionShape withEverything(AttentionShape shape, std::string_view bias) {
   return shape;
 }
 
+AttentionShape withStripes(AttentionShape shape) {
+  shape.ringRanks = 4;
+  shape.stripedShard = shape.keys;
+  return shape;
+}
+
 TEST(CudaAttention, SaysWhyAShapeIsUnsupported) {
   auto reason = [](auto field, auto value) {
     return toString(checkCudaAttention(with(kLlama, field, value)));
@@ -132,7 +138,8 @@ TEST(CudaAttention, AssemblesForEveryGpuWithoutSpills) {
     GTEST_SKIP() << "the CUDA toolkit's ptxas was not found";
   for (AttentionShape shape :
        {kGpt2, kLlama, kOdd, with(kLlama, &AttentionShape::window, 1024),
-        withEverything(kGpt2, "hqk"), withEverything(kLlama, "hgk")})
+        withEverything(kGpt2, "hqk"), withEverything(kLlama, "hgk"),
+        withStripes(kGpt2), withStripes(kLlama)})
     for (bool backward : {false, true}) {
       shape.backward = backward;
       shape.biasGrad = backward && program::hasBias(shape);
