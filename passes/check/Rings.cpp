@@ -65,6 +65,8 @@ void Hop::giveToKeys(Contents &result, Readings split) {
 
 LogicalResult Hop::giveTerms(MutableArrayRef<Contents> results) {
   constexpr int64_t kBiasQueries = 3, kBiasKeys = 4;
+  // A stripe is one element of each turn round the ranks.
+  int64_t thickness = ring.getStriped() > 0 ? 1 : op.getShape()[2];
   for (auto [index, result] : llvm::enumerate(results)) {
     ArrayRef<int64_t> bias;
     if (index == kBiasGrad)
@@ -74,7 +76,7 @@ LogicalResult Hop::giveTerms(MutableArrayRef<Contents> results) {
     else if (!bias.empty() && bias[kBiasQueries] == 1)
       giveToKeys(result, ranks.getSplit(ranks.getHome(own),
                                         Dimension::of(bias, kBiasKeys).before,
-                                        op.getShape()[2]));
+                                        thickness));
     else
       giveToQueries(result);
     result.terms.areSoftmaxes = !op.getBackward();
