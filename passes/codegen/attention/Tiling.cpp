@@ -28,7 +28,7 @@ constexpr TunedTilings kTensorCoreTilings[] = {
     {kMaxDepth, {{{4, 1, 32, 2, 0}, {4, 1, 16, 2, 0}, {4, 1, 16, 2, 0}}}},
 };
 // Not timed. They leave registers for a bias, for documents, or for a window
-// beside dropout, under each of which the above would spill.
+// or a ring beside dropout, under each of which the above would spill.
 constexpr TunedTilings kRoomyTilings[] = {
     {64, {{{4, 1, 64, 2, 1}, {4, 1, 32, 2, 1}, {4, 1, 32, 2, 1}}}},
     {128, {{{4, 1, 32, 2, 1}, {4, 1, 32, 2, 0}, {4, 1, 16, 2, 0}}}},
@@ -42,8 +42,8 @@ Tiling preferredTiling(const Specialization &spec) {
     return kBiasGradTiling;
   if (spec.element == Element::F32)
     return kF32Tiling;
-  bool needsRoom =
-      spec.biased() || spec.packed || (spec.window != 0 && spec.dropout > 0);
+  bool needsRoom = spec.biased() || spec.packed ||
+                   ((spec.window != 0 || spec.inRing()) && spec.dropout > 0);
   const auto &table = needsRoom ? kRoomyTilings : kTensorCoreTilings;
   const auto *tuned =
       std::ranges::lower_bound(table, spec.depth, {}, &TunedTilings::maxDepth);

@@ -168,6 +168,39 @@ func.func @attention_heads(%q: tensor<1x2x4x8xf32>, %k: tensor<1x2x2x8xf32>) {
 
 // -----
 
+func.func @ring_distance(%q: tensor<1x4x1x8xf32>) {
+  // expected-error @+1 {{has distance 2 in a ring of 2 ranks, wanted 2 or more ranks and a distance below that}}
+  %0:2 = oslo.attention %q, %q, %q scale 1.0 {ring = #oslo.ring<axes = <{cp}>, ranks = 2, distance = 2>} : (tensor<1x4x1x8xf32>, tensor<1x4x1x8xf32>, tensor<1x4x1x8xf32>) -> (tensor<1x4x1x8xf32>, tensor<1x4x1xf32>)
+  return
+}
+
+// -----
+
+func.func @ring_stripes(%q: tensor<1x4x1x8xf32>) {
+  // expected-error @+1 {{has 4 keys, but stripes of shards of 5 on 2 ranks}}
+  %0:2 = oslo.attention %q, %q, %q scale 1.0 {ring = #oslo.ring<axes = <{cp}>, ranks = 2, distance = 0, striped = 5>} : (tensor<1x4x1x8xf32>, tensor<1x4x1x8xf32>, tensor<1x4x1x8xf32>) -> (tensor<1x4x1x8xf32>, tensor<1x4x1xf32>)
+  return
+}
+
+// -----
+
+func.func @ring_window(%q: tensor<1x4x1x8xf32>) {
+  // expected-error @+1 {{has a window over stripes with padding}}
+  %0:2 = oslo.attention window 2 %q, %q, %q scale 1.0 {ring = #oslo.ring<axes = <{cp}>, ranks = 2, distance = 0, striped = 3>} : (tensor<1x4x1x8xf32>, tensor<1x4x1x8xf32>, tensor<1x4x1x8xf32>) -> (tensor<1x4x1x8xf32>, tensor<1x4x1xf32>)
+  return
+}
+
+// -----
+
+oslo.model @ring version 1 {
+  %q = oslo.input "q" : tensor<1x4x1x8xf32>
+  // expected-error @+1 {{has a ring in a model, which is written for one device; pin cp instead}}
+  %0:2 = oslo.attention %q, %q, %q scale 1.0 {ring = #oslo.ring<axes = <{cp}>, ranks = 2, distance = 0>} : (tensor<1x4x1x8xf32>, tensor<1x4x1x8xf32>, tensor<1x4x1x8xf32>) -> (tensor<1x4x1x8xf32>, tensor<1x4x1xf32>)
+  oslo.loss %0#0 : tensor<1x4x1x8xf32>
+}
+
+// -----
+
 func.func @attention_window(%q: tensor<1x2x4x8xf32>, %k: tensor<1x3x4x8xf32>) {
   // expected-error @+1 {{has 2 queries and 3 keys, but a window or documents need as many of each}}
   %0:2 = oslo.attention window 2 %q, %k, %k scale 1.0 : (tensor<1x2x4x8xf32>, tensor<1x3x4x8xf32>, tensor<1x3x4x8xf32>) -> (tensor<1x2x4x8xf32>, tensor<1x2x4xf32>)

@@ -61,3 +61,18 @@ func.func @attention(%q: !q, %sums: !rows, %ids: tensor<2x64xi32>, %bias: tensor
       : (!q, !q, !q, tensor<2x64xi32>, tensor<3x64x64xf32>, !q, !rows, !q) -> (!q, !q, !q, tensor<3x64x64xf32>)
   return
 }
+
+// A block of a ring costs what its busiest rank sees.
+func.func @ring(%q: !q) {
+  // CHECK: oslo.attention causal {{.*}} oslo.flops = 393216 :
+  %0:2 = oslo.attention causal %q, %q, %q scale 0.5
+      {ring = #oslo.ring<axes = <{cp}>, ranks = 4, distance = 1, striped = 64>} : (!q, !q, !q) -> (!q, !rows)
+  // CHECK: oslo.attention causal {{.*}} oslo.flops = 786432 :
+  %1:2 = oslo.attention causal %q, %q, %q scale 0.5
+      {ring = #oslo.ring<axes = <{cp}>, ranks = 4, distance = 1>} : (!q, !q, !q) -> (!q, !rows)
+  // What the window leaves of the shard before: a triangle of side 16.
+  // CHECK: oslo.attention causal window 16 {{.*}} oslo.flops = 24576 :
+  %2:2 = oslo.attention causal window 16 %q, %q, %q scale 0.5
+      {ring = #oslo.ring<axes = <{cp}>, ranks = 4, distance = 3>} : (!q, !q, !q) -> (!q, !rows)
+  return
+}
