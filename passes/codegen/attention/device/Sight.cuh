@@ -21,41 +21,57 @@ inline constexpr uint32_t kDocuments = 3;
 // By position
 //===----------------------------------------------------------------------===//
 
-/// How far a query sees to either side, if its sight ends there. In a ring,
-/// either may be negative.
-DEVICE int32_t reachBehind(const Work &work) {
-  return work.ring.behind(spec.window - 1);
-}
-DEVICE int32_t reachAhead(const Work &work) {
-  return work.ring.ahead(spec.causal ? 0 : spec.window - 1);
-}
+// In a ring, the band of sight is moved by an amount that is known only at run
+// time, and may miss the block altogether.
+
 DEVICE bool endsAhead() { return spec.causal || spec.window; }
+DEVICE int32_t reachAhead(program::RingBlock ring) {
+  return ring.ahead(spec.causal ? 0 : spec.window - 1);
+}
+
+DEVICE uint32_t startInRing(program::RingBlock ring, uint32_t row) {
+  if (spec.holdsKeys() && endsAhead())
+    return greater(int32_t(row) - reachAhead(ring), 0) * spec.rowsPerQuery();
+  if (!spec.holdsKeys() && spec.window)
+    return greater(int32_t(row / spec.group) - ring.behind(spec.window - 1), 0);
+  return 0;
+}
+
+DEVICE uint32_t endInRing(program::RingBlock ring, uint32_t rowEnd) {
+  auto onward = [](int32_t tokenEnd, int32_t reach, int32_t tokens) {
+    return uint32_t(lesser(greater(tokenEnd + reach, 0), tokens));
+  };
+  if (spec.holdsKeys() && spec.window)
+    return onward(rowEnd, ring.behind(spec.window - 1), spec.queries) *
+           spec.rowsPerQuery();
+  if (!spec.holdsKeys() && endsAhead())
+    return onward(ceilDiv(rowEnd, spec.group), reachAhead(ring), spec.keys);
+  return spec.holdsKeys() ? spec.queryRows() : spec.keys;
+}
 
 /// The first streamed row in sight of the held `row`.
 DEVICE uint32_t startOfSight(const Work &work, uint32_t row) {
-  auto back = [](uint32_t token, int32_t reach) -> uint32_t {
-    if (spec.inRing())
-      return greater(int32_t(token) - reach, 0);
-    return token >= uint32_t(reach) ? token - reach : 0;
+  if (spec.inRing())
+    return startInRing(work.ring, row);
+  auto back = [](uint32_t token) {
+    return spec.window && token >= spec.window ? token + 1 - spec.window : 0;
   };
   if (spec.holdsKeys())
-    return endsAhead() ? back(row, reachAhead(work)) * spec.rowsPerQuery() : 0;
-  return spec.window ? back(row / spec.group, reachBehind(work)) : 0;
+    return (spec.causal ? row : back(row)) * spec.rowsPerQuery();
+  return back(row / spec.group);
 }
 
 /// Past the last streamed row in sight of the held rows below `rowEnd`.
 DEVICE uint32_t endOfSight(const Work &work, uint32_t rowEnd) {
-  auto onward = [](uint32_t tokenEnd, int32_t reach, uint32_t tokens) {
-    uint32_t end = tokenEnd + reach;
-    return lesser(spec.inRing() && int32_t(end) < 0 ? 0 : end, tokens);
+  if (spec.inRing())
+    return endInRing(work.ring, rowEnd);
+  auto onward = [](uint32_t tokenEnd, uint32_t tokens) {
+    return spec.window ? lesser(tokenEnd + spec.window - 1, tokens) : tokens;
   };
   if (spec.holdsKeys())
-    return (spec.window ? onward(rowEnd, reachBehind(work), spec.queries)
-                        : spec.queries) *
-           spec.rowsPerQuery();
-  return endsAhead()
-             ? onward(ceilDiv(rowEnd, spec.group), reachAhead(work), spec.keys)
-             : spec.keys;
+    return onward(rowEnd, spec.queries) * spec.rowsPerQuery();
+  uint32_t queries = ceilDiv(rowEnd, spec.group);
+  return spec.causal ? lesser(queries, spec.keys) : onward(queries, spec.keys);
 }
 
 /// Whether these two depend on the row.
