@@ -7,8 +7,9 @@
 
 namespace oslo {
 
-/// On a function's result: its kernel should write it over an operand, which is
-/// then made in the result's buffer. It is a wish, and changes no value.
+/// On a function's result, or on a fusion with one: its kernel should write it
+/// over an operand, which is then made in the result's buffer. It is a wish,
+/// and changes no value.
 inline constexpr llvm::StringLiteral kInPlaceAttr = "oslo.in_place";
 
 /// An operand of the kernel that makes `tensor`, of which nothing reads an

@@ -8,6 +8,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "dialects/oslo/Names.h"
+#include "passes/codegen/InPlace.h"
 #include "passes/codegen/fuse/Outline.h"
 #include "passes/partition/SplitAttention.h"
 #include "passes/partition/Stripes.h"
@@ -186,7 +187,9 @@ Operation *Ring::buildBlock(size_t hop) {
 /// Makes a kernel of a map. The fuser would else put off a whole chain of sums
 /// until its last term, and keep the results of all blocks until then.
 static Value computeNow(Value map) {
-  return codegen::replaceByFusion(map.getDefiningOp(), map).getResult(0);
+  FusionOp kernel = codegen::replaceByFusion(map.getDefiningOp(), map);
+  kernel->setAttr(kInPlaceAttr, UnitAttr::get(kernel.getContext()));
+  return kernel.getResult(0);
 }
 
 //===----------------------------------------------------------------------===//

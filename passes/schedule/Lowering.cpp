@@ -313,6 +313,9 @@ FailureOr<Routine> FunctionLowering::run(func::FuncOp function) {
   for (auto [number, port] : llvm::enumerate(getResults(function)))
     if (function.getResultAttr(number, kInPlaceAttr))
       overwriteOperands(port.value);
+  for (Operation &op : llvm::reverse(function.front()))
+    if (op.hasAttr(kInPlaceAttr))
+      overwriteOperands(op.getResult(0));
 
   if (failed(lower(function.front())))
     return failure();
