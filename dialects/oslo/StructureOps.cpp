@@ -116,9 +116,9 @@ static LogicalResult verifyTable(ParameterOp op) {
   auto updates = [](OpOperand &use) {
     return isa<UpdateOp>(use.getOwner()) && use.getOperandNumber() == 0;
   };
-  if (!op.isBuffer() || llvm::any_of(op->getUses(), updates))
-    return op.emitOpError() << "has " << kValuesAttr
-                            << ", which only a buffer with no update can have";
+  if (op.isTrained() || llvm::any_of(op->getUses(), updates))
+    return op.emitOpError()
+           << "has " << kValuesAttr << ", but is trained or updated";
   return success();
 }
 

@@ -1,5 +1,6 @@
 //===- AutodiffPass.cpp - Reverse-mode gradients of each segment ----------===//
 
+#include "dialects/oslo/Logged.h"
 #include "dialects/oslo/Samples.h"
 #include "passes/Passes.h"
 #include "passes/autodiff/Active.h"
@@ -215,6 +216,22 @@ static LogicalResult differentiateCalls(ModelOp model, bool scalesLoss) {
   return success();
 }
 
+/// A buffer that nothing updates, such as a table, needs no sums of changes.
+static void freezeIdleBuffers(ModelOp model) {
+  auto changes = [](OpOperand &use) {
+    auto call = cast<CallOp>(use.getOwner());
+    return llvm::any_of(getResults(getFunction(getSegment(call), Phase::Graph)),
+                        [&](const Port &port) {
+                          return port.kind == PortKind::ParameterGrad &&
+                                 port.index == use.getOperandNumber();
+                        });
+  };
+  for (ParameterOp parameter : model.getOps<ParameterOp>())
+    if (parameter.isBuffer() && !getLogged(parameter) &&
+        llvm::none_of(parameter->getUses(), changes))
+      parameter.setRole(ParameterRole::Frozen);
+}
+
 namespace {
 struct AutodiffPass : oslo::impl::AutodiffPassBase<AutodiffPass> {
   void runOnOperation() override {
@@ -226,6 +243,7 @@ struct AutodiffPass : oslo::impl::AutodiffPassBase<AutodiffPass> {
       getOperation()->setAttr(kScalesLossAttr, UnitAttr::get(&getContext()));
     if (failed(differentiateCalls(*model, scalesLoss)))
       return signalPassFailure();
+    freezeIdleBuffers(*model);
     setForm(*model, Form::Step);
   }
 };

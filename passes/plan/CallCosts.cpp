@@ -131,12 +131,9 @@ void CallCosts::addReplay(const CallKind &kind, CallCost &cost) const {
 }
 
 StateRules CallCosts::getRules(StateKind state, Offload offload) const {
-  int64_t width = state.role == ParameterRole::Buffer
-                      ? sizeof(float)
-                      : problem.computeType.getIntOrFloatBitWidth() / CHAR_BIT;
   return {layout.zero, layout.mesh.getSize(kReplicaAxes & ~state.splitAxes),
           offload,     problem.request.optimizer,
-          width,       state.role};
+          state.width, state.role};
 }
 
 void CallCosts::addWorkingCopies(const CallKind &kind, StateKind state,

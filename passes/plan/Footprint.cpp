@@ -48,11 +48,11 @@ Footprint::Footprint(const Problem &problem, const Profile &profile)
   };
   ModelOp model = problem.getModel();
   for (ParameterOp parameter : model.getOps<ParameterOp>())
-    addParameter(
-        {profile.getLocalType(parameter).getNumElements(),
-         listCalls(parameter),
-         {parameter.getRole(),
-          profile.getLayout(parameter).getSplitAxes() & kReplicaAxes}});
+    addParameter({profile.getLocalType(parameter).getNumElements(),
+                  listCalls(parameter),
+                  {parameter.getRole(),
+                   profile.getLayout(parameter).getSplitAxes() & kReplicaAxes,
+                   parameter.getType().getElementTypeBitWidth() / CHAR_BIT}});
   for (InputOp input : model.getOps<InputOp>())
     inputs.push_back({getBytes(input), listCalls(input)});
   linkNeighbours(problem.segmentOfCall);

@@ -13,6 +13,8 @@ struct StateKind {
   ParameterRole role = ParameterRole::Trained;
   /// The axes of replicas that split it, and so do not share its state.
   AxisSet splitAxes = 0;
+  /// The bytes of one element in the type that it is computed in.
+  int64_t width = sizeof(float);
 
   auto operator<=>(const StateKind &) const = default;
 };

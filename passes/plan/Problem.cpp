@@ -61,11 +61,10 @@ Problem::Problem(ModuleOp step, Request given)
   attends = copy->walk([](AttentionOp) { return WalkResult::interrupt(); })
                 .wasInterrupted();
 
-  llvm::MapVector<Type, int64_t> elements;
   for (ParameterOp parameter : model.getOps<ParameterOp>()) {
     RankedTensorType type = parameter.getType();
-    elements[type.getElementType()] += type.getNumElements();
+    if (!computeType || computeType.isF32())
+      computeType = type.getElementType();
     parameters += type.getNumElements();
   }
-  computeType = llvm::max_element(elements, llvm::less_second())->first;
 }

@@ -52,7 +52,7 @@ public:
 
   int64_t batch = 0;
   int64_t parameters = 0;
-  /// The type that most parameters are computed in.
+  /// The narrowest type that a parameter is computed in.
   mlir::Type computeType;
   /// Of the products of one step, with nothing recomputed.
   double flops = 0;

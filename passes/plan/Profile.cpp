@@ -122,7 +122,7 @@ void Clock::run(Block &body) {
         run(*loop.getBody());
     } else {
       double seconds =
-          roofline.getKernelTime(op.getCost()) +
+          roofline.getOpTime(op) +
           countFurtherLaunches(op, target) * roofline.getKernelTime({});
       variant.kernelSeconds += seconds;
       now += seconds;

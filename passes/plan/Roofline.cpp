@@ -21,6 +21,14 @@ double Roofline::getKernelTime(OpCost cost) const {
              kAttainable;
 }
 
+double Roofline::getOpTime(CostedOp op) const {
+  OpCost cost = op.getCost();
+  if (isProduct(op) &&
+      getTensorType(op->getOperand(0)).getElementType().isF32())
+    cost.productFlops *= peakFlops / cluster.productFlopsF32;
+  return getKernelTime(cost);
+}
+
 /// A group stays in one node if the block of ranks that it spans tiles the
 /// node.
 const Link &Roofline::getLink(AxisSet axes) const {

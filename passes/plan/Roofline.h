@@ -15,6 +15,9 @@ public:
   Roofline(const Problem &problem, MeshAttr mesh);
 
   double getKernelTime(OpCost cost) const;
+  /// A product in f32, such as a transform's, is slower than the model's
+  /// others.
+  double getOpTime(CostedOp op) const;
   /// `bytes` is the size of the large side.
   double getCollectiveTime(Collective kind, AxisSet axes, double bytes) const;
   double getTransferTime(double bytes) const;

@@ -92,7 +92,7 @@ oslo.model @few_values version 1 {
 
 oslo.model @trained_table version 1 {
   %x = oslo.input "x" : tensor<3xf32>
-  // expected-error @+1 {{which only a buffer with no update can have}}
+  // expected-error @+1 {{but is trained or updated}}
   %w = oslo.parameter "w" normal(0.0, 0.0) {oslo.values = dense<[1.0, 2.0]> : tensor<2xf32>} : tensor<2xf32>
   oslo.loss %x : tensor<3xf32>
 }

@@ -29,6 +29,9 @@
 // HW-COUNT-4: oslo.collective all_to_all {{.*}} over <{h}>
 // HW-COUNT-2: oslo.collective all_to_all {{.*}} over <{w}>
 
+// Nothing changes the table, so it has no sums beside it.
+// HW: oslo.parameter "legendre" frozen
+
 // With longitudes whole, the table is split over h, and the orders are traded.
 // H: func.func @graph(
 // H-SAME: tensor<3x13x15xf32> {oslo.layout = #oslo.layout<[{h}, {}, {}]>
