@@ -8,7 +8,7 @@ using namespace mlir;
 using namespace oslo;
 
 // Among the inputs, and among the results of the backward op.
-constexpr size_t kQuery = 0, kKey = 1, kValue = 2, kBiasGrad = 4;
+constexpr size_t kQuery = 0, kKey = 1, kValue = 2, kBias = 5, kBiasGrad = 4;
 
 Hop::Hop(exec::AttentionOp op, const Ranks &ranks)
     : op(op), ranks(ranks), ring(op.getRingAttr()),
@@ -20,6 +20,9 @@ LogicalResult Hop::takeKeys(MutableArrayRef<Contents> inputs) {
   Contents query = inputs[kQuery];
   if (!Dimension{shape[0], shape[1]}.holds(takeReadings(ranks, query, own)))
     return emitErrorIn(op) << "wanted the queries of " << describe(ranks, own);
+  // Its shape does not tell, where a rank has one query.
+  Contents bias = inputs[kBias];
+  biasIsSplit = !takeReadings(ranks, bias, own).same;
   for (Contents &input : inputs.slice(kKey, 2)) {
     SmallVector<Deal> found = listVisitors(input);
     keys = takeReadings(ranks, input, visiting);
@@ -73,7 +76,7 @@ LogicalResult Hop::giveTerms(MutableArrayRef<Contents> results) {
       bias = cast<ShapedType>(*op.getBias()).getShape();
     if (op.getBackward() && (index == kKey || index == kValue))
       giveToKeys(result, keys);
-    else if (!bias.empty() && bias[kBiasQueries] == 1)
+    else if (!bias.empty() && bias[kBiasQueries] == 1 && !biasIsSplit)
       giveToKeys(result, ranks.getSplit(ranks.getHome(own),
                                         Dimension::of(bias, kBiasKeys).before,
                                         thickness));

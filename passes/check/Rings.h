@@ -31,6 +31,8 @@ private:
   /// Of the queries, and of the keys.
   Deal own, visiting;
   Readings keys;
+  /// Whether the bias has a row for each query.
+  bool biasIsSplit = false;
 };
 
 } // namespace oslo

@@ -24,6 +24,7 @@ RING = {
     "hops beyond a window": (Layer(causal=True, window=19, bias="hgk"), "4:cp=4"),
     "a window to both sides": (Layer(window=9, bias="bqk", packed=True), "4:cp=4"),
     "a rank with no token": (Layer(length=5, causal=True, alibi=True), "4:cp=4"),
+    "one query a rank": (Layer(length=2, sources=9, bias="hqk"), "2:cp=2"),
     "two sequences": (Layer(sources=45, masked=True, bias="qk"), "2:cp=2"),
     "heads and tokens on tp": (replace(EVERYTHING, heads=3, bias="k"), "4:cp=2,tp=2,sp=1"),
 }
