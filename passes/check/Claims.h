@@ -16,6 +16,10 @@ inline constexpr llvm::StringLiteral kThinSplitsAttr = "oslo.thin_splits";
 /// On an all-to-all: that it leaves a shard one element thick.
 inline constexpr llvm::StringLiteral kThinResultAttr = "exec.thin";
 
+/// On a map: the axes along which it broadcasts to tiles one element thick.
+/// Without it those are replicas, and the checker refuses more.
+inline constexpr llvm::StringLiteral kThinBroadcastAttr = "oslo.thin_broadcast";
+
 /// On a permute: that it brings elements which the rank's own tile takes in,
 /// and no block that only visits. Without it the checker refuses more.
 inline constexpr llvm::StringLiteral kHaloAttr = "oslo.halo";

@@ -212,6 +212,10 @@ static FailureOr<Contents> applyRule(Operation *launch, ShardableOp op,
   auto results = rule.apply(launch, ranks, operands);
   if (failed(results))
     return failure();
+  if (auto claim = op->getAttrOfType<AxesAttr>(kThinBroadcastAttr))
+    for (Axis axis : ranks.getAxes(claim.getValue()))
+      if (Readings &readings = results->front()[axis]; readings.same)
+        readings.allow(Readings::getThin());
   if (auto concat = dyn_cast<ConcatOp>(*op))
     joinHalos(concat, ranks, operands, results->front());
   if (auto map = dyn_cast<MapOp>(*op);

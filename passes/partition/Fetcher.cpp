@@ -253,10 +253,7 @@ Value Fetcher::exchange(Value local, Fetch request) {
     }
     return offset;
   };
-  // A broadcast to tiles one element thick looks like a replica to the checker,
-  // and only a table shows that the result is split.
-  bool canJoin = goesRoundTheRing(request.positions, ranks, tile) &&
-                 (tile > 1 || width == 1);
+  bool canJoin = goesRoundTheRing(request.positions, ranks, tile);
   for (auto [at, position] : llvm::enumerate(request.positions))
     if (position >= 0)
       position = int32_t(

@@ -3,6 +3,7 @@
 #include "passes/partition/ShardBuilder.h"
 
 #include "dialects/oslo/Samples.h"
+#include "passes/check/Claims.h"
 
 using namespace mlir;
 using namespace oslo;
@@ -84,6 +85,21 @@ FailureOr<Shards> ShardBuilder::build(const OpSharding &choice) {
   return buildOn(choice, operands);
 }
 
+/// The axes of tiles that split a factor which only the result has, into single
+/// elements.
+static AxisSet getThinBroadcastAxes(const OpSharding &choice, MeshAttr mesh) {
+  AxisSet thin = 0;
+  for (auto [index, factor, axes] :
+       llvm::enumerate(choice.rule.factors, choice.factorAxes))
+    if (mesh.getShardExtent(factor.extent, axes) == 1 &&
+        llvm::none_of(choice.rule.operands,
+                      [at = int(index)](ArrayRef<int> factors) {
+                        return llvm::is_contained(factors, at);
+                      }))
+      thin |= axes & kTileAxes;
+  return thin;
+}
+
 Shards ShardBuilder::buildOn(const OpSharding &choice, ValueRange operands) {
   Operation *op = b.clone(*choice.op.operator->());
   op->setOperands(operands);
@@ -93,6 +109,9 @@ Shards ShardBuilder::buildOn(const OpSharding &choice, ValueRange operands) {
     if (factor.onlyEven &&
         sharding.mesh.getShardExtent(factor.extent, axes) == 1)
       thinAxes |= axes;
+  if (AxisSet axes = getThinBroadcastAxes(choice, sharding.mesh);
+      axes && isa<MapOp>(op))
+    op->setAttr(kThinBroadcastAttr, AxesAttr::get(b.getContext(), axes));
 
   Shards results;
   for (OpResult result : op->getResults()) {

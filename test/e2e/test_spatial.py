@@ -92,6 +92,7 @@ def test_ops_on_uneven_tiles() -> None:
 @pytest.mark.parametrize("rows", [3, 7])
 def test_tiles_of_one_row_or_none(rows: int) -> None:
     cases: Cases = {
+        "averaged": nn.Sequential(nn.Conv2d(2, 2, 3, 2, 1), nn.AdaptiveAvgPool2d(1)),
         "roll": lambda x: x[:, :, :4].roll(1, 2),
         "strided": nn.Conv2d(2, 2, 5, stride=2, padding=2),
     }

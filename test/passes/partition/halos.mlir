@@ -2,6 +2,9 @@
 // RUN:   --oslo-plan="cluster=local:3 pin=h=3,remat=none,swap=none" --oslo-partition > %t
 // RUN: FileCheck %s --implicit-check-not=oslo.collective < %t
 // RUN: oslo-opt %t --split-input-file --oslo-split | FileCheck %s --check-prefix=KEPT
+// RUN: not oslo plan %examples/mlp.mlir --cluster local:2 --pin w=2 2>&1 | FileCheck %s --check-prefix=FLAT
+
+// FLAT: w=2 splits the last position dimension of images, but no input is an image
 
 // One row comes from each neighbour, and the filter's gradient asks for none.
 // CHECK-LABEL: @graph
@@ -57,8 +60,8 @@ oslo.model @periodic version 1 {
 
 // -----
 
-// Tiles of 4 rows make tiles of 2 with a stride of 3, so each rank starts at
-// another place: at rows 0 and 6, while the last rank has no window at all.
+// Two windows of stride 3 cover 6 rows, and a tile has 4. So each rank starts at
+// another place in its tile, and the last has no window at all.
 // CHECK-LABEL: @graph
 // CHECK: oslo.collective permute {{.*}} from [1, 2, 0] {{.*}} (tensor<2x4x4x5xf32>)
 // CHECK: oslo.constant {{.*}} dense<[0, 1, 2, 3, 4, 5, 2, 3, 4, 5, 6, 7, -1, -1, -1, -1, -1, -1]>
