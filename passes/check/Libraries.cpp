@@ -60,8 +60,11 @@ static FailureOr<Readings> inferAlongExperts(exec::MatmulOp op,
                                              ArrayRef<Readings> operands) {
   bool sumsRows = op.getTransposeA();
   for (auto [index, operand] : llvm::enumerate(operands)) {
-    bool isWeight = index == 1 && !sumsRows;
-    if (operand.same || !(operand.thin || (isWeight && operand.split == 1)))
+    bool isSplit =
+        index == 1 && !sumsRows
+            ? operand.split == 1 || operand.split == Readings::kAnywhere
+            : operand.thin;
+    if (operand.same || !isSplit)
       return refuseOperands(op, "the product of experts", Axis::Expert,
                             operands);
   }
@@ -105,6 +108,10 @@ FailureOr<Contents> oslo::inferGroupedProduct(exec::MatmulOp op,
   Contents &result = results->front();
   if (!hasEp || result.isZero)
     return result;
+  if (!(groups.awayAxes & axisBit(Axis::Expert)))
+    return LogicalResult(emitErrorIn(op)
+                         << "lacks an all-to-all over ep: its rows are those "
+                            "that the rank sorted");
   FailureOr<Readings> alongExperts = inferAlongExperts(
       op, ranks, {a[Axis::Expert], b[Axis::Expert], groups[Axis::Expert]});
   if (failed(alongExperts))

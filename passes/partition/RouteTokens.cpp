@@ -205,14 +205,17 @@ void RowOp::fix(ArrayRef<int> factors, ArrayRef<AxisSet> axes) {
 }
 
 void RowOp::chooseOthers() {
+  // No axis can split such a factor, so the assignments pass it over.
   for (int factor : fixed.keys())
     choice.rule.factors[factor] = {.extent = 1, .onlyEven = true};
   choice = chooseSharding(choice, builder);
   for (AxisSet &axes :
        llvm::concat<AxisSet>(choice.factorAxes, choice.partialOperands))
     axes &= ~route->getAxes();
-  for (auto [factor, axes] : fixed)
+  for (auto [factor, axes] : fixed) {
+    choice.rule.factors[factor].onlyEven = false;
     choice.factorAxes[factor] = axes;
+  }
 }
 
 /// The groups already leave out the padding of samples and tokens.

@@ -5,7 +5,8 @@
 // DEFINE: %{run} = %{edit} %s | oslo-opt --oslo-segment --oslo-autodiff \
 // DEFINE:   --oslo-plan="cluster=h100:4 pin=microbatch=2,remat=none,%{pins}" --oslo-partition
 
-// RUN: %{run} | FileCheck %s --implicit-check-not='= oslo.collective'
+// RUN: %{run} | FileCheck %s --implicit-check-not='= oslo.collective' \
+// RUN:   --implicit-check-not=thin_splits
 
 // With two experts on a rank, a token can go there twice: 2 * 16 rows from each
 // of 4 ranks, for each of 2 samples, of which a quarter is expected to be filled.
@@ -23,7 +24,9 @@
 // RUN: %{run} | %{check} -o /dev/null
 // RUN: %{run} | sed -E 's/collective all_to_all (%%[0-9]+) .* -> (.*)/reshape \1 : (\2) -> \2/' \
 // RUN:   | not %{check} 2>&1 | FileCheck %s --check-prefix=UNSENT
-// UNSENT: error: {{.*}} mixes shardings over ep
+// UNSENT: error: {{.*}} over ep
+// RUN: %{run} | sed 's/{oslo.trip}//' | not %{check} 2>&1 | FileCheck %s --check-prefix=HOME
+// HOME: error: 'exec.matmul' op {{.*}} lacks an all-to-all over ep
 
 // A capacity bounds the reserve.
 // REDEFINE: %{edit} = sed 's/experts 8$/experts 8 capacity 5/'
