@@ -78,12 +78,20 @@ def draw_weather() -> tuple[Tensor, Tensor]:
     return states[0], torch.stack(states[1:], dim=1)
 
 
-def train(model: Any, cluster: str, pin: str | None = None) -> oslo_opt.Run:
+def train(model: Any, cluster: str, **pins: int) -> oslo_opt.Run:
     """`model` is a `Forecaster`, or its export."""
-    settings = {"batch": BATCH, "steps": STEPS, "lr": RATE, "shuffle": False}
-    return oslo_opt.fit(model, draw_weather(), cluster=cluster, pin=pin, **settings)
+    return oslo_opt.fit(
+        model,
+        draw_weather(),
+        cluster=cluster,
+        pin=pins,
+        batch=BATCH,
+        steps=STEPS,
+        lr=RATE,
+        shuffle=False,
+    )
 
 
 if __name__ == "__main__":
     torch.manual_seed(0)
-    print(train(Forecaster(), "local:8", "dp=2,h=2,w=2").losses)
+    print(train(Forecaster(), "local:8", dp=2, h=2, w=2).losses)

@@ -12,7 +12,7 @@ import oslo_opt
 from comparison import assert_same_changes, assert_same_losses, copy_state
 from product import ROOT
 
-LAYOUTS = [("local:3", "h=3"), ("local:3", None), ("local:8", "dp=2,h=2,w=2")]
+LAYOUTS = [("local:3", {"h": 3}), ("local:3", {}), ("local:8", {"dp": 2, "h": 2, "w": 2})]
 
 
 def test_sfno() -> None:
@@ -33,9 +33,9 @@ def test_sfno() -> None:
         optimizer.step()
 
     exported = oslo_opt.export(model, batches[0])
-    for cluster, pin in LAYOUTS:
+    for cluster, pins in LAYOUTS:
         model.load_state_dict(start)
-        run = example.train(exported, cluster, pin)
+        run = example.train(exported, cluster, **pins)
         assert_same_losses(run.losses, losses)
         assert [step["grad_norm"] for step in run.log] == pytest.approx(norms, rel=1e-4)
         assert_same_changes(start, model.state_dict(), reference.state_dict())
