@@ -66,13 +66,16 @@ static LogicalResult checkSource(exec::CollectiveOp op, Axis axis,
 }
 
 /// A split behind the dimension that `op` cuts or joins has more or fewer
-/// elements before it afterwards. If that dimension `isThin`, a split at its
-/// place may be behind it.
+/// elements before it afterwards. If the shard `isThin`, a split at its place
+/// may have been behind it, or may be thin now.
 static void moveSplit(exec::CollectiveOp op, int64_t members, bool isThin,
                       Readings &readings) {
   if (isThin && op.getKind() == Collective::AllGather &&
       readings.split == op.getBlocks())
     readings.split = Readings::kAnywhere;
+  if (isThin && op.getKind() == Collective::ReduceScatter &&
+      llvm::is_contained({op.getBlocks(), Readings::kAnywhere}, readings.split))
+    readings.allow(Readings::getThin());
   if (readings.split <= op.getBlocks())
     return;
   if (op.getKind() == Collective::AllGather)
@@ -150,8 +153,9 @@ FailureOr<Contents> oslo::inferCollective(exec::CollectiveOp op,
     result->awayAxes ^= ranks.mesh.getActive(axes);
   else if (op.getKind() != Collective::AllToAll)
     result->awayAxes &= ~axes;
-  bool isThin = llvm::any_of(ranks.getAxes(axes),
-                             [&](Axis axis) { return (*result)[axis].thin; });
+  bool isThin = llvm::any_of(ranks.getAxes(axes), [&](Axis axis) {
+    return (scatters ? getResult(op, ranks, axis) : (*result)[axis]).thin;
+  });
   for (Visitor &visitor : result->visitors)
     moveSplit(op, members, isThin, visitor.readings);
   for (Axis axis : ranks.getAxes()) {

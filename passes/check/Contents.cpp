@@ -106,8 +106,14 @@ Ranks::Ranks(exec::ProgramOp program)
   };
   for (auto stage : program.getOps<exec::StageOp>()) {
     llvm::for_each(stage.getOps<exec::InputOp>(), visit);
-    llvm::for_each(stage.getOps<exec::ParameterOp>(), visit);
+    for (auto parameter : stage.getOps<exec::ParameterOp>()) {
+      visit(parameter);
+      sampleAxes &= ~(parameter.getLayout().getSplitAxes() & kTileAxes);
+    }
   }
+  // These cut further what the axes before them have split.
+  if (AxisSet minor = thinAxes & (kTileAxes | axisBit(Axis::Expert)))
+    thinAxes |= llvm::bit_floor(minor) - 1;
 }
 
 SmallVector<Axis> Ranks::getAxes(AxisSet among) const {

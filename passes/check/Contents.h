@@ -161,6 +161,8 @@ public:
   /// The axes of more than one rank within a stage.
   llvm::SmallVector<Axis> getAxes(AxisSet among = ~AxisSet{0}) const;
   bool hasThinSplits(Axis axis) const { return thinAxes & axisBit(axis); }
+  /// Whether it is `dp`, or cuts tiles and no parameter.
+  bool splitsOnlySamples(Axis axis) const { return sampleAxes & axisBit(axis); }
   /// The axis that speaks for `deal` in claims.
   Axis getHome(Deal deal) const { return listAxes(deals.getHome(deal)).back(); }
 
@@ -184,6 +186,7 @@ public:
 
 private:
   AxisSet activeAxes, claimedAxes = 0, thinAxes = 0;
+  AxisSet sampleAxes = axisBit(Axis::Data) | kTileAxes;
 };
 
 /// Starts an error that says which routine or stage `op` is in, since the ops

@@ -94,8 +94,7 @@ LogicalResult Frame::writePieces(Operation *op, Value buffer, Pieces pieces) {
     return operand->get() == buffer;
   });
   // A total, such as the count of labels, is no sample's own, even where a rank
-  // has only one sample. Over `tp` or `ep`, one number may be a shard of a
-  // bias.
+  // has only one sample. Over other axes, one number may be a weight's shard.
   bool startsTotal = exec::getBufferBytes(buffer) == sizeof(float) &&
                      old.size() == 1 && old.front().value.contents.isZero;
   for (Piece &piece : pieces) {
@@ -104,7 +103,7 @@ LogicalResult Frame::writePieces(Operation *op, Value buffer, Pieces pieces) {
       if (!addsTo || !readings.partialSum || readings.same)
         continue;
       piece.value.lastTerm = op;
-      if (startsTotal && (axis == Axis::Data || (kTileAxes & axisBit(axis))))
+      if (startsTotal && ranks->splitsOnlySamples(axis))
         readings = {.partialSum = true, .origin = op};
     }
   }

@@ -87,11 +87,12 @@ Readings Inference::runOnOwnShard() const {
   Dimension dim = *findFactor(table, factor);
   if (!dim.holds(operands.front()))
     return {};
-  if (!operands.front().hasKnownSplit())
+  if (operands.front().thin)
     return operands.front();
-  return ranks.getSplit(axis, dim.before,
-                        dim.extent * llvm::product_of(result.shape) /
-                            llvm::product_of(table.shape));
+  return ranks.getSplit(
+      axis, operands.front().hasKnownSplit() ? dim.before : Readings::kAnywhere,
+      dim.extent * llvm::product_of(result.shape) /
+          llvm::product_of(table.shape));
 }
 
 bool Inference::runsOnPartialSums() const {

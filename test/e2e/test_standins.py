@@ -66,6 +66,10 @@ OTHER_PATHS = {
         replace(SMALL, inputs=("attention_mask", "labels"), optimizer="adamw", clip=0.5),
     ),
     "llama unfused": ({}, replace(SMALL, layout="1:attention=unfused,remat=full")),
+    "llama gathers of many short rows": (
+        {"num_hidden_layers": 1},
+        replace(SMALL, layout="2:tp=2,sp=1,microbatch=17", batch=17, rows=17, length=9),
+    ),
     "gpt2 uneven tp": ({}, replace(SMALL, layout="3:tp=3,sp=1")),
     "gpt2 all axes": ({}, replace(SMALL, layout="8:dp=2,tp=2,sp=1,pp=2,microbatch=1,swap=all")),
 }

@@ -40,6 +40,8 @@ MID_LLAMA: dict[str, Any] = TINY["llama"] | {
 }
 MID = Training(batch=3, rows=6, length=320, clip=0.3, dtype="bf16")
 
+MIXTRAL: dict[str, Any] = TINY["llama"] | {"model_type": "mixtral", "num_local_experts": 4}
+
 LLAMA_1B = {
     "model_type": "llama",
     "vocab_size": 128256,
@@ -152,6 +154,7 @@ def list_cases(on_gpu: bool, variants: list[str]) -> list[Case]:
         Case("gpt2-mid-f32", CHECKED, MID_GPT2, replace(mid_gpt2, dtype="f32")),
         Case("llama-mid-bf16", CHECKED, MID_LLAMA, replace(mid_llama, inputs=PADDED)),
         *tiny_cases(),
+        Case("mixtral-ep-f32", ("ranks",), MIXTRAL, replace(CLIPPED, layout="2:dp=2,ep=2")),
         *attention_cases(),
         *logits_cases(on_gpu),
         Case("gpt2-dropout", ("self-test",), TINY["gpt2"] | DROPOUT, Training(dtype="bf16")),
