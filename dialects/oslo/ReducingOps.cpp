@@ -209,8 +209,13 @@ SmallVector<Value> MeanOp::buildGradients(TensorBuilder &b, Value grad,
 }
 
 LogicalResult CountOp::verify() {
-  if (getType().getRank() != 0 || !getType().getElementType().isF32())
-    return emitOpError() << "yields " << getType() << ", wanted an f32 scalar";
+  ArrayRef<int64_t> given = getInput().getType().getShape();
+  bool keepsColumns =
+      given.size() == 2 && getType().getShape() == given.drop_front();
+  if ((getType().getRank() != 0 && !keepsColumns) ||
+      !getType().getElementType().isF32())
+    return emitOpError() << "yields " << getType() << ", wanted an f32 scalar, "
+                         << "or a vector for the columns of a matrix";
   return verifySamplesFirst(*this);
 }
 
@@ -224,11 +229,15 @@ static Value scaleToStep(TensorBuilder &b, CountOp op, Value sum) {
 }
 
 SmallVector<Value> CountOp::expand(TensorBuilder &b) {
+  if (getType().getRank() > 0)
+    return {b.reduce(Reduction::Sum, "ab->b", keepRealSamples(b, getInput()))};
   return {scaleToStep(b, *this, b.sum(keepRealSamples(b, getInput())))};
 }
 
 SmallVector<Value> CountOp::buildGradients(TensorBuilder &b, Value grad,
                                            ArrayRef<bool> wanted) {
+  if (getType().getRank() > 0)
+    return {keepRealSamples(b, broadcast(b, "b", "ab", grad, getInput()))};
   std::string all = Indices::ofRank(getInput().getType().getRank());
   return {keepRealSamples(
       b, broadcast(b, "", all, scaleToStep(b, *this, grad), getInput()))};

@@ -79,7 +79,7 @@ SmallVector<Port> Differentiator::seedResults() {
 }
 
 SmallVector<Port> Differentiator::seedLoss() {
-  Loss loss = buildLoss(call);
+  Loss loss = buildLoss(call, active);
   for (auto [terms, shares] : loss.seeds) {
     // The reported loss stays as it is, and the update divides the scale out.
     if (scalesLoss)

@@ -14,11 +14,12 @@ public:
       : call(call), graph(getFunction(getSegment(call), Phase::Graph)),
         b(&graph.front().back()) {}
 
-  Loss run();
+  Loss run(const DenseSet<Value> &active);
 
 private:
   bool isKnownFirst(Value value);
   Value sumFirst(Value sum);
+  void addTallies(const DenseSet<Value> &active);
   Value addMean(Value terms, Value given);
 
   CallOp call;
@@ -75,9 +76,26 @@ Value LossBuilder::addMean(Value terms, Value given) {
   }));
 }
 
-Loss LossBuilder::run() {
+/// One pass gives them all, so none may depend on another.
+void LossBuilder::addTallies(const DenseSet<Value> &active) {
+  DenseSet<Operation *> late;
+  for (Operation &op : graph.front()) {
+    auto count = dyn_cast<CountOp>(op);
+    bool isTally = count && count.getType().getRank() > 0 &&
+                   !active.contains(count) && !late.contains(count);
+    if (isTally || late.contains(&op))
+      late.insert_range(op.getUsers());
+    if (!isTally)
+      continue;
+    TensorBuilder inPlace(count);
+    count.replaceAllUsesWith(sumFirst(count.expand(inPlace).front()));
+  }
+}
+
+Loss LossBuilder::run(const DenseSet<Value> &active) {
+  addTallies(active);
   for (CountOp count : llvm::to_vector(graph.getOps<CountOp>()))
-    if (isKnownFirst(count.getInput()))
+    if (count.getType().getRank() == 0 && isKnownFirst(count.getInput()))
       count.replaceAllUsesWith(
           sumFirst(b.sum(keepRealSamples(b, count.getInput()))));
 
@@ -94,4 +112,6 @@ Loss LossBuilder::run() {
   return loss;
 }
 
-Loss oslo::buildLoss(CallOp call) { return LossBuilder(call).run(); }
+Loss oslo::buildLoss(CallOp call, const DenseSet<Value> &active) {
+  return LossBuilder(call).run(active);
+}

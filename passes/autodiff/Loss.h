@@ -21,8 +21,8 @@ struct Loss {
 };
 
 /// Adds the loss to the graph of `call`, which gives the operands of
-/// `oslo.loss`.
-Loss buildLoss(CallOp call);
+/// `oslo.loss`. `active` holds the graph's values that have a gradient.
+Loss buildLoss(CallOp call, const llvm::DenseSet<mlir::Value> &active);
 
 } // namespace oslo
 

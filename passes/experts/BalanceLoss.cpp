@@ -73,16 +73,17 @@ static void appendToLoss(TensorBuilder &b, LossOp loss, Value terms,
   loss.getWeightsMutable().append(weights);
 }
 
+/// `scale` multiplies each expert's share of all choices.
 static Value buildTerms(TensorBuilder &b, const Sums &sums, double scale) {
   auto divide = [](Scalar sum, Scalar count) {
     return (count.like(0) < count).selectOrZero(sum / count);
   };
-  auto meanOf = [&](StringRef indices, Value sum) {
-    return b.mean(indices, sum, /*correction=*/0, /*overSamples=*/true);
-  };
-  Value shares =
-      b.map({meanOf("be->e", sums.choices), meanOf("b->", sums.tokens)},
-            [&](ScalarBuilder &s) { return divide(s[0], s[1]) * scale; });
+  RankedTensorType type = getTensorType(sums.choices);
+  Value chosen = CountOp::create(b, type.clone(type.getShape().drop_front()),
+                                 sums.choices);
+  Value shares = b.map({chosen, b.sum(chosen)}, [&](ScalarBuilder &s) {
+    return divide(s[0], s[1]) * scale;
+  });
   Value products =
       b.map("be,b,e->be", {sums.probabilities, sums.tokens, shares},
             [&](ScalarBuilder &s) { return divide(s[0], s[1]) * s[2]; });
@@ -107,6 +108,10 @@ static FailureOr<SmallVector<TopKOp>> findRouters(ModelOp model) {
       return emitError(route.getLoc())
              << "a balance loss needs probabilities for " << first
              << " experts in every layer, as in the first";
+    if (routers.back().getType().getShape().back() !=
+        routers.front().getType().getShape().back())
+      return emitError(route.getLoc(), "a balance loss needs as many choices "
+                                       "for a token in every layer");
   }
   return routers;
 }
@@ -131,7 +136,8 @@ LogicalResult oslo::addBalanceLoss(ModelOp model, double coefficient) {
   auto loss = cast<LossOp>(model.getBody()->back());
   b.setInsertionPoint(loss);
   double experts = double(getTensorType(sums.choices).getDimSize(1));
-  appendToLoss(b, loss, buildTerms(b, sums, coefficient * experts),
+  double k = double(routers->front().getType().getShape().back());
+  appendToLoss(b, loss, buildTerms(b, sums, coefficient * experts * k),
                sums.tokens);
   return success();
 }

@@ -3,6 +3,7 @@
 #include "passes/memory/Slices.h"
 
 #include "dialects/oslo/TensorBuilder.h"
+#include "passes/autodiff/Tallies.h"
 #include "passes/codegen/fuse/Roots.h"
 
 using namespace mlir;
@@ -30,16 +31,32 @@ SmallVector<Value> oslo::getValues(ArrayRef<Port> ports) {
                              [](const Port &port) { return port.value; });
 }
 
+OpSet oslo::getTallyReaders(func::FuncOp graph) {
+  OpSet readers;
+  for (const Port &port : getArguments(graph))
+    if (isTally(port))
+      readers.insert_range(port.value.getUsers());
+  for (Operation &op : graph.front())
+    if (readers.contains(&op))
+      readers.insert_range(op.getUsers());
+  return readers;
+}
+
 OpSet oslo::getForwardOps(func::FuncOp graph) {
-  return getSlice(
-      getValues(getResultsOfKinds(graph, {PortKind::Result, PortKind::Loss})),
-      [](Operation *) { return true; });
+  SmallVector<Port> roots =
+      getResultsOfKinds(graph, {PortKind::Result, PortKind::Loss});
+  roots.append(getTallies(graph));
+  OpSet ops = getSlice(getValues(roots), [](Operation *) { return true; });
+  for (Operation *reader : getTallyReaders(graph))
+    ops.erase(reader);
+  return ops;
 }
 
 OpSet oslo::getBackwardOps(func::FuncOp graph, const OpSet &forward) {
-  return getSlice(getValues(getResultsOfKinds(
-                      graph, {PortKind::OperandGrad, PortKind::ParameterGrad})),
-                  [&](Operation *op) { return !forward.contains(op); });
+  return getSlice(
+      getValues(getResultsOfKinds(graph, {PortKind::Loss, PortKind::OperandGrad,
+                                          PortKind::ParameterGrad})),
+      [&](Operation *op) { return !forward.contains(op); });
 }
 
 bool oslo::isLibraryOp(Operation *op) {

@@ -18,10 +18,14 @@ llvm::SmallVector<Port> getResultsOfKinds(mlir::func::FuncOp graph,
                                           llvm::ArrayRef<PortKind> kinds);
 llvm::SmallVector<mlir::Value> getValues(llvm::ArrayRef<Port> ports);
 
-/// The ops of a segment's graph that its results and the loss need.
+/// The ops that depend on the whole batch's value of a tally.
+OpSet getTallyReaders(mlir::func::FuncOp graph);
+
+/// The ops of a segment's graph that its results and the loss need, but for
+/// those readers.
 OpSet getForwardOps(mlir::func::FuncOp graph);
 
-/// The other ops that its gradients need.
+/// The other ops that its gradients and the loss need.
 OpSet getBackwardOps(mlir::func::FuncOp graph, const OpSet &forward);
 
 /// Whether `op` is a call of its own, whose operands and results are in memory.

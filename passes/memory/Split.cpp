@@ -4,6 +4,7 @@
 
 #include "dialects/oslo/Names.h"
 #include "dialects/oslo/TensorBuilder.h"
+#include "passes/autodiff/Tallies.h"
 #include "passes/codegen/InPlace.h"
 #include "passes/memory/Pieces.h"
 
@@ -81,8 +82,8 @@ static bool feedsOnly(Operation *op, const OpSet &ops) {
 /// Cheaper sums stay with the input gradients, in whose kernels they are free.
 /// What is gathered for those products alone is handed over as a shard.
 OpSet Splitter::findWeightGradOps() {
-  OpSet urgent = getBackwardSlice(
-      getValues(getResultsOfKinds(graph, PortKind::OperandGrad)));
+  OpSet urgent = getBackwardSlice(getValues(
+      getResultsOfKinds(graph, {PortKind::Loss, PortKind::OperandGrad})));
   OpSet ops;
   auto mayWait = [&](Operation *op) {
     return backward.contains(op) && !urgent.contains(op);
@@ -138,7 +139,8 @@ Value Splitter::findSavedToOverwrite(Value value) const {
 bool Splitter::canRunInForward(Value value) {
   auto isLate = [&](Value operand) {
     return arguments.contains(operand) &&
-           arguments[operand].kind == PortKind::ResultGrad;
+           (arguments[operand].kind == PortKind::ResultGrad ||
+            isTally(arguments[operand]));
   };
   return llvm::all_of(getBackwardSlice(value), [&](Operation *op) {
     return (forward.contains(op) || isElementwise(op)) &&
@@ -260,6 +262,12 @@ void Splitter::buildPasses() {
     (weightOps.contains(port.value.getDefiningOp()) ? weightResults
                                                     : inputResults)
         .push_back(port);
+  SmallVector<Port> forwardResults = getTallies(graph);
+  for (const Port &port :
+       getResultsOfKinds(graph, {PortKind::Result, PortKind::Loss}))
+    (backward.contains(port.value.getDefiningOp()) ? inputResults
+                                                   : forwardResults)
+        .push_back(port);
 
   SmallVector<Value> inputRoots = getValues(inputResults);
   for (Operation *op : weightOps)
@@ -285,8 +293,6 @@ void Splitter::buildPasses() {
   build(Phase::InputGrads, getBackwardSlice(getValues(inputResults)),
         inputResults);
 
-  SmallVector<Port> forwardResults =
-      getResultsOfKinds(graph, {PortKind::Result, PortKind::Loss});
   llvm::append_range(forwardResults, llvm::make_second_range(saved));
   build(Phase::Forward,
         getSlice(getValues(forwardResults), [](Operation *) { return true; }),
@@ -297,10 +303,15 @@ void Splitter::buildOnePass() {
   SmallVector<Port> results = getResultsOfKinds(
       graph, {PortKind::Loss, PortKind::OperandGrad, PortKind::ParameterGrad});
   build(Phase::InputGrads, getBackwardSlice(getValues(results)), results);
+  SmallVector<Port> tallies = getTallies(graph);
+  build(Phase::Forward,
+        getSlice(getValues(tallies), [](Operation *) { return true; }),
+        tallies);
 }
 
 void Splitter::buildCount() {
   SmallVector<Port> count = getResultsOfKinds(graph, PortKind::Count);
+  llvm::erase_if(count, isTally);
   build(Phase::Count,
         getSlice(getValues(count), [](Operation *) { return true; }), count);
 }

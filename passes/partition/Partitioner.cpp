@@ -11,6 +11,7 @@
 
 #include "dialects/oslo/Source.h"
 #include "passes/autodiff/Expand.h"
+#include "passes/autodiff/Tallies.h"
 #include "passes/check/Claims.h"
 #include "passes/partition/Choice.h"
 #include "passes/partition/Strategies.h"
@@ -32,8 +33,10 @@ static LayoutAttr getPortLayout(CallOp call, const Sharding &sharding,
                                 const Port &port, bool isResult) {
   Value outer = getOuterValue(call, port);
   if (!outer)
-    return LayoutAttr::get(call.getContext(), {},
-                           isResult ? sharding.getSummedAxes() : 0, 0);
+    return LayoutAttr::get(
+        call.getContext(),
+        SmallVector<AxisSet>(getTensorType(port.value).getRank()),
+        isResult ? sharding.getSummedAxes() : 0, 0);
   if (port.kind == PortKind::Operand || port.kind == PortKind::Result)
     return sharding.getLayout(outer);
   return sharding.getGradLayout(outer);
@@ -63,7 +66,19 @@ oslo::partitionGraph(CallOp call, const Sharding &sharding) {
   ShardBuilder builder(call.getLoc(), sharding);
   builder.b.setInsertionPointToEnd(&local->front());
 
+  // A tally that covers one micro-batch needs no port, and is read at once.
+  bool keepsTallies = sharding.mesh.getMb() > 1 && !sharding.ghostBatches;
+  auto isLeftOut = [&](const Port &port) {
+    return isTally(port) && !keepsTallies;
+  };
+  DenseMap<Value, SmallVector<Value>> readers;
   for (Port port : getArguments(graph)) {
+    if (isLeftOut(port)) {
+      for (const Port &tally : getTallies(graph))
+        if (tally.index == port.index)
+          readers[tally.value].push_back(port.value);
+      continue;
+    }
     port.layout = getPortLayout(call, sharding, port, /*isResult=*/false);
     Type type = port.layout.getLocalType(port.value.getType(), sharding.mesh);
     Value argument = addArgument(*local, port, type).value;
@@ -80,11 +95,15 @@ oslo::partitionGraph(CallOp call, const Sharding &sharding) {
     FailureOr<Shards> results = partitionOp(op, builder);
     if (failed(results))
       return mixesSamples(op);
-    for (auto [result, shard] : llvm::zip_equal(op->getResults(), *results))
+    for (auto [result, shard] : llvm::zip_equal(op->getResults(), *results)) {
       builder.define(result, shard);
+      for (Value reader : readers.lookup(result))
+        builder.define(reader, shard);
+    }
   }
 
   SmallVector<Port> results = getResults(graph);
+  llvm::erase_if(results, isLeftOut);
   for (Port &port : results) {
     port.layout = getPortLayout(call, sharding, port, /*isResult=*/true);
     FailureOr<Value> value = builder.getLocal(port.value, port.layout);

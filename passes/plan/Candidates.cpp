@@ -2,6 +2,8 @@
 
 #include "passes/plan/Candidates.h"
 
+#include "dialects/oslo/Source.h"
+#include "passes/autodiff/Tallies.h"
 #include "passes/partition/Partitioner.h"
 #include "passes/plan/Grids.h"
 #include "passes/plan/NamedCuts.h"
@@ -36,10 +38,14 @@ public:
   bool takesGhostBatches(MeshAttr mesh) const {
     return usesGhosts && mesh.getMb() > 1;
   }
+  /// Whether all forward passes must come first.
+  bool needsGPipe(MeshAttr mesh) const {
+    return waitsForTallies && mesh.getMb() > 1;
+  }
 
 private:
   int64_t batch;
-  bool usesGhosts = false;
+  bool usesGhosts = false, waitsForTallies = false;
   std::string whyNotEven, whyNotPadded;
   StringRef wayOut;
 };
@@ -59,13 +65,32 @@ static std::string tryCut(const Problem &problem, int64_t microbatches,
   return "";
 }
 
+static SmallVector<Port> findTallies(const Problem &problem) {
+  return getTallies(
+      getFunction(getSegment(problem.calls.back()), Phase::Graph));
+}
+
 bool oslo::couplesSamples(const Problem &problem) {
-  return !tryCut(problem, problem.batch, /*ghostBatches=*/false).empty();
+  return !findTallies(problem).empty() ||
+         !tryCut(problem, problem.batch, /*ghostBatches=*/false).empty();
 }
 
 MicrobatchRule::MicrobatchRule(const Problem &problem)
     : batch(problem.batch),
       whyNotEven(tryCut(problem, batch, /*ghostBatches=*/false)) {
+  const Pins &pins = problem.request.pins;
+  SmallVector<Port> tallies = findTallies(problem);
+  if (whyNotEven.empty() && !tallies.empty()) {
+    waitsForTallies =
+        !problem.request.allowsGhostBatches &&
+        pins.schedule.value_or(Schedule::GPipe) == Schedule::GPipe &&
+        pins.chunks.value_or(1) == 1;
+    if (!waitsForTallies)
+      whyNotEven =
+          describeSource(tallies.front().value.getDefiningOp()) +
+          " needs all forward passes before any backward pass, so only "
+          "schedule=gpipe allows micro-batches";
+  }
   if (!whyNotEven.empty()) {
     std::string whyNoGhosts = tryCut(problem, batch, /*ghostBatches=*/true);
     usesGhosts = problem.request.allowsGhostBatches;
@@ -262,7 +287,12 @@ static LayoutFamily listFamily(const Problem &problem, Grid grid,
       refusal = refusal.empty() ? why : refusal;
       continue;
     }
-    for (auto [schedule, chunks] : listPipelines(problem, grid.pp, cuts))
+    SmallVector<Pipeline> pipelines = listPipelines(problem, grid.pp, cuts);
+    if (rule.needsGPipe(mesh)) {
+      llvm::erase_if(pipelines, [](Pipeline one) { return one.chunks > 1; });
+      pipelines.assign(pipelines.empty() ? 0 : 1, {Schedule::GPipe, 1});
+    }
+    for (auto [schedule, chunks] : pipelines)
       for (int64_t zero : listZeroLevels(problem.request.pins, mesh))
         family.push_back({choices, schedule, chunks, zero});
   }

@@ -2,6 +2,8 @@
 
 #include "passes/schedule/Parts.h"
 
+#include "passes/autodiff/Tallies.h"
+
 using namespace mlir;
 using namespace oslo;
 
@@ -37,6 +39,12 @@ LogicalResult Parts::groupCalls(ModelOp model, PlanOp plan) {
     return emitError(plan.getLoc())
            << "the schedule " << stringifySchedule(shape.schedule)
            << " cannot have " << shape.chunks << " chunks on a stage";
+  if (shape.schedule != Schedule::GPipe &&
+      !getTallies(getFunction(getSegment(calls.back().back()), Phase::Forward))
+           .empty())
+    return emitError(plan.getLoc())
+           << "the loss needs all forward passes before any backward pass, "
+           << "wanted the schedule gpipe, one micro-batch or ghost batches";
   return success();
 }
 

@@ -28,6 +28,8 @@ public:
 private:
   void assignDuties();
   void beginStep();
+  SmallVector<Value> getCounts(Phase phase) const;
+  void sumOverReplicas(ValueRange counts);
   void countLabels();
   void runTask(Task task, const Duties &duties);
   void call(const TaskRoutine &routine, int64_t chunk, int64_t microbatch);
@@ -219,6 +221,22 @@ void StageBuilder::runTask(Task task, const Duties &taskDuties) {
   call(known->second, task.chunk, task.microbatch);
 }
 
+/// The buffers that this phase of the loss adds to, if it runs on this stage.
+SmallVector<Value> StageBuilder::getCounts(Phase phase) const {
+  CallOp last = parts.getCalls(parts.shape.getNumParts() - 1).back();
+  SmallVector<Value> counts;
+  if (getStage(last) == stage)
+    for (Routine::Argument argument : parts.getRoutine(last, phase).arguments)
+      if (argument.kind == PortKind::Count && argument.isWritten)
+        counts.push_back(state.counts.at(argument.index));
+  return counts;
+}
+
+void StageBuilder::sumOverReplicas(ValueRange counts) {
+  for (Value count : counts)
+    b.allReduce(count, state.mesh.getActive(kReplicaAxes));
+}
+
 /// Every micro-batch divides its loss by counts of the whole batch.
 void StageBuilder::countLabels() {
   int64_t part = parts.shape.getNumParts() - 1;
@@ -229,13 +247,12 @@ void StageBuilder::countLabels() {
   TaskRoutine routine =
       buildTaskRoutine(context, "stage" + Twine(stage) + "_count",
                        Slot{last, {Phase::Count}}, stashes[chunk], {});
-  for (Value count : state.counts)
+  for (Value count : getCounts(Phase::Count))
     exec::ZeroOp::create(b, count);
   for (int64_t microbatch = 0; microbatch < parts.shape.microbatches;
        ++microbatch)
     call(routine, chunk, microbatch);
-  for (Value count : state.counts)
-    b.allReduce(count, state.mesh.getActive(kReplicaAxes));
+  sumOverReplicas(getCounts(Phase::Count));
 }
 
 void StageBuilder::beginStep() {
@@ -251,6 +268,8 @@ void StageBuilder::beginStep() {
               idlePools.contains(&pool)))
       exec::ZeroOp::create(b, pool.sums);
   }
+  for (Value tally : getCounts(Phase::Forward))
+    exec::ZeroOp::create(b, tally);
   countLabels();
   b.await(gathers);
 }
@@ -265,6 +284,9 @@ void StageBuilder::run(ArrayRef<Exchange> exchanges) {
     if (!own.closes.empty())
       b.await(std::exchange(reductions, {}));
     runTask(task, own);
+    if (task.work == Work::Forward &&
+        task.microbatch + 1 == parts.shape.microbatches)
+      sumOverReplicas(getCounts(Phase::Forward));
     startExchange(exchanges[index + 1]);
     for (const Bucket *bucket : reducedAfter.lookup(index))
       reductions.append(

@@ -209,10 +209,11 @@ StageState::StageState(ExecBuilder &b, ModelOp model, PlanOp plan,
 
   loss = b.allocPersistent(sizeof(float), "loss");
   CallOp last = parts.getCalls(parts.shape.getNumParts() - 1).back();
-  for (const Routine::Argument &argument :
-       parts.getRoutine(last, Phase::Count).arguments)
-    if (argument.kind == PortKind::Count)
-      counts.push_back(b.allocPersistent(sizeof(float), "count"));
+  for (Phase phase : {Phase::Count, Phase::Forward})
+    for (const Routine::Argument &argument :
+         parts.getRoutine(last, phase).arguments)
+      if (argument.kind == PortKind::Count && argument.isWritten)
+        counts[argument.index] = b.allocPersistent(argument.bytes, "count");
   squaredGradNorm = b.allocPersistent(sizeof(float), "squared gradient norm");
   exec::MetricsOp::create(b, loss, squaredGradNorm);
 }

@@ -90,8 +90,8 @@ public:
   std::list<Cohort> cohorts;
   std::list<Bucket> buckets;
   mlir::Value loss, squaredGradNorm;
-  /// One for each `count` port of the loss.
-  llvm::SmallVector<mlir::Value> counts;
+  /// By the index of each `count` port of the loss.
+  llvm::DenseMap<unsigned, mlir::Value> counts;
 
 private:
   void layOut(ModelOp model, PlanOp plan, const Parts &parts, int64_t stage);

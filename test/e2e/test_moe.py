@@ -1,8 +1,10 @@
 """Models with experts train as in transformers, or as a plain loop over the experts does."""
 
 import copy
+import json
 import math
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -17,6 +19,7 @@ from product import (
     TINY,
     WRONG_USAGE,
     cluster_flags,
+    read_json,
     read_log,
     refusal,
     run,
@@ -26,6 +29,7 @@ from product import (
 from reference import (
     Training,
     assert_same_training,
+    assert_same_training_by_plan,
     load_model,
     save_data,
     save_random_model,
@@ -81,10 +85,10 @@ def find_kept(choices: torch.Tensor, experts: int, factor: float) -> torch.Tenso
 @pytest.mark.parametrize(
     ("family", "layout", "changes"),
     [
-        ("mixtral", "4:dp=2,ep=2,tp=2,sp=1,remat=full", {"sliding_window": 7}),
+        ("mixtral", "4:dp=2,ep=2,tp=2,sp=1,remat=full,microbatch=2", {"sliding_window": 7}),
         (
             "qwen2_moe",
-            "2:pp=2",
+            "4:dp=2,pp=2,microbatch=1",
             {
                 "num_hidden_layers": 4,
                 "mlp_only_layers": [2],
@@ -110,9 +114,20 @@ def test_family_with_balance_loss(family: str, layout: str, changes: dict[str, A
     assert read_log("expert_drops") == [0, 0, 0]
 
 
+def test_balance_loss_with_the_head_in_pieces() -> None:
+    save_random_model("mixtral", **BALANCED)
+    assert_same_training_by_plan(Training("2:cp=2,microbatch=2", inputs=MASKED), pieces=2)
+
+    plan = read_json("plan.json")
+    plan["layout"]["schedule"] = "1f1b"
+    Path("plan.json").write_text(json.dumps(plan))
+    shape = "model --data data.safetensors --batch 6"
+    assert "wanted the schedule gpipe" in refusal(f"oslo build {shape} --plan plan.json -o trainer")
+
+
 def test_balance_loss_of_each_micro_batch(monkeypatch: pytest.MonkeyPatch) -> None:
     save_random_model("mixtral", **BALANCED)
-    layout = "2:pp=2,microbatch=2"
+    layout = "2:pp=2,microbatch=2,schedule=1f1b"
     message = refusal(f"oslo plan model --batch 6 {cluster_flags(layout)}")
     assert "the balance loss" in message
     assert "--ghost-batch" in message

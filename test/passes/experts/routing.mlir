@@ -15,7 +15,7 @@
 // CHECK: %[[DROPS:.*]] = oslo.parameter {{.*}} buffer {{.*}} {oslo.log_sum = "expert_drops"}
 // CHECK: oslo.update %[[DROPS]] to %{{.*}} : tensor<f32>, tensor<8xf32>
 // CHECK: oslo.route %[[KEPT]] experts 4 capacity 10
-// CHECK: oslo.mean "be->e" %{{.*}} over_samples
+// CHECK: oslo.count %{{.*}} : (tensor<8x4xf32>) -> tensor<4xf32>
 // CHECK: oslo.loss {{.*}} : tensor<8x16xf32>, tensor<8xf32>, tensor<8x16xf32>, tensor<8xf32>
 
 // An expert with room for every token needs no bound.
