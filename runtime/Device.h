@@ -37,7 +37,9 @@ public:
   virtual bool matmulAndAdd(const program::MatmulShape &shape, const void *a,
                             const void *b, void *c, const void *bias,
                             const void *addend) = 0;
-  /// With the `groups` of a `program::Matmul`. May block as `download` does.
+  /// With the `groups` of a `program::Matmul`. May block as `download` does,
+  /// and make plans as it goes, since the sizes of the groups depend on the
+  /// data.
   virtual void groupedMatmul(const program::MatmulShape &shape, const void *a,
                              const void *b, void *c, const void *groups) = 0;
   virtual void convolve(const program::ConvolutionShape &shape, const void *lhs,
