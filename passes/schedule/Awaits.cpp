@@ -35,14 +35,25 @@ static bool mustWait(Operation &op, exec::CollectiveOp collective) {
   });
 }
 
+/// Collectives run in order, so all before such an op are over when it is.
+static bool endsCollective(Operation &op) {
+  if (auto collective = dyn_cast<exec::CollectiveOp>(op))
+    return !collective.getEvent();
+  return isa<exec::AwaitOp>(op) &&
+         op.getOperand(0).getDefiningOp<exec::CollectiveOp>();
+}
+
 void oslo::placeAwaits(exec::RoutineOp routine) {
   Block &body = *routine.getBody();
-  for (exec::CollectiveOp op : body.getOps<exec::CollectiveOp>()) {
+  // From the last, so that any await in the way is that of a later one.
+  auto collectives = llvm::to_vector(body.getOps<exec::CollectiveOp>());
+  for (exec::CollectiveOp op : llvm::reverse(collectives)) {
     if (!op.getEvent())
       continue;
-    Block::iterator place =
-        std::find_if(std::next(op->getIterator()), body.end(),
-                     [&](Operation &next) { return mustWait(next, op); });
+    Block::iterator place = std::find_if(
+        std::next(op->getIterator()), body.end(), [&](Operation &next) {
+          return mustWait(next, op) || endsCollective(next);
+        });
     OpBuilder b(&body, place);
     exec::AwaitOp::create(b, op.getLoc(), op.getEvent());
   }

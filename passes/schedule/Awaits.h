@@ -19,7 +19,8 @@ namespace oslo {
 /// nothing while they communicate.
 bool runsBeside(CollectiveOp op, Target target);
 
-/// Awaits each collective that gives an event as late as its buffers allow.
+/// Awaits each collective that gives an event as late as its buffers allow, but
+/// no later than the next one. That costs no time, and frees its source.
 void placeAwaits(exec::RoutineOp routine);
 
 } // namespace oslo
