@@ -38,10 +38,6 @@ static FailureOr<Shards> readRows(ShardBuilder &builder,
       return failure();
     shard = {*moved, layout};
   }
-  // The scatter may leave one sample, which hides the other axes of the batch.
-  for (auto [extent, axes] : llvm::zip_equal(
-           getTensorType(shard.local).getShape(), shard.layout.getSplits()))
-    builder.thinAxes |= extent == 1 ? axes : 0;
   return results;
 }
 

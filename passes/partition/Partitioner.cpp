@@ -42,6 +42,15 @@ static LayoutAttr getPortLayout(CallOp call, const Sharding &sharding,
   return sharding.getGradLayout(outer);
 }
 
+/// A scatter along a tensor axis that leaves one element also hides the other
+/// axes of that dimension.
+static void noteThinSplits(Shard shard, ShardBuilder &builder) {
+  for (auto [extent, axes] : llvm::zip_equal(
+           getTensorType(shard.local).getShape(), shard.layout.getSplits()))
+    if (extent == 1 && (axes & kTensorAxes) && !llvm::has_single_bit(axes))
+      builder.thinAxes |= axes;
+}
+
 static void claimThinSplits(func::FuncOp local, const ShardBuilder &builder) {
   AxisSet thinAxes = builder.thinAxes;
   for (CollectiveOp op : local.getOps<CollectiveOp>())
@@ -99,6 +108,7 @@ oslo::partitionGraph(CallOp call, const Sharding &sharding) {
       builder.define(result, shard);
       for (Value reader : readers.lookup(result))
         builder.define(reader, shard);
+      noteThinSplits(shard, builder);
     }
   }
 
@@ -111,6 +121,7 @@ oslo::partitionGraph(CallOp call, const Sharding &sharding) {
       return mixesSamples(
           port.value.getDefiningOp() ? port.value.getDefiningOp() : call);
     port.value = *value;
+    noteThinSplits({*value, port.layout}, builder);
   }
   setResults(*local, results);
   // A strategy may look through ops that were built already.

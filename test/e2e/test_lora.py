@@ -50,7 +50,11 @@ def assert_same_adapter(model: Any, start: str, out: str) -> None:
 
 @pytest.mark.parametrize(
     ("family", "layout", "targets"),
-    [("llama", "2:tp=2,sp=1", ""), ("gpt2", "4:dp=2,zero=3,pp=2", "c_attn|mlp.c_proj")],
+    [
+        ("llama", "2:tp=2,sp=1", ""),
+        ("gpt2", "4:dp=2,zero=3,pp=2", "c_attn|mlp.c_proj"),
+        ("llama", "8:tp=8,tp_mode=3d,sp=1", ""),
+    ],
 )
 def test_goes_on_from_an_adapter_as_peft_does(family: str, layout: str, targets: str) -> None:
     save_random_model(family)

@@ -44,6 +44,22 @@
 // SQUARE:       oslo.parameter "0.mlp.norm" {{.*}} layout <[{tp}]>
 // SQUARE:       oslo.parameter "0.mlp.up" {{.*}} layout <[{tr}, {tp}]>
 
+// On GPUs, a panel of partial sums is freed before the next but one is made.
+// RUN: %{plan} --oslo-partition --oslo-split --oslo-fuse --oslo-schedule | FileCheck %s --check-prefix=FREED
+// FREED-LABEL: exec.routine @mlp_weight_grads
+// FREED:       %[[FIRST:.*]] = exec.collective reduce_scatter
+// FREED:       exec.matmul
+// FREED-NOT:   exec.matmul
+// FREED:       exec.await %[[FIRST]]
+
+// The checker refuses a product of panels that do not match, and a loop that skips one.
+// DEFINE: %{check} = not oslo-opt --oslo-split --oslo-fuse --oslo-schedule --exec-allocate --exec-check 2>&1
+// RUN: %{plan} --oslo-partition -o %t.mlir
+// RUN: sed 's/dim 2 from 8 {oslo.panel/dim 2 from 16 {oslo.panel/' %t.mlir | %{check} | FileCheck %s --check-prefix=MIXED
+// MIXED: takes panels that do not belong together
+// RUN: sed 's/from 8 {oslo.panel/from 16 {oslo.panel/' %t.mlir | %{check} | FileCheck %s --check-prefix=SKIPPED
+// SKIPPED: takes panels that do not follow each other
+
 // Depth ranks have tokens of their own, and meet only when gradients are summed.
 // REDEFINE: %{ranks} = 8
 // REDEFINE: %{pins} = tp_mode=2.5d,sp=0,microbatch=8
