@@ -92,10 +92,10 @@ void CallCosts::addActivations(const CallKind &kind, CallCost &cost) const {
       std::min(variant.kernelSeconds,
                profile.getOption(kind.segment, {}).variant->kernelSeconds);
   time.recompute = variant.kernelSeconds - time.compute;
-  time.tensorParallel = variant.collectiveSeconds;
+  time.add(variant.waits);
   time.swap = option.swapSeconds;
   cost.passes.forward =
-      variant.forwardSeconds + (time.tensorParallel + time.swap) / 2;
+      variant.forwardSeconds + (variant.waits.getTotal() + time.swap) / 2;
   cost.passes.weightGrads = variant.weightGradSeconds;
   cost.kept = {option.getKeptBytes(), option.getHostBytes()};
   if (!placement.replay)

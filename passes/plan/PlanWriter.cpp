@@ -26,7 +26,10 @@ static Object describeModel(const Problem &problem) {
               {"flops", problem.flops},
               {"attends", problem.attends}};
   RankedTensorType terms = getTensorType(model.getBody()->back().getOperand(0));
-  if (problem.classes.getSequence() && terms.getRank() == 2)
+  bool hasTokens = llvm::any_of(model.getOps<InputOp>(), [](InputOp input) {
+    return input.getType().getRank() == 2 && !isFloatTensor(input);
+  });
+  if (hasTokens && problem.classes.getSequence() && terms.getRank() == 2)
     json["tokens"] = terms.getNumElements();
   return json;
 }

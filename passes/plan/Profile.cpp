@@ -66,35 +66,52 @@ CollectiveUse oslo::describeCollective(CollectiveOp op) {
 }
 
 namespace {
+/// The end of a collective, and the term under which waiting for it counts.
+struct Arrival {
+  double time = 0;
+  double StepTime::*cause = &StepTime::tensorParallel;
+};
+
 /// Plays a function through on a rank's two lanes: kernels, and collectives.
 struct Clock {
   void run(Block &body);
   void run(CollectiveOp op);
-  void waitUntil(double time) {
-    variant.collectiveSeconds += std::max(time - now, 0.0);
-    now = std::max(now, time);
+  void waitFor(Arrival arrival) {
+    variant.waits.*arrival.cause += std::max(arrival.time - now, 0.0);
+    now = std::max(now, arrival.time);
   }
 
   const Roofline &roofline;
   Target target;
   Variant &variant;
-  double now = 0, linkIsFree = 0;
+  double now = 0;
+  Arrival last = {};
   /// Of the results of collectives that run beside kernels.
-  DenseMap<Value, double> arrivals = DenseMap<Value, double>();
+  DenseMap<Value, Arrival> arrivals = DenseMap<Value, Arrival>();
 };
 } // namespace
+
+static double StepTime::*getCause(CollectiveUse use) {
+  if (use.axes & kTensorAxes)
+    return &StepTime::tensorParallel;
+  if (use.axes & kTileAxes)
+    return &StepTime::tileParallel;
+  return use.kind == Collective::AllToAll && use.axes == axisBit(Axis::Expert)
+             ? &StepTime::expertParallel
+             : &StepTime::dataParallel;
+}
 
 void Clock::run(CollectiveOp op) {
   CollectiveUse use = describeCollective(op);
   variant.collectives.push_back(use);
-  linkIsFree =
-      std::max(now, linkIsFree) +
-      roofline.getCollectiveTime(use.kind, use.axes, double(use.bytes));
+  last = {std::max(now, last.time) +
+              roofline.getCollectiveTime(use.kind, use.axes, double(use.bytes)),
+          getCause(use)};
   if (!runsBeside(op, target))
-    return waitUntil(linkIsFree);
-  arrivals[op] = linkIsFree;
+    return waitFor(last);
+  arrivals[op] = last;
   // Even a hidden collective takes its share of the memory's bandwidth.
-  waitUntil(now + roofline.getKernelTime(op.getCost()));
+  waitFor({now + roofline.getKernelTime(op.getCost()), last.cause});
 }
 
 /// On CUDA, a grouped product waits for its groups to reach the host, and then
@@ -114,7 +131,7 @@ void Clock::run(Block &body) {
     if (isa<ReshapeOp>(*op))
       continue;
     for (Value operand : op->getOperands())
-      waitUntil(arrivals.lookup(codegen::skipReshapes(operand)));
+      waitFor(arrivals.lookup(codegen::skipReshapes(operand)));
     if (auto collective = dyn_cast<CollectiveOp>(*op)) {
       run(collective);
     } else if (auto loop = dyn_cast<LoopOp>(*op)) {
@@ -128,7 +145,7 @@ void Clock::run(Block &body) {
       now += seconds;
     }
   }
-  waitUntil(linkIsFree);
+  waitFor(last);
 }
 
 /// Whether the buffer belongs to one micro-batch, unlike weights and sums.

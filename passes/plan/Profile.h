@@ -10,6 +10,7 @@
 
 #include "passes/plan/Plan.h"
 #include "passes/plan/Roofline.h"
+#include "passes/plan/StepTime.h"
 
 #include <list>
 #include <map>
@@ -30,7 +31,9 @@ CollectiveUse describeCollective(CollectiveOp op);
 struct Variant {
   OpSet recomputed;
   int64_t pieces = 1;
-  double kernelSeconds = 0, forwardSeconds = 0, collectiveSeconds = 0;
+  double kernelSeconds = 0, forwardSeconds = 0;
+  /// The time spent waiting for collectives.
+  StepTime waits;
   /// Held between the passes, and at most while one of them runs.
   int64_t keptBytes = 0, transientBytes = 0;
   /// Of `keptBytes`, what policies put on the device and on the host, whether
@@ -57,7 +60,7 @@ struct Option {
   double swapSeconds = 0;
 
   double getSeconds() const {
-    return variant->kernelSeconds + variant->collectiveSeconds + swapSeconds;
+    return variant->kernelSeconds + variant->waits.getTotal() + swapSeconds;
   }
   /// What waits for the backward pass on the host, and on the device.
   int64_t getHostBytes() const {

@@ -12,7 +12,8 @@ namespace oslo {
 /// Of traffic, only what kernels do not hide counts.
 struct StepTime {
   double compute = 0, recompute = 0, tensorParallel = 0, dataParallel = 0,
-         pipeline = 0, swap = 0, update = 0;
+         tileParallel = 0, expertParallel = 0, pipeline = 0, swap = 0,
+         update = 0;
 
   double getTotal() const;
   void add(const StepTime &other, double times = 1);
@@ -24,11 +25,13 @@ struct TimeTerm {
   double StepTime::*seconds;
 };
 
-inline constexpr std::array<TimeTerm, 7> kTimeTerms{{
+inline constexpr std::array<TimeTerm, 9> kTimeTerms{{
     {"compute", "compute", &StepTime::compute},
     {"recompute", "recomputation", &StepTime::recompute},
     {"tensor_parallel", "tensor-parallel traffic", &StepTime::tensorParallel},
     {"data_parallel", "data-parallel traffic", &StepTime::dataParallel},
+    {"tile_parallel", "traffic between tiles", &StepTime::tileParallel},
+    {"expert_parallel", "traffic to experts", &StepTime::expertParallel},
     {"pipeline", "pipeline bubble, transfers", &StepTime::pipeline},
     {"swap", "waiting for the host", &StepTime::swap},
     {"update", "optimizer update", &StepTime::update},

@@ -152,7 +152,8 @@ static std::string drawTime(const JsonReader &plan) {
   double work = model[unit == "tokens" ? unit : "batch"].number();
   std::vector<Row> rows;
   for (auto [key, label, _] : kTimeTerms) {
-    double seconds = plan["time"][key].number();
+    JsonReader term = plan["time"][key];
+    double seconds = term.exists() ? term.number() : 0;
     if (seconds == 0)
       continue;
     Style style = key == "compute" ? Style::Green : Style::Yellow;
