@@ -46,7 +46,7 @@ static std::string drawTitle(const JsonReader &plan) {
   double all = model["parameters"].number();
   std::string size = formatLarge(all) + " parameters";
   if (JsonReader trained = model["trained_parameters"];
-      trained.exists() && trained.number() != all)
+      trained.exists() && formatLarge(trained.number()) != formatLarge(all))
     size += " (" + formatLarge(trained.number()) + " trained)";
   return paint(Style::Bold, model["name"].text() + " on " + hardware) + "\n" +
          drawParagraph(formatv("{0}, {1}, {2}, {3} a step", size,
