@@ -16,7 +16,12 @@ Estimator::Estimator(Measurements &measurements, const Layout &layout)
                          model.profile->countGroups(layout.mesh))) {}
 
 int64_t Estimator::getFixedBytes(ArrayRef<Span> chunks) const {
-  return reserve + shape.microbatches * model.footprint.getInputBytes(chunks) +
+  // The stages that share a weight are one more group.
+  int64_t tied = model.footprint.getTiedElements(chunks) > 0
+                     ? problem.request.cluster.communicatorBytes
+                     : 0;
+  return reserve + tied +
+         shape.microbatches * model.footprint.getInputBytes(chunks) +
          model.footprint.getEdgeBytes(chunks);
 }
 

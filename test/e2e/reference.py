@@ -70,7 +70,7 @@ def save_random_model(family: str, shard_size: str = "1GB", **changes: Any) -> N
     """Writes model/, whose config.json spells its keys as they are given here."""
     torch.manual_seed(0)
     # transformers edits nested settings in place.
-    settings = json.loads(json.dumps(TINY.get(family, {}) | changes))
+    settings = json.loads(json.dumps(TINY[family] | changes))
     config = transformers.AutoConfig.for_model(**settings)
     model = transformers.AutoModelForCausalLM.from_config(config)
     with torch.no_grad():

@@ -130,6 +130,22 @@ TEST_F(SearchTest, TradesHostMemoryForRecomputation) {
   }
 }
 
+TEST_F(SearchTest, EstimatesTheCommunicatorsThatItAllocates) {
+  constexpr int64_t kCommunicator = int64_t{1} << 40;
+  for (StringRef pins :
+       {"dp=4,tp=2,sp=1,zero=3", "dp=2,cp=2,tp=2,sp=0,cp_mode=ring",
+        "dp=2,cp=2,tp=2,sp=1,cp_mode=heads,zero=1", "dp=2,tp=4,tp_mode=2d",
+        "tp=8,tp_mode=2.5d,zero=1", "tp=8,tp_mode=3d", "dp=2,cp=2,pp=2"}) {
+    Request request = makeRequest(8, pins, {64 * kCommunicator, kAmple.host});
+    request.cluster.communicatorBytes = kCommunicator;
+    Candidate found = searchPlans(Problem(*step, request)).value().winner;
+    for (auto [estimated, exact] :
+         llvm::zip_equal(found.estimate.stages, found.memory))
+      EXPECT_EQ(estimated.device / kCommunicator, exact.reserve / kCommunicator)
+          << pins.str();
+  }
+}
+
 TEST_F(SearchTest, StageCutsEqualBruteForce) {
   constexpr StringLiteral kPins = "pp=3,microbatch=1,schedule=1f1b";
   Candidate best = search(3, kPins);

@@ -30,10 +30,12 @@ def errors_of_layer(trainer: Trainer) -> Errors:
 
 
 def errors_of_training(trainer: Trainer) -> Errors:
+    import product
     import reference
 
     training = reference.Training(**trainer.case["training"])
     config = trainer.case["config"]
+    product.TINY.setdefault(config["model_type"], config)
     reference.save_random_model(config["model_type"], **config)
     copies = training.batch if trainer.case["repeats_one_row"] else 1
     training = replace(training, batch=training.batch // copies, rows=training.rows // copies)
