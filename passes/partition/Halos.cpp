@@ -250,7 +250,7 @@ static Result reshape(TiledOp &tiled) {
     return local;
   for (auto [from, to, axes] : llvm::reverse(uneven))
     local = retile(tiled, *local, from, to, axes);
-  return tiled.builder.b.reshape(*local, tiled.getLocalType().getShape());
+  return tiled.builder.buildOn(tiled.choice, *local).front().local;
 }
 
 static Result expand(TiledOp &tiled) {

@@ -49,8 +49,8 @@ bool TiledOp::split(int factor, AxisSet axes) {
 bool TiledOp::split(const ShardingRule::Link &link, AxisSet axes) {
   ShardingRule &rule = choice.rule;
   int factor = int(rule.factors.size());
-  // No further axis can be moved to it.
-  rule.factors.push_back({.extent = 1, .onlyEven = true});
+  // No further axis divides this prime, so none is moved to the factor.
+  rule.factors.push_back({.extent = INT32_MAX, .onlyEven = true});
   choice.factorAxes.push_back(0);
   if (!split(factor, axes))
     return false;

@@ -149,17 +149,12 @@ FailureOr<Value> WindowTiler::buildOperand(OpOperand &operand) {
 }
 
 Value WindowTiler::buildLocally(ValueRange operands) {
-  RankedTensorType type = tiled.getLocalType();
+  Value result = tiled.builder.buildOn(tiled.choice, operands).front().local;
+  auto padding = llvm::map_to_vector(
+      windows, [](const Window &window) { return window.padding; });
+  result.getDefiningOp()->setAttr("padding", b.getDenseI64ArrayAttr(padding));
   for (const auto &[cut, length] : cuts)
-    type = withExtent(type, cut.dim, length);
-  Operation *local = b.clone(*op);
-  local->setOperands(operands);
-  local->setAttr("padding", b.getDenseI64ArrayAttr(llvm::map_to_vector(
-                                windows, [](const Window &window) {
-                                  return window.padding;
-                                })));
-  Value result = local->getResult(0);
-  result.setType(type);
+    result.setType(withExtent(getTensorType(result), cut.dim, length));
   for (const Fetch &cut : llvm::make_first_range(cuts))
     result = tiled.fetcher.fetch(result, cut);
   return result;

@@ -73,6 +73,7 @@ def list_plane_cases() -> Cases:
         "mirrored": nn.Conv2d(4, 3, 5, padding=2, padding_mode="reflect"),
         "repeated": nn.Conv2d(4, 3, 5, padding=2, padding_mode="replicate"),
         "wide_halo": nn.Conv2d(4, 2, 3, padding=(6, 11), dilation=(6, 11)),
+        "whole_rows": nn.Conv2d(4, 4, (3, 19), groups=2),
         "doubled": nn.Upsample(scale_factor=2),
         "unfolded": lambda x: x.unfold(3, 4, 2),
         "global_max": lambda x: x.amax((2, 3)),
