@@ -133,6 +133,16 @@ static Value moveDim(TensorBuilder &b, Value value, int64_t from, int64_t to) {
                [](ScalarBuilder &s) { return s[0]; });
 }
 
+static Value putTokensFirst(TensorBuilder &b, const Mlp &mlp) {
+  if (llvm::is_sorted(mlp.order))
+    return mlp.input;
+  std::string before = Indices::ofRank(std::ssize(mlp.order)), after;
+  for (int64_t dim : mlp.order)
+    after += before[dim];
+  return b.map(Indices::join(StringRef(before), after), mlp.input,
+               [](ScalarBuilder &s) { return s[0]; });
+}
+
 /// Gives [batch, tokens, features...].
 Value Converter::mergeTokens(Value value) {
   value = moveDim(b, value, mlp.sampleDim, 0);
@@ -226,7 +236,7 @@ Value Converter::build(Operation *op) {
 void Converter::run(int64_t k) {
   ContractOp down = mlp.down;
   Dense last = *matchDense(down);
-  Value input = mergeTokens(mlp.input);
+  Value input = mergeTokens(putTokensFirst(b, mlp));
   std::string features = Indices::ofRank(getTensorType(input).getRank() - 2);
   std::string lead = nameRowDims(features), tokens = lead.substr(0, 2);
   Value logits =

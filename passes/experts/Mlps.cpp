@@ -6,6 +6,7 @@
 #include "passes/simplify/SampleDims.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "llvm/ADT/SetVector.h"
 
 using namespace mlir;
@@ -25,13 +26,21 @@ std::optional<Dense> oslo::matchDense(Operation *op) {
   unsigned side = getWeight(product.getRhs()) ? 1 : 0;
   Indices indices = product.getParsedIndices();
   StringRef input = indices.operands[1 - side], matrix = indices.operands[side];
-  StringRef tokens = input.take_front(input.find_first_of(matrix));
-  StringRef in = input.drop_front(tokens.size()), out = indices.result;
+  StringRef tokens =
+      indices.result.take_front(indices.result.find_first_of(matrix));
+  StringRef in = matrix, out = indices.result.drop_front(tokens.size());
   ParameterOp weight = getWeight(op->getOperand(side));
-  if (!weight || tokens.empty() || in.empty() || !out.consume_front(tokens) ||
-      out.empty() || (matrix != (in + out).str() && matrix != (out + in).str()))
+  if (!weight || tokens.empty() || out.empty() ||
+      !(in.consume_front(out) || in.consume_back(out)) || in.empty())
     return std::nullopt;
-  return Dense{op->getOperand(1 - side), weight, tokens, in, out, matrix};
+  std::string ordered = (tokens + in).str();
+  if (!std::ranges::is_permutation(ordered, input))
+    return std::nullopt;
+  SmallVector<int64_t> order;
+  for (char index : ordered)
+    order.push_back(int64_t(input.find(index)));
+  return Dense{
+      op->getOperand(1 - side), weight, tokens, in, out, matrix, order};
 }
 
 /// The operands that `op` works on token by token, in the same way for each.
@@ -97,17 +106,19 @@ static OpOperand *findBias(ContractOp product, size_t tokenDims) {
 
 static std::optional<Mlp> matchMlp(ContractOp down) {
   std::optional<Dense> last = matchDense(down);
-  if (!last || down->use_empty())
+  if (!last || !llvm::is_sorted(last->order) || down->use_empty())
     return std::nullopt;
-  Mlp mlp{{}, last->tokens.size(), {}, down};
+  Mlp mlp{{}, {}, last->tokens.size(), {}, down};
   SetVector<Operation *> inside;
   inside.insert(last->input.getDefiningOp());
   for (size_t visited = 0; visited < inside.size(); ++visited) {
     if (std::optional<Dense> first = matchDense(inside[visited])) {
       if (first->tokens.size() != mlp.tokenDims ||
-          (mlp.input && mlp.input != first->input))
+          (mlp.input &&
+           (mlp.input != first->input || mlp.order != first->order)))
         return std::nullopt;
       mlp.input = first->input;
+      mlp.order = first->order;
       continue;
     }
     SmallVector<Value> operands =
@@ -140,14 +151,16 @@ SmallVector<Mlp, 0> oslo::findMlps(ModelOp model) {
     std::optional<Mlp> mlp = matchMlp(product);
     if (!mlp || samples.get(mlp->input).empty())
       continue;
-    mlp->sampleDim = samples.get(mlp->input).front().dim;
+    int64_t dim = samples.get(mlp->input).front().dim;
+    mlp->sampleDim = llvm::find(mlp->order, dim) - mlp->order.begin();
     if (mlp->sampleDim < int64_t(mlp->tokenDims) &&
-        getTensorType(mlp->input).getDimSize(mlp->sampleDim) ==
-            model.getBatchSize())
+        getTensorType(mlp->input).getDimSize(dim) == model.getBatchSize())
       found.push_back(std::move(*mlp));
   }
   auto isHead = [](Mlp &mlp) {
-    return getTensorType(mlp.input).getShape() != mlp.down.getType().getShape();
+    return ArrayRef<int64_t>(applyPermutation(
+               getTensorType(mlp.input).getShape(), mlp.order)) !=
+           mlp.down.getType().getShape();
   };
   if (!llvm::all_of(found, isHead))
     llvm::erase_if(found, isHead);

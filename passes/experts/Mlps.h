@@ -7,13 +7,15 @@
 
 namespace oslo {
 
-/// A product of [tokens..., features...] with a matrix of weights.
+/// A product with a matrix of weights that gives [tokens..., features...].
 struct Dense {
   mlir::Value input;
   ParameterOp weight;
   /// The indices of the tokens, of the features before and after, and of the
   /// weight.
   llvm::StringRef tokens, in, out, matrix;
+  /// The dimensions of `input` that are the tokens, and then the features.
+  llvm::SmallVector<int64_t> order;
 };
 
 std::optional<Dense> matchDense(mlir::Operation *op);
@@ -22,6 +24,8 @@ std::optional<Dense> matchDense(mlir::Operation *op);
 /// in it mixes tokens, and nothing else reads its inside.
 struct Mlp {
   mlir::Value input;
+  /// As in `Dense`.
+  llvm::SmallVector<int64_t> order;
   size_t tokenDims = 0;
   /// In their order, up to `down`.
   llvm::SmallVector<mlir::Operation *> inside;

@@ -191,7 +191,9 @@ constexpr Flag kFlags[] = {
      "such patterns, and pins, for each type of device"},
     {"--pin", "KEY=VALUE,...", Planning, storePins,
      "fix part of the plan: sp = 0|1; zero = 0|1|2|3;\n"
-     "dp, tp, pp, microbatch, chunks = N;\n"
+     "dp, tp, pp, cp, ep, d, h, w, microbatch, chunks = N;\n"
+     "cp_mode = ring|heads;\n"
+     "tp_mode = 1d|2d|2.5d|3d; tp_depth = N;\n"
      "schedule = gpipe|1f1b|interleaved|zero-bubble|v;\n"
      "remat = none|selective|full|auto;\n"
      "swap = none|activations|optimizer|state|all|auto;\n"
