@@ -100,6 +100,31 @@ SmallVector<DimClass> oslo::findLengths(ModelOp model,
   return split.takeVector();
 }
 
+/// The rows of biases that are computed for all samples at once, such as from
+/// relative positions. Whole, they would grow with the square of the sequence.
+static SetVector<DimClass> findBiasRows(ModelOp model,
+                                        const DimClasses &classes,
+                                        ArrayRef<DimClass> lengths) {
+  SetVector<DimClass> rows;
+  auto add = [&](auto op, Value bias) {
+    size_t dim = op.getBiasIndices().value_or("").find('q');
+    if (bias && dim != StringRef::npos && !classes.isConstant(bias) &&
+        llvm::is_contained(lengths, classes.get(op.getOutput())[1]))
+      rows.insert(classes.get(bias)[dim]);
+  };
+  for (CallOp call : getDistinctCalls(model)) {
+    func::FuncOp graph = getFunction(getSegment(call), Phase::Graph);
+    for (AttentionOp op : graph.getOps<AttentionOp>())
+      add(op, op.getBias());
+    for (AttentionGradOp op : graph.getOps<AttentionGradOp>())
+      add(op, op.getBiasGrad());
+  }
+  rows.set_subtract(lengths);
+  for (ParameterOp parameter : model.getOps<ParameterOp>())
+    rows.set_subtract(classes.get(parameter));
+  return rows;
+}
+
 llvm::Error oslo::assignContext(Sharding &sharding, ModelOp model) {
   if (sharding.mesh.getCp() == 1)
     return llvm::Error::success();
@@ -109,6 +134,7 @@ llvm::Error oslo::assignContext(Sharding &sharding, ModelOp model) {
         "cp splits a sequence or the edges of a graph, but each dimension "
         "between this model's segments is the batch or belongs to a weight; "
         "drop cp");
+  llvm::append_range(split, findBiasRows(model, sharding.classes, split));
   sharding.assignments.push_back({axisBit(Axis::Context), split});
   return llvm::Error::success();
 }
