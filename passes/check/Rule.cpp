@@ -46,7 +46,7 @@ Readings Inference::runOnShards(int factor) const {
   std::optional<Dimension> kept = findFactor(result, factor);
   // Dimensions that a reshape has merged may be split in their middle.
   int64_t split = kept ? kept->before : 1;
-  bool isKnown = false, hasUnit = kept && kept->extent == 1;
+  bool isKnown = false, hasThin = false, hasUnit = kept && kept->extent == 1;
   for (auto [index, tensor, operand] :
        llvm::enumerate(rule.operands, operands)) {
     std::optional<Dimension> dim = findFactor(tensor, factor);
@@ -59,6 +59,7 @@ Readings Inference::runOnShards(int factor) const {
       continue;
     }
     hasUnit |= dim->extent == 1;
+    hasThin |= dim->extent == 1 && operand.thin && !operand.same;
     if (operand.split == Readings::kAnywhere) {
       split = isKnown ? split : Readings::kAnywhere;
       continue;
@@ -71,7 +72,7 @@ Readings Inference::runOnShards(int factor) const {
       split = kept->before *
               std::max<int64_t>(std::min(within, kept->extent - 1), 1);
   }
-  if (hasUnit && !isKnown && !ranks.hasThinSplits(axis))
+  if (hasUnit && !isKnown && !hasThin && !ranks.hasThinSplits(axis))
     return {};
   if (kept)
     return ranks.getSplit(axis, split, kept->extent);
