@@ -59,6 +59,10 @@ set_target_properties(OsloUpstream PROPERTIES CXX_COMPILER_LAUNCHER "")
 file(TIMESTAMP ${MLIR_CMAKE_DIR}/MLIRConfig.cmake mlir_time UTC)
 file(CONFIGURE OUTPUT CMakeFiles/OsloUpstream.dir/cmake_pch.hxx.pch.sum
      CONTENT "${LLVM_PACKAGE_VERSION} ${mlir_time} ${upstream_headers}")
+# CMake would also name the header itself, by a path that ccache hashes as it is.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  set(CMAKE_CXX_COMPILE_OPTIONS_USE_PCH -Xclang -include-pch -Xclang <PCH_FILE>)
+endif()
 
 # oslo_tablegen(<target> <file.td> <output> <flags> [<output> <flags>]...)
 function(oslo_tablegen target source)
