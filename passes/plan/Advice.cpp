@@ -3,6 +3,7 @@
 #include "passes/plan/Advice.h"
 
 #include "passes/memory/Policies.h"
+#include "passes/plan/Grids.h"
 #include "passes/plan/Leanest.h"
 #include "passes/plan/PolicyCheck.h"
 
@@ -98,6 +99,23 @@ static void adviseMicrobatch(const Problem &problem,
   advice.push_back(formatv("pin microbatch={0}", *size));
 }
 
+/// The search splits a sample only where that is pinned.
+static void adviseSplittingSamples(const Problem &problem,
+                                   std::vector<std::string> &advice) {
+  if (countTiles(problem.request.pins) > 1)
+    return;
+  for (auto [name, pin] : {std::pair("cp", &Pins::cp), {"h", &Pins::h}}) {
+    Request request = problem.request;
+    for (int64_t ranks = 2; request.cluster.devices % ranks == 0; ranks *= 2) {
+      request.pins.*pin = ranks;
+      if (fits(problem, request)) {
+        advice.push_back(formatv("pin {0}={1}", name, ranks));
+        break;
+      }
+    }
+  }
+}
+
 /// The search takes ghost batches of one sample only if they are pinned.
 static void adviseGhostBatches(const Problem &problem,
                                std::vector<std::string> &advice) {
@@ -147,6 +165,8 @@ static std::vector<std::pair<std::string, Pins>> listDrops(const Pins &pins) {
   // Any two of these may fix the third.
   drop("dp, tp and pp", &Pins::dp, &Pins::tp, &Pins::pp);
   drop("cp", &Pins::cp, &Pins::cpMode);
+  drop("ep", &Pins::ep);
+  drop("d, h and w", &Pins::d, &Pins::h, &Pins::w);
   drop("tp_mode", &Pins::tpMode, &Pins::tpDepth);
   drop("sp", &Pins::sp);
   drop("zero", &Pins::zero);
@@ -216,6 +236,8 @@ std::vector<std::string> oslo::adviseChanges(const Problem &problem,
 
   if (couplesSamples(problem))
     adviseGhostBatches(problem, advice);
+  if (outcome.winner.plan.layout.mesh.getMicrobatch() == 1)
+    adviseSplittingSamples(problem, advice);
   adviseDevices(problem, advice);
   adviseBatch(problem, outcome.winner.plan.layout, advice);
   Request sgd = given;

@@ -160,6 +160,13 @@ def test_each_piece_of_advice_makes_a_plan_fit() -> None:
         assert all(plan(change(match))["fits"] for match in matches)
 
 
+def test_splitting_the_sequence_is_advised_for_one_long_sample() -> None:
+    write_config("llama", num_hidden_layers=1, max_position_embeddings=2048)
+    flags = "--batch 1 --seq 2048 --cluster local:2 --pin tp=1,pp=1,remat=none,swap=none"
+    budget = plan(f"{flags},cp=2")["peak_bytes"]
+    assert "pin cp=2" in plan(f"{flags} --memory {budget}", NO_PLAN_FITS)["advice"]
+
+
 def test_a_smaller_batch_is_advised_where_it_helps() -> None:
     flags = "--pin schedule=gpipe,remat=none,swap=none"
     budget = int(0.5 * plan(f"{flags} --batch 32")["peak_bytes"])

@@ -236,6 +236,11 @@ def test_what_the_exporter_refuses(changes: dict[str, Any], cause: str) -> None:
     assert cause in export_here(data)["error"]
 
 
+def test_exported_experts_are_refused_with_the_ways_out() -> None:
+    _, data = save("MixtralForSequenceClassification")
+    assert "only the native importers read" in export_here(data)["error"]
+
+
 def test_without_python_the_message_says_what_to_install(monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setenv("OSLO_PYTHON", "./absent")
     write_config("llama", model_type="qwen2")

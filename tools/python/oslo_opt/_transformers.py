@@ -10,6 +10,7 @@ import torch
 from transformers import PreTrainedModel
 from transformers.core_model_loading import revert_weight_conversion
 
+from ._errors import ExportError
 from ._torch import TorchSubject
 
 # What transformers still reads from old checkpoints.
@@ -21,12 +22,25 @@ _OLD_ENDINGS = {
 }
 
 
+def _refuse_grouped_experts(parts: list[Any]) -> None:
+    for part in parts:
+        if hasattr(part, "_apply_gate") and part.config._experts_implementation == "grouped_mm":
+            raise ExportError(
+                f"{type(part).__name__} routes tokens to experts, which only the native importers "
+                "read; give oslo the folder of a causal language model of Mixtral, Qwen2-MoE or "
+                "Qwen3-MoE, with no position_ids in the data, or give oslo_opt a small model after "
+                'its set_experts_implementation("batched_mm"), which copies an expert\'s weights '
+                "for each token"
+            )
+
+
 class TransformersSubject(TorchSubject):
     @contextmanager
     def in_mode(self, training: bool) -> Iterator[None]:
         """Without the cache of keys, and without checkpointing, which is the planner's choice."""
         parts = list(self.model.modules())
         configs = [part.config for part in parts if isinstance(part, PreTrainedModel)]
+        _refuse_grouped_experts(parts)
         self._name_the_problem(configs[0])
         switches = [(config, "use_cache") for config in configs]
         switches += [(part, "gradient_checkpointing") for part in parts]
