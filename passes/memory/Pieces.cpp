@@ -11,6 +11,7 @@
 #include "dialects/oslo/TensorBuilder.h"
 #include "passes/memory/Slices.h"
 
+#include "dialects/oslo/Transposes.h"
 #include "mlir/IR/PatternMatch.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/SetVector.h"
@@ -244,14 +245,11 @@ LoopBuilder::LoopBuilder(Block &block, const LoopFinder &found)
   }
 }
 
-/// Swaps the leading dimensions of `tensor`, taken as [first, second, rest].
-static Value swapLeading(TensorBuilder &b, Value tensor, int64_t first,
-                         int64_t second) {
-  if (first == 1 || second == 1)
-    return tensor;
-  int64_t rest = getTensorType(tensor).getNumElements() / first / second;
-  return b.map("abc->bac", b.reshape(tensor, {first, second, rest}),
-               [](ScalarBuilder &s) { return s[0]; });
+/// With a unit extent nothing moves, so the tensor stays a view.
+static Value reorder(TensorBuilder &b, Value tensor, int64_t first,
+                     int64_t second) {
+  return first == 1 || second == 1 ? tensor
+                                   : swapLeading(b, tensor, first, second);
 }
 
 static int64_t countRowsBefore(CutTensor tensor) {
@@ -264,9 +262,8 @@ Value LoopBuilder::stack(CutTensor tensor, Run run) {
   RankedTensorType piece = getPieceType(tensor, run.extent);
   Value part =
       b.slice(tensor.first, tensor.second, run.start, run.count * run.extent);
-  Value rows =
-      b.reshape(swapLeading(b, part, countRowsBefore(tensor), run.count),
-                {run.count, piece.getNumElements()});
+  Value rows = b.reshape(reorder(b, part, countRowsBefore(tensor), run.count),
+                         {run.count, piece.getNumElements()});
   return b.pad(rows, /*dim=*/1, /*start=*/0,
                LoopOp::getStackType(run.count, piece).getDimSize(1));
 }
@@ -274,7 +271,7 @@ Value LoopBuilder::stack(CutTensor tensor, Run run) {
 Value LoopBuilder::unstack(Value stacked, CutTensor tensor, Run run) {
   Value rows = b.slice(stacked, /*dim=*/1, /*start=*/0,
                        getPieceType(tensor, run.extent).getNumElements());
-  return b.reshape(swapLeading(b, rows, run.count, countRowsBefore(tensor)),
+  return b.reshape(reorder(b, rows, run.count, countRowsBefore(tensor)),
                    getPieceType(tensor, run.count * run.extent).getShape());
 }
 

@@ -11,6 +11,7 @@
 #include "passes/check/Claims.h"
 #include "passes/partition/Strategies.h"
 
+#include "dialects/oslo/Transposes.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -256,14 +257,6 @@ SmallVector<Panel> LoopBuilder::cutPanels() const {
     start = end;
   }
   return panels;
-}
-
-/// Takes `input` as [first, second, rest], and swaps the first two.
-static Value swapLeading(TensorBuilder &b, Value input, int64_t first,
-                         int64_t second) {
-  int64_t rest = getTensorType(input).getNumElements() / first / second;
-  return b.map("abc->bac", b.reshape(input, {first, second, rest}),
-               [](ScalarBuilder &s) { return s[0]; });
 }
 
 static int64_t countRows(ArrayRef<int64_t> shape, int64_t dim) {

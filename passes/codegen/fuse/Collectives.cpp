@@ -6,6 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "dialects/oslo/Transposes.h"
 #include "passes/codegen/fuse/Legalize.h"
 
 using namespace mlir;
@@ -14,14 +15,6 @@ using namespace oslo;
 constexpr int64_t kMostCalls = 16;
 /// A link moves this much in the time that a call takes to start.
 constexpr int64_t kShortRowBytes = 512 << 10;
-
-/// Takes `input` as [first, second, rest], and swaps the first two.
-static Value swapLeading(TensorBuilder &b, Value input, int64_t first,
-                         int64_t second) {
-  int64_t rest = getTensorType(input).getNumElements() / first / second;
-  return codegen::transpose(b, b.reshape(input, {first, second, rest}), "abc",
-                            "bac");
-}
 
 Value codegen::legalizeCollective(TensorBuilder &b, CollectiveOp op,
                                   Target target) {
