@@ -50,9 +50,13 @@ class Instructions : public testing::Test {
 protected:
   void start(std::vector<Instruction> body) {
     // Stores the settings of the micro-batch and the tensor axis in buffer 0:
-    // mov rax, [rdi]; mov rcx, [rsi + 8]; mov [rax], rcx; ret
-    program.code.cpuImage = {0x48, 0x8B, 0x07, 0x48, 0x8B, 0x4E,
-                             0x08, 0x48, 0x89, 0x08, 0xC3};
+    // mov rax, [rdi]; mov ecx, [rsi + kFirst]; mov [rax], ecx;
+    // mov ecx, [rsi + kSecond]; mov [rax + 4], ecx; ret
+    constexpr uint8_t kFirst = 4 * uint8_t(Setting::Microbatch),
+                      kSecond = 4 * uint8_t(Setting::Tensor);
+    program.code.cpuImage = {0x48,    0x8B, 0x07, 0x8B, 0x4E,
+                             kFirst,  0x89, 0x08, 0x8B, 0x4E,
+                             kSecond, 0x89, 0x48, 0x04, 0xC3};
     program.code.kernels.resize(1);
     program.mesh = meshOf(3, 1, 4, 2);
     program.stages.assign(
