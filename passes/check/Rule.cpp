@@ -88,8 +88,9 @@ Readings Inference::runOnOwnShard() const {
   Dimension dim = *findFactor(table, factor);
   if (!dim.holds(operands.front()))
     return {};
+  // Even if the table may be replicated too: the positions may differ.
   if (operands.front().thin)
-    return operands.front();
+    return Readings::getThin();
   return ranks.getSplit(
       axis, operands.front().hasKnownSplit() ? dim.before : Readings::kAnywhere,
       dim.extent * llvm::product_of(result.shape) /
