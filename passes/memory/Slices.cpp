@@ -69,7 +69,8 @@ bool oslo::isElementwise(Operation *op) {
 
 Value oslo::addTo(Value total, Value term, bool isShared, TensorBuilder &b) {
   Operation *op = term.getDefiningOp();
-  if (isShared || !(isProduct(op) || isa_and_nonnull<ScatterAddOp>(op)))
+  if (isShared || !(isProduct(op) || isa_and_nonnull<ScatterAddOp>(op)) ||
+      getTiedOperand(cast<OpResult>(term)))
     return b.add(total, term);
   op->insertOperands(op->getNumOperands(), total);
   return term;
