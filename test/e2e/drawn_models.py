@@ -157,13 +157,14 @@ def draw_messages(random: Random, parts: int, batch: int, rows: int) -> Model:
         f'%target = oslo.input "target" below {nodes} : !index',
     ]
     rounds = parts + random.randrange(2)
+    # A node adds up several edges. Its small weights keep rounding from growing round by round.
     for old, new in itertools.pairwise(range(rounds + 1)):
         scatter, start, start_type = random.choice(
             [("scatter_add", "", ""), ("scatter_max", f"into %x{old}", ", !nodes")]
         )
         lines += f"""
             %u{new} = oslo.parameter "u{new}" normal(0.0, 0.3) : !weight
-            %v{new} = oslo.parameter "v{new}" normal(0.0, 0.3) : !weight
+            %v{new} = oslo.parameter "v{new}" normal(0.0, 0.15) : !weight
             %sent{new} = oslo.gather %x{old}[%source] dim 1 batch 1 : (!nodes, !index) -> !edges
             %both{new} = oslo.map "bed,bed->bed" arith.addf(%sent{new}, %e{old})
                 : (!edges, !edges) -> !edges
