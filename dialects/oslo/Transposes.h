@@ -15,6 +15,16 @@ inline mlir::Value swapLeading(TensorBuilder &b, mlir::Value input,
                [](ScalarBuilder &s) { return s[0]; });
 }
 
+/// Takes dimension `from` out, and puts it in again at `to`.
+inline mlir::Value moveDimension(TensorBuilder &b, mlir::Value input,
+                                 int64_t from, int64_t to) {
+  std::string before = Indices::ofRank(getTensorType(input).getRank());
+  std::string after = before;
+  after.erase(from, 1).insert(to, 1, before[from]);
+  return b.map(Indices::join(llvm::StringRef(before), after), input,
+               [](ScalarBuilder &s) { return s[0]; });
+}
+
 } // namespace oslo
 
 #endif // OSLO_DIALECTS_OSLO_TRANSPOSES_H

@@ -2,6 +2,8 @@
 
 #include "passes/partition/Resharder.h"
 
+#include "dialects/oslo/Transposes.h"
+
 #include "dialects/oslo/FilledRows.h"
 
 using namespace mlir;
@@ -78,16 +80,6 @@ Value Resharder::rotate(Value local, AxisSet axes, int64_t distance) {
   for (int64_t rank = 0; rank < ranks; ++rank)
     sources.push_back(llvm::mod(rank + distance, ranks));
   return permute(local, axes, sources);
-}
-
-/// Takes dimension `from` out, and puts it in again at `to`.
-static Value moveDimension(TensorBuilder &b, Value input, int64_t from,
-                           int64_t to) {
-  std::string before = Indices::ofRank(getTensorType(input).getRank());
-  std::string after = before;
-  after.erase(from, 1).insert(to, 1, before[from]);
-  return b.map(Indices::join(StringRef(before), after), input,
-               [](ScalarBuilder &s) { return s[0]; });
 }
 
 // Each rank's part is made one run of bytes, so that it is one message.

@@ -74,7 +74,8 @@ FailureOr<Value> ShardBuilder::buildOperand(const OpSharding &choice,
   return local;
 }
 
-FailureOr<Shards> ShardBuilder::build(const OpSharding &choice) {
+FailureOr<SmallVector<Value>>
+ShardBuilder::buildOperands(const OpSharding &choice) {
   SmallVector<Value> operands;
   for (OpOperand &operand : choice.op->getOpOperands()) {
     FailureOr<Value> local = buildOperand(choice, operand);
@@ -82,7 +83,14 @@ FailureOr<Shards> ShardBuilder::build(const OpSharding &choice) {
       return failure();
     operands.push_back(*local);
   }
-  return buildOn(choice, operands);
+  return operands;
+}
+
+FailureOr<Shards> ShardBuilder::build(const OpSharding &choice) {
+  FailureOr<SmallVector<Value>> operands = buildOperands(choice);
+  if (failed(operands))
+    return failure();
+  return buildOn(choice, *operands);
 }
 
 /// The axes of tiles that split a factor which only the result has, into single

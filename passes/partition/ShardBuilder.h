@@ -45,6 +45,8 @@ public:
   /// what is reduced, and with positions relative to the shard.
   mlir::FailureOr<mlir::Value> buildOperand(const OpSharding &choice,
                                             mlir::OpOperand &operand);
+  mlir::FailureOr<llvm::SmallVector<mlir::Value>>
+  buildOperands(const OpSharding &choice);
   /// Runs the op, unchanged, on shards of its operands.
   mlir::FailureOr<Shards> build(const OpSharding &choice);
   Shards buildOn(const OpSharding &choice, mlir::ValueRange operands);

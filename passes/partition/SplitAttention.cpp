@@ -44,15 +44,7 @@ OpSharding SplitAttention::splitSequence(PickSplit pick) const {
 
 FailureOr<SmallVector<Value>>
 SplitAttention::buildOperands(PickSplit pick) const {
-  OpSharding split = splitSequence(pick);
-  SmallVector<Value> locals;
-  for (OpOperand &operand : choice.op->getOpOperands()) {
-    FailureOr<Value> local = builder.buildOperand(split, operand);
-    if (failed(local))
-      return failure();
-    locals.push_back(*local);
-  }
-  return locals;
+  return builder.buildOperands(splitSequence(pick));
 }
 
 Shards SplitAttention::describeResults(PickSplit pick,

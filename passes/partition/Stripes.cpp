@@ -2,6 +2,7 @@
 
 #include "passes/partition/Stripes.h"
 
+#include "dialects/oslo/Transposes.h"
 #include "passes/partition/SplitAttention.h"
 #include "passes/partition/Trips.h"
 
@@ -45,11 +46,7 @@ Value Stripes::collect(Value stripe, int64_t dim) const {
 Value Stripes::transpose(Value input, int64_t dim, int64_t rows,
                          int64_t columns) const {
   input = reshapeDims(b, input, dim, 1, {rows, columns});
-  std::string before = Indices::ofRank(getTensorType(input).getRank());
-  std::string after = before;
-  std::swap(after[dim], after[dim + 1]);
-  input = b.map(Indices::join(StringRef(before), after), input,
-                [](ScalarBuilder &s) { return s[0]; });
+  input = moveDimension(b, input, dim, dim + 1);
   return reshapeDims(b, input, dim, 2, rows * columns);
 }
 

@@ -104,13 +104,10 @@ Attempt oslo::transformTiles(ShardBuilder &builder, const OpSharding &given) {
   rule.operands[0][from] = rule.results[0][to] = int(rule.factors.size());
   rule.factors.emplace_back();
   choice.factorAxes.push_back(axes);
-  SmallVector<Value> operands;
-  for (OpOperand &operand : op->getOpOperands()) {
-    FailureOr<Value> local = builder.buildOperand(choice, operand);
-    if (failed(local))
-      return Attempt(failure());
-    operands.push_back(*local);
-  }
+  FailureOr<SmallVector<Value>> built = builder.buildOperands(choice);
+  if (failed(built))
+    return Attempt(failure());
+  SmallVector<Value> &operands = *built;
 
   auto findTraded = [&](ArrayRef<int> factors) {
     return llvm::find(factors, *traded) - factors.begin();
