@@ -1,3 +1,12 @@
+file(GLOB_RECURSE page_files CONFIGURE_DEPENDS html/*)
+add_custom_command(
+  OUTPUT HtmlPage.inc
+  COMMAND ${CMAKE_COMMAND} -DOUTPUT=HtmlPage.inc
+          -P ${CMAKE_CURRENT_SOURCE_DIR}/html/Join.cmake
+  DEPENDS ${page_files}
+  COMMENT "Joining the HTML report's files")
+
 oslo_library(OsloReport
   ForecastReport.cpp Format.cpp RehearsalReport.cpp TextReport.cpp
+  HtmlPage.cpp HtmlPage.inc HtmlReport.cpp
   LINKS OsloPlanInputs)
