@@ -1,10 +1,17 @@
 // The top of a plan's page: will it fit, how fast, and where time and memory go.
 
+/** Of more stages than this, the bars are thin and few have a label. */
+const MAX_LABELLED_STAGES = 10;
+
 const nameHardware = ({devices, target, name}) =>
   formatCount(devices, target === "cpu" ? "CPU rank" : `${name} GPU`);
 
-/** A model with no sequence has samples alone. */
-const findWork = (model) => (model.tokens ? ["tokens", "tokens"] : ["batch", "samples"]);
+/** "llama3-70b" says more than its family, "llama", unless the config was changed. */
+function nameModel({model, source}) {
+  const given = source?.model.split("/").findLast(Boolean) ?? "";
+  const isChanged = source?.flags?.some((flag) => flag.startsWith("--set"));
+  return !isChanged && given.toLowerCase().includes(model.name) ? given : model.name;
+}
 
 function describeJob({model, optimizer}) {
   const isPartlyTrained = model.trained_parameters !== undefined &&
@@ -21,112 +28,131 @@ function describeJob({model, optimizer}) {
   return separated([size, model.dtype, optimizer, step], " · ");
 }
 
-function describeShortfall(plan) {
-  const budgets = [
-    ["budget_bytes", " a device"],
-    ["host_budget_bytes", " on the host"],
-  ].filter(([key]) => `least_${key}` in plan);
-  const list = (prefix) =>
-    budgets.map(([key, place]) => [figure(plan, prefix + key, "bytes"), place]);
-  const isStored = plan.candidates === 0;
-  return [
-    el("b.bad", isStored ? "✕ Does not fit" : "✕ Nothing fits"),
-    [" in ", separated(list(""), " and ")],
-    isStored ? "; it needs " : "; the least that would is ",
-    separated(list("least_"), plan.needs_both_budgets ? " and " : ", or "),
-    isStored ? "." : ". This page shows the nearest plan.",
-  ];
+function drawShortfall(plan) {
+  const places = [["budget_bytes", " a device"], ["host_budget_bytes", " on the host"]];
+  const exceeded = places.filter(([key]) => `least_${key}` in plan);
+  const list = (prefix) => exceeded.map(([key, at]) => [figure(plan, prefix + key, "bytes"), at]);
+  const budgets = separated(list(""), " and ");
+  const needs = el("b", separated(list("least_"), plan.needs_both_budgets ? " and " : ", or "));
+  const sentence = plan.candidates === 0
+    ? ["This plan does not fit in ", budgets, "; it needs ", needs, "."]
+    : ["No plan fits in ", budgets, "; the least that would is ", needs, ". This is the nearest."];
+  const advice = (plan.advice ?? []).map((text) => el("li", text));
+  return el("div.shortfall", el("p.lede", sentence), el("ul", advice));
 }
 
 function drawVerdict(plan) {
-  const fits = [
-    [el("b.good", "✓ Fits."), " The fullest device takes "],
-    [figure(plan, "peak_bytes", "bytes"), " of ", figure(plan, "budget_bytes", "bytes"), "."],
-  ];
-  return el(
-    "div.verdict",
-    el("p", plan.fits ? fits : describeShortfall(plan)),
-    plan.advice?.length > 0 && el("ul", plan.advice.map((advice) => el("li", advice))),
-  );
+  const failure = plan.candidates === 0 ? "Does not fit" : "Nothing fits";
+  const use = [figure(plan, "peak_bytes", "bytes"), " of ", figure(plan, "budget_bytes", "bytes")];
+  const verdict = plan.fits ? el("span.good", "Fits") : el("span.bad", failure);
+  return headline(verdict, [use, " a device"]);
 }
 
-function drawHeadlines(plan) {
-  const [key, unit] = findWork(plan.model);
-  const {forecast = {}} = plan;
-  const length = forecast.tokens ? "tokens" : "samples";
-  const price = ["at ", forecast.price, " a device-hour"];
-  const [unitCost, unitWork] = "cost_per_billion_tokens" in forecast
-    ? ["cost_per_billion_tokens", "1B tokens"]
-    : ["cost_per_million_samples", "1M samples"];
-  return el(
-    "div.headlines",
+function drawSpeed(plan) {
+  const [key, unit] = plan.model.tokens ? ["tokens", "tokens"] : ["batch", "samples"];
+  return [
     headline(figure(plan, "step_seconds", "seconds"), "a step, predicted"),
     headline(figure(plan.model, key, "large", {per: [plan, "step_seconds"]}), `${unit} a second`),
     headline(figure(plan, "mfu", "share"), "MFU"),
-    "days" in forecast &&
-      headline(
-        figure(forecast, "days", "days"),
-        [
-          ["for ", figure(forecast, length, "large"), ` ${length}, `],
-          [figure(forecast, "device_hours", "large"), " device-hours"],
-        ]),
-    "cost" in forecast ? headline(figure(forecast, "cost", "amount"), ["in all, ", price])
-                       : unitCost in forecast &&
-        headline(figure(forecast, unitCost, "amount"), [`for ${unitWork}, `, price]),
-  );
+  ];
+}
+
+function drawForecast(forecast) {
+  const unit = forecast.tokens ? "tokens" : "samples";
+  const costs = [
+    ["cost", "in all"],
+    ["cost_per_billion_tokens", "for 1B tokens"],
+    ["cost_per_million_samples", "for 1M samples"],
+  ];
+  const [cost, scope] = costs.find(([key]) => key in forecast) ?? [];
+  const describeLength = () => ["for ", figure(forecast, unit, "large"), ` ${unit}`];
+  const price = `${scope}, at ${forecast.price} a device-hour`;
+  return [
+    "days" in forecast && headline(figure(forecast, "days", "days"), describeLength()),
+    cost && headline(figure(forecast, cost, "amount"), price),
+  ];
+}
+
+function drawFindings({summary}) {
+  const notes = summary.notes?.length > 0 && el("p.note", summary.notes.join(" · "));
+  return facts([
+    ["Layout", [figure(summary, "layout", "text"), notes]],
+    ["Bottleneck", figure(summary, "bottleneck", "text")],
+  ]);
 }
 
 function drawTime(plan) {
-  const causes = TIME_CAUSES.filter(({key}) => plan.time[key] > 0);
-  const rows = causes.map(
-    ({key, label}) =>
-      [el("span", label),
-       stackedBar([{key, value: plan.time[key]}], plan.step_seconds),
-       el("span.number", figure(plan.time, key, "seconds")),
-       el("span.number.note", figure(plan.time, key, "share", {per: [plan, "step_seconds"]})),
-  ]);
-  return el(
-    "div",
-    el("h3", "Where the time goes", el("span.note", "predicted, on the busiest stage")),
-    el("div.rows.causes", rows),
-  );
+  const drawCause = ({key, label}) => {
+    const share = figure(plan.time, key, "share", {per: [plan, "step_seconds"]});
+    return [
+      el("span", label),
+      stackedBar([{key, value: plan.time[key]}], plan.step_seconds),
+      el("span.number", figure(plan.time, key, "seconds")),
+      el("span.number.faint", share),
+    ];
+  };
+  const rows = TIME_CAUSES.filter(({key}) => plan.time[key] > 0).map(drawCause);
+  const note = plan.stages.length > 1 ? "predicted, on the busiest stage" : "predicted";
+  return el("div", el("h3", "Time of a step", el("span.note", note)), el("div.rows.causes", rows));
 }
 
-function drawMemory(plan) {
+function describeStage(stage, index, kinds) {
+  const rows = kinds.map(({key}) => [[swatch(key), key], figure(stage.memory, key, "bytes")]);
+  const title = [`Stage ${index} at its peak: `, figure(stage, "peak_bytes", "bytes")];
+  return tooltipCard(title, rows.reverse());
+}
+
+function drawStages(plan, kinds) {
+  const {stages} = plan;
   // Against a far larger budget, the bars would be too short to read.
   const showsBudget = plan.peak_bytes >= plan.budget_bytes / 4;
   const scale = Math.max(plan.peak_bytes, showsBudget ? plan.budget_bytes : 0);
-  const kinds = MEMORY_KINDS.filter(({key}) => plan.stages.some((stage) => stage.memory[key] > 0));
+  const isDense = stages.length > MAX_LABELLED_STAGES;
+  const fullest = findFullestStage(plan);
   const drawStage = (stage, index) => {
     const bar = stackedBar(kinds.map(({key}) => ({key, value: stage.memory[key]})), scale);
-    const describe = () => tooltipCard(
-      `Stage ${index} at its peak`,
-      kinds.map(({key, label}) => [[swatch(key), label], figure(stage.memory, key, "bytes")]),
-    );
+    const hasName = !isDense || index === 0 || index === stages.length - 1;
+    const hasSize = !isDense || index === fullest;
+    const size = figure(stage, "peak_bytes", "bytes");
     const isOver = stage.peak_bytes > plan.budget_bytes;
+    const describe = () => describeStage(stage, index, kinds);
     return [
-      el("span", `stage ${index}`),
-      tooltip(el("div.track", bar), describe),
-      el(
-        "span.number", {class: isOver && "bad"},
-        isOver && "over: ", figure(stage, "peak_bytes", "bytes")),
+      el("span", hasName && (stages.length > 1 ? `stage ${index}` : "every device")),
+      tooltip(el("div.track", bar), describe, {focusable: hasSize}),
+      el("span.number", hasSize && (isOver ? el("b.bad", size, "!") : size)),
     ];
   };
-  const budget = {"--budget": `${(100 * plan.budget_bytes) / scale}%`};
-  return el(
-    "div",
-    el(
-      "h3",
-      "Where the memory goes",
-      el(
-        "span.note", "planned, on each device; the budget is ",
-        figure(plan, "budget_bytes", "bytes")),
-      ),
-    el(
-      "div.rows.stages", {class: showsBudget && "budgeted", style: budget},
-      plan.stages.map(drawStage)),
+  const style = {"--budget": `${100 * plan.budget_bytes / scale}%`, "--stages": stages.length};
+  const rows = el("div.rows.stages", {style}, stages.map(drawStage));
+  rows.classList.toggle("budgeted", showsBudget);
+  rows.classList.toggle("dense", isDense);
+  return rows;
+}
+
+function drawHost(plan) {
+  const use =
+    [figure(plan, "host_bytes", "bytes"), " of ", figure(plan, "host_budget_bytes", "bytes")];
+  const isOver = plan.host_bytes > plan.host_budget_bytes;
+  return el(isOver ? "p.note.bad" : "p.note", "On the host: at most ", use, " for each device.");
+}
+
+function drawMemory(plan) {
+  const kinds = MEMORY_KINDS.filter(({key}) => plan.stages.some((stage) => stage.memory[key] > 0));
+  const note = ["planned; the budget is ", figure(plan, "budget_bytes", "bytes")];
+  return el("div", [
+    el("h3", "Memory of a device", el("span.note", note)),
+    drawStages(plan, kinds),
     legend(kinds),
-  );
+    plan.host_bytes > 0 && drawHost(plan),
+  ]);
+}
+
+function drawCommands({source, summary}) {
+  const commands = [
+    source?.command && ["Made by", commandLine(source.command)],
+    summary?.pins && ["This layout", commandLine(`--pin ${summary.pins}`)],
+  ];
+  return commands.some(Boolean) ? el("div.commands", facts(commands)) : null;
 }
 
 registerView({
@@ -136,12 +162,13 @@ registerView({
   bare: true,
   order: 0,
   draw(body, plan) {
-    setChildren(
-      body,
-      masthead(`${plan.model.name} on ${nameHardware(plan.cluster)}`, describeJob(plan)),
-      drawVerdict(plan),
-      drawHeadlines(plan),
+    setChildren(body, [
+      masthead(`${nameModel(plan)} on ${nameHardware(plan.cluster)}`, describeJob(plan)),
+      el("div.headlines", drawVerdict(plan), drawSpeed(plan), drawForecast(plan.forecast ?? {})),
+      !plan.fits && drawShortfall(plan),
+      plan.summary && el("div.findings", drawFindings(plan)),
       el("div.columns", drawTime(plan), drawMemory(plan)),
-    );
+      drawCommands(plan),
+    ]);
   },
 });

@@ -9,13 +9,13 @@ function facts(rows) {
 }
 
 /** Each column is `{title, cell(row, index), number}`; numbers are set to the right. */
-function table(columns, rows) {
+function table(columns, rows, {rowClass} = {}) {
   const align = (column) => ({class: column.number ? "number" : null});
   const head = columns.map((column) => el("th", {scope: "col", ...align(column)}, column.title));
-  const body = rows.map(
-    (row, index) =>
-      el("tr", columns.map((column) => el("td", align(column), column.cell(row, index)))),
-  );
+  const body = rows.map((row, index) => {
+    const cells = columns.map((column) => el("td", align(column), column.cell(row, index)));
+    return el("tr", {class: rowClass?.(row)}, cells);
+  });
   return el("div.scrolls", el("table", el("thead", el("tr", head)), el("tbody", body)));
 }
 
