@@ -8,6 +8,8 @@ oslo_library(OsloPlanInputs
   cluster/Cluster.cpp
   cluster/JsonReader.cpp
   cluster/LocalCluster.cpp
+  json/LayoutPins.cpp
+  json/PlanText.cpp
   problem/Pins.cpp
   LINKS OsloDialect)
 
@@ -34,10 +36,8 @@ oslo_library(OsloPlan
   json/ActivationList.cpp
   json/Differences.cpp
   json/LayoutEdits.cpp
-  json/LayoutPins.cpp
   json/ModelRecord.cpp
   json/PlanReader.cpp
-  json/PlanText.cpp
   json/PlanWriter.cpp
   problem/Layers.cpp
   problem/NamedCuts.cpp

@@ -5,7 +5,9 @@
 #include "dialects/oslo/Files.h"
 #include "passes/Pipeline.h"
 #include "passes/plan/cluster/Cluster.h"
+#include "passes/plan/json/PlanText.h"
 #include "tools/oslo-opt/ImportPass.h"
+#include "tools/report/ReportFiles.h"
 #include "tools/report/TextReport.h"
 
 #include "llvm/Support/JSON.h"
@@ -18,7 +20,8 @@ struct ReportPass : PassWrapper<ReportPass, OperationPass<ModuleOp>> {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(ReportPass)
 
   ReportPass() = default;
-  ReportPass(const ReportPass &other) : PassWrapper(other) {}
+  ReportPass(const ReportPass &other)
+      : PassWrapper(other), inputs(other.inputs) {}
 
   StringRef getArgument() const override { return "oslo-report"; }
   StringRef getDescription() const override {
@@ -26,11 +29,15 @@ struct ReportPass : PassWrapper<ReportPass, OperationPass<ModuleOp>> {
   }
 
   llvm::Error write(StringRef plan) const;
+  /// Runs before any pass does, so before the search.
+  LogicalResult initialize(MLIRContext *context) override;
   void runOnOperation() override;
 
+  std::vector<NamedFile> inputs;
   Option<std::string> output{
       *this, "output",
-      llvm::cl::desc("a .json file, a text file, or - for standard output")};
+      llvm::cl::desc("a .html, .json or .trace.json file, a text file, or - "
+                     "for standard output")};
 };
 
 struct CompileOptions : PassPipelineOptions<CompileOptions> {
@@ -62,26 +69,26 @@ struct CompileOptions : PassPipelineOptions<CompileOptions> {
 llvm::Error ReportPass::write(StringRef plan) const {
   if (plan.empty())
     return llvm::createStringError("there is no plan; run --oslo-plan first");
-  StringRef path = output;
-  if (path.ends_with(".html"))
-    return llvm::createStringError(
-        "there is no HTML report yet; name a .json or a text file");
-  llvm::Expected<std::string> text = renderTextReport(plan, /*color=*/false);
-  if (!text)
-    return text.takeError();
-  if (!path.empty())
-    if (llvm::Error error = llvm::writeToOutput(path, [&](raw_ostream &stream) {
-          stream << (path.ends_with(".json") ? plan : *text);
-          return llvm::Error::success();
-        }))
+  if (!output.empty())
+    if (llvm::Error error = writeReport(findReportForm(output), plan, output))
       return error;
 
-  // The report has read the same text, so it is an object.
-  llvm::json::Value json = llvm::cantFail(llvm::json::parse(plan));
+  llvm::Expected<llvm::json::Object> object = parsePlanText(plan);
+  if (!object)
+    return object.takeError();
+  llvm::json::Value json = std::move(*object);
   std::string problem;
   if (JsonReader root(json, problem); !root["fits"].flag())
     return llvm::createStringError(describeShortfall(root));
   return llvm::Error::success();
+}
+
+LogicalResult ReportPass::initialize(MLIRContext *context) {
+  llvm::Error error = checkDistinct({{"the report", output}}, inputs);
+  if (error || (error = checkWritable(output)))
+    return emitError(UnknownLoc::get(context),
+                     llvm::toString(std::move(error)));
+  return success();
 }
 
 void ReportPass::runOnOperation() {
@@ -118,6 +125,9 @@ static void buildPipeline(OpPassManager &passes,
                       .planFile = options.plan}));
   auto report = std::make_unique<ReportPass>();
   report->output = options.report.getValue();
+  report->inputs = {{"the cluster", options.cluster},
+                    {"the policies", options.policy},
+                    {"the plan", options.plan}};
   passes.addPass(std::move(report));
   addProgramPasses(passes);
   if (!options.emit.empty())

@@ -11,12 +11,14 @@ add_executable(oslo
   Output.cpp
   PlanFile.cpp
   PlanFlags.cpp
+  ReportFlags.cpp
   Sweep.cpp
   commands/Build.cpp
   commands/Calibrate.cpp
   commands/Import.cpp
   commands/Plan.cpp
   commands/Rehearse.cpp
+  commands/Report.cpp
   commands/Train.cpp
   rehearse/Agreement.cpp
   rehearse/Recomputation.cpp

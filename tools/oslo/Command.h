@@ -49,6 +49,8 @@ struct Command {
   /// Where the one word that is no flag goes, if any, and what it is.
   std::string *operand = nullptr;
   llvm::StringRef operandName;
+  /// Where further such words go, if there may be any.
+  std::vector<std::string> *moreOperands = nullptr;
   /// Paragraphs of the help, before and after the flags.
   std::string preface, afterword;
 };
@@ -57,6 +59,7 @@ std::unique_ptr<Command> makeImportCommand();
 std::unique_ptr<Command> makePlanCommand();
 std::unique_ptr<Command> makeBuildCommand();
 std::unique_ptr<Command> makeTrainCommand();
+std::unique_ptr<Command> makeReportCommand();
 std::unique_ptr<Command> makeRehearseCommand();
 std::unique_ptr<Command> makeCalibrateCommand();
 

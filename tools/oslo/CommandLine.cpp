@@ -13,8 +13,9 @@ char StatusError::ID;
 
 /// In the order of the help.
 static constexpr std::unique_ptr<Command> (*kCommands[])() = {
-    makeImportCommand, makePlanCommand,     makeBuildCommand,
-    makeTrainCommand,  makeRehearseCommand, makeCalibrateCommand,
+    makeImportCommand,    makePlanCommand,   makeBuildCommand,
+    makeTrainCommand,     makeReportCommand, makeRehearseCommand,
+    makeCalibrateCommand,
 };
 
 static auto makeCommands() {
@@ -121,6 +122,8 @@ Error oslo::parseArguments(Command &command, ArrayRef<StringRef> words) {
                         orSeeHelp("", command.name));
     } else if (command.operand->empty()) {
       *command.operand = word;
+    } else if (command.moreOperands) {
+      command.moreOperands->push_back(word.str());
     } else {
       return wrongUsage("'" + word + "' would be a second " +
                         command.operandName + " after '" + *command.operand +

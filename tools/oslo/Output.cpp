@@ -28,18 +28,32 @@ std::string oslo::printJson(const json::Value &json) {
   return formatv("{0:2}\n", json);
 }
 
+Error oslo::checkOutputs(ArrayRef<NamedFile> outputs,
+                         ArrayRef<NamedFile> inputs) {
+  if (Error error = checkDistinct(outputs, inputs))
+    return wrongUsage(toString(std::move(error)));
+  for (const NamedFile &output : outputs)
+    if (Error error = checkWritable(output.path))
+      return error;
+  return Error::success();
+}
+
+void oslo::printReport(StringRef report) {
+  bool color = outs().has_colors() && getEnvironment("NO_COLOR").empty();
+  outs() << (color ? report.str() : report::removeStyles(report));
+  outs().flush();
+}
+
 Error oslo::publish(StringRef report, StringRef json, StringRef jsonPath) {
   if (!jsonPath.empty())
     if (Error error = writeFile(jsonPath.str(), json))
       return error;
-  bool color = outs().has_colors() && getEnvironment("NO_COLOR").empty();
   if (jsonPath != "-")
-    outs() << (color ? report.str() : report::removeStyles(report));
-  outs().flush();
+    printReport(report);
   return Error::success();
 }
 
-Error oslo::reportPlan(const PlanFlags &flags, Expected<std::string> text) {
+Error oslo::reportPlan(const ReportFlags &flags, Expected<std::string> text) {
   if (!text)
     return text.takeError();
   Expected<std::string> report = renderTextReport(*text, /*color=*/true);
@@ -50,7 +64,7 @@ Error oslo::reportPlan(const PlanFlags &flags, Expected<std::string> text) {
   JsonReader plan(json, problem);
   if (flags.listsActivations)
     *report += renderActivationTable(plan);
-  if (Error error = publish(*report, *text, flags.json))
+  if (Error error = flags.publish(*report, *text))
     return error;
   if (plan["fits"].flag())
     return Error::success();

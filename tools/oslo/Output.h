@@ -3,7 +3,7 @@
 #ifndef OSLO_TOOLS_OSLO_OUTPUT_H
 #define OSLO_TOOLS_OSLO_OUTPUT_H
 
-#include "tools/oslo/PlanFlags.h"
+#include "tools/oslo/ReportFlags.h"
 
 #include "llvm/Support/JSON.h"
 
@@ -20,13 +20,21 @@ public:
 /// The text of a file.
 std::string printJson(const llvm::json::Value &json);
 
-/// Prints `report`, in colour where that suits, and writes `json` to
+/// Before the work: fails unless all `outputs` can be written, and spare the
+/// `inputs`.
+llvm::Error checkOutputs(llvm::ArrayRef<NamedFile> outputs,
+                         llvm::ArrayRef<NamedFile> inputs);
+
+/// In colour where that suits.
+void printReport(llvm::StringRef report);
+
+/// Prints `report`, and writes `json` to
 /// `jsonPath` unless that is empty. "-" prints the JSON in place of the report.
 llvm::Error publish(llvm::StringRef report, llvm::StringRef json,
                     llvm::StringRef jsonPath);
 
 /// Publishes a plan's JSON, and only then fails if the plan does not fit.
-llvm::Error reportPlan(const PlanFlags &flags,
+llvm::Error reportPlan(const ReportFlags &flags,
                        llvm::Expected<std::string> text);
 
 } // namespace oslo

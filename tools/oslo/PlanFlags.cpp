@@ -49,11 +49,9 @@ void PlanFlags::addTo(Command &command) {
       {"--plan", "FILE", storeText(planFile),
        "take the plan that --json wrote, edited or not, in\n"
        "place of a search; it knows the batch, seq and dtype"},
-      {"--json", "FILE", storeText(json), "write the plan as JSON"},
-      {"--list-activations", "", storeSwitch(listsActivations),
-       "add their names, sizes, costs and fates to the report"},
   };
   append_range(command.flags, flags);
+  report.addTo(command);
 }
 
 void PlanFlags::addBuildFlagsTo(Command &command) {
@@ -61,6 +59,18 @@ void PlanFlags::addBuildFlagsTo(Command &command) {
   command.flags.push_back(
       {"--poison", "", storeSwitch(poison),
        "for testing Oslo: fill dead device memory with NaN"});
+}
+
+Error PlanFlags::checkFiles(const ModelFlags &shape,
+                            ArrayRef<NamedFile> otherOutputs) const {
+  return report.checkFiles(
+      {{"the model", shape.model},
+       {"the model's config", shape.model + "/config.json"},
+       {"the data", shape.data},
+       {"the cluster", cluster},
+       {"the policies", policyFile},
+       {"the plan", planFile}},
+      otherOutputs);
 }
 
 Error PlanFlags::check(const Command &command, const ModelFlags &shape) const {

@@ -4,6 +4,7 @@
 #define OSLO_TOOLS_OSLO_PLANFLAGS_H
 
 #include "tools/oslo/ModelFlags.h"
+#include "tools/oslo/ReportFlags.h"
 
 namespace oslo {
 
@@ -14,11 +15,16 @@ struct PlanFlags {
   void addBuildFlagsTo(Command &command);
   /// Of `shape` too. Only a stored plan may stand for the model.
   llvm::Error check(const Command &command, const ModelFlags &shape) const;
+  /// Before the search: the report's files, and `otherOutputs`, can be written,
+  /// and are none that these flags or `shape` read.
+  llvm::Error checkFiles(const ModelFlags &shape,
+                         llvm::ArrayRef<NamedFile> otherOutputs = {}) const;
 
   std::string cluster, memory, hostMemory, pins, optimizer, policyFile;
   std::vector<std::string> cuts, keep, swap, recompute;
-  std::string planFile, json;
-  bool listsActivations = false, ghostBatch = false, poison = false;
+  std::string planFile;
+  ReportFlags report;
+  bool ghostBatch = false, poison = false;
 };
 
 } // namespace oslo

@@ -71,9 +71,13 @@ static Expected<Sweep::Axis> parseAxis(StringRef text) {
 Error Sweep::check(const ModelFlags &shape, const PlanFlags &planning) {
   if (empty())
     return Error::success();
-  if (!planning.planFile.empty() || planning.listsActivations)
+  if (!planning.planFile.empty() || planning.report.listsActivations)
     return wrongUsage("--sweep searches for many plans; drop --plan and "
                       "--list-activations, which are about one");
+  for (const NamedFile &file : planning.report.files)
+    if (!file.path.empty() && file.name != "--json")
+      return wrongUsage("--sweep searches for many plans; drop " + file.name +
+                        ", which draws one");
   StringMap<bool> isFixed{{"batch", shape.batch.has_value()},
                           {"seq", shape.sequence.has_value()},
                           {"memory", !planning.memory.empty()},
@@ -188,8 +192,8 @@ Error Sweep::run(const ModelFlags &shape, const PlanFlags &planning,
   json::Value sweep = json::Object{{"version", kSweepVersion},
                                    {"swept", std::move(keys)},
                                    {"rows", std::move(rows)}};
-  if (Error error =
-          publish(renderSweep(sweep), printJson(sweep), planning.json))
+  if (Error error = publish(renderSweep(sweep), printJson(sweep),
+                            planning.report.getPath("--json")))
     return error;
   if (allFailed)
     return makeError("no row of the sweep could be planned; for the first, {0}",

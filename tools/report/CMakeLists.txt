@@ -7,6 +7,12 @@ add_custom_command(
   COMMENT "Joining the HTML report's files")
 
 oslo_library(OsloReport
-  ForecastReport.cpp Format.cpp RehearsalReport.cpp TextReport.cpp
-  HtmlPage.cpp HtmlPage.inc HtmlReport.cpp
-  LINKS OsloPlanInputs)
+  ForecastReport.cpp
+  Format.cpp
+  HtmlPage.cpp
+  HtmlPage.inc
+  HtmlReport.cpp
+  RehearsalReport.cpp
+  ReportFiles.cpp
+  TextReport.cpp
+  LINKS OsloImport OsloPlanInputs)

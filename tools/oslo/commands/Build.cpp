@@ -36,12 +36,14 @@ Error BuildCommand::check() {
 }
 
 Error BuildCommand::run() {
+  if (Error error = planning.checkFiles(shape, {{"-o", output}}))
+    return error;
   Expected<Compilation> compilation = Compilation::start(shape, planning);
   if (!compilation)
     return compilation.takeError();
   if (Error error = createParentFolders(output))
     return error;
-  if (Error error = reportPlan(planning, compilation->plan()))
+  if (Error error = reportPlan(planning.report, compilation->plan()))
     return error;
   return compilation->emit(output);
 }

@@ -38,12 +38,14 @@ Error PlanCommand::check() {
 }
 
 Error PlanCommand::run() {
+  if (Error error = planning.checkFiles(shape))
+    return error;
   if (!sweep.empty())
     return sweep.run(shape, planning, forecast);
   Expected<json::Object> plan = forecast.plan(shape, planning);
   if (!plan)
     return plan.takeError();
-  return reportPlan(planning, printJson(std::move(*plan)));
+  return reportPlan(planning.report, printJson(std::move(*plan)));
 }
 
 std::unique_ptr<Command> oslo::makePlanCommand() {

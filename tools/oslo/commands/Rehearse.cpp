@@ -110,9 +110,10 @@ Expected<Planned> RehearseCommand::readPlan() const {
   Expected<PlanFile> file = PlanFile::read(planFile);
   if (!file)
     return file.takeError();
-  if (std::error_code code;
-      std::filesystem::equivalent(planFile, jsonPath, code))
-    return wrongUsage("--json would replace the plan; name another file");
+  if (Error error =
+          checkOutputs({{"--json", jsonPath}},
+                       {{"the plan", planFile}, {"the model", model}}))
+    return error;
   Expected<std::vector<ModelFlags>> sources = file->listSources(model);
   if (!sources)
     return sources.takeError();

@@ -116,6 +116,8 @@ static Error becomeTrainer(const fs::path &binary,
 
 /// The cheaper a step is, the earlier it gets its chance to fail.
 Error TrainCommand::run() {
+  if (Error error = planning.checkFiles(shape))
+    return error;
   Expected<Compilation> compilation = Compilation::start(shape, planning);
   if (!compilation)
     return compilation.takeError();
@@ -123,8 +125,8 @@ Error TrainCommand::run() {
     return error;
   CacheEntry entry(compilation->describeInputs());
   std::optional<std::string> cachedPlan = entry.readPlan();
-  if (Error error =
-          reportPlan(planning, cachedPlan ? compilation->withSource(*cachedPlan)
+  if (Error error = reportPlan(planning.report,
+                               cachedPlan ? compilation->withSource(*cachedPlan)
                                           : compilation->plan()))
     return error;
   Expected<fs::path> weights = findWeights(compilation->getSource());
