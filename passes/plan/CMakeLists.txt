@@ -8,6 +8,7 @@ oslo_library(OsloPlanInputs
   cluster/Cluster.cpp
   cluster/JsonReader.cpp
   cluster/LocalCluster.cpp
+  json/JsonPrinter.cpp
   json/LayoutPins.cpp
   json/PlanText.cpp
   problem/Pins.cpp
@@ -34,6 +35,7 @@ oslo_library(OsloPlan
   cost/Streams.cpp
   cost/Topology.cpp
   json/ActivationList.cpp
+  json/Detail.cpp
   json/Differences.cpp
   json/LayoutEdits.cpp
   json/ModelRecord.cpp
@@ -69,6 +71,7 @@ oslo_library(OsloPlan
   search/splits/Sketch.cpp
   search/TimeCuts.cpp
   simulate/Allocation.cpp
+  simulate/LiveTensors.cpp
   simulate/Simulator.cpp
   LINKS OsloAllocate OsloPlanInputs OsloSchedule OsloSplit)
 # libstdc++ 12's stable_sort calls a function that it has itself deprecated.

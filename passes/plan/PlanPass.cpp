@@ -1,8 +1,9 @@
 //===- PlanPass.cpp - Adds a plan to a step -------------------------------===//
 
+#include "passes/plan/PlanPass.h"
+
 #include "dialects/exec/ExecOps.h"
 #include "dialects/oslo/Files.h"
-#include "passes/Passes.h"
 #include "passes/plan/json/PlanJson.h"
 #include "passes/plan/problem/PolicyCheck.h"
 #include "passes/plan/problem/PolicyFile.h"
@@ -31,6 +32,8 @@ struct PlanPass : oslo::impl::PlanPassBase<PlanPass> {
   llvm::Expected<StoredPlan> readFile(ModelOp model) const;
   llvm::Error blameFile(const std::string &why) const;
   void runOnOperation() override;
+
+  bool withDetail = true;
 };
 } // namespace
 
@@ -121,5 +124,13 @@ void PlanPass::runOnOperation() {
   if (planFile.empty() && !outcome->winner.fits(problem.request))
     llvm::append_range(advice, adviseChanges(problem, *outcome));
   attachPlan(module, problem, outcome->winner.plan);
-  setFile(module, kPlanFile, writePlanJson(problem, *outcome, advice));
+  setFile(module, kPlanFile,
+          writePlanJson(problem, *outcome, advice, withDetail));
+}
+
+std::unique_ptr<Pass> oslo::createPlanPass(PlanPassOptions options,
+                                           bool withDetail) {
+  auto pass = std::make_unique<PlanPass>(std::move(options));
+  pass->withDetail = withDetail;
+  return pass;
 }

@@ -7,7 +7,8 @@
 #include "passes/Passes.h"
 #include "passes/Pipeline.h"
 #include "passes/emit/Conversions.h"
-#include "passes/plan/json/PlanText.h"
+#include "passes/plan/PlanPass.h"
+#include "passes/plan/json/JsonPrinter.h"
 #include "runtime/support/TemporaryFolder.h"
 #include "runtime/train/Dataset.h"
 #include "tools/import/Messages.h"
@@ -239,9 +240,7 @@ Error Compilation::checkData(const std::filesystem::path &path) {
 //===----------------------------------------------------------------------===//
 
 std::string Compilation::withSource(StringRef plan) const {
-  llvm::json::Object json = llvm::cantFail(parsePlanText(plan));
-  json["source"] = recordSource(shape);
-  return printJson(std::move(json));
+  return withField(plan, "source", recordSource(shape));
 }
 
 Expected<std::string> Compilation::plan() {
@@ -265,7 +264,7 @@ Expected<std::string> Compilation::plan() {
 
   PassManager passes(module->getContext());
   addStepPasses(passes);
-  passes.addPass(createPlanPass(options));
+  passes.addPass(createPlanPass(options, flags.withDetail));
   if (Error error = run(passes, *module))
     return error;
   planText = withSource(getFile(*module, kPlanFile));
@@ -277,7 +276,7 @@ Expected<llvm::json::Object> Compilation::planAsObject() {
   Expected<std::string> text = plan();
   if (!text)
     return text.takeError();
-  return parsePlanText(*text);
+  return parseWithoutDetail(*text);
 }
 
 Error Compilation::emit(const std::string &output) {

@@ -39,6 +39,7 @@ public:
 
   /// Gives the plan's JSON, even if it does not fit. It plans only once.
   llvm::Expected<std::string> plan();
+  /// Without its `detail`.
   llvm::Expected<llvm::json::Object> planAsObject();
   /// A plan that Oslo wrote for the same IR, with this model's name and flags.
   std::string withSource(llvm::StringRef plan) const;

@@ -2,6 +2,7 @@
 
 #include "tools/oslo/Forecast.h"
 
+#include "passes/plan/json/JsonPrinter.h"
 #include "tools/import/Messages.h"
 #include "tools/oslo/Compilation.h"
 
@@ -65,14 +66,15 @@ std::optional<int64_t> oslo::countTokens(const json::Object &plan) {
   return std::nullopt;
 }
 
-Error ForecastFlags::addForecast(json::Object &plan) const {
+Expected<std::string> ForecastFlags::withForecast(std::string text) const {
   constexpr double kHour = 3600, kDay = 24 * kHour;
+  json::Object plan = parseWithoutDetail(text);
   std::optional<int64_t> stepTokens = countTokens(plan);
   if (tokens && !stepTokens)
     return makeError("--tokens needs a model that reads tokens, and this one "
                      "does not; use --samples");
   if (!*plan.getBoolean("fits") || !(tokens || samples || price))
-    return Error::success();
+    return text;
 
   auto devices = double(*plan.getObject("cluster")->getInteger("devices"));
   auto batch = double(*plan.getObject("model")->getInteger("batch"));
@@ -98,18 +100,16 @@ Error ForecastFlags::addForecast(json::Object &plan) const {
     if (price)
       forecast["cost"] = steps * stepHours * *price;
   }
-  plan["forecast"] = std::move(forecast);
-  return Error::success();
+  return withField(text, "forecast", std::move(forecast));
 }
 
-Expected<json::Object> ForecastFlags::plan(const ModelFlags &shape,
-                                           const PlanFlags &planning) const {
+Expected<std::string> ForecastFlags::plan(const ModelFlags &shape,
+                                          const PlanFlags &planning) const {
   Expected<Compilation> compilation = Compilation::start(shape, planning);
   if (!compilation)
     return compilation.takeError();
-  Expected<json::Object> json = compilation->planAsObject();
-  if (json)
-    if (Error error = addForecast(*json))
-      return error;
-  return json;
+  Expected<std::string> text = compilation->plan();
+  if (!text)
+    return text.takeError();
+  return withForecast(std::move(*text));
 }

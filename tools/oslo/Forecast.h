@@ -14,15 +14,15 @@ struct ForecastFlags {
   llvm::Error check() const;
 
   /// The plan's JSON, with a `forecast` if one was asked for and the plan fits.
-  llvm::Expected<llvm::json::Object> plan(const ModelFlags &shape,
-                                          const PlanFlags &planning) const;
+  llvm::Expected<std::string> plan(const ModelFlags &shape,
+                                   const PlanFlags &planning) const;
 
   std::optional<double> tokens, samples;
   /// Of one device for an hour.
   std::optional<double> price;
 
 private:
-  llvm::Error addForecast(llvm::json::Object &plan) const;
+  llvm::Expected<std::string> withForecast(std::string text) const;
 };
 
 /// Those of one step, if the model of `plan` reads tokens.

@@ -7,8 +7,6 @@
 #include "tools/report/Format.h"
 #include "tools/report/TextReport.h"
 
-#include "llvm/Support/FormatVariadic.h"
-
 using namespace llvm;
 using namespace oslo;
 
@@ -22,10 +20,6 @@ Progress::Progress(const Twine &text) {
 Progress::~Progress() {
   if (showsProgress())
     errs() << "\033[K";
-}
-
-std::string oslo::printJson(const json::Value &json) {
-  return formatv("{0:2}\n", json);
 }
 
 Error oslo::checkOutputs(ArrayRef<NamedFile> outputs,

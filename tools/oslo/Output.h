@@ -3,9 +3,8 @@
 #ifndef OSLO_TOOLS_OSLO_OUTPUT_H
 #define OSLO_TOOLS_OSLO_OUTPUT_H
 
+#include "passes/plan/json/JsonPrinter.h"
 #include "tools/oslo/ReportFlags.h"
-
-#include "llvm/Support/JSON.h"
 
 namespace oslo {
 
@@ -16,9 +15,6 @@ public:
   Progress(const Progress &) = delete;
   ~Progress();
 };
-
-/// The text of a file.
-std::string printJson(const llvm::json::Value &json);
 
 /// Before the work: fails unless all `outputs` can be written, and spare the
 /// `inputs`.

@@ -25,6 +25,8 @@ struct PlanFlags {
   std::string planFile;
   ReportFlags report;
   bool ghostBatch = false, poison = false;
+  /// Off for plans that no one will draw.
+  bool withDetail = true;
 };
 
 } // namespace oslo

@@ -136,15 +136,17 @@ static Expected<json::Object> planRow(const json::Object &values,
   if (std::optional<int64_t> devices = values.getInteger("devices"))
     planning.cluster = resizeCluster(planning.cluster, *devices);
 
-  Expected<json::Object> plan = forecast.plan(shape, planning);
-  if (!plan)
-    return plan.takeError();
+  planning.withDetail = false;
+  Expected<std::string> text = forecast.plan(shape, planning);
+  if (!text)
+    return text.takeError();
+  json::Object plan = parseWithoutDetail(*text);
 
-  const json::Object &model = *plan->getObject("model");
-  const json::Object &cluster = *plan->getObject("cluster");
+  const json::Object &model = *plan.getObject("model");
+  const json::Object &cluster = *plan.getObject("cluster");
   json::Object row{{"model", *model.get("name")},
                    {"cluster", *cluster.get("name")},
-                   {"pins", spellLayoutPins(*plan)}};
+                   {"pins", spellLayoutPins(plan)}};
   auto copy = [&](const json::Object &from, ArrayRef<StringRef> keys) {
     for (StringRef key : keys)
       if (const json::Value *value = from.get(key))
@@ -152,12 +154,12 @@ static Expected<json::Object> planRow(const json::Object &values,
   };
   copy(model, {"parameters", "batch", "seq", "dtype"});
   copy(cluster, {"devices", "target"});
-  copy(*plan, {"fits", "layout", "step_seconds", "mfu", "peak_bytes",
-               "budget_bytes", "host_bytes", "least_budget_bytes",
-               "least_host_budget_bytes", "needs_both_budgets", "forecast"});
-  double seconds = *plan->getNumber("step_seconds");
+  copy(plan, {"fits", "layout", "step_seconds", "mfu", "peak_bytes",
+              "budget_bytes", "host_bytes", "least_budget_bytes",
+              "least_host_budget_bytes", "needs_both_budgets", "forecast"});
+  double seconds = *plan.getNumber("step_seconds");
   row["samples_per_second"] = *model.getNumber("batch") / seconds;
-  if (std::optional<int64_t> tokens = countTokens(*plan))
+  if (std::optional<int64_t> tokens = countTokens(plan))
     row["tokens_per_second"] = double(*tokens) / seconds;
   return row;
 }

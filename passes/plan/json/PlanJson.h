@@ -10,7 +10,7 @@ namespace oslo {
 
 /// The winner's choices, and all the figures that reports show.
 std::string writePlanJson(const Problem &problem, const Outcome &outcome,
-                          llvm::ArrayRef<std::string> advice);
+                          llvm::ArrayRef<std::string> advice, bool withDetail);
 
 struct StoredPlan {
   Request request;

@@ -2,16 +2,16 @@
 
 #include "passes/plan/cluster/JsonReader.h"
 #include "passes/plan/json/ActivationList.h"
+#include "passes/plan/json/Detail.h"
+#include "passes/plan/json/JsonPrinter.h"
 #include "passes/plan/json/LayoutEdits.h"
 #include "passes/plan/json/ModelRecord.h"
 #include "passes/plan/json/PlanJson.h"
 #include "passes/plan/problem/PolicyFile.h"
-
-#include "llvm/Support/FormatVariadic.h"
+#include "passes/plan/simulate/LiveTensors.h"
 
 using namespace mlir;
 using namespace oslo;
-using llvm::formatv;
 using llvm::json::Array;
 using llvm::json::Object;
 
@@ -188,11 +188,14 @@ static Array describeRunnersUp(const Problem &problem, const Outcome &outcome) {
 /// The largest of what the fullest device holds at its peak.
 static Array describePeak(const Candidate &winner) {
   constexpr size_t kShown = 16;
-  const StageMemory &fullest =
-      *std::ranges::max_element(winner.memory, {}, &StageMemory::getPeak);
+  auto fullest =
+      std::ranges::max_element(winner.memory, {}, &StageMemory::getPeak);
+  auto stages = winner.compiled.getProgram().getOps<exec::StageOp>();
+  SymbolTableCollection symbols;
+  std::vector<LiveTensors> live = listPeakTensors(
+      *std::next(stages.begin(), fullest - winner.memory.begin()), symbols);
   Array json;
-  for (const LiveTensors &tensors :
-       ArrayRef(fullest.tensors).take_front(kShown))
+  for (const LiveTensors &tensors : ArrayRef(live).take_front(kShown))
     json.push_back(Object{{"name", tensors.name},
                           {"kind", tensors.kind},
                           {"count", tensors.count},
@@ -210,7 +213,7 @@ static void addShortfall(Object &json, const Shortfall &shortfall) {
 }
 
 std::string oslo::writePlanJson(const Problem &problem, const Outcome &outcome,
-                                ArrayRef<std::string> advice) {
+                                ArrayRef<std::string> advice, bool withDetail) {
   const Request &request = problem.request;
   const Candidate &winner = outcome.winner;
   const Layout &layout = winner.plan.layout;
@@ -255,5 +258,7 @@ std::string oslo::writePlanJson(const Problem &problem, const Outcome &outcome,
   addShortfall(json, outcome.shortfall);
   Object asWritten = copyAsWritten(json);
   json[kAsWritten] = std::move(asWritten);
-  return formatv("{0:2}\n", llvm::json::Value(std::move(json)));
+  if (withDetail)
+    json[kDetail] = describeDetail(problem, winner);
+  return printJson(std::move(json));
 }

@@ -13,6 +13,7 @@ LogicalResult oslo::allocate(const Problem &problem, Candidate &candidate) {
     return failure();
   candidate.memory = std::move(allocation->memory);
   candidate.simulation = std::move(allocation->simulation);
+  candidate.compiled = std::move(allocation->compiled);
   return success();
 }
 

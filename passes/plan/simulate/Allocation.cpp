@@ -4,110 +4,18 @@
 
 #include "passes/Pipeline.h"
 #include "passes/memory/Activations.h"
-#include "passes/memory/Allocate.h"
 #include "passes/plan/cost/Hardware.h"
+#include "passes/plan/simulate/LiveTensors.h"
 #include "passes/plan/simulate/Simulator.h"
-
-#include <map>
 
 using namespace mlir;
 using namespace oslo;
 
-static exec::RoutineOp getCallee(exec::CallOp call,
-                                 SymbolTableCollection &symbols) {
-  return symbols.lookupNearestSymbolFrom<exec::RoutineOp>(call,
-                                                          call.getCalleeAttr());
-}
-
-/// Adds the buffers that are live when `body` is fullest, and so on in the
-/// routine that runs then.
-static void collectLive(Block &body, SymbolTableCollection &symbols,
-                        SmallVectorImpl<exec::AllocOp> &live) {
-  for (exec::AllocOp alloc : body.getOps<exec::AllocOp>())
-    if (alloc.getPersistent() && !exec::isOnHost(alloc))
-      live.push_back(alloc);
-  LiveRanges ranges = findLiveRanges(body, /*host=*/false, symbols);
-  int64_t step = findLivePeak(llvm::to_vector(ranges.values())).step;
-  for (const auto &[op, block] : ranges) {
-    if (step < block.first || step > block.last)
-      continue;
-    if (auto call = dyn_cast<exec::CallOp>(op))
-      collectLive(*getCallee(call, symbols).getBody(), symbols, live);
-    else
-      live.push_back(cast<exec::AllocOp>(op));
-  }
-}
-
-/// By their offsets in a buffer.
-using NamedParts = std::map<int64_t, std::pair<StringRef, int64_t>>;
-
-/// Follows `buffer` to the routines of segments, where the location of an
-/// argument has the name of the activation that it holds.
-static void findNamedParts(Value buffer, int64_t offset,
-                           SymbolTableCollection &symbols, NamedParts &parts) {
-  if (auto named = dyn_cast<FusedLocWith<StringAttr>>(buffer.getLoc());
-      named && isa<BlockArgument>(buffer)) {
-    parts.try_emplace(offset, named.getMetadata(),
-                      exec::getBufferBytes(buffer));
-    return;
-  }
-  for (OpOperand &use : buffer.getUses()) {
-    if (auto view = dyn_cast<exec::ViewOp>(use.getOwner()))
-      findNamedParts(view, offset + view.getOffset(), symbols, parts);
-    if (auto call = dyn_cast<exec::CallOp>(use.getOwner()))
-      findNamedParts(getCallee(call, symbols)
-                         .getBody()
-                         ->getArgument(use.getOperandNumber()),
-                     offset, symbols, parts);
-  }
-}
-
-static std::vector<LiveTensors> describe(ArrayRef<exec::AllocOp> allocs,
-                                         SymbolTableCollection &symbols) {
-  std::map<std::pair<StringRef, std::string>, LiveTensors> groups;
-  auto add = [&](StringRef kind, const std::string &name, int64_t bytes) {
-    LiveTensors &group =
-        groups.try_emplace({kind, name}, LiveTensors{name, kind}).first->second;
-    ++group.count;
-    group.bytes += bytes;
-  };
-  static constexpr std::array<StringRef, 3> kState{"parameters", "gradients",
-                                                   "optimizer"};
-  for (exec::AllocOp alloc : allocs) {
-    StringRef purpose = alloc.getPurpose().value_or("");
-    auto routine = alloc->getParentOfType<exec::RoutineOp>();
-    int64_t bytes = exec::getBufferBytes(alloc);
-    if (const auto *kind = llvm::find(kState, purpose); kind != kState.end()) {
-      add(*kind, routine ? "copies for a call" : "held for the step", bytes);
-      continue;
-    }
-    NamedParts parts;
-    if (!alloc.getPersistent())
-      findNamedParts(alloc, 0, symbols, parts);
-    for (auto [name, size] : llvm::make_second_range(parts)) {
-      add("activations", name.str(), size);
-      bytes -= exec::alignBytes(size);
-    }
-    if (bytes > 0)
-      add("activations",
-          routine && purpose.empty() ? ("inside " + routine.getSymName()).str()
-                                     : purpose.str(),
-          bytes);
-  }
-  auto values = llvm::make_second_range(groups);
-  std::vector<LiveTensors> tensors(values.begin(), values.end());
-  std::ranges::stable_sort(tensors, std::greater(), &LiveTensors::bytes);
-  return tensors;
-}
-
 static StageMemory measure(exec::StageOp stage, ReserveBuilder reserve,
                            SymbolTableCollection &symbols) {
-  SmallVector<exec::AllocOp> live;
-  collectLive(*stage.getBody(), symbols, live);
   StageMemory memory;
-  memory.tensors = describe(live, symbols);
   llvm::StringMap<int64_t> bytes;
-  for (const LiveTensors &tensors : memory.tensors)
+  for (const LiveTensors &tensors : listPeakTensors(stage, symbols))
     bytes[tensors.kind] += tensors.bytes;
   memory.parameters = bytes["parameters"];
   memory.gradients = bytes["gradients"];
@@ -147,8 +55,15 @@ void oslo::attachPlan(ModuleOp module, const Problem &problem,
   setForm(model, Form::Planned);
 }
 
+CompiledPlan::CompiledPlan(OwningOpRef<ModuleOp> module)
+    : module(std::make_shared<OwningOpRef<ModuleOp>>(std::move(module))) {}
+
+exec::ProgramOp CompiledPlan::getProgram() const {
+  return *(*module)->getOps<exec::ProgramOp>().begin();
+}
+
 FailureOr<Allocation> oslo::allocatePlan(const Problem &problem,
-                                         const Plan &plan, bool withTimeline) {
+                                         const Plan &plan) {
   OwningOpRef<ModuleOp> module = problem.getStep().clone();
   attachPlan(*module, problem, plan);
   deriveNames(*module->getOps<ModelOp>().begin());
@@ -165,9 +80,9 @@ FailureOr<Allocation> oslo::allocatePlan(const Problem &problem,
   std::vector<StageMemory> stages;
   for (exec::StageOp stage : program.getOps<exec::StageOp>())
     stages.push_back(measure(stage, reserve, symbols));
-  FailureOr<Simulation> simulation =
-      simulate(program, problem.request.cluster, withTimeline);
+  FailureOr<Simulation> simulation = simulate(program, problem.request.cluster);
   if (failed(simulation))
     return failure();
-  return Allocation{std::move(stages), std::move(*simulation)};
+  return Allocation{std::move(stages), std::move(*simulation),
+                    CompiledPlan(std::move(module))};
 }

@@ -3,19 +3,12 @@
 #ifndef OSLO_PASSES_PLAN_SIMULATE_ALLOCATION_H
 #define OSLO_PASSES_PLAN_SIMULATE_ALLOCATION_H
 
+#include "dialects/exec/ExecOps.h"
 #include "passes/plan/cost/Reserve.h"
 #include "passes/plan/problem/Plan.h"
 #include "passes/plan/simulate/Simulation.h"
 
 namespace oslo {
-
-/// Buffers of one name that are live together.
-struct LiveTensors {
-  std::string name;
-  /// "parameters", "gradients", "optimizer" or "activations".
-  llvm::StringRef kind;
-  int64_t count = 0, bytes = 0;
-};
 
 /// What a stage holds at its fullest.
 struct StageMemory {
@@ -23,8 +16,6 @@ struct StageMemory {
   int64_t parameters = 0, gradients = 0, optimizer = 0, activations = 0;
   DeviceReserve reserve;
   int64_t host = 0;
-  /// Largest first.
-  std::vector<LiveTensors> tensors;
 
   int64_t getPeak() const {
     return parameters + gradients + optimizer + activations +
@@ -37,16 +28,28 @@ struct StageMemory {
 void attachPlan(mlir::ModuleOp module, const Problem &problem,
                 const Plan &plan);
 
+/// The allocated program of a plan. Copies share it.
+class CompiledPlan {
+public:
+  CompiledPlan() = default;
+  explicit CompiledPlan(mlir::OwningOpRef<mlir::ModuleOp> module);
+
+  exec::ProgramOp getProgram() const;
+
+private:
+  std::shared_ptr<mlir::OwningOpRef<mlir::ModuleOp>> module;
+};
+
 struct Allocation {
   std::vector<StageMemory> memory;
   Simulation simulation;
+  CompiledPlan compiled;
 };
 
 /// Compiles a copy of the step under `plan` as far as its allocation, so these
 /// figures are the planned binary's, its memory to the byte.
 mlir::FailureOr<Allocation> allocatePlan(const Problem &problem,
-                                         const Plan &plan,
-                                         bool withTimeline = false);
+                                         const Plan &plan);
 
 } // namespace oslo
 

@@ -11,9 +11,10 @@ namespace oslo {
 struct Candidate {
   Plan plan;
   Estimate estimate;
-  /// Both are only there once the plan has been allocated.
+  /// These are only there once the plan has been allocated.
   std::vector<StageMemory> memory;
   std::optional<Simulation> simulation = std::nullopt;
+  CompiledPlan compiled = {};
 
   /// Both are estimated until simulated. The causes are the busiest stage's.
   double getSeconds() const {

@@ -42,10 +42,7 @@ Error PlanCommand::run() {
     return error;
   if (!sweep.empty())
     return sweep.run(shape, planning, forecast);
-  Expected<json::Object> plan = forecast.plan(shape, planning);
-  if (!plan)
-    return plan.takeError();
-  return reportPlan(planning.report, printJson(std::move(*plan)));
+  return reportPlan(planning.report, forecast.plan(shape, planning));
 }
 
 std::unique_ptr<Command> oslo::makePlanCommand() {

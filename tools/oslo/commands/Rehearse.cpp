@@ -119,6 +119,7 @@ Expected<Planned> RehearseCommand::readPlan() const {
     return sources.takeError();
   std::ranges::reverse(*sources);
   PlanFlags planning;
+  planning.withDetail = false;
   planning.planFile = planFile;
   return Planned::make(Compilation::startFromAny(*sources, planning));
 }
@@ -159,6 +160,7 @@ Expected<Planned> RehearseCommand::shrink(Planned &full,
   flags.dtype = dtype;
   flags.defaultDtype = "f32";
   PlanFlags planning;
+  planning.withDetail = false;
   planning.planFile = workspace.getPath("plan.json");
   planning.poison = true;
   auto attempt = [&](const ModelFlags &small) -> Expected<Planned> {
@@ -231,6 +233,7 @@ Error RehearseCommand::checkAffordable(const Planned &small) const {
 static Expected<Planned> planReference(const Planned &small) {
   const json::Object &layout = *small.plan.getObject("layout");
   PlanFlags planning;
+  planning.withDetail = false;
   planning.cluster = "local:1";
   planning.optimizer = *small.plan.getString("optimizer");
   planning.pins = "remat=none,swap=none,zero=0,chunks=1";
