@@ -41,6 +41,7 @@ oslo_library(OsloPlan
   json/ModelRecord.cpp
   json/PlanReader.cpp
   json/PlanWriter.cpp
+  json/TimelineWriter.cpp
   problem/Layers.cpp
   problem/NamedCuts.cpp
   problem/Plan.cpp
@@ -71,7 +72,9 @@ oslo_library(OsloPlan
   search/splits/Sketch.cpp
   search/TimeCuts.cpp
   simulate/Allocation.cpp
+  simulate/Coarsening.cpp
   simulate/LiveTensors.cpp
+  simulate/Recorder.cpp
   simulate/Simulator.cpp
   LINKS OsloAllocate OsloPlanInputs OsloSchedule OsloSplit)
 # libstdc++ 12's stable_sort calls a function that it has itself deprecated.

@@ -3,6 +3,7 @@
 #include "passes/schedule/StageBuilder.h"
 
 #include "passes/check/Claims.h"
+#include "passes/schedule/CallRole.h"
 #include "passes/schedule/StepEnds.h"
 #include "passes/schedule/Update.h"
 
@@ -33,7 +34,8 @@ private:
   void sumOverReplicas(ValueRange counts);
   void countLabels();
   void runTask(Task task, const Duties &duties);
-  void call(const TaskRoutine &routine, int64_t chunk, int64_t microbatch);
+  void call(const TaskRoutine &routine, StringRef work, int64_t chunk,
+            int64_t microbatch);
   Value getBuffer(StageBuffer buffer, Type type, int64_t chunk,
                   int64_t microbatch);
   void startExchange(const Exchange &exchange);
@@ -183,8 +185,8 @@ void StageBuilder::startExchange(const Exchange &exchange) {
   running->setAttr(kMessagesAttr, b.getDenseI64ArrayAttr(tensors));
 }
 
-void StageBuilder::call(const TaskRoutine &routine, int64_t chunk,
-                        int64_t microbatch) {
+void StageBuilder::call(const TaskRoutine &routine, StringRef work,
+                        int64_t chunk, int64_t microbatch) {
   exec::RoutineOp op = routine.op;
   SmallVector<Value> arguments;
   for (auto [buffer, type] :
@@ -193,7 +195,9 @@ void StageBuilder::call(const TaskRoutine &routine, int64_t chunk,
     if (running && llvm::is_contained(running.getReceives(), arguments.back()))
       awaitExchange();
   }
-  b.call(op, arguments).setMicrobatch(microbatch);
+  exec::CallOp call = b.call(op, arguments);
+  call.setMicrobatch(microbatch);
+  CallRole{work, parts.shape.getPart(stage, chunk)}.attachTo(call);
 }
 
 static StringRef getWorkName(Work work) {
@@ -224,7 +228,7 @@ void StageBuilder::runTask(Task task, const Duties &taskDuties) {
         buildTaskRoutine(context, name + "_" + getWorkName(task.work),
                          kind.slots, stashes[task.chunk], taskDuties));
   }
-  call(known->second, task.chunk, task.microbatch);
+  call(known->second, getWorkName(task.work), task.chunk, task.microbatch);
 }
 
 /// The buffers that this phase of the loss adds to, if it runs on this stage.
@@ -257,7 +261,7 @@ void StageBuilder::countLabels() {
     exec::ZeroOp::create(b, count);
   for (int64_t microbatch = 0; microbatch < parts.shape.microbatches;
        ++microbatch)
-    call(routine, chunk, microbatch);
+    call(routine, getPhaseName(Phase::Count), chunk, microbatch);
   sumOverReplicas(getCounts(Phase::Count));
 }
 

@@ -2,6 +2,8 @@
 
 #include "passes/schedule/TaskRoutine.h"
 
+#include "passes/schedule/CallRole.h"
+
 using namespace mlir;
 using namespace oslo;
 
@@ -106,18 +108,26 @@ Value TaskBuilder::getBuffer(int64_t slot, Routine::Argument argument) {
   return b.get({StageBuffer::Input, outer}, b.getBufferType(argument.bytes));
 }
 
+/// Among all of the model's calls.
+static int64_t getNumber(CallOp call, const Parts &parts) {
+  int64_t number = parts.getPosition(call);
+  for (int64_t part : llvm::seq(parts.getPart(call)))
+    number += std::ssize(parts.getCalls(part));
+  return number;
+}
+
 SmallVector<StageBuffer> TaskBuilder::run() {
-  using Call = std::pair<exec::RoutineOp, SmallVector<Value>>;
+  using Call = std::pair<Phase, SmallVector<Value>>;
   std::vector<SmallVector<Call, 2>> calls(slots.size());
   for (auto [position, slot] : llvm::enumerate(slots)) {
     for (Phase phase : slot.phases) {
       const Routine &routine = parts.getRoutine(slot.call, phase);
       if (routine)
         calls[position].emplace_back(
-            routine.op, llvm::map_to_vector(
-                            routine.arguments, [&](Routine::Argument argument) {
-                              return getBuffer(int64_t(position), argument);
-                            }));
+            phase, llvm::map_to_vector(
+                       routine.arguments, [&](Routine::Argument argument) {
+                         return getBuffer(int64_t(position), argument);
+                       }));
     }
     if (calls[position].size() == 2 &&
         runsWeightGradsFirst(parts.getRoutine(slot.call, Phase::InputGrads),
@@ -125,8 +135,12 @@ SmallVector<StageBuffer> TaskBuilder::run() {
       std::swap(calls[position].front(), calls[position].back());
   }
   timeline.build(b, [&](int64_t slot) {
-    for (auto &[routine, buffers] : calls[slot])
-      b.call(routine, buffers).setSite(CallOp(slots[slot].call).getSite());
+    CallOp original = slots[slot].call;
+    for (auto &[phase, buffers] : calls[slot]) {
+      exec::CallOp call = b.call(parts.getRoutine(original, phase).op, buffers);
+      call.setSite(original.getSite());
+      CallRole{getPhaseName(phase), getNumber(original, parts)}.attachTo(call);
+    }
   });
   return b.arguments;
 }

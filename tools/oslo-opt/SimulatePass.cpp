@@ -2,6 +2,7 @@
 
 #include "tools/oslo-opt/SimulatePass.h"
 
+#include "passes/plan/simulate/Recording.h"
 #include "passes/plan/simulate/Simulator.h"
 
 #include "mlir/IR/BuiltinOps.h"
@@ -39,27 +40,50 @@ static std::string inMilliseconds(double seconds) {
   return formatv("{0:f3} ms", 1e3 * seconds);
 }
 
+static std::string spellAxes(AxisSet axes) {
+  return llvm::join(llvm::map_to_vector(listAxes(axes), stringifyAxis), ", ");
+}
+
 static void print(const StageSimulation &stage) {
-  static constexpr std::array kLanes{"collectives", "transfers", "to host",
-                                     "to device", "compute"};
   raw_ostream &out = llvm::outs();
   for (const TimeTerm &term : kTimeTerms)
     if (double seconds = stage.time.*term.seconds; seconds > 0)
       out << formatv("  {0}: {1}\n", term.key, inMilliseconds(seconds));
-  for (const AxisTraffic &traffic : stage.traffic) {
-    auto axes = llvm::map_to_vector(listAxes(traffic.axes), stringifyAxis);
-    out << formatv("  over {0}: {1:f0} bytes in {2}, exposed {3}\n",
-                   axes.empty() ? "the host's link" : llvm::join(axes, ", "),
+  if (stage.bubbleSeconds > 0)
+    out << "  of which bubble: " << inMilliseconds(stage.bubbleSeconds) << "\n";
+  for (const Traffic &traffic : stage.traffic)
+    out << formatv("  {0:f0} {1}{2}: {3:f0} bytes in {4}, exposed {5}\n",
+                   traffic.count, traffic.kind,
+                   traffic.axes ? " over " + spellAxes(traffic.axes) : "",
                    traffic.bytes, inMilliseconds(traffic.seconds),
                    inMilliseconds(traffic.exposedSeconds));
-  }
-  for (const Activity &activity : stage.timeline) {
-    out << formatv("  {0} to {1} on {2}: {3}", inMilliseconds(activity.start),
-                   inMilliseconds(activity.end), kLanes[size_t(activity.lane)],
-                   activity.what);
-    if (activity.microbatch)
-      out << " of micro-batch " << *activity.microbatch;
+}
+
+/// The compute lane and then the others, of a body that begins at `origin`.
+static void print(const Recording &timeline, const Recording::Body &body,
+                  int64_t origin, unsigned depth) {
+  raw_ostream &out = llvm::outs();
+  for (const Slice &slice :
+       llvm::concat<const Slice>(body.parts, body.traffic)) {
+    const Activity &activity = timeline.activities[slice.activity];
+    int64_t start = origin + slice.start;
+    out.indent(2 * depth) << formatv(
+        "{0} to {1}: {2}", inMilliseconds(double(start) * kTick),
+        inMilliseconds(double(start + slice.ticks) * kTick),
+        activity.getKindName());
+    if (!activity.name.empty())
+      out << " " << activity.name;
+    if (activity.axes)
+      out << " over " << spellAxes(activity.axes);
+    for (int64_t stage : activity.to)
+      out << " to " << stage;
+    for (int64_t stage : activity.from)
+      out << " from " << stage;
+    if (slice.microbatch)
+      out << " of micro-batch " << *slice.microbatch;
     out << "\n";
+    if (slice.body)
+      print(timeline, *timeline.bodies[*slice.body], start, depth + 1);
   }
 }
 
@@ -87,6 +111,8 @@ void SimulatePass::runOnOperation() {
     for (auto [index, stage] : llvm::enumerate(simulation->stages)) {
       llvm::outs() << "stage " << index << "\n";
       print(stage);
+      if (const Recording *played = simulation->timeline.get())
+        print(*played, played->stages[index], /*origin=*/0, /*depth=*/1);
     }
   }
   markAllAnalysesPreserved();

@@ -22,16 +22,21 @@ inline constexpr size_t kNumSideLanes = size_t(Lane::Compute);
 struct Account {
   double StepTime::*cause = &StepTime::compute;
   AxisSet axes = 0;
+  /// Of traffic: the kind of collective, "transfer", "to_host" or "to_device".
+  llvm::StringRef kind = {};
 
   bool operator==(const Account &) const = default;
 };
 
 struct Usage {
-  double bytes = 0;
+  /// Of flows. A transfer counts with its sends alone.
+  double count = 0, bytes = 0;
   /// For which traffic is on its way.
   double busySeconds = 0;
   /// What the step takes longer for: kernels, their waits and their slowing.
   double seconds = 0;
+  /// The part of `seconds` in which another stage has yet to come.
+  double bubbleSeconds = 0;
 };
 
 /// By the numbers of accounts.

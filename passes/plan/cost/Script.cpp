@@ -110,7 +110,9 @@ void Script::Reader::read(exec::CallOp op) {
                             op, op.getCalleeAttr()),
                         isModel || op.getSiteAttr());
   sequence.meetsOthers |= callee.meetsOthers;
-  if (llvm::any_of(callee.actions, [](const Action &action) {
+  // Tasks and the model's calls stay apart, so that a timeline can show them.
+  if (op.getMicrobatchAttr() || op.getSiteAttr() ||
+      llvm::any_of(callee.actions, [](const Action &action) {
         return action.kind != Action::Run;
       }))
     return sequence.actions.push_back(
@@ -151,7 +153,8 @@ void Script::Reader::read(exec::CollectiveOp op) {
     llvm::append_range(stages, llvm::seq(script.mesh.getPp()));
   if (stages.size() > 1)
     flow.channel = script.getChannel(stages, /*isCollective=*/true);
-  start(op, Lane::Collectives, {getCause(op, isModel), axes}, flow);
+  start(op, Lane::Collectives,
+        {getCause(op, isModel), axes, stringifyCollective(op.getKind())}, flow);
 }
 
 void Script::Reader::read(exec::TransferOp op) {
@@ -174,13 +177,14 @@ void Script::Reader::read(exec::TransferOp op) {
   for (auto [buffer, from] :
        llvm::zip_equal(op.getReceives(), op.getReceiveStages()))
     add(buffer, from, own);
-  start(op, Lane::Transfers, {&StepTime::pipeline, kStages}, flows);
+  start(op, Lane::Transfers, {&StepTime::pipeline, kStages, "transfer"}, flows);
 }
 
 void Script::Reader::read(exec::CopyOp op) {
   bool toHost = exec::isOnHost(op.getDestination());
   auto bytes = double(exec::getBufferBytes(op.getSource()));
-  start(op, toHost ? Lane::ToHost : Lane::ToDevice, {&StepTime::swap},
+  start(op, toHost ? Lane::ToHost : Lane::ToDevice,
+        {&StepTime::swap, 0, toHost ? "to_host" : "to_device"},
         getFlow(script.network.getHostCopy(bytes),
                 toHost ? Direction::Out : Direction::In, bytes));
 }

@@ -7,9 +7,11 @@ using namespace oslo;
 static void add(Ledger &ledger, const Ledger &other, double times) {
   for (auto [own, usage] : llvm::zip_first(
            llvm::MutableArrayRef(ledger).take_front(other.size()), other)) {
+    own.count += times * usage.count;
     own.bytes += times * usage.bytes;
     own.busySeconds += times * usage.busySeconds;
     own.seconds += times * usage.seconds;
+    own.bubbleSeconds += times * usage.bubbleSeconds;
   }
 }
 
@@ -39,6 +41,37 @@ bool Streams::isIdle() const {
 
 /// A wait counts toward what is under way on the awaited lane, which may be
 /// something that stands before the awaited flows.
+void Streams::bookWait(double seconds) {
+  const SideLane *lane = &lanes[size_t(current->lane)];
+  if (lane->flows.empty())
+    lane = &getRival(current->lane);
+  // The other stage may have come just now, but the rates are still those of
+  // the past. A transfer's receives come last, and say more than its sends.
+  const Flow *unmet = nullptr;
+  for (const ActiveFlow &active : lane->flows)
+    if (active.phase != ActiveFlow::Through && active.progress.rate == 0)
+      unmet = active.flow;
+  const Action &traffic = *lane->queue.front().action;
+  ledger[traffic.account].seconds += seconds;
+  if (unmet)
+    ledger[traffic.account].bubbleSeconds += seconds;
+  if (witness && seconds > 0)
+    witness->wait(traffic, unmet, seconds);
+}
+
+void Streams::showMoves(double seconds) const {
+  for (const SideLane &lane : lanes) {
+    if (!lane.isMoving)
+      continue;
+    llvm::SmallVector<const Flow *> moving;
+    for (const ActiveFlow &active : lane.flows)
+      if (active.progress.rate > 0)
+        moving.push_back(active.flow);
+    auto [action, depth, number] = lane.queue.front();
+    witness->move(*action, depth, number, moving, seconds);
+  }
+}
+
 void Streams::book(double seconds) {
   auto getUsage = [&](const SideLane &lane) -> Usage & {
     return ledger[lane.queue.front().action->account];
@@ -46,14 +79,12 @@ void Streams::book(double seconds) {
   for (const SideLane &lane : lanes)
     if (lane.isMoving)
       getUsage(lane).busySeconds += seconds;
+  if (witness && seconds > 0)
+    showMoves(seconds);
   if (!current)
     return;
-  if (current->kind == Action::Await) {
-    const SideLane &awaited = lanes[size_t(current->lane)];
-    getUsage(awaited.flows.empty() ? getRival(current->lane) : awaited)
-        .seconds += seconds;
-    return;
-  }
+  if (current->kind == Action::Await)
+    return bookWait(seconds);
   ledger[current->account].seconds += seconds * kernels.rate;
   for (const SideLane &lane : lanes)
     if (lane.blame > 0)
@@ -80,13 +111,13 @@ bool Streams::mayBegin(const Queued &queued) const {
 bool Streams::settle(SideLane &lane) {
   bool hasBegun = false;
   while (!lane.queue.empty()) {
-    auto [action, root, number] = lane.queue.front();
+    const Action *action = lane.queue.front().action;
     if (lane.flows.empty()) {
       if (!mayBegin(lane.queue.front()))
         break;
       hasBegun = true;
-      lane.start = now;
       for (const Flow &flow : action->flows) {
+        ledger[action->account].count += flow.bytes > 0;
         ledger[action->account].bytes += flow.bytes;
         lane.flows.push_back(
             {.flow = &flow,
@@ -112,8 +143,6 @@ bool Streams::settle(SideLane &lane) {
                  (active.meeting && active.meeting->unfinished > 0);
         }))
       break;
-    if (surroundings)
-      surroundings->record(*action, *root, lane.start, now);
     lane.flows.clear();
     lane.queue.pop_front();
   }
@@ -136,6 +165,8 @@ bool Streams::skipRemainder(Frame &frame) {
   const auto &remainders = frame.sequence->remainders;
   if (!skips || remainders.empty() || !remainders[frame.next])
     return false;
+  if (witness && (frame.next > 0 || !witness->maySkip(*frame.sequence)))
+    return false;
   add(ledger, remainders[frame.next]->ledger, 1);
   kernels = {remainders[frame.next]->seconds};
   frame.next = frame.sequence->actions.size();
@@ -148,8 +179,6 @@ void Streams::settleKernels() {
     if (current && current->kind == Action::Await &&
         lanes[size_t(current->lane)].queue.size() > current->later)
       return;
-    if (current && current->kind == Action::Run && surroundings)
-      surroundings->record(*current, getRoot(), start, now);
     current = nullptr;
 
     Frame &frame = frames.back();
@@ -160,15 +189,16 @@ void Streams::settleKernels() {
     if (skipRemainder(frame))
       continue;
     const Action &action = frame.sequence->actions[frame.next++];
+    if (witness)
+      witness->reach(action, frames.size() - 1);
     if (action.kind == Action::Call) {
       frames.push_back({action.callee});
     } else if (action.kind == Action::Start) {
       lanes[size_t(action.lane)].queue.push_back(
-          {&action, &getRoot(), issued++});
+          {&action, frames.size() - 1, issued++});
       settleLanes();
     } else {
       current = &action;
-      start = now;
       kernels = {action.seconds};
     }
   }

@@ -29,16 +29,33 @@ public:
     /// The rank has come to its next flow on `channel`, or is through with one.
     virtual Meeting &join(unsigned channel) = 0;
     virtual void leave(unsigned channel, Meeting &meeting) = 0;
-    /// A `Run` or a `Start` has ended, which is part of the action `root` of
-    /// the outermost sequence.
-    virtual void record(const Action &action, const Action &root, double start,
-                        double end) = 0;
+  };
+
+  /// Is told what the rank does. The outermost sequence has depth 0.
+  struct Witness {
+    virtual ~Witness() = default;
+
+    /// The compute lane has come to `action`, which ends all that it was doing
+    /// at that depth or deeper.
+    virtual void reach(const Action &action, size_t depth) = 0;
+    /// The routine just reached starts with idle lanes and meets no other rank.
+    /// Tells whether it may pass as one event.
+    virtual bool maySkip(const Sequence &routine) = 0;
+    /// For the next `seconds`, kernels wait for the `Start` `traffic`, and if
+    /// there is `unmet`, that flow of it waits for another stage.
+    virtual void wait(const Action &traffic, const Flow *unmet,
+                      double seconds) = 0;
+    /// For the next `seconds`, `flows` of the rank's `number`-th start move.
+    virtual void move(const Action &traffic, size_t depth, int64_t number,
+                      llvm::ArrayRef<const Flow *> flows, double seconds) = 0;
   };
 
   /// Without `surroundings`, the sequence must not meet others. If `skips`, it
   /// takes the remainders of sequences in place of their actions.
   Streams(const Sequence &sequence, size_t accounts,
           Surroundings *surroundings = nullptr, bool skips = true);
+
+  void setWitness(Witness *newWitness) { witness = newWitness; }
 
   /// Lets time pass until `time`, which is at most the next event's, and does
   /// all that is due then. Returns the time of the next event, which is
@@ -75,15 +92,15 @@ private:
     }
   };
   struct Queued {
-    const Action *action = nullptr, *root = nullptr;
+    const Action *action = nullptr;
+    size_t depth = 0;
     /// How many starts the rank has issued before it.
     int64_t number = 0;
   };
   struct SideLane {
-    /// The first is under way, since `start`, if there are `flows`.
+    /// The first is under way if there are `flows`.
     std::deque<Queued> queue;
     llvm::SmallVector<ActiveFlow, 2> flows;
-    double start = 0;
     bool isMoving = false;
     /// Its part of the time that kernels lose.
     double blame = 0;
@@ -94,6 +111,8 @@ private:
   };
 
   void book(double seconds);
+  void bookWait(double seconds);
+  void showMoves(double seconds) const;
   const SideLane &getRival(Lane lane) const;
   bool mayBegin(const Queued &queued) const;
   bool settle(SideLane &lane);
@@ -104,16 +123,16 @@ private:
   bool isIdle() const;
 
   Surroundings *surroundings;
+  Witness *witness = nullptr;
   bool skips;
   double now = 0;
   int64_t issued = 0;
   Ledger ledger;
   llvm::SmallVector<Frame, 4> frames;
   std::array<SideLane, kNumSideLanes> lanes;
-  /// The `Run` or `Await` of the compute lane, since `start`. It is null while
+  /// The `Run` or `Await` of the compute lane. It is null while
   /// a remainder passes.
   const Action *current = nullptr;
-  double start = 0;
   Progress kernels;
   /// If set, gets what has been spent before each action that is reached idle.
   std::vector<std::optional<Remainder>> *marks = nullptr;

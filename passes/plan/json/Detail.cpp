@@ -2,11 +2,18 @@
 
 #include "passes/plan/json/Detail.h"
 
+#include "passes/plan/json/TimelineWriter.h"
+#include "passes/plan/simulate/Simulator.h"
+
 using namespace mlir;
 using namespace oslo;
 
 llvm::json::Object oslo::describeDetail(const Problem &problem,
                                         const Candidate &winner) {
+  // It has been simulated before, so it cannot fail.
+  Simulation played = *simulate(winner.compiled.getProgram(),
+                                problem.request.cluster, /*withTimeline=*/true);
   llvm::json::Object detail;
+  detail["timeline"] = describeTimeline(problem, winner.plan, *played.timeline);
   return detail;
 }

@@ -7,6 +7,7 @@
 #include "passes/plan/json/LayoutEdits.h"
 #include "passes/plan/json/ModelRecord.h"
 #include "passes/plan/json/PlanJson.h"
+#include "passes/plan/json/TimelineWriter.h"
 #include "passes/plan/problem/PolicyFile.h"
 #include "passes/plan/simulate/LiveTensors.h"
 
@@ -92,6 +93,7 @@ static Array describeStages(const Candidate &winner) {
       offloaded += placement.getOffload() != Offload::None;
       swapped += placement.getSwap();
     }
+    const StageSimulation &played = winner.simulation->stages[stage];
     stages.push_back(
         Object{{"calls", calls},
                {"recomputed", recomputed},
@@ -104,7 +106,9 @@ static Array describeStages(const Candidate &winner) {
                                  {"optimizer", memory.optimizer},
                                  {"activations", memory.activations},
                                  {"reserve", memory.reserve.getBytes()}}},
-               {"reserve", describeReserve(memory.reserve)}});
+               {"reserve", describeReserve(memory.reserve)},
+               {"bubble_seconds", played.bubbleSeconds},
+               {"traffic", describeTraffic(played)}});
   }
   return stages;
 }

@@ -5,39 +5,42 @@
 
 #include "passes/plan/cost/Actions.h"
 
+#include <memory>
+
 namespace oslo {
 
 /// What a rank sends over a set of axes in a step, or with none, copies to and
 /// from its host. A collective counts with its large side.
-struct AxisTraffic {
+struct Traffic {
   AxisSet axes = 0;
-  double bytes = 0, seconds = 0;
-  /// For which kernels wait or are slowed. On `pp`, that includes the bubble.
+  /// As in `Account`.
+  llvm::StringRef kind;
+  double count = 0, bytes = 0, seconds = 0;
+  /// For which kernels wait or are slowed, without the bubble.
   double exposedSeconds = 0;
 };
 
-/// A stretch of work on one lane.
-struct Activity {
-  Lane lane = Lane::Compute;
-  double start = 0, end = 0;
-  double StepTime::*cause = &StepTime::compute;
-  /// Of kernels, the routine that the stage has called. Of traffic, its kind.
-  std::string what;
-  std::optional<int64_t> microbatch = std::nullopt;
-};
+struct Recording;
 
 struct StageSimulation {
   /// Adds up to the step's time. Kernels that run again count as `compute`,
   /// since a program does not tell them from the others.
   StepTime time;
-  std::vector<AxisTraffic> traffic;
-  /// By their ends. Empty unless asked for.
-  std::vector<Activity> timeline;
+  /// The part of `time.pipeline` in which another stage has yet to come or to
+  /// finish.
+  double bubbleSeconds = 0;
+  /// By axes and kind.
+  std::vector<Traffic> traffic;
+  /// The ops of the stage that run, start or await something, and when the
+  /// compute lane comes to them. Empty without a timeline.
+  std::vector<std::pair<mlir::Operation *, double>> reached;
 };
 
 struct Simulation {
   double seconds = 0;
   std::vector<StageSimulation> stages;
+  /// Null unless asked for. It must not outlive the program.
+  std::shared_ptr<const Recording> timeline;
 
   /// The stage that waits the least for the others.
   size_t getBusiest() const {

@@ -2,8 +2,7 @@
 
 #include "passes/plan/simulate/Simulator.h"
 
-#include "passes/plan/cost/Script.h"
-#include "passes/plan/cost/Streams.h"
+#include "passes/plan/simulate/Recorder.h"
 
 #include <queue>
 
@@ -22,13 +21,14 @@ private:
   struct Rank final : Streams::Surroundings {
     Rank(Simulator &simulator, const Sequence &sequence, int64_t stage)
         : simulator(simulator), stage(stage),
-          streams(sequence, simulator.script.getAccounts().size(), this,
-                  /*skips=*/!simulator.withTimeline) {}
+          streams(sequence, simulator.script.getAccounts().size(), this) {
+      if (simulator.timeline)
+        streams.setWitness(&recorder.emplace(*simulator.timeline,
+                                             simulator.script, streams, stage));
+    }
 
     Meeting &join(unsigned channel) override;
     void leave(unsigned channel, Meeting &meeting) override;
-    void record(const Action &action, const Action &root, double start,
-                double end) override;
 
     Simulator &simulator;
     int64_t stage;
@@ -37,7 +37,7 @@ private:
     double due = INFINITY;
     /// How many meetings it has joined on each channel.
     DenseMap<unsigned, size_t> joined;
-    std::vector<Activity> timeline;
+    std::optional<Recorder> recorder;
   };
 
   void schedule(Rank &rank, double time);
@@ -45,7 +45,7 @@ private:
   StageSimulation sumUp(Rank &rank, double seconds) const;
 
   const Script &script;
-  bool withTimeline;
+  std::shared_ptr<Recording> timeline;
   std::deque<Rank> ranks;
   /// By channel.
   std::vector<std::deque<Meeting>> meetings;
@@ -57,7 +57,8 @@ private:
 
 Simulator::Simulator(const Script &script, ArrayRef<const Sequence *> stages,
                      bool withTimeline)
-    : script(script), withTimeline(withTimeline),
+    : script(script),
+      timeline(withTimeline ? std::make_shared<Recording>() : nullptr),
       meetings(script.getChannels().size()) {
   for (const Sequence *sequence : stages)
     schedule(ranks.emplace_back(*this, *sequence, std::ssize(ranks)), 0);
@@ -90,43 +91,28 @@ void Simulator::Rank::leave(unsigned channel, Meeting &meeting) {
     simulator.wakeOthers(channel, *this);
 }
 
-static StringRef getName(const Action &action, const Action &root) {
-  if (action.kind == Action::Run) {
-    auto call = dyn_cast<exec::CallOp>(root.origin);
-    return call ? call.getCallee() : root.origin->getName().stripDialect();
-  }
-  auto collective = dyn_cast<exec::CollectiveOp>(action.origin);
-  return collective ? stringifyCollective(collective.getKind())
-                    : action.origin->getName().stripDialect();
-}
-
-void Simulator::Rank::record(const Action &action, const Action &root,
-                             double start, double end) {
-  if (!simulator.withTimeline)
-    return;
-  auto call = dyn_cast<exec::CallOp>(root.origin);
-  timeline.push_back({action.lane, start, end,
-                      simulator.script.getAccounts()[action.account].cause,
-                      getName(action, root).str(),
-                      call ? call.getMicrobatch() : std::nullopt});
-}
-
 StageSimulation Simulator::sumUp(Rank &rank, double seconds) const {
   const Ledger &ledger = rank.streams.getLedger();
-  std::map<AxisSet, AxisTraffic> traffic;
+  StageSimulation stage;
+  stage.time = script.getTime(ledger);
+  stage.bubbleSeconds = seconds - rank.streams.getNow();
+  stage.time.pipeline += stage.bubbleSeconds;
+  std::map<std::pair<AxisSet, StringRef>, Traffic> traffic;
   for (auto [account, usage] : llvm::zip_equal(script.getAccounts(), ledger)) {
+    stage.bubbleSeconds += usage.bubbleSeconds;
     if (usage.bytes == 0 && usage.busySeconds == 0)
       continue;
-    AxisTraffic &total = traffic[account.axes];
-    total = {account.axes, total.bytes + usage.bytes,
+    Traffic &total = traffic[{account.axes, account.kind}];
+    total = {account.axes,
+             account.kind,
+             total.count + usage.count,
+             total.bytes + usage.bytes,
              total.seconds + usage.busySeconds,
-             total.exposedSeconds + usage.seconds};
+             total.exposedSeconds + (usage.seconds - usage.bubbleSeconds)};
   }
-  auto totals = llvm::make_second_range(traffic);
-  StageSimulation stage{script.getTime(ledger),
-                        {totals.begin(), totals.end()},
-                        std::move(rank.timeline)};
-  stage.time.pipeline += seconds - rank.streams.getNow();
+  llvm::append_range(stage.traffic, llvm::make_second_range(traffic));
+  if (rank.recorder)
+    rank.recorder->finish(seconds, stage);
   return stage;
 }
 
@@ -150,6 +136,7 @@ FailureOr<Simulation> Simulator::run() {
                 "to count";
     simulation.stages.push_back(sumUp(rank, simulation.seconds));
   }
+  simulation.timeline = timeline;
   return simulation;
 }
 

@@ -15,8 +15,7 @@
 
 namespace oslo {
 
-/// Fails with a diagnostic if a stage never ends. A timeline changes no figure,
-/// but takes time and memory for each collective of each micro-batch.
+/// Fails with a diagnostic if a stage never ends. A timeline changes no figure.
 mlir::FailureOr<Simulation> simulate(exec::ProgramOp program,
                                      const Cluster &cluster,
                                      bool withTimeline = false);

@@ -6,9 +6,10 @@
 // CHECK-NEXT:  stage 0
 // CHECK-NEXT:    compute: 40.000 ms
 // CHECK-NEXT:    tensor_parallel: 2.000 ms
-// CHECK-NEXT:    over tp: 1000000 bytes in 10.000 ms, exposed 2.000 ms
-// CHECK-NEXT:    0.000 ms to 10.000 ms on collectives: permute
-// CHECK-NEXT:    0.000 ms to 42.000 ms on compute: work
+// CHECK-NEXT:    1 permute over tp: 1000000 bytes in 10.000 ms, exposed 2.000 ms
+// CHECK-NEXT:    0.000 ms to 42.000 ms: call work
+// CHECK-NEXT:      0.000 ms to 42.000 ms: kernels
+// CHECK-NEXT:      0.000 ms to 10.000 ms: traffic permute over tp
 !message = !exec.buffer<1000000>
 exec.program @hidden for cuda mesh <pp = 1, dp = 1, mb = 1, tp = 2, microbatch = 1> optimizer sgd {
   exec.routine @work {
@@ -29,8 +30,10 @@ exec.program @hidden for cuda mesh <pp = 1, dp = 1, mb = 1, tp = 2, microbatch =
 // A copy of 20 ms and a collective of 10 share the way out of the PCIe port,
 // while the way in is the collective's alone.
 // CHECK-LABEL: contended: 30.000 ms
-// CHECK:         0.000 ms to 20.000 ms on collectives: permute
-// CHECK-NEXT:    0.000 ms to 30.000 ms on to host: copy
+// CHECK:         0.000 ms to 20.000 ms: wait permute over dp
+// CHECK-NEXT:    20.000 ms to 30.000 ms: wait to_host
+// CHECK-NEXT:    0.000 ms to 20.000 ms: traffic permute over dp
+// CHECK-NEXT:    0.000 ms to 30.000 ms: traffic to_host
 !message = !exec.buffer<1000000>
 exec.program @contended for cuda mesh <pp = 1, dp = 2, mb = 1, tp = 1, microbatch = 1> optimizer sgd {
   exec.stage 0 {
@@ -53,12 +56,18 @@ exec.program @contended for cuda mesh <pp = 1, dp = 2, mb = 1, tp = 1, microbatc
 // CHECK-NEXT:  stage 0
 // CHECK-NEXT:    compute: 600.000 ms
 // CHECK-NEXT:    pipeline: 330.000 ms
-// CHECK-NEXT:    over pp: 2000000 bytes in 30.000 ms
-// CHECK:         210.000 ms to 420.000 ms on transfers: transfer
-// CHECK-NEXT:    420.000 ms to 620.000 ms on compute: backward of micro-batch 0
+// CHECK-NEXT:    of which bubble: 300.000 ms
+// CHECK-NEXT:    2 transfer over pp: 2000000 bytes in 30.000 ms, exposed 30.000 ms
+// CHECK:         210.000 ms to 410.000 ms: bubble transfer over pp from 1
+// CHECK-NEXT:    410.000 ms to 420.000 ms: wait transfer over pp
+// CHECK-NEXT:    420.000 ms to 620.000 ms: task backward of micro-batch 0
+// CHECK:         410.000 ms to 420.000 ms: traffic transfer over pp to 1 from 1
 // CHECK:       stage 1
 // CHECK-NEXT:    compute: 600.000 ms
 // CHECK-NEXT:    pipeline: 330.000 ms
+// CHECK-NEXT:    of which bubble: 300.000 ms
+// CHECK:         0.000 ms to 100.000 ms: bubble transfer over pp from 0
+// CHECK:         730.000 ms to 930.000 ms: bubble{{$}}
 !message = !exec.buffer<1000000>
 exec.program @bubble for cuda mesh <pp = 2, dp = 1, mb = 2, tp = 1, microbatch = 1> optimizer sgd {
   exec.routine @forward {
