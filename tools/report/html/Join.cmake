@@ -21,6 +21,14 @@ append_files(style *.css "" "")
 set(script "\"use strict\";\n")
 append_files(script kit/*.js "" "")
 append_files(script *.js "{\n" "}\n")
+# A large view is a folder, whose files share one block.
+file(GLOB views RELATIVE ${here} ${here}/*/view.js)
+foreach(view IN LISTS views)
+  get_filename_component(folder ${view} DIRECTORY)
+  string(APPEND script "{\n")
+  append_files(script ${folder}/*.js "" "")
+  string(APPEND script "}\n")
+endforeach()
 string(APPEND script "drawPage();\n")
 
 file(WRITE ${OUTPUT} "R\"page(${skeleton})page\",\nR\"page(${style})page\",\n"
