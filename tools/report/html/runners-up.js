@@ -67,6 +67,18 @@ function drawPoint(entry, x, y, labelY, middle) {
   ]);
 }
 
+function drawBudget(plan, x, y) {
+  const left = x(plan.budget_bytes);
+  const [bottom, top] = y.range;
+  const size = markFigure(svg("tspan"), plan, "budget_bytes", "bytes");
+  return [
+    svg("rect.beyond", {x: left, y: top, width: x.range[1] - left, height: bottom - top}),
+    svg("line.budget-line", {x1: left, x2: left, y1: bottom, y2: top}),
+    svg(
+      "text.budget-label", {x: Math.max(left, 170), y: 16, "text-anchor": "end"}, "budget ", size),
+  ];
+}
+
 function drawPlot(plan, entries, width) {
   const height = Math.max(Math.min(0.75 * width, 360), LABEL_HEIGHT * entries.length + 90);
   const times = entries.map(({data}) => data.step_seconds);
@@ -83,21 +95,8 @@ function drawPlot(plan, entries, width) {
       drawPoint(entry, x(entry.data.peak_bytes), y(times[index]), labels[index], width / 2);
     return tooltip(point, () => describeEntry(entry, plan));
   });
-  const budgetX = x(plan.budget_bytes);
-  const budget = [
-    svg(
-      "rect.beyond",
-      {x: budgetX, y: y.range[1], width: x.range[1] - budgetX, height: y.range[0] - y.range[1]}),
-    svg("line.budget-line", {x1: budgetX, x2: budgetX, y1: y.range[0], y2: y.range[1]}),
-    svg(
-      "text.budget-label", {x: Math.max(budgetX, 170), y: 16, "text-anchor": "end"},
-      [
-        "budget ",
-        markFigure(svg("tspan"), plan, "budget_bytes", "bytes"),
-      ]),
-  ];
   return svg("svg", {width, height, role: "group", "aria-label": "Step time against memory"}, [
-    showsBudget && budget,
+    showsBudget && drawBudget(plan, x, y),
     drawAxes(x, y, byteTicks(...x.domain, width / 110), secondTicks(...y.domain, 5)),
     svg("text", {x: 0, y: 16}, "Step time"),
     svg(
