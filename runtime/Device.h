@@ -10,6 +10,11 @@
 
 namespace oslo::runtime {
 
+/// Kernels run on one lane, and each kind of traffic on its own, beside them if
+/// the device can. The bus carries a copy in each direction at once.
+enum class Lane : uint8_t { Compute, Collectives, Transfers, ToHost, ToDevice };
+inline constexpr size_t kNumLanes = 5;
+
 /// Owns a stage's arena and host pool, and one queue of work. Unless it says
 /// that it blocks, a method may return before its work has run; work runs in
 /// the order of the calls. Handles, plans and workspaces for every instruction
@@ -64,6 +69,13 @@ public:
   /// that whose event is still to be awaited.
   virtual void download(void *destination, const void *source,
                         uint64_t bytes) = 0;
+
+  /// Notes when the work that `lane` has been given so far ends. It holds up
+  /// neither the caller nor any lane.
+  virtual void mark(Lane lane) = 0;
+  /// Blocks until all marks have their times, and forgets them. Gives them in
+  /// the order of the calls, in seconds since the first.
+  virtual std::vector<double> takeMarks() = 0;
 };
 
 } // namespace oslo::runtime

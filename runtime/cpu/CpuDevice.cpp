@@ -9,6 +9,7 @@
 #include "runtime/support/Pages.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cstring>
 
 namespace oslo::runtime::cpu {
@@ -103,6 +104,18 @@ public:
     copy(destination, source, bytes);
   }
 
+  void mark(Lane) override {
+    marks.push_back(std::chrono::steady_clock::now());
+  }
+  std::vector<double> takeMarks() override {
+    std::vector<double> times;
+    times.reserve(marks.size());
+    for (auto mark : marks)
+      times.push_back(std::chrono::duration<double>(mark - marks[0]).count());
+    marks.clear();
+    return times;
+  }
+
 private:
   /// Calls `body(offset, length)` on ranges that cover `bytes`.
   template <typename Body> void inParallel(uint64_t bytes, const Body &body) {
@@ -130,6 +143,7 @@ private:
   std::map<ConvolutionShape, ConvolutionFn> convolutions;
   std::map<AttentionShape, AttentionFn> attentions;
   uint64_t peak = 0;
+  std::vector<std::chrono::steady_clock::time_point> marks;
 };
 
 } // namespace

@@ -262,7 +262,7 @@ void Convolutions::prepare(const ConvolutionShape &shape) {
                      const void *lhs, const void *rhs, void *result,
                      void *scratch) {
     for (int64_t i = 0; i < calls; ++i)
-      queue.submit(name, [&](CUstream) {
+      queue.submit([&](CUstream) {
         bool adds = shape.accumulate || (i > 0 && !moves.back());
         check(
             call(static_cast<const std::byte *>(lhs) + i * steps[0],

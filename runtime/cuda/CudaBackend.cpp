@@ -15,12 +15,10 @@ namespace {
 
 constexpr uint32_t kMinComputeCapability = 80;
 
-bool isOn(const char *variable) {
-  const char *value = std::getenv(variable);
+bool sharesGpu() {
+  const char *value = std::getenv("OSLO_SHARE_GPU");
   return value && std::string_view(value) == "1";
 }
-
-bool sharesGpu() { return isOn("OSLO_SHARE_GPU"); }
 
 int ordinalOf(int localRank) { return sharesGpu() ? 0 : localRank; }
 
@@ -74,8 +72,7 @@ std::unique_ptr<Device> CudaBackend::makeDevice(const program::Program &program,
   configureNccl(placement.rank);
   checkMachine(program, placement.localSize);
   return std::make_unique<CudaDevice>(program, placement.rank,
-                                      ordinalOf(placement.localRank),
-                                      isOn("OSLO_PROFILE"));
+                                      ordinalOf(placement.localRank));
 }
 
 std::unique_ptr<Communicator>

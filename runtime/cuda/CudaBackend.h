@@ -2,7 +2,6 @@
 //
 // It reads these variables:
 //
-//   OSLO_PROFILE=1       print the time of each kernel at the end
 //   OSLO_NCCL_TIMEOUT=S  give up on other ranks after S seconds (600)
 //   OSLO_SHARE_GPU=1     for tests: run all ranks on the first GPU
 //

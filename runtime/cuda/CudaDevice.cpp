@@ -7,16 +7,13 @@
 #include "runtime/support/Text.h"
 
 #include <cstring>
-#include <iostream>
 
 namespace oslo::runtime::cuda {
 
 static constexpr const char *kHostPool = "the plan's host pool";
 
-CudaDevice::CudaDevice(const program::Program &program, int rank, int ordinal,
-                       bool profile)
-    : rank(rank), context(openGpu(ordinal)),
-      streams(program.numEvents, profile),
+CudaDevice::CudaDevice(const program::Program &program, int rank, int ordinal)
+    : context(openGpu(ordinal)), streams(program.numEvents),
       workspace(allocateOnDevice(program::kCudaWorkspaceBytes, "cuBLASLt")),
       hostPages(program::stageAt(program, rank).hostPoolBytes, kHostPool),
       staging(streams),
@@ -35,11 +32,6 @@ CudaDevice::CudaDevice(const program::Program &program, int rank, int ordinal,
   hostPages.populate();
   pinnedPages = pin(hostPool(), stage.hostPoolBytes, kHostPool);
   fill(arena(), stage.arenaBytes, /*value=*/0);
-}
-
-CudaDevice::~CudaDevice() {
-  if (const Profiler *profile = streams.profile())
-    profile->print(std::cerr, rank);
 }
 
 uint64_t CudaDevice::peakBytes() {
@@ -82,16 +74,15 @@ void CudaDevice::attention(const program::AttentionShape &,
 
 void CudaDevice::fill(void *buffer, uint64_t bytes, uint8_t value) {
   if (bytes != 0)
-    streams.submit("fill", [&](CUstream stream) {
+    streams.submit([&](CUstream stream) {
       driver().cuMemsetD8Async(addressOf(buffer), value, bytes, stream);
     });
 }
 
 void CudaDevice::startCopy(void *destination, const void *source,
                            uint64_t bytes, bool toHost, uint32_t event) {
-  streams.submitBeside(toHost ? Queue::Lane::ToHost : Queue::Lane::ToDevice,
-                       toHost ? "copy to the host" : "copy from the host",
-                       event, [&](CUstream stream) {
+  streams.submitBeside(toHost ? Lane::ToHost : Lane::ToDevice, event,
+                       [&](CUstream stream) {
                          enqueueCopy(destination, source, bytes, stream);
                        });
 }

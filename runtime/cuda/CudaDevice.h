@@ -15,10 +15,7 @@ namespace oslo::runtime::cuda {
 /// To be used by the thread that made it.
 class CudaDevice final : public Device {
 public:
-  /// With `profile`, the destructor prints the time of each kernel.
-  CudaDevice(const program::Program &program, int rank, int ordinal,
-             bool profile);
-  ~CudaDevice() override;
+  CudaDevice(const program::Program &program, int rank, int ordinal);
 
   Queue &queue() { return streams; }
   /// Device memory that any one submission to `queue` may overwrite.
@@ -51,11 +48,12 @@ public:
   void await(uint32_t event) override;
   void upload(void *destination, const void *source, uint64_t bytes) override;
   void download(void *destination, const void *source, uint64_t bytes) override;
+  void mark(Lane lane) override { streams.mark(lane); }
+  std::vector<double> takeMarks() override { return streams.takeMarks(); }
 
 private:
   void copyOnHost(void *destination, const void *source, uint64_t bytes);
 
-  int rank;
   Owned<CUcontext> context;
   Queue streams;
   Owned<std::byte *> workspace, arenaMemory;

@@ -59,7 +59,7 @@ void Kernels::launch(uint32_t index, std::span<void *const> buffers,
     parameters.push_back(&word);
 
   const program::Kernel &kernel = code.kernels[index];
-  queue.submit(kernel.name, [&](CUstream stream) {
+  queue.submit([&](CUstream stream) {
     check(driver().cuLaunchKernel.unchecked(
               functions[index], kernel.grid[0], kernel.grid[1], kernel.grid[2],
               kernel.block[0], kernel.block[1], kernel.block[2],

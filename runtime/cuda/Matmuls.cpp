@@ -9,6 +9,7 @@
 
 #include "runtime/cuda/Matmuls.h"
 
+#include "runtime/program/Names.h"
 #include "runtime/support/Text.h"
 
 #include <cublasLt.h>
@@ -56,31 +57,17 @@ void setAttribute(const auto &setter, const auto &object, auto attribute,
   setter(object.get(), attribute, &value, sizeof(value));
 }
 
-struct FloatType {
-  cudaDataType type;
-  const char *name;
-};
-
-FloatType floatTypeOf(DType type) {
+cudaDataType floatTypeOf(DType type) {
   switch (type) {
   case DType::F32:
-    return {CUDA_R_32F, "f32"};
+    return CUDA_R_32F;
   case DType::BF16:
-    return {CUDA_R_16BF, "bf16"};
+    return CUDA_R_16BF;
   case DType::F16:
-    return {CUDA_R_16F, "f16"};
+    return CUDA_R_16F;
   default:
     fail("a matrix product on CUDA needs floats, but found integers");
   }
-}
-
-/// Such as "matmul 1x768x3072x65536 TN bf16>f32 +=".
-std::string describe(const MatmulShape &shape) {
-  return concat(
-      "matmul ", shape.batch, 'x', shape.m, 'x', shape.n, 'x', shape.k, ' ',
-      shape.transposeA ? 'T' : 'N', shape.transposeB ? 'T' : 'N', ' ',
-      floatTypeOf(shape.operandType).name, '>',
-      floatTypeOf(shape.resultType).name, shape.accumulate ? " +=" : "");
 }
 
 /// A batch of dense row-major matrices.
@@ -94,8 +81,8 @@ struct Operand {
     if (transposed)
       std::swap(rows, columns);
     cublasLtMatrixLayout_t created = nullptr;
-    cublas().cublasLtMatrixLayoutCreate(&created, floatTypeOf(type).type,
-                                        columns, rows, /*ld=*/columns);
+    cublas().cublasLtMatrixLayoutCreate(&created, floatTypeOf(type), columns,
+                                        rows, /*ld=*/columns);
     layout = {created, cublas().cublasLtMatrixLayoutDestroy.unchecked};
 
     int64_t stride = batch > 1 ? rows * columns : 0;
@@ -272,7 +259,7 @@ void Matmuls::runGrouped(const MatmulShape &shape, const void *a, const void *b,
   }
   for (int64_t group = 0; sumsRows && group < shape.batch; ++group)
     if (!hasSum[group])
-      queue.submit("fill", [&](CUstream stream) {
+      queue.submit([&](CUstream stream) {
         driver().cuMemsetD8Async(addressOf(c) + group * cBytes, 0, cBytes,
                                  stream);
       });
@@ -304,7 +291,7 @@ bool Matmuls::submit(Plan &plan, const void *a, const void *b, void *c,
   if (bias)
     setBias(plan.operation, bias);
   const float alpha = 1, beta = plan.accumulate || addend ? 1 : 0;
-  queue.submit(plan.name, [&](CUstream stream) {
+  queue.submit([&](CUstream stream) {
     cublasStatus_t status = cublas().cublasLtMatmul.unchecked(
         handle.get(), plan.operation.get(), &alpha, b, plan.b.layout.get(), a,
         plan.a.layout.get(), &beta, addend ? addend : c, plan.c.layout.get(), c,

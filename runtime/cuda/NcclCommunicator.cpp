@@ -35,22 +35,6 @@ ncclDataType_t dataTypeOf(program::DType type) {
   fail("found an unknown element type in a collective");
 }
 
-std::string_view nameOf(CollectiveKind kind) {
-  switch (kind) {
-  case CollectiveKind::AllReduce:
-    return "all-reduce";
-  case CollectiveKind::AllGather:
-    return "all-gather";
-  case CollectiveKind::ReduceScatter:
-    return "reduce-scatter";
-  case CollectiveKind::AllToAll:
-    return "all-to-all";
-  case CollectiveKind::Permute:
-    return "permute";
-  }
-  fail("found an unknown kind of collective");
-}
-
 bool isExchange(const program::Collective &collective) {
   return collective.kind == CollectiveKind::AllToAll ||
          collective.kind == CollectiveKind::Permute;
@@ -162,10 +146,9 @@ void NcclCommunicator::awaitEnqueued(const Team &team) {
 }
 
 template <typename Post>
-void NcclCommunicator::submit(std::string_view name, const Team &team,
-                              std::optional<uint32_t> event, Post post,
-                              Queue::Lane lane) {
-  device.queue().submitBeside(lane, name, event, [&](CUstream stream) {
+void NcclCommunicator::submit(const Team &team, std::optional<uint32_t> event,
+                              Post post, Lane lane) {
+  device.queue().submitBeside(lane, event, [&](CUstream stream) {
     nccl().ncclGroupStart();
     post(stream);
     nccl().ncclGroupEnd();
@@ -176,7 +159,7 @@ void NcclCommunicator::submit(std::string_view name, const Team &team,
 uint64_t NcclCommunicator::maxOver(const Team &team, uint64_t value) {
   device.upload(device.scratch(), &value, sizeof(value));
   if (team.size > 1)
-    submit("barrier", team, /*event=*/std::nullopt, [&](CUstream stream) {
+    submit(team, /*event=*/std::nullopt, [&](CUstream stream) {
       nccl().ncclAllReduce(device.scratch(), device.scratch(), /*count=*/1,
                            ncclUint64, ncclMax, team.comm.get(), stream);
     });
@@ -194,7 +177,7 @@ NcclCommunicator::NcclCommunicator(const program::Program &program,
                                    std::chrono::duration<double> timeout)
     : placement(placement), device(device), timeout(timeout) {
   if (program.stages.size() > 1 && orderLaunches())
-    transferLane = Queue::Lane::Transfers;
+    device.queue().separateTransfers();
   if (placement.size > 1)
     device.queue().setWatchdog([this](auto waited) { watch(waited); });
   try {
@@ -339,14 +322,13 @@ void NcclCommunicator::collective(const program::Collective &collective,
   const Team &team = *groups[collective.group];
   if (team.size == 1)
     return device.queue().submitBeside(
-        Queue::Lane::Communication, "copy", collective.event,
-        [&](CUstream stream) {
+        Lane::Collectives, collective.event, [&](CUstream stream) {
           enqueueCopy(destination, source,
                       collective.blocks * collective.count *
                           byteWidth(collective.type),
                       stream);
         });
-  submit(nameOf(collective.kind), team, collective.event, [&](CUstream stream) {
+  submit(team, collective.event, [&](CUstream stream) {
     const auto *from = static_cast<const std::byte *>(source);
     auto *to = static_cast<std::byte *>(destination);
     if (isExchange(collective))
@@ -363,7 +345,7 @@ void NcclCommunicator::transfer(std::span<const PeerBuffer> sends,
   if (sends.empty() && receives.empty())
     return;
   submit(
-      "transfer", *world, event,
+      *world, event,
       [&](CUstream stream) {
         for (const PeerBuffer &send : sends)
           nccl().ncclSend(send.data, send.bytes, ncclUint8, send.rank,
@@ -372,7 +354,7 @@ void NcclCommunicator::transfer(std::span<const PeerBuffer> sends,
           nccl().ncclRecv(receive.data, receive.bytes, ncclUint8, receive.rank,
                           world->comm.get(), stream);
       },
-      transferLane);
+      Lane::Transfers);
 }
 
 uint64_t NcclCommunicator::maxOverRanks(uint64_t value) {

@@ -45,9 +45,8 @@ private:
 
   /// Runs the NCCL calls that `post(stream)` makes as one operation.
   template <typename Post>
-  void submit(std::string_view name, const Team &team,
-              std::optional<uint32_t> event, Post post,
-              Queue::Lane lane = Queue::Lane::Communication);
+  void submit(const Team &team, std::optional<uint32_t> event, Post post,
+              Lane lane = Lane::Collectives);
   void awaitEnqueued(const Team &team);
   void watch(std::chrono::duration<double> waited);
   void abortAll();
@@ -58,7 +57,6 @@ private:
   /// By members, so that groups of the same ranks share NCCL's buffers.
   std::map<std::vector<int>, Team> teams;
   const Team *world = nullptr;
-  Queue::Lane transferLane = Queue::Lane::Communication;
   /// By index into `Program::groups`; null for those that this stage never
   /// uses.
   std::vector<const Team *> groups;

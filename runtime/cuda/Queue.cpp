@@ -3,6 +3,7 @@
 #include "runtime/cuda/Queue.h"
 
 #include <thread>
+#include <utility>
 
 namespace oslo::runtime::cuda {
 
@@ -11,21 +12,18 @@ using namespace std::chrono_literals;
 /// Keeps the work in flight well under the driver's thousand or so launches.
 static constexpr uint64_t kSubmissionsPerMilestone = 48;
 
-static bool communicates(Queue::Lane lane) {
-  return lane == Queue::Lane::Communication || lane == Queue::Lane::Transfers;
-}
-
 // NCCL's few blocks must not queue behind the thousands of a product, since
 // other ranks wait for them.
 Queue::Stream::Stream(Lane lane)
-    : handle(makeStream(/*isUrgent=*/communicates(lane))) {
+    : handle(makeStream(/*isUrgent=*/lane == Lane::Collectives ||
+                        lane == Lane::Transfers)) {
   for (Owned<CUevent> &milestone : milestones)
     milestone = makeEvent();
 }
 
-Queue::Queue(uint32_t numEvents, bool profile) : endings(numEvents) {
-  if (profile)
-    profiler.emplace();
+Queue::Queue(uint32_t numEvents) : endings(numEvents) {
+  for (Owned<CUevent> &ending : endings)
+    ending = makeEvent();
 }
 
 void Queue::throttle(Stream &target) {
@@ -44,20 +42,16 @@ void Queue::branch(Lane lane) {
 }
 
 void Queue::finish(Lane lane, std::optional<uint32_t> event) {
-  Ending &ending = event ? endings[*event] : blockingEnding;
-  ending.lane = lane;
-  driver().cuEventRecord(ending.event.get(), streamOf(lane).handle.get());
+  CUevent ending = (event ? endings[*event] : blockingEnding).get();
+  driver().cuEventRecord(ending, streamOf(lane).handle.get());
   if (!event)
     join(ending);
 }
 
-void Queue::join(const Ending &ending) {
-  submit(communicates(ending.lane) ? "waiting for communication"
-                                   : "waiting for a swap",
-         [&](CUstream compute) {
-           driver().cuStreamWaitEvent(compute, ending.event.get(),
-                                      CU_EVENT_WAIT_DEFAULT);
-         });
+void Queue::join(CUevent ending) {
+  submit([&](CUstream compute) {
+    driver().cuStreamWaitEvent(compute, ending, CU_EVENT_WAIT_DEFAULT);
+  });
 }
 
 void Queue::waitUntil(const std::function<bool()> &isDone) const {
@@ -90,12 +84,22 @@ void Queue::drain(const Stream &target) {
   waitFor(drained.get());
 }
 
-void Queue::drain() {
-  if (!profiler)
-    return drain(streams.front());
+void Queue::mark(Lane lane) {
+  if (numMarks == marks.size())
+    marks.push_back(makeEvent(CU_EVENT_DEFAULT));
+  driver().cuEventRecord(marks[numMarks++].get(), streamOf(lane).handle.get());
+}
+
+std::vector<double> Queue::takeMarks() {
   for (const Stream &target : streams)
     drain(target);
-  profiler->collect();
+  std::vector<double> times(std::exchange(numMarks, 0));
+  for (size_t i = 1; i < times.size(); ++i) {
+    float milliseconds = 0;
+    driver().cuEventElapsedTime(&milliseconds, marks[0].get(), marks[i].get());
+    times[i] = 1e-3 * milliseconds;
+  }
+  return times;
 }
 
 } // namespace oslo::runtime::cuda

@@ -25,7 +25,7 @@ void Staging::upload(std::byte *destination, const std::byte *source,
   for (uint64_t done = 0; done < bytes;) {
     std::span<std::byte> piece = take(bytes - done);
     std::memcpy(piece.data(), source + done, piece.size());
-    queue.submit("upload", [&](CUstream stream) {
+    queue.submit([&](CUstream stream) {
       enqueueCopy(destination + done, piece.data(), piece.size(), stream);
     });
     done += piece.size();

@@ -1,3 +1,4 @@
 oslo_runtime_library(OsloProgram
-  Convolution.cpp HostMemory.cpp Mesh.cpp PlannedBinary.cpp Serialization.cpp
+  Convolution.cpp HostMemory.cpp Mesh.cpp Names.cpp PlannedBinary.cpp
+  Serialization.cpp
   LINKS OsloSupport)

@@ -2,6 +2,7 @@
 
 #include "runtime/program/Convolution.h"
 
+#include "runtime/program/Names.h"
 #include "runtime/support/Text.h"
 
 namespace oslo::program {
@@ -14,17 +15,15 @@ std::string describe(const ConvolutionShape &shape) {
     return concat(depth, 'x', height, 'x', width);
   };
   constexpr std::array kKinds{"forward", "transposed", "filter"};
-  constexpr std::array kTypes{"f32", "bf16", "f16"};
-  return concat(
-      "convolution ", kKinds.at(size_t(shape.kind)), ' ', shape.batch, 'x',
-      shape.groups, 'x', shape.inputs, '>', shape.outputs, ' ',
-      list(&ConvolutionDim::positions), '>', list(&ConvolutionDim::windows),
-      " taps ", list(&ConvolutionDim::taps), " strides ",
-      list(&ConvolutionDim::stride), " padding ",
-      list(&ConvolutionDim::padding), " dilations ",
-      list(&ConvolutionDim::dilation), ' ',
-      kTypes.at(size_t(shape.operandType)), '>',
-      kTypes.at(size_t(shape.resultType)), shape.accumulate ? " +=" : "");
+  return concat("convolution ", kKinds.at(size_t(shape.kind)), ' ', shape.batch,
+                'x', shape.groups, 'x', shape.inputs, '>', shape.outputs, ' ',
+                list(&ConvolutionDim::positions), '>',
+                list(&ConvolutionDim::windows), " taps ",
+                list(&ConvolutionDim::taps), " strides ",
+                list(&ConvolutionDim::stride), " padding ",
+                list(&ConvolutionDim::padding), " dilations ",
+                list(&ConvolutionDim::dilation), ' ', nameOf(shape.operandType),
+                '>', nameOf(shape.resultType), shape.accumulate ? " +=" : "");
 }
 
 } // namespace oslo::program

@@ -5,8 +5,9 @@ oslo_runtime_library(OsloStepSettings StepSettings.cpp
 
 oslo_runtime_library(OsloTrainer
   Adapter.cpp BatchOrder.cpp Checkpoint.cpp Dataset.cpp Executor.cpp
-  Initializer.cpp Job.cpp Main.cpp Probe.cpp Progress.cpp Save.cpp Shard.cpp
-  State.cpp Statistics.cpp StepLog.cpp Trainer.cpp
+  Initializer.cpp Job.cpp Main.cpp Probe.cpp Profiler.cpp Progress.cpp
+  RunFile.cpp Save.cpp Shard.cpp SharedClock.cpp Slices.cpp State.cpp
+  Statistics.cpp StepLog.cpp Trainer.cpp
   LINKS OsloData OsloLaunch OsloSelfTest OsloStepSettings)
 
 find_package(nlohmann_json REQUIRED)

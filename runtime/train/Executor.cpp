@@ -11,6 +11,15 @@ namespace oslo::runtime {
 
 using namespace program;
 
+Lane laneOf(const Instruction &instruction) {
+  if (const auto *copy = std::get_if<Copy>(&instruction))
+    return copy->toHost ? Lane::ToHost : Lane::ToDevice;
+  if (std::holds_alternative<Collective>(instruction))
+    return Lane::Collectives;
+  return std::holds_alternative<Transfer>(instruction) ? Lane::Transfers
+                                                       : Lane::Compute;
+}
+
 Executor::Executor(const Rank &rank)
     : rank(rank), hostPool(rank.device.hostPool()),
       arguments(rank.program.routines.size()) {
@@ -34,7 +43,8 @@ Executor::Executor(const Rank &rank)
   });
 }
 
-void Executor::runStep(const Settings &stepSettings) {
+void Executor::runStep(const Settings &stepSettings, bool withMarks) {
+  isMarking = withMarks;
   settings = stepSettings;
   std::ranges::copy(rank.coordinates(), settings.begin());
   run(rank.stage().step, {rank.device.arena(), {}});
@@ -46,8 +56,11 @@ void Executor::runAlone(const Instruction &instruction) {
 }
 
 void Executor::run(const Routine &routine, const Frame &frame) {
-  for (const Instruction &instruction : routine.body)
+  for (const Instruction &instruction : routine.body) {
     std::visit([&](const auto &op) { run(op, frame); }, instruction);
+    if (isMarking && !std::holds_alternative<Call>(instruction))
+      rank.device.mark(laneOf(instruction));
+  }
 }
 
 void Executor::run(const Launch &launch, const Frame &frame) {

@@ -7,14 +7,17 @@
 
 namespace oslo::runtime {
 
+Lane laneOf(const program::Instruction &instruction);
+
 /// Turns instructions into calls on a rank's device and communicator.
 class Executor {
 public:
   explicit Executor(const Rank &rank);
 
   /// Queues one step, and allocates nothing. The rank's coordinates in
-  /// `stepSettings` are filled in here.
-  void runStep(const program::Settings &stepSettings);
+  /// `stepSettings` are filled in here. With `withMarks`, which may allocate,
+  /// the device marks the end of each instruction but a call, on its lane.
+  void runStep(const program::Settings &stepSettings, bool withMarks = false);
   /// Queues one instruction of the step.
   void runAlone(const program::Instruction &instruction);
 
@@ -47,6 +50,7 @@ private:
   Rank rank;
   std::byte *hostPool;
   program::Settings settings{};
+  bool isMarking = false;
   std::vector<void *> buffers;
   std::vector<PeerBuffer> sends, receives;
   std::vector<int32_t> sentMarks, receivedMarks;

@@ -42,6 +42,20 @@ struct Value {
     return text;
   }
 
+  StepRange steps() const {
+    constexpr int64_t kMostSteps = 20;
+    size_t dash = text.find('-');
+    auto first = parseNumber<int64_t>(text.substr(0, dash));
+    auto last = dash == std::string_view::npos
+                    ? first
+                    : parseNumber<int64_t>(text.substr(dash + 1));
+    if (!first || !last || *first < 1 || *last < *first ||
+        *last - *first >= kMostSteps)
+      reject(concat("a step, or a range such as 10-12 of at most ", kMostSteps,
+                    " steps"));
+    return {*first, *last};
+  }
+
   RateSchedule schedule() const {
     if (text == "constant")
       return RateSchedule::Constant;
@@ -101,6 +115,10 @@ constexpr std::array kFlags{
          [](FitOptions &o, Value) { o.resume = true; }},
     Flag{"--no-save", "", "do not write the trained model, as when timing",
          [](FitOptions &o, Value) { o.saveModel = false; }},
+    Flag{"--profile", "", "trace three steps after warm-up, into profile.json",
+         [](FitOptions &o, Value) { o.profile = true; }},
+    Flag{"--profile-steps", "A-B", "trace those steps instead",
+         [](FitOptions &o, Value v) { o.profileSteps = v.steps(); }},
 };
 
 const Flag *findFlag(std::string_view name) {

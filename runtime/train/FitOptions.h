@@ -23,6 +23,14 @@ public:
 
 enum class RateSchedule : uint8_t { Constant, Linear, Cosine };
 
+/// Both ends belong to it, and steps count from 1.
+struct StepRange {
+  int64_t first = 1, last = 0;
+
+  int64_t size() const { return last < first ? 0 : last - first + 1; }
+  bool contains(int64_t step) const { return first <= step && step <= last; }
+};
+
 struct FitOptions {
   std::filesystem::path data;
   /// Of models and adapters. What they lack is drawn from the seed.
@@ -43,6 +51,8 @@ struct FitOptions {
   int64_t saveEvery = 0; ///< 0: no checkpoints.
   bool resume = false;
   bool saveModel = true;
+  bool profile = false;
+  std::optional<StepRange> profileSteps;
 };
 
 /// Takes `--flag value` and `--flag=value`; a repeated flag's last value holds.

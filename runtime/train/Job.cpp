@@ -6,6 +6,7 @@
 #include "runtime/train/Adapter.h"
 #include "runtime/train/Checkpoint.h"
 
+#include <algorithm>
 #include <cerrno>
 #include <unistd.h>
 
@@ -47,6 +48,23 @@ StartingState findStart(const program::Program &program, const Job &job,
   return state;
 }
 
+/// By default the third to the fifth of those to come, as the first ones touch
+/// pages and load code. A short run gives its last steps.
+StepRange chooseProfiledSteps(const Job &job) {
+  int64_t next = job.start.stepsDone + 1, total = job.totalSteps;
+  if (const std::optional<StepRange> &asked = job.options.profileSteps) {
+    if (asked->first > total)
+      throw UsageError(concat("--profile-steps starts at step ", asked->first,
+                              ", but this run ends at step ", total));
+    // The command that began a run may resume it, when those steps are done.
+    return {std::max(next, asked->first), std::min(total, asked->last)};
+  }
+  if (!job.options.profile || next > total)
+    return {};
+  int64_t last = std::min(total, next + 4);
+  return {std::min(last, std::max(next + 1, last - 2)), last};
+}
+
 void makeOutputFolder(const fs::path &folder) {
   std::error_code error;
   fs::create_directories(folder, error);
@@ -82,6 +100,7 @@ Job::Job(const program::Program &program, const FitOptions &options,
          "must be full, but the last has ", extra, " of ", order.batchSize,
          " rows; give the data a multiple of ", order.batchSize, " rows");
   start = findStart(program, *this, checks);
+  profiled = chooseProfiledSteps(*this);
   if (!program.scalesLoss)
     start.scaling.scale.reset();
   else if (!start.scaling.scale)

@@ -31,6 +31,8 @@ struct Job {
   /// What must not change when the run is resumed.
   Metadata identity;
   StartingState start;
+  /// Those of the steps to come that are to be profiled.
+  StepRange profiled;
 };
 
 } // namespace oslo::runtime

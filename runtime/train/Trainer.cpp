@@ -6,7 +6,9 @@
 #include "runtime/train/Adapter.h"
 #include "runtime/train/Checkpoint.h"
 #include "runtime/train/Executor.h"
+#include "runtime/train/Profiler.h"
 #include "runtime/train/Progress.h"
+#include "runtime/train/RunFile.h"
 #include "runtime/train/Statistics.h"
 #include "runtime/train/StepSettings.h"
 
@@ -29,19 +31,24 @@ public:
       addMicrobatches(slot);
   }
 
-  /// `step` counts from 0.
-  StepRecord run(int64_t step, const LossScaling &scaling) {
+  /// `step` counts from 0. `withMarks` is for a profile.
+  StepRecord run(int64_t step, const LossScaling &scaling, bool withMarks) {
     auto start = std::chrono::steady_clock::now();
     for (const Microbatch &microbatch : microbatches)
       upload(microbatch, step);
+    if (withMarks)
+      rank.device.mark(Lane::Compute);
     executor.runStep(stepSettings(job.options, rank.program.optimizer, step,
                                   job.totalSteps, job.order.samples(step),
-                                  scaling));
+                                  scaling),
+                     withMarks);
     StepRecord record;
     record.step = step + 1;
     record.loss = download(rank.stage().loss);
     record.gradNorm = std::sqrt(download(rank.stage().squaredGradNorm));
     record.statistics = statistics.collect();
+    if (withMarks)
+      rank.device.mark(Lane::Compute);
     record.seconds =
         std::chrono::duration<double>(std::chrono::steady_clock::now() - start)
             .count();
@@ -158,20 +165,23 @@ void saveOutput(const Rank &rank, const Job &job,
 }
 
 /// Lets an overflow pass while the loss scale can be lowered.
-void checkFinite(const StepRecord &record) {
+void checkFinite(const StepRecord &record, RunFile &runFile) {
   bool lossIsFinite = std::isfinite(record.loss);
   if (lossIsFinite && (!record.isSkipped() || record.scaling.canBackOff()))
     return;
   std::optional<float> scale = record.scaling.scale;
-  fail("the ", lossIsFinite ? "gradient norm" : "loss", " of step ",
-       record.step, " is ",
-       std::isnan(lossIsFinite ? record.gradNorm : record.loss) ? "not a number"
-                                                                : "infinite",
-       lossIsFinite && scale ? concat(" even at a loss scale of ", *scale) : "",
-       ", so training stopped without saving; ",
-       record.step == 1 ? "check the weights and the data"
-                        : "try a lower --lr, or a --warmup",
-       scale ? ", or build with --dtype bf16, whose range is wider" : "");
+  std::string message = concat(
+      "the ", lossIsFinite ? "gradient norm" : "loss", " of step ", record.step,
+      " is ",
+      std::isnan(lossIsFinite ? record.gradNorm : record.loss) ? "not a number"
+                                                               : "infinite",
+      lossIsFinite && scale ? concat(" even at a loss scale of ", *scale) : "",
+      ", so training stopped without saving; ",
+      record.step == 1 ? "check the weights and the data"
+                       : "try a lower --lr, or a --warmup",
+      scale ? ", or build with --dtype bf16, whose range is wider" : "");
+  runFile.noteDivergence(record.step, message);
+  fail(message);
 }
 
 std::string describeStart(const Job &job) {
@@ -191,6 +201,20 @@ void announce(const Program &program, const Job &job) {
             << std::endl;
 }
 
+void announceProfile(const Job &job) {
+  auto [first, last] = job.profiled;
+  if (job.profiled.size() == 0)
+    std::cout
+        << "profiled nothing, as those steps were done before this run resumed";
+  else
+    std::cout << "wrote the trace of "
+              << (first == last ? concat("step ", first)
+                                : concat("steps ", first, " to ", last))
+              << " to " << (job.options.out / kProfileFile).string()
+              << ", which Perfetto opens";
+  std::cout << std::endl;
+}
+
 bool wantsCheckpoint(const Job &job, int64_t stepsDone) {
   int64_t every = job.options.saveEvery;
   return every > 0 && (stepsDone % every == 0 || stepsDone == job.totalSteps);
@@ -205,6 +229,7 @@ void fit(const Rank &rank, Job &job, int terminalColumns) {
     log.emplace(out / "log.jsonl", job.start.stepsDone);
     announce(rank.program, job);
   }
+  RunFile runFile(rank, job);
   loadState(rank, job.start, job.options.seed);
   std::vector<SavedTensor> weights = weightsToSave(rank.program, job.start);
   // Unmapping lets the disk take back a checkpoint once it is replaced.
@@ -214,11 +239,20 @@ void fit(const Rank &rank, Job &job, int terminalColumns) {
   LossScaling scaling = job.start.scaling;
   Stepper stepper(rank, job);
   Progress progress(stdout, terminalColumns, job.totalSteps);
+  std::optional<Profiler> profiler;
+  if (job.profiled.size() > 0)
+    profiler.emplace(rank, job.profiled, out);
   // Otherwise the first step's time would include the slowest rank's loading.
   rank.communicator.barrier();
   for (int64_t step = job.start.stepsDone; step < job.totalSteps; ++step) {
-    StepRecord record = stepper.run(step, scaling);
-    checkFinite(record);
+    bool isProfiled = profiler && job.profiled.contains(step + 1);
+    StepRecord record =
+        stepper.run(step, scaling, isProfiled && profiler->begin());
+    if (isProfiled)
+      runFile.noteProfile(profiler->end(record.step));
+    if (step == job.start.stepsDone || record.step == job.totalSteps)
+      runFile.noteMemory();
+    checkFinite(record, runFile);
     scaling.update(record.isSkipped(), job.options.growthInterval);
     record.scaling.goodSteps = scaling.goodSteps;
     record.scaling.skippedSteps = scaling.skippedSteps;
@@ -234,6 +268,8 @@ void fit(const Rank &rank, Job &job, int terminalColumns) {
     std::cout << scaling.skippedSteps << " of " << job.totalSteps
               << " steps were skipped, as their gradients overflowed"
               << std::endl;
+  if (rank.isLeader() && (job.options.profile || job.options.profileSteps))
+    announceProfile(job);
   if (!job.options.saveModel)
     return rank.communicator.barrier();
   saveOutput(rank, job, std::move(weights));

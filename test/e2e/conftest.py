@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("comparison", "figures", "product", "reference")
+pytest.register_assert_rewrite("comparison", "figures", "product", "profiles", "reference")
 pytest_plugins = ["pages"]
 
 os.environ["KERAS_BACKEND"] = "torch"

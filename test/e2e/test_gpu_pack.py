@@ -35,6 +35,12 @@ def test_checks(case: str, monkeypatch: pytest.MonkeyPatch) -> None:
     assert verdicts() == {part: {case: True} for part in ("self-test", "parity")}
 
 
+def test_profile(monkeypatch: pytest.MonkeyPatch) -> None:
+    make_pack("--parts profile --only llama-v-swap", monkeypatch)
+    run(f"{sys.executable} pack/run.py")
+    assert verdicts() == {"profile": {"llama-v-swap-f32": True}}
+
+
 @pytest.mark.parametrize(("rate", "passes"), [(1e-3, True), (1.15e-3, False)])
 def test_adamw_in_bf16_is_judged(rate: float, passes: bool) -> None:
     """GPT-2's key bias has no gradient but rounding noise."""

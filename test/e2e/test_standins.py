@@ -20,6 +20,7 @@ from product import (
     write_config,
     write_tokens,
 )
+from profiles import read_profile
 from reference import (
     TOLERANCES,
     Training,
@@ -144,17 +145,21 @@ def test_checkpoints_pass_between_back_ends() -> None:
     assert_resumes([(offloaded, "h100"), ("3:dp=3,zero=1", "local"), (offloaded, "h100")])
 
 
-def test_profile_sets_overlapped_work_apart(monkeypatch: pytest.MonkeyPatch) -> None:
+def test_a_profile_leaves_the_streams_apart() -> None:
+    """The stand-ins' clock tells only the order in which events were reached."""
     write_config("llama", num_hidden_layers=1)
-    write_tokens()
-    monkeypatch.setenv("OSLO_PROFILE", "1")
-    cluster = cluster_flags("2:dp=2,zero=3,swap=all", "h100")
-    table = run(f"oslo train model --data data.npy --batch 2 --steps 1 {cluster}").stderr
-    for name in ("all-gather", "reduce-scatter", "copy to the host", "copy from the host"):
-        assert re.search(rf"^  beside .*  {name}$", table, re.MULTILINE), name
-    shares = re.findall(r"^ *([\d.]+)% ", table, re.MULTILINE)
-    assert sum(map(float, shares)) == pytest.approx(200, abs=0.05 * len(shares))
-    assert re.search(r"% .*  waiting for communication$", table, re.MULTILINE)
+    write_tokens(length=4)
+    cluster = cluster_flags(f"{PIPELINE},swap=all", "h100")
+    train = f"oslo train model --data data.npy --batch 2 --steps 2 {cluster}"
+    run(train)
+    assert_same_bits(f"{train} --profile", [{"SEED": SHUFFLED}, {"SEED": SIDE_STREAMS_LATE}])
+    for lanes in read_profile("again").values():
+        assert lanes.keys() == {"compute", "collectives", "transfers", "to host", "to device"}
+        # Side streams ran as late as they might, so kernels ended while a copy was queued.
+        kernels = [piece for piece in lanes["compute"] if piece.kind == "kernel"]
+        copies = lanes["to host"] + lanes["to device"]
+        assert any(copy.start < kernel.end < copy.end for copy in copies for kernel in kernels)
+        assert "wait: to_device" in {piece.name for piece in lanes["compute"]}
 
 
 @pytest.mark.parametrize("case", OTHER_PATHS)

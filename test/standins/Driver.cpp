@@ -26,10 +26,11 @@ constexpr Dim3 kMaxBlock{1024, 1024, 64}, kMaxGrid{INT32_MAX, 65535, 65535};
 
 struct Event {
   bool isTimed = false;
-  /// Whether the latest record has been reached; null before the first.
-  std::shared_ptr<bool> reached;
+  /// The tick at which the latest record was reached, or 0 until it is; null
+  /// before the first.
+  std::shared_ptr<uint64_t> reached;
 
-  bool isDone() const { return !reached || *reached; }
+  bool isDone() const { return !reached || *reached != 0; }
 };
 
 struct Function {
@@ -304,8 +305,12 @@ CUresult cuEventDestroy(CUevent handle) {
 }
 
 CUresult cuEventRecord(CUevent handle, CUstream stream) {
-  auto reached = events[handle]->reached = std::make_shared<bool>(false);
-  enqueue(stream, [reached] { return *reached = true; });
+  auto reached = events[handle]->reached = std::make_shared<uint64_t>(0);
+  enqueue(stream, [reached] {
+    static uint64_t ticks = 0;
+    *reached = ++ticks;
+    return true;
+  });
   return CUDA_SUCCESS;
 }
 
@@ -315,7 +320,7 @@ CUresult cuEventQuery(CUevent handle) {
                                                       : CUDA_ERROR_NOT_READY;
 }
 
-/// Nothing here is timed, so every interval takes one millisecond.
+/// Nothing here is timed: a microsecond passes whenever an event is reached.
 CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
   for (CUevent handle : {start, end}) {
     const Event &event = *events[handle];
@@ -324,7 +329,8 @@ CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
     if (!event.isDone())
       return CUDA_ERROR_NOT_READY;
   }
-  *milliseconds = 1;
+  *milliseconds =
+      1e-3F * float(int64_t(*events[end]->reached - *events[start]->reached));
   return CUDA_SUCCESS;
 }
 

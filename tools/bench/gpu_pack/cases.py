@@ -27,6 +27,8 @@ class Case:
 
 PADDED = ("attention_mask", "labels")
 CHECKED = ("self-test", "parity")
+# Between them they use every lane.
+PROFILED = ("llama-zero3-swap", "llama-v-swap")
 CLIPPED = Training(clip=0.3)
 ADAMW = Training(optimizer="adamw", clip=0.5)
 
@@ -58,7 +60,9 @@ CPU_WORKLOADS = [Workload(f"{name}-tiny", 8, 32, config) for name, config in TIN
 
 
 def tiny_case(name: str, training: Training, dtype: str) -> Case:
-    parts = CHECKED if training.layout.startswith("1") else ("ranks",)
+    parts: tuple[str, ...] = CHECKED if training.layout.startswith("1") else ("ranks",)
+    if name in PROFILED:
+        parts += ("profile",)
     return Case(f"{name}-{dtype}", parts, TINY[name.split("-")[0]], replace(training, dtype=dtype))
 
 

@@ -19,7 +19,7 @@ from typing import Any
 
 from parity import compare_with_torch, prepare_process
 from peers import Peer, describe_speed
-from trainers import MANIFEST, PACK, PARTS, Result, Trainer, catching, parse_profile
+from trainers import MANIFEST, PACK, PARTS, Result, Trainer, catching
 from workloads import WARM_UP_STEPS, run
 
 WORKERS = max(1, len(os.sched_getaffinity(0)) // 3)
@@ -37,6 +37,29 @@ Phase = Callable[[list[Trainer], float], None]
 def self_test(trainer: Trainer) -> Result:
     output = trainer.run("self-test")
     return {"passed": True, "summary": output.strip().splitlines()[-1]}
+
+
+@catching
+def check_profile(trainer: Trainer) -> Result:
+    """A profile changes no number, and the device's clock agrees with the host's."""
+    plain, profiled = trainer.train(PROFILED_STEPS), trainer.train(PROFILED_STEPS, "--profile")
+    is_same = all(
+        one[key] == other[key]
+        for one, other in zip(plain, profiled, strict=True)
+        for key in ("loss", "grad_norm")
+    )
+    slices = [event for event in trainer.read("profile.json")["traceEvents"] if event["ph"] == "X"]
+    first_rank = min(event["pid"] for event in slices)
+    steps = [event for event in slices if event["cat"] == "step" and event["pid"] == first_rank]
+    traced = sum(event["dur"] for event in steps) / 1e6
+    logged = sum(step["step_s"] for step in profiled[-len(steps) :])
+    unprofiled = sum(step["step_s"] for step in plain[-len(steps) :])
+    return {
+        "passed": is_same and logged / 2 < traced < 2 * logged,
+        "summary": f"{len(slices):,} slices over {1e3 * traced:.1f} ms; the log has "
+        f"{1e3 * logged:.1f} ms, and {1e3 * unprofiled:.1f} ms without a profile"
+        + ("" if is_same else "; the losses or norms differ"),
+    }
 
 
 @catching
@@ -128,6 +151,10 @@ class Session:
         for trainer, comparison in zip(trainers, pending, strict=True):
             self.report.record(part, trainer.name, await_comparison(comparison, deadline))
 
+    def run_profile_checks(self, trainers: list[Trainer], _deadline: float) -> None:
+        for trainer in trainers:
+            self.report.record("profile", trainer.name, check_profile(trainer))
+
     def await_peers(self, _trainers: list[Trainer], deadline: float) -> None:
         for peer in self.peers.values():
             peer.await_compilation(deadline)
@@ -140,7 +167,7 @@ class Session:
 
     @catching
     def time_oslo(self, trainer: Trainer) -> Result:
-        log = self.logs[trainer.name] = trainer.train(WARM_UP_STEPS + self.args.steps)[0]
+        log = self.logs[trainer.name] = trainer.train(WARM_UP_STEPS + self.args.steps)
         result = describe_speed(trainer.workload, [step["step_s"] for step in log])
         result["summary"] += f" ({1e3 * trainer.case['step_seconds']:.1f} predicted)"
         for name in Peer.TRAINERS:
@@ -157,9 +184,16 @@ class Session:
 
     @catching
     def profile(self, trainer: Trainer) -> Result:
-        _, output = trainer.train(PROFILED_STEPS, OSLO_PROFILE="1")
-        # Nearly all uploads are those of the weights, before the first step.
-        kernels = [row for row in parse_profile(output, PROFILED_STEPS) if row["name"] != "upload"]
+        trainer.train(PROFILED_STEPS, "--profile")
+        kernels = [
+            {
+                "name": row["name"],
+                "ms_per_step": 1e3 * row["seconds"],
+                "calls_per_step": row["calls"],
+            }
+            for row in trainer.read("run.json")["profile"]["ranks"][0]["work"]
+            if row["kind"] in ("kernel", "wait")
+        ]
         summary = f"{sum(row['ms_per_step'] for row in kernels):.1f} ms on the GPU"
         return {"passed": bool(kernels), "summary": summary, "kernels": kernels}
 
@@ -177,7 +211,7 @@ class Session:
 
     @catching
     def measure_memory(self, trainer: Trainer) -> Result:
-        log = self.logs.get(trainer.name) or trainer.train(steps=2)[0]
+        log = self.logs.get(trainer.name) or trainer.train(steps=2)
         measured = max(step["peak_bytes"] for step in log)
         # The driver counts the whole GPU, which the ranks share.
         sharing = trainer.case["ranks"] if self.device == "cuda" else 1
@@ -215,7 +249,8 @@ class Session:
             (13, self.time_peers, beside_peers),
             (11, self.run_speed, timed),
             (4, self.run_memory, self.select("memory")),
-            (8, self.run_profiles, profiled),
+            (5, self.run_profiles, profiled),
+            (3, self.run_profile_checks, self.select("profile")),
             (10, partial(self.run_self_tests, 1), large),
         ]
         return [phase for phase in phases if phase[2]]

@@ -4,7 +4,6 @@ import functools
 import importlib.util
 import json
 import os
-import re
 import time
 import traceback
 import zipfile
@@ -20,7 +19,7 @@ from workloads import CLIP_NORM, LEARNING_RATE, BenchmarkError, Workload, run
 
 PACK = Path(__file__).resolve().parent
 ARCHIVE, MANIFEST = "trainers.zip", "cases.json"
-PARTS = ["self-test", "parity", "ranks", "speed", "memory"]
+PARTS = ["self-test", "parity", "ranks", "profile", "speed", "memory"]
 TIMEOUT_SECONDS = 60
 
 Result = dict[str, Any]
@@ -59,14 +58,6 @@ def library_path() -> str:
     return ":".join(filter(None, [os.environ.get("LD_LIBRARY_PATH"), *folders]))
 
 
-def parse_profile(table: str, steps: int) -> list[dict[str, Any]]:
-    rows = re.findall(r"^ *[\d.]+% +([\d.]+) +(\d+) +[\d.]+  (.*)$", table, re.MULTILINE)
-    return [
-        {"name": name, "ms_per_step": float(ms) / steps, "calls_per_step": int(calls) / steps}
-        for ms, calls, name in rows
-    ]
-
-
 @dataclass(frozen=True)
 class Trainer:
     case: dict[str, Any]
@@ -98,7 +89,7 @@ class Trainer:
         name = self.case["workload"] or self.name
         return Workload(name, training["batch"], training["length"], self.case["config"])
 
-    def run(self, *words: object, **variables: str) -> str:
+    def run(self, *words: object) -> str:
         """Gives all that it printed."""
         if "build_error" in self.case:
             raise BenchmarkError(self.case["build_error"])
@@ -107,22 +98,24 @@ class Trainer:
             "OSLO_NCCL_TIMEOUT": str(TIMEOUT_SECONDS / 2),
             "NCCL_DEBUG": "WARN",
         }
-        variables["LD_LIBRARY_PATH"] = library_path()
-        environment = defaults | dict(os.environ) | variables
+        environment = defaults | dict(os.environ) | {"LD_LIBRARY_PATH": library_path()}
         timeout = min(TIMEOUT_SECONDS, seconds_until(self.deadline))
         done = run("./trainer", *words, cwd=self.folder, env=environment, timeout=timeout)
         return done.stdout + done.stderr
 
-    def train(self, steps: int, **variables: str) -> tuple[list[dict[str, float]], str]:
-        """From random weights, on random tokens. Gives the log, and all that it printed."""
+    def train(self, steps: int, *flags: str) -> list[dict[str, float]]:
+        """From random weights, on random tokens. Gives the log."""
         tokens = self.workload.tokens()
         inputs = {"input_ids": tokens, "labels": tokens, "attention_mask": np.ones_like(tokens)}
         names = ("input_ids", *self.case["training"]["inputs"])
         save_file({name: inputs[name] for name in names}, self.folder / "random.safetensors")
-        output = self.run(
+        self.run(
             *("fit", "--data", "random.safetensors", "--steps", steps, "--out", "timed"),
-            *("--lr", LEARNING_RATE, "--clip", CLIP_NORM, "--no-save"),
-            **variables,
+            *("--lr", LEARNING_RATE, "--clip", CLIP_NORM, "--no-save", *flags),
         )
         lines = (self.folder / "timed/log.jsonl").read_text().splitlines()
-        return [json.loads(line) for line in lines], output
+        return [json.loads(line) for line in lines]
+
+    def read(self, name: str) -> Any:
+        """A JSON file that the last `train` wrote."""
+        return json.loads((self.folder / "timed" / name).read_text())

@@ -172,17 +172,18 @@ def fit(
 ) -> Run:
     """Trains an object from its present weights, and loads the trained ones back into it.
 
-    `model` may also be the result of `build`. `out` is temporary by default, or "run" if there
-    is no object to take the weights or there are checkpoints or adapters to keep. With `lora`,
-    the adapter stays in `out`, for `peft.PeftModel.from_pretrained`. With `experts`, the object
-    has no place for the result, so it is left as it was.
+    `model` may also be the result of `build`. `out` is temporary by default, or "run" if there is
+    no object to take the weights or there are checkpoints, adapters or a profile to keep. With
+    `lora`, the adapter stays in `out`, for `peft.PeftModel.from_pretrained`. With `experts`, the
+    object has no place for the result, so it is left as it was.
     """
     trainer = model if isinstance(model, Trainer) else None
     source = trainer.exported if trainer else _resolve(model, data, loss, per_sample, flags)
     subject = source._subject if isinstance(source, Exported) else None
     holder = subject if subject and subject.has_weights() else None
     taker = None if (trainer.adds_experts if trainer else flags.get("experts")) else holder
-    if not taker or any(flags.get(name) for name in ("save_every", "resume", "lora")):
+    lasting = ("save_every", "resume", "lora", "profile", "profile_steps")
+    if not taker or any(flags.get(name) for name in lasting):
         out = out or "run"
     with _scratch() as scratch:
         folder = Path(out or scratch / "run")

@@ -74,6 +74,8 @@ class FitFlags(BuildFlags, total=False):
     save: bool
     save_every: int
     resume: bool
+    profile: bool
+    profile_steps: int | str
 
 
 # The command line spells these as --no-NAME.

@@ -1,0 +1,107 @@
+//===- RunFile.cpp - What log.jsonl does not say, in run.json -------------===//
+
+#include "runtime/train/RunFile.h"
+
+#include "runtime/support/File.h"
+#include "runtime/train/Profiler.h"
+
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+namespace oslo::runtime {
+
+namespace fs = std::filesystem;
+using nlohmann::ordered_json;
+
+static constexpr int kRunFileVersion = 1;
+static constexpr const char *kRunFile = "run.json", *kPlanFile = "plan.json";
+
+struct RunFile::Contents {
+  ordered_json run;
+};
+
+/// An empty object unless the folder holds one of this version.
+static ordered_json readEarlierRun(const fs::path &out) {
+  std::ifstream file(out / kRunFile);
+  ordered_json run =
+      ordered_json::parse(file, /*cb=*/nullptr, /*allow_exceptions=*/false);
+  bool isUsable = run.is_object() && run["version"] == kRunFileVersion &&
+                  run["starts"].is_array() && run["plan_since"].is_number();
+  return isUsable ? run : ordered_json::object();
+}
+
+/// Says whether the folder held this very plan already.
+static bool writePlan(const program::Program &program, const fs::path &out) {
+  auto plan = program.files.find(kPlanFile);
+  if (plan == program.files.end())
+    return false;
+  if (fs::is_regular_file(out / kPlanFile) &&
+      MappedFile(out / kPlanFile).bytes() == plan->second)
+    return true;
+  writeFileAtomically(out / kPlanFile, plan->second);
+  return false;
+}
+
+RunFile::RunFile(const Rank &rank, const Job &job)
+    : rank(rank), out(job.options.out), contents(std::make_unique<Contents>()) {
+  if (rank.isLeader()) {
+    int64_t next = job.start.stepsDone + 1;
+    ordered_json earlier = readEarlierRun(out), &run = contents->run;
+    bool keepsPlan =
+        writePlan(rank.program, out) && next > 1 && !earlier.empty();
+    run = {{"version", kRunFileVersion},
+           {"device",
+            rank.program.target == program::Target::Cpu ? "cpu" : "cuda"},
+           {"ranks", program::numRanks(rank.program.mesh)},
+           {"total_steps", job.totalSteps},
+           {"starts", ordered_json::array()},
+           {"plan_since",
+            keepsPlan ? std::min(next, earlier["plan_since"].get<int64_t>())
+                      : next}};
+    for (const ordered_json &start : earlier.value("starts", run["starts"]))
+      if (start.is_number() && start < next)
+        run["starts"].push_back(start);
+    run["starts"].push_back(next);
+    for (const char *key : {"stages", "profile"})
+      if (keepsPlan && earlier.contains(key))
+        run[key] = earlier[key];
+    if (!keepsPlan && earlier.contains("profile"))
+      fs::remove(out / kProfileFile);
+  }
+  write();
+}
+
+RunFile::~RunFile() = default;
+
+void RunFile::write() {
+  if (rank.isLeader())
+    writeFileAtomically(out / kRunFile, contents->run.dump() + '\n');
+  rank.communicator.barrier();
+}
+
+void RunFile::noteMemory() {
+  uint64_t peak = rank.device.peakBytes(), host = rank.device.hostBytes();
+  ordered_json &stages = contents->run["stages"] = ordered_json::array();
+  for (const program::Stage &stage : rank.program.stages) {
+    auto largest = [&](uint64_t bytes) {
+      return rank.communicator.maxOverRanks(&stage == &rank.stage() ? bytes
+                                                                    : 0);
+    };
+    stages.push_back(
+        {{"peak_bytes", largest(peak)}, {"host_bytes", largest(host)}});
+  }
+  write();
+}
+
+void RunFile::noteProfile(const std::string &summary) {
+  if (rank.isLeader())
+    contents->run["profile"] = ordered_json::parse(summary);
+  write();
+}
+
+void RunFile::noteDivergence(int64_t step, const std::string &message) {
+  contents->run["diverged"] = {{"step", step}, {"message", message}};
+  write();
+}
+
+} // namespace oslo::runtime
