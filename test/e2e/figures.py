@@ -9,6 +9,7 @@ UNITS = {
     "days": {" days": 1, " hours": 1 / 24, " minutes": 1 / 1440},
     "integer": {"": 1},
     "large": {"": 1, "k": 1e3, "M": 1e6, "B": 1e9, "T": 1e12},
+    "precise": {"": 1},
     "rate": {" B/s": 1, " kB/s": 1e3, " MB/s": 1e6, " GB/s": 1e9, " TB/s": 1e12},
     "seconds": {" s": 1, " ms": 1e-3, " µs": 1e-6},
     "share": {"%": 0.01},

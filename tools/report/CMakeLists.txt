@@ -14,5 +14,9 @@ oslo_library(OsloReport
   HtmlReport.cpp
   RehearsalReport.cpp
   ReportFiles.cpp
+  RunLog.cpp
+  RunPlot.cpp
+  RunRecord.cpp
+  RunReport.cpp
   TextReport.cpp
   LINKS OsloImport OsloPlanInputs)

@@ -4,6 +4,7 @@
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringMap.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 #include <charconv>
 #include <cmath>
@@ -38,7 +39,8 @@ static size_t getKeyOrder(StringRef key) {
 namespace {
 class JsonPrinter {
 public:
-  /// On one line, unless that takes more than `room` characters.
+  /// On one line, unless that takes more than `room` characters and it is no
+  /// list of numbers.
   void print(const json::Value &value, size_t room);
 
   std::string text;
@@ -58,7 +60,8 @@ private:
   void separate(Spacing spacing, bool isFirst);
 
   size_t depth = 0;
-  bool isInDetail = false;
+  /// Of the object whose `detail` is being printed, such as a run's plan.
+  size_t detailDepth = 0;
 };
 } // namespace
 
@@ -87,7 +90,7 @@ void JsonPrinter::printMember(const json::Value &value, Spacing spacing,
                               size_t limit, size_t room) {
   if (spacing != Spacing::Lines)
     printAs(value, spacing, limit);
-  else if (isInDetail && depth > 1)
+  else if (detailDepth && depth > detailDepth)
     printAs(value, Spacing::None, kAnyRoom);
   else
     print(value, room);
@@ -121,8 +124,8 @@ void JsonPrinter::printAs(const json::Value &value, Spacing spacing,
       separate(spacing, std::exchange(isFirst, false));
       printScalar(StringRef(field->first));
       text += spacing == Spacing::None ? ":" : ": ";
-      if (depth == 1)
-        isInDetail = StringRef(field->first) == kDetail;
+      bool opensDetail = !detailDepth && StringRef(field->first) == kDetail;
+      SaveAndRestore scope(detailDepth, opensDetail ? depth : detailDepth);
       printMember(field->second, spacing, limit, kFieldRoom);
     }
   }
@@ -134,7 +137,12 @@ void JsonPrinter::printAs(const json::Value &value, Spacing spacing,
 
 void JsonPrinter::print(const json::Value &value, size_t room) {
   size_t start = text.size();
-  if (depth > 0 && !isInDetail) {
+  const json::Array *list = value.getAsArray();
+  if (list && all_of(*list, [](const json::Value &item) {
+        return item.getAsNumber() || item.getAsNull();
+      }))
+    return printAs(value, Spacing::Spaces, kAnyRoom);
+  if (depth > 0 && !detailDepth) {
     printAs(value, Spacing::Spaces, start + room);
     if (text.size() <= start + room)
       return;

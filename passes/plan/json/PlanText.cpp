@@ -24,7 +24,7 @@ static bool nestsTooDeep(StringRef text) {
   return depth > kMaxDepth;
 }
 
-Expected<json::Object> oslo::parsePlanText(StringRef text) {
+Expected<json::Value> oslo::parseJsonText(StringRef text) {
   text.consume_front("\xEF\xBB\xBF");
   if (!json::isUTF8(text) || text.contains('\0'))
     return createStringError("it is not UTF-8 text; save it as that");
@@ -33,6 +33,13 @@ Expected<json::Object> oslo::parsePlanText(StringRef text) {
   Expected<json::Value> value = json::parse(text);
   if (!value)
     return createStringError("it is not JSON: " + toString(value.takeError()));
+  return value;
+}
+
+Expected<json::Object> oslo::parsePlanText(StringRef text) {
+  Expected<json::Value> value = parseJsonText(text);
+  if (!value)
+    return value.takeError();
   json::Object *plan = value->getAsObject();
   if (!plan || !plan->get("cluster") || !plan->get("version"))
     return createStringError("it has no cluster or no version; write one with "

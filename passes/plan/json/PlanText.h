@@ -12,6 +12,9 @@ namespace oslo {
 /// more as they were written, which tells which side was edited.
 inline constexpr llvm::StringLiteral kAsWritten = "as_written";
 
+/// As `json::parse`, for a file that may hold anything.
+llvm::Expected<llvm::json::Value> parseJsonText(llvm::StringRef text);
+
 /// Fails unless `text` is a plan of this version.
 llvm::Expected<llvm::json::Object> parsePlanText(llvm::StringRef text);
 

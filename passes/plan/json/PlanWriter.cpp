@@ -77,6 +77,16 @@ static Object describeReserve(const DeviceReserve &reserve) {
                 {"communicators", std::move(communicators)}};
 }
 
+static Object describeStageTime(const Candidate &winner, size_t stage) {
+  StepTime time = winner.simulation->stages[stage].time;
+  time.recompute = time.compute * winner.estimate.recomputedShares[stage];
+  time.compute -= time.recompute;
+  Object json;
+  for (const TimeTerm &term : kTimeTerms)
+    json[term.key] = time.*term.seconds;
+  return json;
+}
+
 static Array describeStages(const Candidate &winner) {
   Array stages;
   for (auto [stage, memory] : llvm::enumerate(winner.memory)) {
@@ -99,6 +109,7 @@ static Array describeStages(const Candidate &winner) {
                {"recomputed", recomputed},
                {"swapped", swapped},
                {"offloaded", offloaded},
+               {"time", describeStageTime(winner, stage)},
                {"peak_bytes", memory.getPeak()},
                {"host_bytes", memory.host},
                {"memory", Object{{"parameters", memory.parameters},

@@ -4,6 +4,8 @@
 #include "tools/import/Messages.h"
 #include "tools/import/System.h"
 #include "tools/oslo/Output.h"
+#include "tools/report/RunRecord.h"
+#include "tools/report/RunReport.h"
 
 using namespace llvm;
 using namespace oslo;
@@ -16,6 +18,7 @@ struct ReportCommand : Command {
     return first.empty() ? lacks("plan") : Error::success();
   }
   Error run() override;
+  Error reportRun(const json::Value &run) const;
 
   std::string first;
   ReportFlags report;
@@ -24,10 +27,11 @@ struct ReportCommand : Command {
 
 ReportCommand::ReportCommand() {
   name = "report";
-  usage = "PLAN [flags]";
-  summary = "Report a stored plan";
-  preface = "PLAN is what --json wrote, or the folder of a run. Nothing is "
-            "planned again.\n";
+  usage = "PLAN|RUN_DIR [flags]";
+  summary = "Report a stored plan, or a run beside its plan";
+  preface =
+      "PLAN is what --json wrote, and RUN_DIR the --out of a run, which may "
+      "still be going.\nNothing is planned again.\n";
   operand = &first;
   operandName = "plan";
   report.addTo(*this);
@@ -36,10 +40,6 @@ ReportCommand::ReportCommand() {
 static bool isFolder(const fs::path &path) {
   std::error_code ignored;
   return fs::is_directory(path, ignored);
-}
-
-static fs::path findPlan(const fs::path &path) {
-  return isFolder(path) ? path / "plan.json" : path;
 }
 
 static Expected<std::string> readPlan(const fs::path &path) {
@@ -52,10 +52,42 @@ static Expected<std::string> readPlan(const fs::path &path) {
   return text;
 }
 
+/// What --json wrote of a run. Of anything else, `readPlan` finds the fault.
+static std::optional<json::Value> readStoredRun(const fs::path &path) {
+  if (std::error_code ignored; !fs::is_regular_file(path, ignored))
+    return std::nullopt;
+  std::string text = expectedToOptional(readFile(path)).value_or("");
+  std::optional<json::Value> run = expectedToOptional(parseJsonText(text));
+  const json::Object *fields = run ? run->getAsObject() : nullptr;
+  return fields && fields->getString("kind") == "run" ? run : std::nullopt;
+}
+
+Error ReportCommand::reportRun(const json::Value &run) const {
+  if (report.listsActivations)
+    return wrongUsage(
+        "--list-activations is for a plan; name the run's plan.json");
+  Expected<std::string> text = renderRunReport(run);
+  if (!text)
+    return text.takeError();
+  return report.publish(*text, printJson(run));
+}
+
 Error ReportCommand::run() {
-  fs::path path = findPlan(first);
+  fs::path path = first;
+  if (isFolder(path)) {
+    std::vector<NamedFile> inputs;
+    for (const char *name :
+         {"log.jsonl", "plan.json", "run.json", "profile.json"})
+      inputs.push_back({"a file of the run", path / name});
+    if (Error error = report.checkFiles(inputs))
+      return error;
+    Expected<json::Object> run = readRun(path);
+    return run ? reportRun(std::move(*run)) : run.takeError();
+  }
   if (Error error = report.checkFiles({{"the plan", path}}))
     return error;
+  if (std::optional<json::Value> run = readStoredRun(path))
+    return reportRun(*run);
   return reportPlan(report, readPlan(path));
 }
 

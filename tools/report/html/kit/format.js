@@ -71,6 +71,11 @@ function formatAmount(amount) {
   return amount < 1 ? String(Number(amount.toPrecision(3))) : withThreeDigits(amount);
 }
 
+/** Four digits, as a loss needs: "5.549", "0.0003000", "65,536". */
+function formatPrecisely(value) {
+  return value >= 999.95 && value < 1e21 ? formatInteger(value) : value.toPrecision(4);
+}
+
 /** "623 days", "4.20 hours". */
 function formatDays(days) {
   if (days >= 1) return `${formatAmount(days)} days`;
@@ -85,6 +90,7 @@ const FORMATS = {
   days: formatDays,
   integer: formatInteger,
   large: formatLarge,
+  precise: formatPrecisely,
   rate: formatRate,
   seconds: formatSeconds,
   share: formatShare,

@@ -1,0 +1,69 @@
+// The top of a run's page: how far it came, and what it measured.
+
+function describeState(run) {
+  const {diverged, resumed_at: resumed} = run;
+  const states = {
+    finished: () => [el("b.good", "✓ Finished"), " its ", counted(run, "steps", "step"), "."],
+    unfinished: () =>
+      [el("b", figure(run, "steps", "integer"), " of ", counted(run, "total_steps", "step")),
+       " done. It is still going, or was stopped.",
+  ],
+    diverged: () =>
+      [el("b.bad", "✕ Diverged"),
+       [" at step ", figure(diverged, "step", "integer"), ": "],
+       [figure(diverged, "message", "text"), "."],
+  ],
+    unknown: () => [counted(run, "steps", "step"), "."],
+  };
+  return [
+    states[run.state](),
+    resumed.length > 0 &&
+      [
+        resumed.length > 1 ? ` It resumed ${resumed.length} times, last` : " It resumed",
+        [" at step ", figure(resumed, resumed.length - 1, "integer"), "."],
+      ],
+    run.skipped_steps > 0 &&
+      [" It skipped ", counted(run, "skipped_steps", "step"), " whose gradients overflowed."],
+  ];
+}
+
+function drawRunHeadlines({loss, speed = {}, memory, plan}) {
+  const beside = (key, format, word) => plan && ["; ", figure(plan, key, format), ` ${word}`];
+  const unit = "tokens_per_second" in speed ? "tokens" : "samples";
+  return el(
+    "div.headlines",
+    loss &&
+      headline(figure(loss, "last", "precise"), ["loss, from ", figure(loss, "first", "precise")]),
+    "step_seconds" in speed &&
+      headline(
+        figure(speed, "step_seconds", "seconds"),
+        ["a step", beside("step_seconds", "seconds", "predicted")]),
+    "mfu" in speed &&
+      [
+        headline(figure(speed, `${unit}_per_second`, "large"), `${unit} a second`),
+        headline(figure(speed, "mfu", "share"), ["MFU", beside("mfu", "share", "predicted")]),
+      ],
+    memory &&
+      headline(
+        figure(memory, "peak_bytes", "bytes"),
+        ["on the fullest rank", beside("peak_bytes", "bytes", "planned")]),
+  );
+}
+
+registerView({
+  kind: "run",
+  id: "run",
+  title: "Run",
+  bare: true,
+  order: 0,
+  draw(body, run) {
+    const hardware = run.device && counted(run, "ranks", run.device === "cpu" ? "CPU rank" : "GPU");
+    const subtitle = [run.plan?.model.name, hardware ? ["measured on ", hardware] : "measured"];
+    setChildren(
+      body,
+      masthead(run.name, separated(subtitle, " · ")),
+      el("p.state", describeState(run)),
+      drawRunHeadlines(run),
+    );
+  },
+});
