@@ -68,11 +68,13 @@ static llvm::Error mixesSamples(Operation *op) {
 }
 
 llvm::Expected<OwningOpRef<func::FuncOp>>
-oslo::partitionGraph(CallOp call, const Sharding &sharding) {
+oslo::partitionGraph(CallOp call, const Sharding &sharding,
+                     ShardObserver observer) {
   func::FuncOp graph = getFunction(getSegment(call), Phase::Graph);
   OwningOpRef<func::FuncOp> local =
       createFunction(graph.getLoc(), graph.getName());
   ShardBuilder builder(call.getLoc(), sharding);
+  builder.observer = observer;
   builder.b.setInsertionPointToEnd(&local->front());
 
   // A tally that covers one micro-batch needs no port, and is read at once.

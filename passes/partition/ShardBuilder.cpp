@@ -8,6 +8,12 @@
 using namespace mlir;
 using namespace oslo;
 
+void ShardBuilder::define(Value global, Shard shard) {
+  shards[global] = shard;
+  if (observer)
+    observer(global, shard.local, shard.layout);
+}
+
 bool ShardBuilder::canSplit(const OpSharding &choice, int factor,
                             AxisSet axes) const {
   if (factor == ShardingRule::kWhole)
@@ -69,6 +75,8 @@ FailureOr<Value> ShardBuilder::buildOperand(const OpSharding &choice,
       zeroedDims[filled] = dims;
       resharded[{operand.get(), layout}] = filled;
     }
+    if (observer)
+      observer(operand.get(), filled, layout);
     local = filled;
   }
   return local;
@@ -163,6 +171,8 @@ FailureOr<Value> ShardBuilder::getLocal(Value value, LayoutAttr layout) {
       resharder.reshard(*shard, getTensorType(value).getShape(), layout);
   if (failed(local))
     return failure();
+  if (observer)
+    observer(value, *local, layout);
   // Later uses start from the sum, so that it is taken only once.
   if (shard->layout.getPartialSum() & ~layout.getPartialSum() & ~kBatchAxes)
     shards[value] = {*local, layout};

@@ -4,8 +4,8 @@
 #define OSLO_PASSES_PARTITION_SHARDBUILDER_H
 
 #include "passes/partition/OpSharding.h"
+#include "passes/partition/Partitioner.h"
 #include "passes/partition/Resharder.h"
-#include "passes/partition/Sharding.h"
 
 namespace oslo {
 
@@ -21,7 +21,7 @@ public:
       : sharding(sharding), b(loc, loc.getContext()),
         resharder(b, sharding.mesh, sharding.ghostBatches) {}
 
-  void define(mlir::Value global, Shard shard) { shards[global] = shard; }
+  void define(mlir::Value global, Shard shard);
   /// For a shard whose padding is zero, as that of a parameter always is.
   void noteZeroPadding(mlir::Value local) { zeroedDims[local] = ~0U; }
 
@@ -54,6 +54,7 @@ public:
   const Sharding &sharding;
   TensorBuilder b;
   Resharder resharder;
+  ShardObserver observer;
   /// Along which a reshape takes or gives shards of extent 1.
   AxisSet thinAxes = 0;
   /// Of each global value that holds the rows of experts.

@@ -37,7 +37,12 @@ oslo_library(OsloPlan
   json/ActivationList.cpp
   json/Detail.cpp
   json/Differences.cpp
+  json/Fates.cpp
+  json/Graph.cpp
+  json/GraphDataflow.cpp
+  json/GraphFolding.cpp
   json/LayoutEdits.cpp
+  json/Mesh.cpp
   json/ModelRecord.cpp
   json/PlanReader.cpp
   json/PlanWriter.cpp

@@ -3,18 +3,15 @@
 #include "passes/plan/json/ActivationList.h"
 
 #include "passes/plan/cost/Profile.h"
+#include "passes/plan/json/Fates.h"
 
 using namespace mlir;
 using namespace oslo;
 
 namespace {
-/// Of an activation's forms, the one whose fate comes first here counts.
-enum class Fate : uint8_t { Kept, Swapped, Recomputed, InPieces, Unneeded };
-constexpr std::array kFateKeys{"kept", "swapped", "recomputed", "in_pieces",
-                               "unneeded"};
-
 /// One activation in one call, on one rank and one micro-batch.
 struct Use {
+  /// Of its forms' fates, the first in the order of `Fate`.
   Fate fate = Fate::Unneeded;
   Policy policy = Policy::Auto;
   int64_t primaryBytes = 0, lastBytes = 0, keptBytes = 0;
@@ -41,9 +38,6 @@ public:
   llvm::json::Array run();
 
 private:
-  bool crossesParts(size_t call, Value edge) const;
-  Fate getFate(size_t call, Value value, Policy policy,
-               const OpSet &recomputed) const;
   void addCost(Operation *op, Use &use) const;
   void addCall(size_t call);
 
@@ -54,37 +48,6 @@ private:
   llvm::MapVector<StringRef, Row> rows;
 };
 } // namespace
-
-bool Lister::crossesParts(size_t call, Value edge) const {
-  size_t producer = llvm::find(problem.calls, edge.getDefiningOp<CallOp>()) -
-                    problem.calls.begin();
-  return !plan.isSamePart(producer, call);
-}
-
-Fate Lister::getFate(size_t call, Value value, Policy policy,
-                     const OpSet &recomputed) const {
-  PlacementAttr placement = plan.placements[call];
-  bool swaps =
-      policy == Policy::Swap || (policy != Policy::Keep && placement.getSwap());
-  Fate waiting = swaps ? Fate::Swapped : Fate::Kept;
-  bool isKept =
-      profile->getRemat(problem.segmentOfCall[call]).isKept(value, recomputed);
-  if (auto argument = dyn_cast<BlockArgument>(value)) {
-    if (!isKept && !placement.getReplay() && placement.getPieces() == 1)
-      return Fate::Unneeded;
-    Value edge =
-        CallOp(problem.calls[call]).getOperand(argument.getArgNumber());
-    // A call in pieces has no forward task to send what arrives to the host.
-    if (placement.getPieces() > 1 && crossesParts(call, edge))
-      return Fate::Kept;
-    return isRemade(problem, plan, call, argument) ? Fate::Recomputed : waiting;
-  }
-  if (placement.getPieces() > 1)
-    return Fate::InPieces;
-  if (placement.getReplay() || recomputed.contains(value.getDefiningOp()))
-    return Fate::Recomputed;
-  return isKept ? waiting : Fate::Unneeded;
-}
 
 void Lister::addCost(Operation *op, Use &use) const {
   OpCost cost = cast<CostedOp>(op).getCost();
@@ -107,11 +70,11 @@ void Lister::addCall(size_t call) {
       profile->getOption(segment, plan.placements[call].getValue())
           .variant->recomputed;
   llvm::MapVector<StringRef, Use> uses;
-  DenseMap<Value, Fate> fates;
-  for (const auto &[value, form] :
-       profile->getRemat(segment).getActivations()) {
+  const RematProblem &remat = profile->getRemat(segment);
+  Fates fates = findFates(problem, plan, call, remat, recomputed);
+  for (const auto &[value, form] : remat.getActivations()) {
     Use &use = uses[form.name];
-    Fate fate = getFate(call, value, form.policy, recomputed);
+    Fate fate = fates.at(value);
     int64_t bytes = getByteSize(value.getType());
     use.policy = form.policy;
     use.keptBytes += fate <= Fate::Swapped ? bytes : 0;
