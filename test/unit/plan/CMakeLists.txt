@@ -7,5 +7,5 @@ target_compile_definitions(SearchTest PRIVATE
 oslo_unit_test(GridTest GridTest.cpp LINKS OsloPasses)
 target_compile_definitions(GridTest PRIVATE
   OSLO_EXAMPLES="${PROJECT_SOURCE_DIR}/docs/examples")
-oslo_unit_test(NetworkTest NetworkTest.cpp LINKS OsloPlan)
+oslo_unit_test(NetworkTest NetworkTest.cpp LINKS OsloPlan OsloProgram)
 oslo_unit_test(StreamsTest StreamsTest.cpp LINKS OsloPlan)

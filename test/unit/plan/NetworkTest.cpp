@@ -2,6 +2,8 @@
 
 #include "passes/plan/cost/Network.h"
 #include "passes/plan/cost/Reserve.h"
+#include "passes/plan/json/Mesh.h"
+#include "runtime/program/Mesh.h"
 
 #include <gmock/gmock.h>
 #include <random>
@@ -169,6 +171,31 @@ TEST_F(NetworkTest, SpreadsEqualACountOverAllDevices) {
       ASSERT_EQ(Topology(cluster, mesh, order).getSpread(axes),
                 countSpread(axes))
           << describe() << ", axes " << axes;
+  }
+}
+
+TEST_F(NetworkTest, AReportPlacesRanksAsTheRuntimeDoes) {
+  for (int trial = 0; trial < 40; ++trial) {
+    draw("h100");
+    program::Program planned;
+    for (unsigned axis = 0; axis < kNumAxes; ++axis)
+      planned.mesh[axis] = mesh.getSize(Axis(axis));
+    for (Axis axis : order.getAxes())
+      planned.axisOrder.push_back(program::Axis(axis));
+
+    llvm::json::Object json = describeMesh(cluster, mesh, order);
+    ASSERT_EQ(json.getInteger("ranks"), program::numRanks(planned.mesh));
+    for (int rank = 0; rank < cluster.devices; ++rank) {
+      program::Coordinates shown{};
+      for (const llvm::json::Value &entry : *json.getArray("axes")) {
+        const llvm::json::Object &axis = *entry.getAsObject();
+        shown[unsigned(*symbolizeAxis(*axis.getString("name")))] =
+            rank / *axis.getInteger("stride") % *axis.getInteger("size");
+      }
+      ASSERT_EQ(shown,
+                program::coordinatesOf(planned.mesh,
+                                       program::rankOfProcess(planned, rank)));
+    }
   }
 }
 

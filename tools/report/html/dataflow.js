@@ -59,17 +59,20 @@ class Dataflow {
   }
 
   getOpWords({ops}) {
-    const isMinor = (op) => ["map", "reshape", "slice", "pad", "concat"].includes(op);
-    const op = ops.find((one) => !isMinor(one)) ?? (ops.includes("map") ? "map" : ops[0]);
+    const isMinor = (op) => ["map", "reduce", "reshape", "slice", "pad", "concat"].includes(op);
+    const usual = ops.at(-1) !== "reduce" && ops.includes("map") ? "map" : ops.at(-1);
+    const op = ops.find((one) => !isMinor(one)) ?? usual;
     return OP_WORDS.get(op) ?? op.replaceAll("_", " ");
   }
 
   getTitle(node) {
     const {port, collective} = node;
-    if (collective) return `${collective.kind.replaceAll("_", "-")} over ${collective.axes.join(", ")}`;
+    if (collective)
+      return `${collective.kind.replaceAll("_", "-")} over ${collective.axes.join(", ")}`;
     const name = this.tensors[this.getMainTensor(node)]?.name;
     if (!port) return name && !name.includes("#") ? name : this.getOpWords(node);
-    const operand = this.nodes.find((one) => one.port?.kind === "operand" && one.port.index === port.index);
+    const operand =
+      this.nodes.find((one) => one.port?.kind === "operand" && one.port.index === port.index);
     const source = this.getParameter(node)?.name ?? this.tensors[operand?.gives[0]]?.name;
     const output = port.index ? `output ${port.index + 1}` : "output";
     return {
@@ -79,7 +82,8 @@ class Dataflow {
       result: output,
       result_grad: `∇ ${output}`,
       count: "count of terms",
-    }[port.kind] ?? port.kind;
+    }[port.kind] ??
+      port.kind;
   }
 
   /** Without the modules that lead up to it. */
@@ -91,6 +95,10 @@ class Dataflow {
     const members = name.split("+").map((member) => member.split(".").slice(-kept));
     const heads = members.slice(0, -1).map(([head]) => `${head}+`);
     return (sign ?? "") + heads.join("") + members.at(-1).join(".");
+  }
+
+  getShortName(at) {
+    return this.tensors[at].name?.split(".").at(-1) ?? this.getShortTitle(this.producers.get(at));
   }
 
   /** What a backward node takes from the forward pass, which has no box in its picture. */
@@ -107,25 +115,38 @@ function clip(text, length) {
   return text.length > length ? `${text.slice(0, length - 1)}…` : text;
 }
 
+const ruler = el("canvas").getContext("2d");
+
+function measure(text, size) {
+  ruler.font = `${size} ${getComputedStyle(document.body).fontFamily}`;
+  return ruler.measureText(text).width;
+}
+
 function makeBox(flow, node) {
   const at = flow.getMainTensor(node);
   const tensor = flow.tensors[at];
-  const fate = Object.values(FATES).find(
-    (one) => node.gives.some((given) => flow.fateOf.get(given) === one));
+  const fate =
+    Object.values(FATES).find((one) => node.gives.some((given) => flow.fateOf.get(given) === one));
   let title = flow.getShortTitle(node);
   const parts = [];
   if (node.ops && !node.collective) {
     const words = flow.getOpWords(node);
-    const partner = flow.getBorrowed(node).map((one) => flow.producers.get(one));
-    if (title !== words) parts.push(words);
-    else if (node.flops && partner.length === 1) title = `× ${flow.getShortTitle(partner[0])}`;
+    const partners = flow.getBorrowed(node);
+    if (title !== words)
+      parts.push(words);
+    else if (node.flops && partners.length === 1)
+      title = `× ${flow.getShortName(partners[0])}`;
   }
-  if (node.collective) parts.push(formatBytes(node.collective.bytes));
-  else if (tensor) parts.push(formatShape(tensor.local));
+  if (node.collective)
+    parts.push(formatBytes(node.collective.bytes));
+  else if (tensor)
+    parts.push(formatShape(tensor.local));
   const [head, line] = [clip(title, 28), clip(parts.join(" "), 30)];
-  const glyph = tensor?.split && !node.collective ? 5 * tensor.split.length + (tensor.sum ? 14 : 5) : 0;
-  const badge = fate ? 5.6 * fate.label.length + 18 : 0;
-  const width = Math.ceil(Math.max(6.9 * head.length + badge, 6.1 * line.length + glyph) + 20);
+  const glyph =
+    tensor?.split && !node.collective ? 5 * tensor.split.length + (tensor.sum ? 14 : 5) : 0;
+  const badge = fate ? measure(fate.label, "10px") + 18 : 0;
+  const width =
+    Math.ceil(Math.max(measure(head, "560 12px") + badge, measure(line, "11px") + glyph)) + 22;
   return {node, tensor, fate, head, line, glyph, width: width + 12 * !!node.collective, height: 38};
 }
 
@@ -144,7 +165,10 @@ function drawGlyph({split, sum}, x) {
 
 function drawBox(flow, {node, tensor, fate, head, line, glyph, x, y, width, height}) {
   const {collective, port} = node;
-  const kind = collective ? "collective" : flow.getParameter(node) ? "parameter" : port ? "port" : "op";
+  const kind = collective     ? "collective"
+    : flow.getParameter(node) ? "parameter"
+    : port                    ? "port"
+                              : "op";
   const left = collective ? 16 : 10;
   return svg(
     `g.node.${kind}`,
@@ -160,10 +184,11 @@ function drawBox(flow, {node, tensor, fate, head, line, glyph, x, y, width, heig
     svg("text.title", {x: left, y: 16}, head),
     glyph > 0 && drawGlyph(tensor, left),
     svg("text", {x: left + glyph, y: 32}, line),
-    fate && [
-      svg("circle", {cx: width - left - 2, cy: 12, r: 3.5, fill: color(fate.key)}),
-      svg("text.fate", {x: width - left - 9, y: 15.5}, fate.label),
-    ],
+    fate &&
+      [
+        svg("circle", {cx: width - left - 2, cy: 12, r: 3.5, fill: color(fate.key)}),
+        svg("text.fate", {x: width - left - 9, y: 15.5}, fate.label),
+      ],
   );
 }
 
@@ -194,8 +219,9 @@ function drawPass(flow, isBackward) {
       role: "group",
       "aria-label": "The dataflow. Arrow keys move between its nodes.",
     },
-    svg("marker", {id: "arrowhead", markerWidth: 6, markerHeight: 6, ...head},
-        svg("path", {d: "M0 0L6 3L0 6z"})),
+    svg(
+      "marker", {id: "arrowhead", markerWidth: 6, markerHeight: 6, ...head},
+      svg("path", {d: "M0 0L6 3L0 6z"})),
     edges.map(drawEdge),
     inOrder.map((box) => drawBox(flow, box)),
   );
@@ -224,7 +250,10 @@ function explainCollective(flow, node) {
   return [
     el("p", COLLECTIVE_WORDS[collective.kind](collective)),
     facts([
-      ["Pass", node.backward ? "backward" : isRepeated ? "forward, and again backward" : "forward"],
+      ["Pass",
+       node.backward  ? "backward"
+         : isRepeated ? "forward, and again backward"
+                      : "forward"],
       ["Ranks", [spellAxes(collective.axes, flow.graph.axes), axes && `, ${link}`]],
       ["Size", [figure(collective, "bytes", "bytes"), " on its larger side"]],
       ["Time", [figure(collective, "seconds", "seconds"), " predicted, if alone"]],
@@ -240,13 +269,14 @@ function explainState({graph}, parameter) {
     (over.length ? `cut again over ${spellAxes(over, graph.axes)}` : "as above") +
     (host ? ", on the host" : "");
   const parts = ({over}) => over.reduce((product, axis) => product * graph.axes[axis], 1);
-  const row = (one) => [
-    el("span.faint", STATE_WORDS[one.what]),
-    el("span", drawCutBar(parts(one), one.over[0] ?? "line")),
-    el("span", figure(one, "bytes", "bytes"), `, ${place(one)}`),
+  const row = (one) =>
+    [el("span.faint", STATE_WORDS[one.what]),
+     el("span", drawCutBar(parts(one), one.over[0] ?? "line")),
+     el("span", figure(one, "bytes", "bytes"), `, ${place(one)}`),
   ];
-  return el("div.tensor", el("h4", "Between calls, a rank holds", role !== "trained" && el("code", role)),
-            el("div.sharding.state", held.map(row)));
+  return el(
+    "div.tensor", el("h4", "Between calls, a rank holds", role !== "trained" && el("code", role)),
+    el("div.sharding.state", held.map(row)));
 }
 
 function explainOps(flow, node) {
@@ -255,7 +285,7 @@ function explainOps(flow, node) {
   const ops = [...counts].map(([op, count]) => (count > 1 ? `${op} ×${count}` : op));
   const describe = (at) => {
     const fate = flow.fateOf.get(at);
-    const name = flow.tensors[at].name ?? flow.getShortTitle(flow.producers.get(at));
+    const name = flow.tensors[at].name ?? flow.getShortName(at);
     return fate ? `${name} (${fate.label})` : name;
   };
   const borrowed = [...new Set(flow.getBorrowed(node).map(describe))];
@@ -263,7 +293,7 @@ function explainOps(flow, node) {
   return [
     facts([
       ["Ops", ops.join(", ")],
-      node.flops && ["Work", [figure(node, "flops", "large"), " FLOP"]],
+      node.flops && ["Work", formatRate(node.flops).replace("B/s", "FLOP")],
       borrowed.length > 0 && ["Also reads", borrowed.join(", ")],
     ]),
     node.gives.toSorted((a, b) => (b === main) - (a === main))
@@ -275,16 +305,18 @@ function explainNode(flow, node) {
   const parameter = flow.getParameter(node);
   const at = flow.getMainTensor(node);
   const {segment} = flow.call;
-  const link = flow.plan.detail.ir?.[segment] && el(
-    "a",
-    {href: `#ir-${segment}-${node.lines[0]}`, onclick: () => announce("ir", {segment, ...node})},
-    `IR line ${node.lines[0]}`,
-  );
+  const link =
+    flow.plan.detail.ir?.[segment] &&
+    el(
+      "a",
+      {href: `#ir-${segment}-${node.lines[0]}`, onclick: () => announce("ir", {segment, ...node})},
+      `IR line ${node.lines[0]}`,
+    );
   return [
     el("h3", el("span", flow.getTitle(node)), link),
     node.collective ? explainCollective(flow, node)
-      : node.ops    ? explainOps(flow, node)
-                    : at !== undefined && explainTensor(flow, at, parameter ? "In a call" : "Tensor"),
+      : node.ops ? explainOps(flow, node)
+                 : at !== undefined && explainTensor(flow, at, parameter ? "In a call" : "Tensor"),
     parameter && explainState(flow, parameter),
   ];
 }
@@ -334,8 +366,8 @@ function drawExplorer(flow, isBackward) {
 
 function drawLede(flow, call, numbers) {
   const placement = flow.plan.placements[call];
-  const total = (fate) => (flow.fates[flow.call.fates][fate] ?? [])
-                            .reduce((sum, at) => sum + flow.tensors[at].bytes, 0);
+  const total = (fate) =>
+    (flow.fates[flow.call.fates][fate] ?? []).reduce((sum, at) => sum + flow.tensors[at].bytes, 0);
   const isRepeated = (node) => flow.fateOf.get(node.gives[0]) === FATES.recomputed;
   const collectives = flow.nodes.filter((node) => node.collective);
   const forward = collectives.filter((node) => !node.backward);
@@ -367,11 +399,13 @@ function drawPickers(plan, chosen, numbers) {
     label: nameCalls(numbers, first) + (others.length ? ` and ${others.length} more` : ""),
   });
   return [
-    picker("Segment", plan.segments.map(({name}, value) => ({value, label: name})), segment,
-           (value) => choose((call) => call.segment === value)),
+    picker(
+      "Segment", plan.segments.map(({name}, value) => ({value, label: name})), segment,
+      (value) => choose((call) => call.segment === value)),
     kinds.length > 1 &&
-      picker("As in", kinds.map(nameKind), fates,
-             (value) => choose((call) => call.segment === segment && call.fates === value)),
+      picker(
+        "As in", kinds.map(nameKind), fates,
+        (value) => choose((call) => call.segment === segment && call.fates === value)),
   ];
 }
 
@@ -405,13 +439,20 @@ registerView({
       setChildren(
         body,
         flow && drawLede(flow, call, numbers),
-        el("div.toolbar", drawPickers(plan, call, numbers),
-           flow && picker("Pass", passes, isBackward, turn)),
+        el(
+          "div.toolbar", drawPickers(plan, call, numbers),
+          flow && picker("Pass", passes, isBackward, turn)),
         content,
+        flow &&
+          el(
+            "p.note",
+            "A node's small bars are its tensor's dimensions: one that is split is partly filled, " +
+              "in its axis's colour, and Σ marks a partial sum. Shapes are a rank's. ∇ is a gradient."),
       );
       controls()[focused]?.focus();
       const {top} = body.getBoundingClientRect();
-      if (isSought && top > innerHeight * 0.7) scrollBy({top: top - innerHeight / 2, behavior: "smooth"});
+      if (isSought && top > innerHeight * 0.7)
+        scrollBy({top: top - innerHeight / 2, behavior: "smooth"});
     });
     announce("call", {call: findBusiestCall(graph)});
   },

@@ -59,11 +59,16 @@ function describeCalls(model, calls) {
   );
 }
 
+function getColorKey(placement) {
+  return listSavings(placement)[0]?.key ?? "kept";
+}
+
 function tallySavings(placements) {
   const counts = new Map();
   for (const {key, label} of placements.flatMap(listSavings))
     counts.set(label, {key, count: (counts.get(label)?.count ?? 0) + 1});
-  const share = (count) => (count < placements.length ? ` in ${count} of ${placements.length}` : "");
+  const share = (count) =>
+    (count < placements.length ? ` in ${count} of ${placements.length}` : "");
   const spell = ([label, {key, count}]) => el("span.saving", swatch(key), label + share(count));
   return counts.size ? [...counts].map(spell) : [el("span.saving", swatch("kept"), "keeps")];
 }
@@ -100,7 +105,7 @@ function drawRibbon(model, width) {
   const step = (width - gap * (parts.length - 1)) / graph.calls.length;
   const lefts = parts.flatMap((part, at) => part.calls.map((call) => call * step + at * gap));
   const top = skips.length ? 52 : 2;
-  const bottom = top + 24;
+  const bottom = top + 28;
   const arc = (kind, from, to, y, most, describe) => {
     const [start, end] = [from, to].map((call) => lefts[call] + step / 2);
     const bend = y + most * (0.3 + (0.7 * (end - start)) / width);
@@ -108,30 +113,40 @@ function drawRibbon(model, width) {
     const shape = svg(`g.arc.${kind}`, svg("path", {d}), svg("path.target", {d}));
     return tooltip(shape, describe, {focusable: false});
   };
-  const drawCall = (placement, call) => tooltip(
-    svg("rect.call", {
-      x: lefts[call],
-      y: top,
-      width: step > 3 ? step - 1 : step,
-      height: bottom - top,
-      fill: color(listSavings(placement)[0]?.key ?? "kept"),
-      "data-call": call,
-      onclick: () => announce("call", {call, isSought: true}),
-    }),
-    () => describeCalls(model, [call]),
-    {focusable: false},
-  );
+  const drawCall = (placement, call) => {
+    const key = getColorKey(placement);
+    const across = {x: lefts[call], width: step > 3 ? step - 1 : step, fill: color(key)};
+    // The band tells the same as the colour: thick if all is kept, and on top if it goes away.
+    const band = key === "kept" ? 7 : 3;
+    const shape = svg(
+      "g.call",
+      {"data-call": call, onclick: () => announce("call", {call, isSought: true})},
+      svg("rect.cell", {...across, y: top, height: bottom - top}),
+      svg("rect", {...across, y: key === "swapped" ? top : bottom - band, height: band}),
+      step > 6.2 * placement.segment.length + 12 &&
+        svg("text", {x: lefts[call] + 6, y: top + 15}, placement.segment),
+    );
+    return tooltip(shape, () => describeCalls(model, [call]), {focusable: false});
+  };
   const labelPart = ({stage, calls}) => {
     const room = calls.length * step + gap;
-    const text = room > 64 ? `stage ${stage}` : String(stage);
+    const text = calls[0] === 0 && room > 48 || width / parts.length > 120 && room > 64
+      ? `stage ${stage}`
+      : String(stage);
     return room > 7 * text.length + 2 && svg("text", {x: lefts[calls[0]], y: bottom + 14}, text);
   };
   return svg(
     "svg",
-    {width, height: bottom + (ties.length ? 52 : 18), role: "img", "aria-label": "The calls in order"},
+    {
+      width,
+      height: bottom + (ties.length ? 52 : 18),
+      role: "img",
+      "aria-label": "The calls in order"
+    },
     skips.map((edge) => arc("skip", edge.from, edge.to, top, -64, () => describeEdge(model, edge))),
-    ties.map((tie) => arc("tie", tie.calls[0], tie.calls.at(-1), bottom, 64,
-                          () => describeTie(model, tie))),
+    ties.map(
+      (tie) =>
+        arc("tie", tie.calls[0], tie.calls.at(-1), bottom, 64, () => describeTie(model, tie))),
     plan.placements.map(drawCall),
     parts.map(labelPart),
   );
@@ -144,7 +159,7 @@ function drawRibbonLegend({plan, skips, ties}) {
     swapped: "swaps",
     optimizer: "offloads state",
   };
-  const used = new Set(plan.placements.map((one) => listSavings(one)[0]?.key ?? "kept"));
+  const used = new Set(plan.placements.map(getColorKey));
   const list = legend([...used].map((key) => ({key, label: labels[key]})));
   const line = (kind, label) => el("li", el(`i.line.${kind}`), label);
   list.prepend(el("li", "Each call, in the model's order:"));
@@ -160,7 +175,7 @@ function drawRibbonLegend({plan, skips, ties}) {
 /** One button for `calls`, which are of one segment. */
 function drawSegmentButton(model, calls) {
   const placements = calls.map((call) => model.plan.placements[call]);
-  const keys = new Set(placements.map((one) => listSavings(one)[0]?.key ?? "kept"));
+  const keys = new Set(placements.map(getColorKey));
   const button = el(
     "button.segment",
     {
@@ -180,7 +195,9 @@ function drawRun(model, blocks) {
   const run = el(
     "div.run",
     isNamed && el("span.range", nameCalls(model.numbers, first, last)),
-    blocks[0].map((_, at) => drawSegmentButton(model, blocks.map((block) => block[at]))),
+    el(
+      "span.block",
+      blocks[0].map((_, at) => drawSegmentButton(model, blocks.map((block) => block[at])))),
   );
   if (blocks.length === 1) return run;
   const unfolded = el("div.unfolded", {hidden: ""});
@@ -259,7 +276,8 @@ function listCrossings(model) {
     {title: "On a rank", cell: (row) => figure(row.tensor, "bytes", "bytes"), number: true},
   ];
   const summary = el("summary", "Skip connections and tied weights");
-  return rows.length > 0 && el("details", {open: rows.length <= 4 && ""}, summary, table(columns, rows));
+  return rows.length > 0 &&
+    el("details", {open: rows.length <= 4 && ""}, summary, table(columns, rows));
 }
 
 function drawLede({plan, graph, parts, skips, ties}) {
@@ -267,8 +285,8 @@ function drawLede({plan, graph, parts, skips, ties}) {
   const crosses = (edge) => stageOf(edge.from) !== stageOf(edge.to);
   const stages = plan.stages.length;
   const cut = parts.length > stages ? `dealt to ${stages} stages in ${parts.length} chunks`
-    : stages > 1                    ? `cut into ${stages} stages`
-                                    : "in one stage";
+    : stages > 1 ? `cut into ${stages} stages`
+                 : "in one stage";
   const crossing = skips.filter(crosses).length;
   const others = [
     crossing > 0 && formatCount(crossing, "skip connection"),
@@ -302,8 +320,9 @@ registerView({
       ties: findTies({plan, graph}),
     };
     const ribbon = el("div.ribbon");
-    setChildren(body, drawLede(model), el("div", ribbon, drawRibbonLegend(model)),
-                drawStages(model), listCrossings(model));
+    setChildren(
+      body, drawLede(model), el("div", ribbon, drawRibbonLegend(model)), drawStages(model),
+      listCrossings(model));
     responsive(ribbon, (width) => {
       setChildren(ribbon, drawRibbon(model, width));
       markChosen(model);

@@ -1,6 +1,7 @@
 // The partitioned IR of each distinct segment, with an anchor for each line.
 
-const TOKENS = /("(?:[^"\\]|\\.)*")|(%[\w#]+)|(tensor<[^>]*>)|(\boslo\.collective \w+)|((?<=^\s*|= )(?:\w+\.\w+|return))/;
+const TOKENS =
+  /("(?:[^"\\]|\\.)*")|(%[\w#]+)|(tensor<[^>]*>)|(\boslo\.collective \w+)|((?<=^\s*|= )(?:\w+\.\w+|return))/;
 const TOKEN_CLASSES = ["string", "value", "type", "collective", "op"];
 
 function highlight(line) {
@@ -12,7 +13,8 @@ function highlight(line) {
 }
 
 function drawListing(text, segment, marked) {
-  if (!text) return el("p.empty", "The plan leaves this IR out, to stay small. The command gives it.");
+  if (!text)
+    return el("p.empty", "The plan leaves this IR out, to stay small. The command gives it.");
   const drawLine = (line, index) => {
     const id = `ir-${segment}-${index + 1}`;
     return el(
@@ -66,8 +68,9 @@ registerView({
       show({segment: Number(segment), lines: [Number(line)]});
       document.getElementById(id)?.scrollIntoView();
     };
-    const note = el("p.note", "With this plan as ", el("code", "plan.json"),
-                    ", this prints the whole module, with the constants that are left out above:");
+    const note = el(
+      "p.note", "With this plan as ", el("code", "plan.json"),
+      ", this prints the whole module, with the constants that are left out above:");
     setChildren(body, toolbar, listing, el("div.whole", note, commandLine(spellCommand(plan))));
     show({segment: 0});
     follow();

@@ -1,6 +1,11 @@
 // The devices in their nodes, coloured by an axis of the mesh, and the links between them.
 
-const LINK_NAMES = {nvlink: "NVLink", pcie: "PCIe", network: "network", shared_memory: "shared memory"};
+const LINK_NAMES = {
+  nvlink: "NVLink",
+  pcie: "PCIe",
+  network: "network",
+  shared_memory: "shared memory"
+};
 
 function getCoordinate(rank, {stride, size}) {
   return Math.floor(rank / stride) % size;
@@ -20,7 +25,7 @@ function describeLink(link) {
 function arrange({ranks, node_size: nodeSize}, width) {
   const nodes = Math.ceil(ranks / nodeSize);
   const columns = Math.min(nodeSize, 8);
-  for (let cell = 44;; --cell) {
+  for (let cell = 56;; --cell) {
     const pad = cell >= 12 ? 3 : 0;
     const label = cell >= 18 ? 16 : 0;
     const gap = Math.max(2, Math.round(cell / 2.5));
@@ -56,7 +61,8 @@ function findRank(grid, ranks, x, y) {
   const {nodeSize, columns, cell, pad, pitch, across} = grid;
   const node = Math.floor(y / pitch.y) * across + Math.floor(x / pitch.x);
   const [left, top] = locateNode(grid, node);
-  const index = (offset, count) => Math.min(Math.max(Math.floor((offset - pad) / cell), 0), count - 1);
+  const index = (offset, count) =>
+    Math.min(Math.max(Math.floor((offset - pad) / cell), 0), count - 1);
   const slot = index(y - top, Math.ceil(nodeSize / columns)) * columns + index(x - left, columns);
   const rank = node * nodeSize + slot;
   return x < across * pitch.x && slot < nodeSize && rank >= 0 && rank < ranks ? rank : null;
@@ -156,17 +162,22 @@ function describeRank(plan, rank) {
 }
 
 function drawAxisTable({cluster, detail: {mesh}}) {
-  const where = ({size, together}) =>
-    together === size ? "in one node"
-    : together === 1  ? "across nodes"
-                      : `across nodes, ${together} or more to a node`;
+  const where = ({size, together}) => together === size ? "in one node"
+    : together === 1                                    ? "across nodes"
+                     : `across nodes, ${together} or more to a node`;
   const count = (key) => (axis) => figure(axis, key, "integer");
   const columns = [
-    {title: "Axis, outermost first", cell: ({name}) => [axisChip(name), ` ${AXIS_NAMES.get(name)}`]},
-    {title: "Ranks", cell: count("size"), number: true},
-    {title: "Stride", cell: count("stride"), number: true},
+    {
+      title: "Axis, outermost first",
+      cell: ({name}) => [axisChip(name), ` ${AXIS_NAMES.get(name)}`]
+    },
+    {title: "Ranks", cell: count("size")},
+    {title: "Stride", cell: count("stride")},
     {title: "A group lies", cell: where},
-    {title: "Slowest link, each way for a device", cell: (axis) => describeLink(cluster[axis.link])},
+    {
+      title: "Slowest link, each way for a device",
+      cell: (axis) => describeLink(cluster[axis.link])
+    },
   ];
   return table(columns, mesh.axes);
 }
@@ -174,7 +185,8 @@ function drawAxisTable({cluster, detail: {mesh}}) {
 function drawLede({cluster, detail: {mesh}}) {
   const crossing = (link, inside) => {
     const axes = mesh.axes.filter((axis) => axis.link === link).map((axis) => el("b", axis.name));
-    const verb = (inside ? ["stays on", "stay on"] : ["crosses the", "cross the"])[+(axes.length > 1)];
+    const verb =
+      (inside ? ["stays on", "stay on"] : ["crosses the", "cross the"])[+(axes.length > 1)];
     return axes.length > 0 && [separated(axes, ", "), ` ${verb} ${LINK_NAMES[cluster[link].kind]}`];
   };
   const links = separated([crossing("intra_node", true), crossing("inter_node", false)], "; ");
@@ -196,7 +208,8 @@ registerView({
   draw(body, plan) {
     const mesh = plan.detail?.mesh;
     if (!mesh) return setChildren(body, missingDetail("mesh"));
-    const canvas = el("canvas", {tabindex: 0, "aria-label": "The devices. Arrow keys move among them."});
+    const canvas =
+      el("canvas", {tabindex: 0, "aria-label": "The devices. Arrow keys move among them."});
     const frame = el("div.map", canvas);
     const panel = el("div.rank", {"aria-live": "polite"}, describeRank(plan, 0));
     let [axis, rank, pinned] = [mesh.axes[0], null, null];
@@ -207,7 +220,8 @@ registerView({
       if (rank !== null) setChildren(panel, describeRank(plan, rank));
     };
     const pointAt = ({offsetX, offsetY}) => findRank(grid, mesh.ranks, offsetX, offsetY);
-    canvas.addEventListener("pointermove", (event) => pointAt(event) === rank || show(pointAt(event)));
+    canvas.addEventListener(
+      "pointermove", (event) => pointAt(event) === rank || show(pointAt(event)));
     canvas.addEventListener("pointerleave", () => show(pinned));
     canvas.addEventListener("click", (event) => {
       pinned = pointAt(event) === pinned ? null : pointAt(event);
@@ -229,10 +243,11 @@ registerView({
     setChildren(
       body,
       drawLede(plan),
-      options.length > 1 && el("div.toolbar", picker("Colour by", options, axis, colourBy),
-                               el("span.note", "The stronger the colour, the higher the coordinate")),
-      el("div.beside", frame, panel),
-      mesh.axes.length > 0 && drawAxisTable(plan),
+      options.length > 1 &&
+        el(
+          "div.toolbar", picker("Colour by", options, axis, colourBy),
+          el("span.note", "The stronger the colour, the higher the coordinate")),
+      el("div.beside", frame, panel, mesh.axes.length > 0 && drawAxisTable(plan)),
     );
     responsive(frame, (width) => {
       grid = {...arrange(mesh, width), width};

@@ -51,9 +51,9 @@ function drawSharding(tensor, sizes) {
       padding > 0 && `; padded by ${formatInteger(padding)}`,
     ]);
   };
-  const partial = (axes, word) =>
-    axes && row(word, drawCutBar(1, axes.findLast((axis) => axis !== "mb"), {isPartial: true}),
-                `partial ${word} over ${spellAxes(axes, sizes)}`);
+  const partial = (axes, word) => axes &&
+    row(word, drawCutBar(1, axes.findLast((axis) => axis !== "mb"), {isPartial: true}),
+        `partial ${word} over ${spellAxes(axes, sizes)}`);
   const named = [tensor.split, tensor.sum, tensor.max, "mb"].flat(2);
   const copies = [...AXIS_NAMES.keys()].filter((axis) => axis in sizes && !named.includes(axis));
   return el(
@@ -67,8 +67,8 @@ function drawSharding(tensor, sizes) {
 
 /** Its type and shapes over its sharding. */
 function describeTensor(tensor, sizes) {
-  const local = el("span", el("code", formatShape(tensor.local)), ", ",
-                   figure(tensor, "bytes", "bytes"));
+  const local =
+    el("span", el("code", formatShape(tensor.local)), ", ", figure(tensor, "bytes", "bytes"));
   return [
     facts([
       tensor.shape && ["In all", el("code", `${formatShape(tensor.shape)} ${tensor.type}`)],
@@ -105,9 +105,10 @@ function numberCalls({calls, parameters}) {
 /** "layers 0–19", or "calls 1–40" where `numbers` does not tell. */
 function nameCalls(numbers, first, last = first) {
   const [from, to] = [numbers[first], numbers[last]];
-  const range = (low, high) => (low === high ? low : `${low}–${high}`);
-  if (from && to && from.word === to.word) return `${from.word} ${range(from.number, to.number)}`;
-  return `${first === last ? "call" : "calls"} ${range(first, last)}`;
+  const range = (word, low, high) =>
+    low === high ? `${word.replace(/s$/, "")} ${low}` : `${word} ${low}–${high}`;
+  if (!from || from.word !== to?.word) return range("calls", first, last);
+  return range(from.word.length > 1 ? from.word : "layers", from.number, to.number);
 }
 
 /** What a placement does to save memory, as `{key, label}`, where `key` names a colour. */
