@@ -9,10 +9,10 @@ import shutil
 import subprocess
 
 import pytest
-from playwright.sync_api import expect
-
 from figures import check_figures
 from pages import TINY_GPT
+from playwright.sync_api import expect
+
 from product import PROGRAMS, ROOT
 
 EXAMPLES = ROOT / "docs" / "examples"
@@ -46,7 +46,9 @@ def test_nodes_form_no_cycle_and_shards_add_up(report, name):
         for tensor in segment["tensors"]:
             if name in ("toy", "70b", "skip") or "shape" in tensor:
                 parts = [math.prod(graph["axes"][axis] for axis in by) for by in tensor["split"]]
-                assert tensor["local"] == [-(-n // k) for n, k in zip(tensor["shape"], parts)]
+                assert tensor["local"] == [
+                    -(-n // k) for n, k in zip(tensor["shape"], parts, strict=True)
+                ]
 
 
 @pytest.mark.parametrize("name", FLAGS)
@@ -55,7 +57,7 @@ def test_nodes_point_at_their_ops_and_miss_no_collective(report, name):
     for segment, text in zip(detail["graph"]["segments"], detail["ir"], strict=True):
         lines = text.splitlines()
         for node in segment["nodes"]:
-            for op, line in zip(node.get("ops", []), node["lines"]):
+            for op, line in zip(node.get("ops", []), node["lines"], strict=False):
                 assert re.search(rf"= oslo\.({op}|fusion)\b", lines[line - 1])
         shown = [node["collective"]["kind"] for node in segment["nodes"] if "collective" in node]
         assert sorted(shown) == sorted(re.findall(r"oslo\.collective (\w+)", text))
@@ -122,8 +124,8 @@ def test_repeats_fold_and_a_node_leads_to_its_ir(report, open_page):
     )
     assert sorted(calls) == list(range(len(made.plan["placements"])))
     repeats = page.locator("#graph .repeats").first
-    count = int(repeats.inner_text().removeprefix("×"))
-    expect(page.locator("#graph .range").first).to_have_text(f"layers 0–{count - 1}")
+    count = int(repeats.inner_text().removeprefix("\N{MULTIPLICATION SIGN}"))
+    expect(page.locator("#graph .range").first).to_have_text(f"layers 0\N{EN DASH}{count - 1}")
     repeats.click()
     expect(page.locator("#graph .unfolded .run")).to_have_count(count)
     page.locator("#graph .unfolded .segment", has_text="mlp").nth(1).click()
@@ -161,7 +163,8 @@ def test_every_node_explains_itself_and_none_overlap(report, open_page, name):
             }
             const boxes = all(".frame").map((frame) => frame.getBoundingClientRect());
             const meet = (a, b) =>
-              a !== b && a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
+              a !== b &&
+              a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
             if (boxes.some((a) => boxes.some((b) => meet(a, b)))) problems.push([segment, pass]);
           }
         return problems;

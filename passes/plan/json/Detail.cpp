@@ -2,6 +2,8 @@
 
 #include "passes/plan/json/Detail.h"
 
+#include "passes/plan/json/Graph.h"
+#include "passes/plan/json/Mesh.h"
 #include "passes/plan/json/TimelineWriter.h"
 #include "passes/plan/simulate/Simulator.h"
 
@@ -15,5 +17,9 @@ llvm::json::Object oslo::describeDetail(const Problem &problem,
                                 problem.request.cluster, /*withTimeline=*/true);
   llvm::json::Object detail;
   detail["timeline"] = describeTimeline(problem, winner.plan, *played.timeline);
+  describeGraph(problem, winner.plan, detail);
+  const Layout &layout = winner.plan.layout;
+  detail["mesh"] =
+      describeMesh(problem.request.cluster, layout.mesh, layout.order);
   return detail;
 }
