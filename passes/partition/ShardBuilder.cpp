@@ -53,8 +53,11 @@ FailureOr<Value> ShardBuilder::buildOperand(const OpSharding &choice,
     // A ghost batch would look up the other samples, and find zeros.
     if (sharding.ghostBatches && (axes & axisBit(Axis::Microbatch)))
       return failure();
-    return resharder.shift(local, rule.factors[positions->factor].extent, axes,
-                           -1);
+    local = resharder.shift(local, rule.factors[positions->factor].extent, axes,
+                            -1);
+    if (observer)
+      observer(operand.get(), local, layout);
+    return local;
   }
 
   bool sums = rule.reduction == Reduction::Sum;

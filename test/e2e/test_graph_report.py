@@ -19,7 +19,7 @@ EXAMPLES = ROOT / "docs" / "examples"
 FLAGS = {
     "toy": "",
     "70b": "",
-    "skip": f"{EXAMPLES}/skip.mlir --cluster local:3 --pin pp=3",
+    "skip": f"{EXAMPLES}/skip.mlir --cluster local:6 --pin pp=3,dp=2,zero=1,swap=none",
     "experts": f"{EXAMPLES}/experts.mlir --cluster local:4 --pin dp=4,ep=2,zero=3",
     "grid": f"{EXAMPLES}/transformer.mlir --cluster local:4 --pin tp=4,tp_mode=2d,remat=full",
     # Sixteen samples do not divide among three ranks.
@@ -81,10 +81,12 @@ def test_kept_and_swapped_tensors_are_those_that_the_planner_lists(report):
     [
         ("experts", "up", {"weights": ["dp"], "gradients": ["dp"], "moments": ["dp"]}),
         ("adapters", "wpe.weight", {"weights": []}),
+        ("skip", "", {"weights": [], "gradients": [], "moments": ["dp"]}),
+        # Offloaded state has no copy that lasts for the step.
         (
             "adapters",
             "lora_A.weight",
-            {"weights": [], "gradients": [], "master": ["dp", "cp"], "moments": ["dp", "cp"]},
+            dict.fromkeys(["weights", "gradients", "master", "moments"], ["dp", "cp"]),
         ),
     ],
 )

@@ -155,7 +155,7 @@ void SegmentDataflow::addGroup(ArrayRef<Operation *> ops, bool isBackward) {
         reads.insert(addTensor(operand));
     for (Value result : op->getResults())
       if (llvm::any_of(result.getUsers(), isOutside) || isEverHeld(result) ||
-          isa<CollectiveOp>(op))
+          isLibraryOp(op))
         gives.insert(addTensor(result));
   }
   Object json{{"ops", std::move(names)},

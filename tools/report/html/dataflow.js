@@ -55,7 +55,8 @@ class Dataflow {
     if (node.port) return node.gives[0] ?? node.reads[0];
     const isRead = (at) =>
       this.nodes.some((other) => other.backward === node.backward && other.reads.includes(at));
-    return node.gives.find(isRead) ?? node.gives[0];
+    const placed = node.gives.filter((at) => this.tensors[at].shape);
+    return placed.find(isRead) ?? placed[0] ?? node.gives.find(isRead) ?? node.gives[0];
   }
 
   getOpWords({ops}) {
@@ -258,7 +259,7 @@ function explainCollective(flow, node) {
       ["Size", [figure(collective, "bytes", "bytes"), " on its larger side"]],
       ["Time", [figure(collective, "seconds", "seconds"), " predicted, if alone"]],
     ]),
-    explainTensor(flow, node.gives[0], "After"),
+    explainTensor(flow, flow.getMainTensor(node), "After"),
     node.reads.length > 0 && explainTensor(flow, node.reads[0], "Before"),
   ];
 }
