@@ -86,7 +86,7 @@ def test_kept_and_swapped_tensors_are_those_that_the_planner_lists(report):
         (
             "adapters",
             "lora_A.weight",
-            dict.fromkeys(["weights", "gradients", "master", "moments"], ["dp", "cp"]),
+            {what: ["dp", "cp"] for what in ("weights", "gradients", "master", "moments")},
         ),
     ],
 )
@@ -173,6 +173,18 @@ def test_every_node_explains_itself_and_none_overlap(report, open_page, name):
       }"""
     )
     assert not problems
+
+
+def test_the_rounds_of_a_looped_product_fold_into_one_node(report, open_page):
+    made = report("grid")
+    page = open_page(made.html)
+    page.locator("#graph .segment", has_text="mlp").first.click()
+    index = [segment["name"] for segment in made.plan["segments"]].index("mlp")
+    nodes = made.plan["detail"]["graph"]["segments"][index]["nodes"]
+    forward = sum("collective" in node and not node["backward"] for node in nodes)
+    titles = page.locator("#dataflow .collective .title").all_text_contents()
+    counts = [int((re.findall(r"\d+$", title) or [1])[0]) for title in titles]
+    assert len(counts) < sum(counts) == forward
 
 
 def test_skips_ties_and_padding_are_shown(report, open_page):

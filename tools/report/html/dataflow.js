@@ -32,6 +32,35 @@ const STATE_WORDS = {
   moments: "Moments, f32",
 };
 
+/**
+ * The rounds of a looped product or of a ring become one node, with their `members`. A node joins
+ * an earlier one like it if it reads from no other nodes than that does, so no cycle forms.
+ */
+function foldRounds(nodes, tensors) {
+  const producers = new Map(nodes.flatMap((node) => node.gives.map((at) => [at, node])));
+  const isInner = (node) => node.gives.some((at) => !tensors[at].shape);
+  const sign = ({ops, backward, collective, gives}) =>
+    JSON.stringify([ops?.[0], backward, collective, tensors[gives[0]]?.local]);
+  const folds = new Map();
+  const alike = new Map();
+  const visit = (node) => {
+    if (folds.has(node)) return folds.get(node);
+    const sources = node.reads.map((at) => visit(producers.get(at)));
+    const others = alike.get(sign(node)) ?? [];
+    const fold =
+      others.find(
+        (other) => isInner(other) &&
+          sources.every((source) => source === other || other.sources.includes(source))) ??
+      {sources, members: []};
+    if (!fold.members.length && node.ops) alike.set(sign(node), [...others, fold]);
+    fold.members.push(node);
+    const gather = (key) => fold.members.flatMap((member) => member[key]);
+    folds.set(node, Object.assign(fold, node, {reads: gather("reads"), lines: gather("lines")}));
+    return fold;
+  };
+  return [...new Set(nodes.map(visit))];
+}
+
 /** A call of a segment, with what each of its nodes and tensors is to that call. */
 class Dataflow {
   constructor(plan, call) {
@@ -39,7 +68,10 @@ class Dataflow {
     this.graph = plan.detail.graph;
     this.call = this.graph.calls[call];
     Object.assign(this, this.graph.segments[this.call.segment]);
-    this.producers = new Map(this.nodes.flatMap((node) => node.gives.map((at) => [at, node])));
+    this.nodes = foldRounds(this.nodes, this.tensors);
+    this.producers = new Map();
+    for (const node of this.nodes)
+      for (const at of node.members.flatMap(({gives}) => gives)) this.producers.set(at, node);
     const fates = Object.entries(this.fates[this.call.fates]);
     this.fateOf = new Map(fates.flatMap(([key, list]) => list.map((at) => [at, FATES[key]])));
   }
@@ -60,7 +92,8 @@ class Dataflow {
   }
 
   getOpWords({ops}) {
-    const isMinor = (op) => ["map", "reduce", "reshape", "slice", "pad", "concat"].includes(op);
+    const isMinor = (op) => ["map", "reduce", "reshape", "slice", "pad", "concat"].includes(op) ||
+      (op === "gather" && ops[0] !== op && ops.length > 4);
     const usual = ops.at(-1) !== "reduce" && ops.includes("map") ? "map" : ops.at(-1);
     const op = ops.find((one) => !isMinor(one)) ?? usual;
     return OP_WORDS.get(op) ?? op.replaceAll("_", " ");
@@ -112,9 +145,7 @@ class Dataflow {
 // The picture
 //===------------------------------------------------------------------------------------------===//
 
-function clip(text, length) {
-  return text.length > length ? `${text.slice(0, length - 1)}…` : text;
-}
+
 
 const ruler = el("canvas").getContext("2d");
 
@@ -142,7 +173,8 @@ function makeBox(flow, node) {
     parts.push(formatBytes(node.collective.bytes));
   else if (tensor)
     parts.push(formatShape(tensor.local));
-  const [head, line] = [clip(title, 28), clip(parts.join(" "), 30)];
+  const head = clipText(title, 28) + (node.members.length > 1 ? ` ×${node.members.length}` : "");
+  const line = clipText(parts.join(" "), 30);
   const glyph =
     tensor?.split && !node.collective ? 5 * tensor.split.length + (tensor.sum ? 14 : 5) : 0;
   const badge = fate ? measure(fate.label, "10px") + 18 : 0;
@@ -195,14 +227,16 @@ function drawBox(flow, {node, tensor, fate, head, line, glyph, x, y, width, heig
 
 function drawPass(flow, isBackward) {
   const isRead = (node) =>
-    flow.nodes.some((other) => other.reads.some((at) => node.gives.includes(at)));
+    flow.nodes.some((other) => other.backward === isBackward && other.sources.includes(node));
   const nodes = flow.nodes.filter(
     (node) => node.backward === isBackward && (node.ops || node.reads.length || isRead(node)));
   if (!nodes.length) return el("p.empty", "No gradient flows through this segment.");
   const boxes = new Map(nodes.map((node) => [node, makeBox(flow, node)]));
   const edges = nodes.flatMap((node) => {
     const sources = new Set(node.reads.map((at) => boxes.get(flow.producers.get(at))));
-    return [...sources].filter(Boolean).map((from) => ({from, to: boxes.get(node)}));
+    return [...sources]
+      .filter((from) => from && from.node !== node)
+      .map((from) => ({from, to: boxes.get(node)}));
   });
   const size = layOutGraph([...boxes.values()], edges);
   const [width, height] = [size.width + 8, size.height + 8];
@@ -245,6 +279,7 @@ function explainTensor(flow, at, label) {
 
 function explainCollective(flow, node) {
   const {collective} = node;
+  const [before] = node.members.at(-1).reads;
   const axes = flow.plan.detail.mesh?.axes.filter((axis) => collective.axes.includes(axis.name));
   const link = axes?.some((axis) => axis.link === "inter_node") ? "between nodes" : "inside a node";
   const isRepeated = flow.fateOf.get(node.gives[0]) === FATES.recomputed;
@@ -260,7 +295,7 @@ function explainCollective(flow, node) {
       ["Time", [figure(collective, "seconds", "seconds"), " predicted, if alone"]],
     ]),
     explainTensor(flow, flow.getMainTensor(node), "After"),
-    node.reads.length > 0 && explainTensor(flow, node.reads[0], "Before"),
+    before !== undefined && explainTensor(flow, before, "Before"),
   ];
 }
 
@@ -271,7 +306,9 @@ function explainState({graph}, parameter) {
     (host ? ", on the host" : "");
   const parts = ({over}) => over.reduce((product, axis) => product * graph.axes[axis], 1);
   const row = (one) =>
-    [el("span.faint", STATE_WORDS[one.what]),
+    [el(
+       "span.faint",
+       role === "buffer" && one.what === "gradients" ? "Changes, f32" : STATE_WORDS[one.what]),
      el("span", drawCutBar(parts(one), one.over[0] ?? "line")),
      el("span", figure(one, "bytes", "bytes"), `, ${place(one)}`),
   ];
@@ -315,6 +352,7 @@ function explainNode(flow, node) {
     );
   return [
     el("h3", el("span", flow.getTitle(node)), link),
+    node.members.length > 1 && el("p", `It runs ${node.members.length} times; this is the last.`),
     node.collective ? explainCollective(flow, node)
       : node.ops ? explainOps(flow, node)
                  : at !== undefined && explainTensor(flow, at, parameter ? "In a call" : "Tensor"),
@@ -370,7 +408,7 @@ function drawLede(flow, call, numbers) {
   const total = (fate) =>
     (flow.fates[flow.call.fates][fate] ?? []).reduce((sum, at) => sum + flow.tensors[at].bytes, 0);
   const isRepeated = (node) => flow.fateOf.get(node.gives[0]) === FATES.recomputed;
-  const collectives = flow.nodes.filter((node) => node.collective);
+  const collectives = flow.nodes.flatMap((node) => node.members).filter((node) => node.collective);
   const forward = collectives.filter((node) => !node.backward);
   const backward = collectives.length - forward.length + forward.filter(isRepeated).length;
   return el(
@@ -380,7 +418,7 @@ function drawLede(flow, call, numbers) {
     flow.plan.stages.length > 1 && `, on stage ${placement.stage},`,
     collectives.length
       ? ` runs ${formatCount(forward.length, "collective")} forward and ${backward} backward.`
-      : " runs no collective.",
+      : " runs no collective of its own.",
     ` For each micro-batch it keeps ${total("kept") ? formatBytes(total("kept")) : "nothing"}`,
     total("swapped") > 0 && ` and swaps ${formatBytes(total("swapped"))}`,
     ".",

@@ -12,10 +12,10 @@ function findParts(placements) {
 }
 
 /** Runs of blocks that call the same segments. A block is a list of calls. */
-function foldBlocks(calls, graph) {
+function foldBlocks(calls, graph, getBlock) {
   const blocks = [];
   for (const call of calls) {
-    if (graph.calls[blocks.at(-1)?.[0]]?.block !== graph.calls[call].block) blocks.push([]);
+    if (!blocks.length || getBlock(blocks.at(-1)[0]) !== getBlock(call)) blocks.push([]);
     blocks.at(-1).push(call);
   }
   const spell = (block) => block.map((call) => graph.calls[call].segment).join();
@@ -25,6 +25,14 @@ function foldBlocks(calls, graph) {
     runs.at(-1).push(block);
   }
   return runs;
+}
+
+/** A period may start in the middle of what the model calls a layer; its own numbers go first. */
+function foldCalls(calls, {graph, numbers}) {
+  const byPeriod = foldBlocks(calls, graph, (call) => graph.calls[call].block);
+  const byNumber = foldBlocks(calls, graph, (call) => nameCalls(numbers, call));
+  const count = (runs) => runs.reduce((sum, [block]) => sum + block.length, 0);
+  return count(byNumber) <= count(byPeriod) ? byNumber : byPeriod;
 }
 
 /** The parameters that calls on several stages use. */
@@ -123,8 +131,10 @@ function drawRibbon(model, width) {
       {"data-call": call, onclick: () => announce("call", {call, isSought: true})},
       svg("rect.cell", {...across, y: top, height: bottom - top}),
       svg("rect", {...across, y: key === "swapped" ? top : bottom - band, height: band}),
-      step > 6.2 * placement.segment.length + 12 &&
-        svg("text", {x: lefts[call] + 6, y: top + 15}, placement.segment),
+      step > 48 &&
+        svg(
+          "text", {x: lefts[call] + 6, y: top + 15},
+          clipText(placement.segment, Math.floor((step - 10) / 6.2))),
     );
     return tooltip(shape, () => describeCalls(model, [call]), {focusable: false});
   };
@@ -226,7 +236,7 @@ function drawPart(model, {stage, calls}) {
   const isSent = (edge) => calls.includes(edge.from) && stageOf(edge) !== stage;
   return el(
     "div.part",
-    foldBlocks(calls, model.graph).map((blocks) => drawRun(model, blocks)),
+    foldCalls(calls, model).map((blocks) => drawRun(model, blocks)),
     el("div.sends", model.graph.edges.filter(isSent).map(drawSend)),
   );
 }

@@ -105,8 +105,9 @@ function paint(canvas, mesh, grid, inks, axis, rank) {
   };
   for (let device = 0; device < mesh.ranks; ++device) {
     const coordinate = axis ? getCoordinate(device, axis) : 0;
+    const shade = getShade(coordinate, axis?.size ?? 1);
     if (rank === null)
-      fill(device, axis?.name ?? "line", getShade(coordinate, axis?.size ?? 1), coordinate);
+      fill(device, axis?.name ?? "line", shade, coordinate, shade > 0.65 ? "black" : "ink");
     else
       fill(device, "line", 0.7);
   }
@@ -246,7 +247,7 @@ registerView({
       options.length > 1 &&
         el(
           "div.toolbar", picker("Colour by", options, axis, colourBy),
-          el("span.note", "The stronger the colour, the higher the coordinate")),
+          el("span.note", "The colour deepens along the axis")),
       el("div.beside", frame, panel, mesh.axes.length > 0 && drawAxisTable(plan)),
     );
     responsive(frame, (width) => {

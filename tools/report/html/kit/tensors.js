@@ -1,5 +1,9 @@
 // The tensors and calls of `detail.graph`, in words and small pictures.
 
+function clipText(text, length) {
+  return text.length > length ? `${text.slice(0, length - 1)}…` : text;
+}
+
 /** "1×2048×8192". */
 function formatShape(shape) {
   return shape.join("×") || "scalar";
@@ -37,7 +41,7 @@ function drawCutBar(parts, token, {padding = 0, isPartial = false} = {}) {
 /** How `tensor` lies on the mesh: a row for each dimension, and for each other kind of axis. */
 function drawSharding(tensor, sizes) {
   if (!tensor.shape)
-    return el("p.note", "Each rank makes its own. It is no part of a tensor of the model.");
+    return el("p.note", "A rank's own working tensor, with no shape on one device.");
   const row = (label, bar, words) => [el("span.faint", label), el("span", bar), el("span", words)];
   const describeDim = (axes, dim) => {
     const [whole, own] = [tensor.shape[dim], tensor.local[dim]];
@@ -67,12 +71,13 @@ function drawSharding(tensor, sizes) {
 
 /** Its type and shapes over its sharding. */
 function describeTensor(tensor, sizes) {
-  const local =
-    el("span", el("code", formatShape(tensor.local)), ", ", figure(tensor, "bytes", "bytes"));
+  const local = el(
+    "span", el("code", formatShape(tensor.local), !tensor.shape && ` ${tensor.type}`), ", ",
+    figure(tensor, "bytes", "bytes"));
   return [
     facts([
       tensor.shape && ["In all", el("code", `${formatShape(tensor.shape)} ${tensor.type}`)],
-      [tensor.shape ? "On a rank" : `${tensor.type}, on a rank`, local],
+      ["On a rank", local],
     ]),
     drawSharding(tensor, sizes),
   ];
