@@ -53,6 +53,7 @@ oslo_library(OsloPlan
   problem/PolicyCheck.cpp
   problem/PolicyFile.cpp
   problem/Problem.cpp
+  problem/Trainer.cpp
   search/Advice.cpp
   search/BestFirst.cpp
   search/Bounds.cpp

@@ -3,6 +3,7 @@
 #include "passes/plan/cost/CallCosts.h"
 
 #include "passes/plan/cost/Script.h"
+#include "passes/plan/problem/Trainer.h"
 
 using namespace mlir;
 using namespace oslo;
@@ -280,6 +281,59 @@ void CallCosts::addDelays(const CallKind &kind, CallCost &cost) const {
       cost.perMicrobatch.getTotal() - passes.forward - passes.weightGrads;
 }
 
+static size_t findFirstCall(const Problem &problem, size_t segment) {
+  return llvm::find(problem.segmentOfCall, segment) -
+         problem.segmentOfCall.begin();
+}
+
+/// Raises each figure to the other trainer's. None is lowered, since the plan
+/// is allocated as Oslo's own.
+void CallCosts::addHeadroom(const CallKind &kind, CallCost &cost) const {
+  const Trainer &trainer = *problem.request.trainer;
+  const Placement &placement = cost.placement;
+  Headroom &more = cost.headroom;
+  for (auto [state, elements] : kind.storedElements) {
+    StateRules rules = getRules(state, placement.offload);
+    if (!rules.isTrained())
+      continue;
+    StateBytes own = rules.getBytes(elements);
+    Space theirs = trainer.getStateBytes(layout, placement.offload, elements,
+                                         rules.replicas);
+    more.state =
+        more.state + getMost({theirs - Space{own.device, own.host}, {}});
+  }
+
+  auto getFacts = [&](size_t call) {
+    CallFacts facts{call, placement};
+    for (auto [state, elements] : kind.usedElements)
+      facts.usedElements += state.role == ParameterRole::Trained ? elements : 0;
+    facts.keptBytes =
+        profile.getOption(problem.segmentOfCall[call], {}).variant->keptBytes;
+    return facts;
+  };
+  size_t call = findFirstCall(problem, kind.segment);
+  int64_t transient = trainer.getExtraTransientBytes(layout, getFacts(call));
+  std::optional<Span> layer = trainer.findLayer(call);
+  if (layer && (placement.replay || placement.remat == Remat::Full)) {
+    // The whole layer runs again before any of its backward pass.
+    for (size_t inside = layer->begin; inside < layer->end; ++inside)
+      transient += trainer.getKeptBytes(layout, getFacts(inside));
+    transient -= getFacts(call).keptBytes;
+  } else {
+    more.kept = trainer.getKeptBytes(layout, getFacts(call)) - cost.kept.device;
+  }
+  auto addWaste = [&](int64_t own, int64_t extra) {
+    extra = std::max<int64_t>(extra, 0);
+    return extra + int64_t(trainer.wastedShare * double(own + extra));
+  };
+  more.kept = addWaste(cost.kept.device, more.kept);
+  more.transient = addWaste(cost.transientBytes, transient);
+
+  cost.state = cost.state + more.state;
+  cost.kept.device += more.kept;
+  cost.transientBytes += more.transient;
+}
+
 CallCost CallCosts::workOut(const CallKind &kind,
                             const Placement &placement) const {
   CallCost cost;
@@ -292,6 +346,8 @@ CallCost CallCosts::workOut(const CallKind &kind,
   for (StateKind state : llvm::make_first_range(kind.storedElements))
     addUpdate(kind, state, cost);
   addDelays(kind, cost);
+  if (problem.request.trainer)
+    addHeadroom(kind, cost);
   cost.seconds = double(layout.mesh.getMb()) * cost.perMicrobatch.getTotal() +
                  cost.perStep.getTotal();
   return cost;
@@ -334,6 +390,16 @@ bool CallCosts::mayReplay(const CallKind &kind) const {
 }
 
 std::vector<CallCost> CallCosts::list(const CallKind &kind, bool onlyFastest) {
+  std::vector<CallCost> costs;
+  if (const Trainer *trainer = problem.request.trainer.get()) {
+    size_t call = findFirstCall(problem, kind.segment);
+    for (Recomputation way : trainer->listRecomputations(pins, /*layers=*/1))
+      if (costs.empty() || !onlyFastest)
+        costs.push_back(workOut(
+            kind, trainer->place(layout, call, call, way, *pins.offload)));
+    return costs;
+  }
+
   SmallVector<Placement> placements;
   bool replays = (pins.remat || !onlyFastest) && mayReplay(kind);
   if (!replays || !pins.remat)
@@ -347,7 +413,6 @@ std::vector<CallCost> CallCosts::list(const CallKind &kind, bool onlyFastest) {
   if (!pins.offload && !onlyFastest && !kind.storedElements.empty())
     offloads.append({Offload::Optimizer, Offload::Gradients, Offload::Weights});
 
-  std::vector<CallCost> costs;
   for (Offload offload : offloads) {
     for (Placement placement : placements) {
       placement.offload = offload;

@@ -5,6 +5,7 @@
 
 #include "passes/pipeline/Costs.h"
 #include "passes/plan/cost/Footprint.h"
+#include "passes/plan/cost/Headroom.h"
 #include "passes/plan/cost/StepTime.h"
 #include "passes/schedule/StateRules.h"
 
@@ -44,6 +45,8 @@ struct CallCost {
   int64_t earlyBytes = 0, handoverBytes = 0;
   /// More while the call runs.
   int64_t transientBytes = 0;
+  /// Of `state`, `kept` and `transientBytes`.
+  Headroom headroom;
 
   /// Without its stage and chunk.
   Placement placement;
@@ -100,6 +103,7 @@ private:
   StateRules getRules(StateKind state, Offload offload) const;
 
   void addDelays(const CallKind &kind, CallCost &cost) const;
+  void addHeadroom(const CallKind &kind, CallCost &cost) const;
 
   /// Both take `pass` for what runs beside.
   void addCopy(Moves &moves, Lane lane, double bytes,

@@ -2,6 +2,8 @@
 
 #include "passes/plan/cost/Estimate.h"
 
+#include "passes/plan/problem/Trainer.h"
+
 using namespace mlir;
 using namespace oslo;
 
@@ -14,10 +16,12 @@ Estimator::Estimator(Measurements &measurements, const Layout &layout)
   model.profile->addCommunicators(builder);
   constexpr int64_t kNeighbours = 2;
   builder.addTransfers(std::min(shape.stages - 1, kNeighbours));
-  reserve = builder.build().getBytes();
+  if (problem.request.trainer)
+    fixedHeadroom = problem.request.trainer->getFixedBytes(layout);
+  reserve = builder.build().getBytes() + fixedHeadroom;
   builder.addCollective(Collective::AllReduce, axisBit(Axis::Pipeline),
                         {0, shape.stages - 1});
-  tiedReserve = builder.build().getBytes();
+  tiedReserve = builder.build().getBytes() + fixedHeadroom;
 }
 
 int64_t Estimator::getFixedBytes(ArrayRef<Span> chunks) const {
@@ -32,7 +36,9 @@ Estimator::StageSum Estimator::sumStage(int64_t stage, const Cuts &cuts,
   Chunks chunks = getChunks(shape, cuts, stage);
   ArrayRef<Holding> peaks = getPeaks(stage);
   SmallVector<Space> held(peaks.size());
-  int64_t transient = 0;
+  int64_t transient = 0, ownTransient = 0;
+  StageSum sum;
+  SmallVector<int64_t> keptHeadroom(peaks.size());
   SmallVector<SmallVector<const CallCost *, 16>, 2> rows;
   for (Span span : chunks)
     rows.emplace_back(span.end - span.begin);
@@ -48,10 +54,21 @@ Estimator::StageSum Estimator::sumStage(int64_t stage, const Cuts &cuts,
       transient = std::max(transient, cost.transientBytes);
       for (auto [at, peak] : llvm::zip_equal(held, peaks))
         at = at + cost.getHeld({peak, group.chunk}) * std::ssize(alike);
+      if (!problem.request.trainer)
+        continue;
+      const Headroom &more = cost.headroom;
+      sum.headroom.state = sum.headroom.state + more.state * std::ssize(alike);
+      ownTransient =
+          std::max(ownTransient, cost.transientBytes - more.transient);
+      sum.headroom.transient = transient - ownTransient;
+      for (auto [at, peak] : llvm::zip_equal(keptHeadroom, peaks)) {
+        at += more.kept * Weights(peak, group.chunk).live * std::ssize(alike);
+        sum.headroom.kept = std::max(sum.headroom.kept, at);
+      }
     }
   }
 
-  StageSum sum;
+  sum.headroom.fixed = fixedHeadroom;
   for (auto [chunk, row] : llvm::enumerate(rows)) {
     int64_t part = shape.getPart(stage, int64_t(chunk));
     PartSum own = sumPart(row, layout, problem.request.cluster.target, part);
@@ -106,6 +123,7 @@ Estimate Estimator::estimate(ArrayRef<PlacementAttr> placements) {
     StageSum sum = sumStage(stage, cuts, placements, parts);
     const StepTime &own = sum.perMicrobatch;
     result.stages.push_back(sum.bytes);
+    result.headroom.push_back(sum.headroom);
     result.recomputedShares.push_back(
         own.recompute > 0 ? own.recompute / (own.compute + own.recompute) : 0);
     slowest = std::ranges::max(slowest, own, {}, &StepTime::getTotal);

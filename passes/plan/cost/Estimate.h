@@ -14,6 +14,8 @@ struct Estimate {
   std::vector<Space> stages;
   /// By stage: of the time of the model's kernels, what they run again.
   std::vector<double> recomputedShares;
+  /// By stage, what its bytes have for another trainer.
+  std::vector<Headroom> headroom = {};
 };
 
 /// For the plans of one layout.
@@ -41,6 +43,7 @@ private:
   struct StageSum {
     StepTime perMicrobatch, update;
     Space bytes;
+    Headroom headroom;
   };
 
   StageSum sumStage(int64_t stage, const Cuts &cuts,
@@ -54,6 +57,8 @@ private:
   Hardware hardware;
   /// Of a stage, and of one that shares a weight with another.
   int64_t reserve, tiedReserve;
+  /// Of both.
+  int64_t fixedHeadroom = 0;
 };
 
 } // namespace oslo

@@ -9,7 +9,7 @@ using namespace mlir;
 using namespace oslo;
 
 int64_t DeviceReserve::getBytes() const {
-  int64_t bytes = context + workspace;
+  int64_t bytes = context + workspace + headroom;
   for (const ReservedCommunicator &communicator : communicators)
     bytes += communicator.bytes;
   return bytes;

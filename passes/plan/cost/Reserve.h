@@ -34,6 +34,8 @@ struct DeviceReserve {
   int64_t workspace = 0;
   /// That of all ranks comes first. CPU ranks have none.
   std::vector<ReservedCommunicator> communicators;
+  /// Under `--for`, what that trainer holds beyond all else.
+  int64_t headroom = 0;
 
   int64_t getBytes() const;
 };

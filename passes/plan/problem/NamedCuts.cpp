@@ -4,6 +4,7 @@
 
 #include "dialects/oslo/Members.h"
 #include "passes/plan/cluster/Spelling.h"
+#include "passes/plan/problem/Trainer.h"
 
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/StringExtras.h"
@@ -71,6 +72,10 @@ oslo::findNamedCuts(const Problem &problem) {
           "--cut '" + name +
           "' is where the model starts, so the stage before it would be empty; "
           "name something later");
+    if (!llvm::binary_search(problem.cutPlaces, found->second))
+      return problem.request.trainer->refuse(
+          "cuts stages between layers, but --cut '" + name +
+          "' lies inside one; name the layer");
     StringRef other = cuts.try_emplace(found->second, name).first->second;
     if (other != name)
       return llvm::createStringError(

@@ -26,6 +26,8 @@ struct Pins {
   std::optional<bool> unfusedAttention;
   /// Parameters or modules before which a part of the pipeline begins.
   std::vector<std::string> cuts;
+  /// The pin `for`: another trainer that must be able to run the plan.
+  std::string trainer;
 };
 
 struct SizePin {

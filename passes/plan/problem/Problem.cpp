@@ -5,6 +5,7 @@
 #include "passes/autodiff/Expand.h"
 #include "passes/memory/Activations.h"
 #include "passes/memory/Slices.h"
+#include "passes/plan/problem/Trainer.h"
 
 #include "llvm/ADT/MapVector.h"
 
@@ -44,9 +45,20 @@ static double countFlops(CallOp call) {
   return flops;
 }
 
+/// Other trainers swap by one setting for all calls, and take statistics within
+/// a micro-batch.
+static Request narrowToTrainer(Request request) {
+  if (request.trainer) {
+    request.pins.swap = request.pins.swap.value_or(false);
+    request.pins.offload = request.pins.offload.value_or(Offload::None);
+    request.allowsGhostBatches = true;
+  }
+  return request;
+}
+
 Problem::Problem(ModuleOp step, Request given)
-    : request(std::move(given)), step(step), copy(step.clone()),
-      model(prepare(*copy, request.pins)), classes(model),
+    : request(narrowToTrainer(std::move(given))), step(step),
+      copy(step.clone()), model(prepare(*copy, request.pins)), classes(model),
       calls(model.getOps<CallOp>()), segments(getDistinctCalls(model)),
       batch(model.getBatchSize()) {
   auto segmentFlops = llvm::map_to_vector(segments, countFlops);
@@ -56,6 +68,13 @@ Problem::Problem(ModuleOp step, Request given)
     });
     segmentOfCall.push_back(first - segments.begin());
     flops += segmentFlops[segmentOfCall.back()];
+  }
+
+  for (size_t call = 0; call <= calls.size(); ++call) {
+    std::optional<Span> layer =
+        request.trainer ? request.trainer->findLayer(call) : std::nullopt;
+    if (!layer || layer->begin == call)
+      cutPlaces.push_back(call);
   }
 
   attends = copy->walk([](AttentionOp) { return WalkResult::interrupt(); })

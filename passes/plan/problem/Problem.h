@@ -10,6 +10,8 @@
 
 namespace oslo {
 
+class Trainer;
+
 struct Request {
   Cluster cluster;
   /// The bytes that each device may use.
@@ -20,6 +22,8 @@ struct Request {
   std::optional<int64_t> hostBudget = std::nullopt;
   /// Whether micro-batches may cut across an op that couples samples.
   bool allowsGhostBatches = false;
+  /// Null if the plan is for Oslo's own runtime.
+  std::shared_ptr<const Trainer> trainer = nullptr;
 
   Space getLimits() const {
     return {budget, hostBudget.value_or(cluster.hostMemoryBytes)};
@@ -49,6 +53,8 @@ public:
   /// The first call of each segment, and for each call its index in those.
   const llvm::SmallVector<CallOp> segments;
   llvm::SmallVector<size_t> segmentOfCall;
+  /// The calls at which a part may begin, and then the number of calls.
+  std::vector<size_t> cutPlaces;
 
   int64_t batch = 0;
   int64_t parameters = 0;

@@ -84,7 +84,7 @@ double Bubbles::getIdleOfCuts(const Pace &pace, double ofEqualParts) const {
   PipelineShape shape = pace.shape;
   double least = INFINITY;
   TimeCutter cutter(shape, *footprint, llvm::map_to_vector(calls, getTotal),
-                    pinnedCuts);
+                    measurements.problem.cutPlaces, pinnedCuts);
   for (const Cuts &cuts : cutter.listCuts()) {
     if (cuts.empty())
       continue;

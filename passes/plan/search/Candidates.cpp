@@ -4,6 +4,7 @@
 
 #include "passes/plan/cost/Topology.h"
 #include "passes/plan/problem/NamedCuts.h"
+#include "passes/plan/problem/Trainer.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -185,12 +186,48 @@ Layout Family::getLayout(ModelOp model,
 // SearchSpace
 //===----------------------------------------------------------------------===//
 
+/// How many of `rules` hold, up to the first that does not.
+static size_t countHeld(ArrayRef<Trainer::Rule> rules, const Layout &layout) {
+  return rules.take_while([&](auto &rule) { return rule.holds(layout); })
+      .size();
+}
+
+/// Keeps the families of which the trainer runs some layout. If there are none,
+/// the reason is the rule that the nearest layout breaks.
+llvm::Error SearchSpace::keepForTrainer(const Trainer &trainer) {
+  ArrayRef<Trainer::Rule> onAxes = trainer.axisRules, rest = trainer.stepRules;
+  size_t mostOnAxes = 0, mostOfRest = 0;
+  llvm::erase_if(families, [&](const Family &family) {
+    size_t held = countHeld(onAxes, family.getLayout(problem.getModel()));
+    mostOnAxes = std::max(mostOnAxes, held);
+    if (held < onAxes.size())
+      return true;
+    for (const Layout &mesh : listMeshes(family)) {
+      for (const Layout &layout : listSchedules(mesh)) {
+        held = countHeld(rest, layout);
+        if (held == rest.size())
+          return false;
+        mostOfRest = std::max(mostOfRest, held);
+      }
+    }
+    return true;
+  });
+  if (families.empty())
+    return trainer.refuse(mostOnAxes < onAxes.size() ? onAxes[mostOnAxes].why
+                                                     : rest[mostOfRest].why);
+  this->trainer = &trainer;
+  return llvm::Error::success();
+}
+
 SearchSpace::SearchSpace(const Problem &problem)
     : problem(problem), rule(problem),
       splits(std::make_unique<SplitSearch>(problem)) {}
 
 llvm::Expected<SearchSpace> SearchSpace::create(const Problem &problem) {
   const Request &request = problem.request;
+  if (request.trainer)
+    if (llvm::Error error = request.trainer->check(request))
+      return error;
   SearchSpace space(problem);
   if (llvm::Error error = findNamedCuts(problem).moveInto(space.pinnedCuts))
     return error;
@@ -203,6 +240,9 @@ llvm::Expected<SearchSpace> SearchSpace::create(const Problem &problem) {
   if (sieve.grids.empty())
     return llvm::createStringError(sieve.reason);
   space.families = listFamilies(problem, sieve.grids);
+  if (request.trainer)
+    if (llvm::Error error = space.keepForTrainer(*request.trainer))
+      return error;
   if (llvm::Error error = space.checkAnyIsAccepted())
     return error;
   return space;
@@ -261,6 +301,10 @@ std::vector<Layout> SearchSpace::listMeshes(const Family &family) const {
     for (AxisOrder order : orders)
       meshes.emplace_back(layout).order = order;
   }
+  if (trainer)
+    llvm::erase_if(meshes, [&](const Layout &mesh) {
+      return listSchedules(mesh).empty();
+    });
   return meshes;
 }
 
@@ -276,7 +320,9 @@ int64_t SearchSpace::getLeastMicrobatch(const Family &family) const {
 std::vector<Layout> SearchSpace::listSplits(const Layout &mesh) {
   std::vector<Layout> layouts;
   if (accepts(mesh))
-    for (const TensorSplits &choice : splits->getFront(mesh))
+    for (const TensorSplits &choice : trainer &&mesh.mesh.getTp() > 1
+                                          ? ArrayRef(&trainer->splits, 1)
+                                          : splits->getFront(mesh))
       layouts.emplace_back(mesh).splits = choice;
   return layouts;
 }
@@ -303,6 +349,9 @@ std::vector<Layout> SearchSpace::listSchedules(const Layout &mesh) const {
       layout.schedule = schedule;
       layout.chunks = chunks;
       layout.zero = zero;
+      if (trainer &&
+          countHeld(trainer->stepRules, layout) < trainer->stepRules.size())
+        layouts.pop_back();
     }
   }
   return layouts;

@@ -56,7 +56,10 @@ private:
   /// Empty if the model can be sharded so.
   llvm::StringRef getRefusal(const Layout &mesh);
   llvm::Error checkAnyIsAccepted();
+  llvm::Error keepForTrainer(const Trainer &trainer);
 
+  /// Once it is set, only what it can run is listed.
+  const Trainer *trainer = nullptr;
   MicrobatchRule rule;
   std::unique_ptr<SplitSearch> splits;
   std::map<std::tuple<AxisSizes, int64_t, bool, TensorMode>, std::string>

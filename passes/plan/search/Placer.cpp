@@ -2,6 +2,8 @@
 
 #include "passes/plan/search/Placer.h"
 
+#include "passes/plan/problem/Trainer.h"
+
 using namespace mlir;
 using namespace oslo;
 
@@ -19,10 +21,10 @@ static std::vector<double> listFastestSeconds(Estimator &estimator) {
 
 Placer::Placer(Measurements &measurements, const Layout &layout,
                ArrayRef<size_t> pinnedCuts)
-    : estimator(measurements, layout), shape(layout.getShape()),
-      calls(measurements.problem.calls.size()),
+    : pins(measurements.pins), estimator(measurements, layout),
+      shape(layout.getShape()), calls(measurements.problem.calls.size()),
       cutter(shape, estimator.model.footprint, listFastestSeconds(estimator),
-             pinnedCuts) {}
+             measurements.problem.cutPlaces, pinnedCuts) {}
 
 //===----------------------------------------------------------------------===//
 // Bounds
@@ -106,7 +108,35 @@ std::optional<Candidate> Placer::place(const Cuts &cuts, Solver solve,
   for (size_t call = calls - 1; call > 0; --call)
     if (placements[call - 1].replay)
       placements[call - 1].swap = placements[call].swap;
+  return estimate(placements);
+}
 
+std::optional<Candidate>
+Placer::placeForTrainer(const Cuts &cuts,
+                        function_ref<bool(const Candidate &)> suffices) {
+  if (cuts.empty())
+    return std::nullopt;
+  const Trainer &trainer = *estimator.problem.request.trainer;
+  std::optional<Candidate> found;
+  auto fallsShort = [&](Recomputation way) {
+    std::optional<Candidate> tried =
+        estimate(trainer.place(estimator.layout, cuts, way, *pins.offload));
+    if (!tried || !suffices(*tried))
+      return true;
+    found = std::move(tried);
+    return false;
+  };
+  SmallVector<Recomputation> ways =
+      trainer.listRecomputations(pins, trainer.countMostLayers(cuts));
+  // Those that recompute no whole layer are not in the order of their memory.
+  Recomputation *counted =
+      llvm::find_if(ways, [](Recomputation way) { return way.layers > 0; });
+  if (std::all_of(ways.begin(), counted, fallsShort))
+    (void)std::partition_point(counted, ways.end(), fallsShort);
+  return found;
+}
+
+std::optional<Candidate> Placer::estimate(ArrayRef<Placement> placements) {
   Candidate candidate;
   candidate.plan.layout = estimator.layout;
   for (const Placement &placement : placements)
@@ -182,6 +212,8 @@ static void keepFaster(std::optional<Candidate> &best,
 }
 
 std::optional<Candidate> Placer::placeFastest(const Cuts &cuts) {
+  if (estimator.problem.request.trainer)
+    return placeForTrainer(cuts, [](const Candidate &) { return true; });
   return place(
       cuts,
       [](int64_t, const StageKnapsack &knapsack) {
@@ -191,6 +223,10 @@ std::optional<Candidate> Placer::placeFastest(const Cuts &cuts) {
 }
 
 std::optional<Candidate> Placer::placeWithin(const Cuts &cuts, Space limits) {
+  if (estimator.problem.request.trainer)
+    return placeForTrainer(cuts, [&](const Candidate &tried) {
+      return tried.getPeak().isWithin(limits);
+    });
   return place(cuts, [&](int64_t, const StageKnapsack &knapsack) {
     return knapsack.solve(limits);
   });
@@ -205,8 +241,15 @@ std::optional<Candidate> Placer::placeFastest() {
 
 std::optional<Candidate> Placer::placeWithin(const Plan &fastest, Space limits,
                                              double toBeat) {
-  std::optional<Candidate> best = cutAndPlace(fastest, limits, toBeat);
   Cuts byTime = findCuts(shape, fastest.placements);
+  if (estimator.problem.request.trainer) {
+    // These cuts suppose that each stage recomputes as much as it alone needs.
+    std::optional<Candidate> best =
+        placeWithin(cutWithin(fastest, limits, toBeat), limits);
+    keepFaster(best, placeWithin(byTime, limits));
+    return best;
+  }
+  std::optional<Candidate> best = cutAndPlace(fastest, limits, toBeat);
   if (shape.chunks > 1 && best &&
       findCuts(shape, best->plan.placements) != byTime)
     keepFaster(best, placeWithin(byTime, limits));
@@ -252,6 +295,12 @@ std::optional<Candidate> Placer::cutAndPlace(const Plan &fastest, Space limits,
 
 std::optional<Candidate> Placer::placeAgain(const Plan &plan,
                                             ArrayRef<Space> limits) {
+  if (estimator.problem.request.trainer)
+    return placeForTrainer(findCuts(shape, plan.placements),
+                           [&](const Candidate &tried) {
+                             return llvm::equal(tried.estimate.stages, limits,
+                                                std::mem_fn(&Space::isWithin));
+                           });
   return place(findCuts(shape, plan.placements),
                [&](int64_t stage, const StageKnapsack &knapsack) {
                  return knapsack.solve(limits[stage]);
@@ -288,10 +337,19 @@ std::optional<Candidate> Placer::placeLeanest(Memory memory, int64_t otherLimit,
       if (cost(stage, getChunks(shape, cuts, stage)) >= double(toBeat))
         return std::nullopt;
   }
-  std::optional<Candidate> leanest =
-      place(cuts, [&](int64_t, const StageKnapsack &knapsack) {
-        return solveLeanest(knapsack, memory, otherLimit);
-      });
+  std::optional<Candidate> leanest;
+  if (estimator.problem.request.trainer)
+    placeForTrainer(cuts, [&](const Candidate &tried) {
+      Space peak = tried.getPeak();
+      if (peak[getOther(memory)] <= otherLimit &&
+          (!leanest || peak[memory] < leanest->getPeak()[memory]))
+        leanest = tried;
+      return false;
+    });
+  else
+    leanest = place(cuts, [&](int64_t, const StageKnapsack &knapsack) {
+      return solveLeanest(knapsack, memory, otherLimit);
+    });
   return leanest && leanest->getPeak()[memory] < toBeat ? leanest
                                                         : std::nullopt;
 }

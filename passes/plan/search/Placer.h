@@ -57,6 +57,14 @@ private:
   std::optional<Candidate> place(const Cuts &cuts, Solver solve,
                                  bool onlyFastest = false);
 
+  std::optional<Candidate> estimate(llvm::ArrayRef<Placement> placements);
+  /// Another trainer has one setting for all stages. This takes the first that
+  /// `suffices`, which all later ones then do too.
+  std::optional<Candidate>
+  placeForTrainer(const Cuts &cuts,
+                  llvm::function_ref<bool(const Candidate &)> suffices);
+
+  const Pins &pins;
   Estimator estimator;
   PipelineShape shape;
   size_t calls;

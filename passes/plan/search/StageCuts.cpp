@@ -9,8 +9,6 @@
 
 #include "passes/plan/search/StageCuts.h"
 
-#include "llvm/ADT/Sequence.h"
-
 #include <boost/graph/compressed_sparse_row_graph.hpp>
 #include <boost/graph/dag_shortest_paths.hpp>
 
@@ -19,19 +17,28 @@
 using namespace llvm;
 using namespace oslo;
 
+size_t StageCutter::move(size_t place, int64_t steps) const {
+  bool isAnyCall = places.size() > calls;
+  size_t index =
+      (isAnyCall ? place : lower_bound(places, place) - places.begin()) + steps;
+  return index < places.size() ? places[index] : calls + 1;
+}
+
 Cuts StageCutter::fill(PartCost cost, double limit) const {
   int64_t parts = shape.getNumParts();
   Cuts cuts{0};
   for (int64_t part = 0; part < parts; ++part) {
     size_t begin = cuts.back();
     // Each later part needs a call of its own.
-    size_t last = calls - (parts - 1 - part);
+    size_t last = move(calls, part + 1 - parts);
     if (const size_t *next = upper_bound(pinned, begin); next != pinned.end())
       last = std::min(last, *next);
     if (part + 1 == parts && last < calls)
       return {};
-    auto ends = seq_inclusive(part + 1 == parts ? last : begin + 1, last);
-    auto beyond = partition_point(ends, [&](size_t end) {
+    ArrayRef<size_t> ends(
+        lower_bound(places, part + 1 == parts ? last : begin + 1),
+        upper_bound(places, last));
+    const size_t *beyond = partition_point(ends, [&](size_t end) {
       return cost(part, {begin, end}, limit) < limit;
     });
     if (beyond == ends.begin())
@@ -60,7 +67,8 @@ Cuts StageCutter::balance(PartCost cost, double low, double high) const {
 
 bool StageCutter::allows(const Cuts &cuts) const {
   return std::ranges::adjacent_find(cuts, std::greater_equal()) == cuts.end() &&
-         std::ranges::includes(cuts, pinned);
+         std::ranges::includes(cuts, pinned) &&
+         std::ranges::includes(places, cuts);
 }
 
 // A shortest path: a node is a place for a cut, and an arc the part between
@@ -69,7 +77,7 @@ Cuts StageCutter::findCheapestNear(const Cuts &cuts,
                                    function_ref<double(Span)> cost) const {
   constexpr size_t kReach = 2, kPlaces = 2 * kReach + 1;
   auto getCall = [&](size_t node) {
-    return cuts[node / kPlaces] + node % kPlaces - kReach;
+    return move(cuts[node / kPlaces], int64_t(node % kPlaces - kReach));
   };
   size_t source = kReach, sink = (cuts.size() - 1) * kPlaces + kReach;
   std::vector<std::pair<size_t, size_t>> arcs;
@@ -165,6 +173,7 @@ void StageCutter::refine(Cuts &cuts, StageCost cost,
   for (bool moved = true; moved;) {
     moved = false;
     for (int64_t part = shape.getNumParts() - 1; part > 0; --part)
-      moved |= tryMove(part, cuts[part] - 1) || tryMove(part, cuts[part] + 1);
+      moved |= tryMove(part, move(cuts[part], -1)) ||
+               tryMove(part, move(cuts[part], 1));
   }
 }

@@ -16,9 +16,11 @@ public:
   using StageCost =
       llvm::function_ref<double(int64_t stage, llvm::ArrayRef<Span> chunks)>;
 
-  /// Parts begin at all of the calls `pinned`, which ascend.
-  StageCutter(PipelineShape shape, size_t calls, llvm::ArrayRef<size_t> pinned)
-      : shape(shape), calls(calls), pinned(pinned) {}
+  /// Parts begin only at `places`, which end with the number of calls, and at
+  /// all of `pinned`. Both ascend.
+  StageCutter(PipelineShape shape, llvm::ArrayRef<size_t> places,
+              llvm::ArrayRef<size_t> pinned)
+      : shape(shape), calls(places.back()), places(places), pinned(pinned) {}
 
   /// Makes the dearest part as cheap as can be, knowing that it costs at least
   /// `low`. Empty if it cannot cost less than `high`.
@@ -28,11 +30,12 @@ public:
   /// cost must be convex in a part's length.
   void minimizeSum(Cuts &cuts, llvm::function_ref<double(Span)> cost) const;
 
-  /// Whether each part has a call, and one begins at each pinned call.
+  /// Whether each part has a call and begins at a place, and one begins at each
+  /// pinned call.
   bool allows(const Cuts &cuts) const;
 
-  /// Moves cuts by single calls while that lowers the dearest stage's cost plus
-  /// `weightOfOthers` times the others', or else evens out the stages.
+  /// Moves cuts by single places while that lowers the dearest stage's cost
+  /// plus `weightOfOthers` times the others', or else evens out the stages.
   void refine(Cuts &cuts, StageCost cost, double weightOfOthers) const;
 
 protected:
@@ -44,7 +47,10 @@ private:
   Cuts findCheapestNear(const Cuts &cuts,
                         llvm::function_ref<double(Span)> cost) const;
 
-  llvm::ArrayRef<size_t> pinned;
+  /// The place that lies `steps` after `place`; beyond the last call if none.
+  size_t move(size_t place, int64_t steps) const;
+
+  llvm::ArrayRef<size_t> places, pinned;
 };
 
 } // namespace oslo

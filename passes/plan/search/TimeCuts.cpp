@@ -8,8 +8,9 @@ using namespace mlir;
 using namespace oslo;
 
 TimeCutter::TimeCutter(PipelineShape shape, const Footprint &footprint,
-                       ArrayRef<double> callSeconds, ArrayRef<size_t> pinned)
-    : StageCutter(shape, callSeconds.size(), pinned), footprint(footprint),
+                       ArrayRef<double> callSeconds, ArrayRef<size_t> places,
+                       ArrayRef<size_t> pinned)
+    : StageCutter(shape, places, pinned), footprint(footprint),
       secondsBefore(calls + 1) {
   std::partial_sum(callSeconds.begin(), callSeconds.end(),
                    secondsBefore.begin() + 1);

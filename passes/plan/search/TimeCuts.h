@@ -13,7 +13,8 @@ namespace oslo {
 class TimeCutter : public StageCutter {
 public:
   TimeCutter(PipelineShape shape, const Footprint &footprint,
-             llvm::ArrayRef<double> callSeconds, llvm::ArrayRef<size_t> pinned);
+             llvm::ArrayRef<double> callSeconds, llvm::ArrayRef<size_t> places,
+             llvm::ArrayRef<size_t> pinned);
 
   double getSeconds(llvm::ArrayRef<Span> chunks) const;
   double getTotalSeconds() const { return secondsBefore.back(); }
