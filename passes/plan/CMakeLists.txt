@@ -47,6 +47,7 @@ oslo_library(OsloPlan
   json/PlanReader.cpp
   json/PlanWriter.cpp
   json/TimelineWriter.cpp
+  json/TrainerRecord.cpp
   problem/Layers.cpp
   problem/NamedCuts.cpp
   problem/Plan.cpp
@@ -82,6 +83,11 @@ oslo_library(OsloPlan
   simulate/LiveTensors.cpp
   simulate/Recorder.cpp
   simulate/Simulator.cpp
+  trainers/Decoder.cpp
+  trainers/DeepSpeed.cpp
+  trainers/Megatron.cpp
+  trainers/TorchTrainer.cpp
+  trainers/Torchtitan.cpp
   LINKS OsloAllocate OsloPlanInputs OsloSchedule OsloSplit)
 # libstdc++ 12's stable_sort calls a function that it has itself deprecated.
 target_compile_options(OsloPlanInputs PRIVATE -Wno-deprecated-declarations)

@@ -9,6 +9,7 @@
 #include "passes/plan/problem/PolicyFile.h"
 #include "passes/plan/search/Advice.h"
 #include "passes/plan/search/TensorSplits.h"
+#include "passes/plan/trainers/TorchTrainer.h"
 
 #include "llvm/Support/MemoryBuffer.h"
 
@@ -101,6 +102,18 @@ void PlanPass::runOnOperation() {
   given->policies.attachTo(*model);
   if (!given->policies.empty())
     deriveNames(*model);
+  auto blameTrainer = [&](llvm::Error error) {
+    refuse(planFile.empty()
+               ? std::move(error)
+               : blameFile(llvm::toString(std::move(error)) +
+                           "; plan it again with --for and pins, or delete "
+                           "the plan's \"trainer\""));
+  };
+  if (llvm::Error error = addTrainer(given->request, *model))
+    return blameTrainer(std::move(error));
+  const Trainer *trainer = given->request.trainer.get();
+  if (trainer && planFile.empty() && !given->request.pins.offload)
+    given->request.pins.offload = findLeastOffload(module, given->request);
   Problem problem(module, given->request);
   if (llvm::Error error = checkPolicies(problem))
     return refuse(std::move(error));
@@ -110,8 +123,13 @@ void PlanPass::runOnOperation() {
             Sharding::create(problem.getModel(), problem.classes, layout)
                 .takeError())
       return refuse(blameFile(llvm::toString(std::move(error))));
-    layout.splits = SplitSearch(problem).getFront(layout).front();
+    layout.splits = trainer && layout.mesh.getTp() > 1
+                        ? trainer->splits
+                        : SplitSearch(problem).getFront(layout).front();
   }
+  if (trainer && !planFile.empty())
+    if (llvm::Error error = trainer->check(problem, given->plan))
+      return blameTrainer(std::move(error));
   if (!planFile.empty())
     if (llvm::Error error = checkReplays(problem, given->plan))
       return refuse(blameFile(llvm::toString(std::move(error))));

@@ -255,6 +255,13 @@ Expected<std::string> Compilation::plan() {
   options.recompute = llvm::to_vector(flags.recompute);
   options.policyFile = flags.policyFile;
   options.pins = flags.pins;
+  if (!flags.trainer.empty()) {
+    if (source.isIr() && getFile(*module, kConfigFile).empty())
+      return makeError("--for {0} is for models of PyTorch, but {1} is IR with "
+                       "no config; give a config.json or a .pt2, or drop --for",
+                       flags.trainer, source.getName());
+    options.pins += ",for=" + flags.trainer;
+  }
   options.ghostBatch = flags.ghostBatch;
   options.planFile = flags.planFile;
   if (!flags.cluster.empty())

@@ -21,6 +21,8 @@ struct PlanFlags {
                          llvm::ArrayRef<NamedFile> otherOutputs = {}) const;
 
   std::string cluster, memory, hostMemory, pins, optimizer, policyFile;
+  /// Only `oslo plan` has `--for`.
+  std::string trainer;
   std::vector<std::string> cuts, keep, swap, recompute;
   std::string planFile;
   ReportFlags report;

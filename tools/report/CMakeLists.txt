@@ -19,4 +19,5 @@ oslo_library(OsloReport
   RunRecord.cpp
   RunReport.cpp
   TextReport.cpp
+  TrainerReport.cpp
   LINKS OsloImport OsloPlanInputs)

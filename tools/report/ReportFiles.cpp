@@ -7,6 +7,7 @@
 #include "tools/import/System.h"
 #include "tools/report/HtmlReport.h"
 #include "tools/report/TextReport.h"
+#include "tools/report/TrainerReport.h"
 
 #include "llvm/Support/FileSystem.h"
 
@@ -36,6 +37,8 @@ static constexpr ReportForm kForms[] = {
      renderJson},
     {"--html", ".html", "write the report as one page that works offline",
      renderPage},
+    {"--settings", ".settings",
+     "write only the settings of a plan made with --for", renderSettings},
 };
 
 ArrayRef<ReportForm> oslo::listReportForms() { return kForms; }
@@ -110,5 +113,5 @@ Error oslo::writeReport(const ReportForm *form, StringRef planJson,
            : renderTextReport(planJson, /*color=*/false);
   if (!text)
     return text.takeError();
-  return writeFile(path.str(), *text);
+  return text->empty() ? Error::success() : writeFile(path.str(), *text);
 }

@@ -6,6 +6,7 @@
 #include "passes/plan/cost/StepTime.h"
 #include "tools/report/ForecastReport.h"
 #include "tools/report/Format.h"
+#include "tools/report/TrainerReport.h"
 
 #include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/ADT/StringExtras.h"
@@ -448,8 +449,9 @@ Expected<std::string> oslo::renderTextReport(StringRef planJson, bool color) {
         formatv("the plan has version {0}, wanted {1}", version, kPlanVersion);
 
   std::string text;
-  for (auto draw : {drawTitle, drawLayout, drawTime, renderForecast, drawMemory,
-                    drawPeak, drawCollectives, drawRunnersUp, drawVerdict})
+  for (auto draw :
+       {drawTitle, drawLayout, drawTime, renderForecast, drawMemory, drawPeak,
+        drawCollectives, drawRunnersUp, drawVerdict, renderTrainer})
     text += draw(plan);
   if (!problem.empty())
     return createStringError(problem);

@@ -304,7 +304,7 @@ void CallCosts::addHeadroom(const CallKind &kind, CallCost &cost) const {
   }
 
   auto getFacts = [&](size_t call) {
-    CallFacts facts{call, placement};
+    CallFacts facts{call, placement, pins.unfusedAttention.value_or(false)};
     for (auto [state, elements] : kind.usedElements)
       facts.usedElements += state.role == ParameterRole::Trained ? elements : 0;
     facts.keptBytes =

@@ -188,6 +188,8 @@ llvm::Expected<StoredPlan> oslo::readPlanJson(StringRef text, ModelOp model) {
   for (const JsonReader &split : root["splits"].items())
     layout.splits.push_back(ParameterDimAttr::get(
         model.getContext(), split["parameter"].text(), split["dim"].integer()));
+  std::string trainer =
+      root["trainer"].exists() ? root["trainer"]["name"].text() : "";
   StoredPlacements placements;
   for (const JsonReader &entry : root["placements"].items()) {
     JsonReader segment = entry["segment"];
@@ -197,9 +199,14 @@ llvm::Expected<StoredPlan> oslo::readPlanJson(StringRef text, ModelOp model) {
   if (!problem.empty())
     return llvm::createStringError(problem);
 
+  if (!trainer.empty())
+    if (llvm::Error error = parsePins("for=" + trainer).moveInto(request.pins))
+      return refuse("plan.trainer.name: {0}", llvm::toString(std::move(error)));
   llvm::Expected<Pins> pins = readLayout(object->getObject("layout"));
   if (!pins)
     return pins.takeError();
+  if (!pins->trainer.empty())
+    return refuse("its layout has the pin for; name it as trainer.name");
   request.pins.unfusedAttention = pins->unfusedAttention;
   layout.sequenceParallel = pins->sp.value_or(false);
   layout.tensorMode = pins->tpMode.value_or(TensorMode::OneD);

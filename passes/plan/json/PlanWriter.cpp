@@ -8,6 +8,7 @@
 #include "passes/plan/json/ModelRecord.h"
 #include "passes/plan/json/PlanJson.h"
 #include "passes/plan/json/TimelineWriter.h"
+#include "passes/plan/json/TrainerRecord.h"
 #include "passes/plan/problem/PolicyFile.h"
 #include "passes/plan/simulate/LiveTensors.h"
 
@@ -72,9 +73,12 @@ static Object describeReserve(const DeviceReserve &reserve) {
       json["stages"] = Array(stages);
     communicators.push_back(std::move(json));
   }
-  return Object{{"context", reserve.context},
-                {"workspace", reserve.workspace},
-                {"communicators", std::move(communicators)}};
+  Object json{{"context", reserve.context},
+              {"workspace", reserve.workspace},
+              {"communicators", std::move(communicators)}};
+  if (reserve.headroom > 0)
+    json["headroom"] = reserve.headroom;
+  return json;
 }
 
 static Object describeStageTime(const Candidate &winner, size_t stage) {
@@ -271,6 +275,7 @@ std::string oslo::writePlanJson(const Problem &problem, const Outcome &outcome,
       {"candidates", outcome.layouts},
       {"runners_up", describeRunnersUp(problem, outcome)}};
   addShortfall(json, outcome.shortfall);
+  recordTrainer(json, problem, winner);
   Object asWritten = copyAsWritten(json);
   json[kAsWritten] = std::move(asWritten);
   if (withDetail)

@@ -48,6 +48,7 @@ static constexpr Key kKeys[] = {
     {"tp_mode", "1d|2d|2.5d|3d"},
     {"tp_depth", ""},
     {"order", ""},
+    {"for", "megatron|torchtitan|deepspeed"},
 };
 
 static constexpr SwapPin kSwapPins[] = {
@@ -151,6 +152,7 @@ Expected<Pins> oslo::parsePins(StringRef text) {
   pins.chunks = parseSize(values.lookup("chunks"));
   if (values.contains("zero"))
     pins.zero = parseSize(values.lookup("zero")).value_or(0);
+  pins.trainer = values.lookup("for");
   pins.sp = flag("sp", "1");
   pins.schedule = symbolizeSchedule(values.lookup("schedule"));
   pins.remat = symbolizeRemat(values.lookup("remat"));

@@ -142,7 +142,7 @@ llvm::Error Trainer::check(const Problem &problem, const Plan &plan) const {
   if (llvm::Error error = check(request))
     return error;
   for (const Rule &rule : llvm::concat<const Rule>(axisRules, stepRules))
-    if (!rule.holds(plan.layout))
+    if (!rule.allows(request.pins, plan.layout))
       return refuse(rule.why);
   if (plan.layout.mesh.getTp() > 1 && plan.layout.splits != splits)
     return refuse("splits heads, the MLP's width and the vocabulary, but the "

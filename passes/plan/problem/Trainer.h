@@ -26,6 +26,7 @@ struct Recomputation {
 struct CallFacts {
   size_t call = 0;
   Placement placement;
+  bool hasUnfusedAttention = false;
   /// Of the trained parameters that it uses.
   int64_t usedElements = 0;
   /// What Oslo keeps of one micro-batch if it recomputes nothing.
@@ -48,6 +49,12 @@ public:
     std::function<bool(const Layout &)> holds;
     /// Follows the trainer's title, and ends with the way out.
     std::string why;
+    /// If set, the rule is only for requests with such pins.
+    bool (*isFor)(const Pins &) = nullptr;
+
+    bool allows(const Pins &pins, const Layout &layout) const {
+      return (isFor && !isFor(pins)) || holds(layout);
+    }
   };
 
   virtual ~Trainer() = default;

@@ -4,6 +4,7 @@
 
 #include "passes/memory/Policies.h"
 #include "passes/plan/problem/PolicyCheck.h"
+#include "passes/plan/problem/Trainer.h"
 #include "passes/plan/search/Leanest.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -55,6 +56,21 @@ static bool fits(const Problem &original, const Request &request,
   Problem problem(*step, request);
   // A pattern that is dropped may have hidden another from a pin.
   return !llvm::errorToBool(checkPolicies(problem)) && fits(problem);
+}
+
+Offload oslo::findLeastOffload(ModuleOp step, Request request) {
+  ArrayRef<Offload> offloads = request.trainer->offloads;
+  Offload most = Offload::None;
+  for (Offload offload : offloads) {
+    request.pins.offload = offload;
+    Problem problem(step, request);
+    if (llvm::errorToBool(SearchSpace::create(problem).takeError()))
+      break;
+    most = offload;
+    if (offload == offloads.back() || fits(problem))
+      break;
+  }
+  return most;
 }
 
 static Request withMoreDevices(Request request, int64_t times) {

@@ -14,6 +14,11 @@ std::vector<std::string> adviseBudgets(const Outcome &outcome);
 std::vector<std::string> adviseChanges(const Problem &problem,
                                        const Outcome &outcome);
 
+/// The least offloading with which the request's trainer has a plan that fits,
+/// or else the most that its pins allow. It is a last resort, since such a
+/// trainer updates on the host, whose time is not predicted.
+Offload findLeastOffload(mlir::ModuleOp step, Request request);
+
 } // namespace oslo
 
 #endif // OSLO_PASSES_PLAN_SEARCH_ADVICE_H

@@ -187,8 +187,9 @@ Layout Family::getLayout(ModelOp model,
 //===----------------------------------------------------------------------===//
 
 /// How many of `rules` hold, up to the first that does not.
-static size_t countHeld(ArrayRef<Trainer::Rule> rules, const Layout &layout) {
-  return rules.take_while([&](auto &rule) { return rule.holds(layout); })
+static size_t countHeld(ArrayRef<Trainer::Rule> rules, const Pins &pins,
+                        const Layout &layout) {
+  return rules.take_while([&](auto &rule) { return rule.allows(pins, layout); })
       .size();
 }
 
@@ -198,13 +199,14 @@ llvm::Error SearchSpace::keepForTrainer(const Trainer &trainer) {
   ArrayRef<Trainer::Rule> onAxes = trainer.axisRules, rest = trainer.stepRules;
   size_t mostOnAxes = 0, mostOfRest = 0;
   llvm::erase_if(families, [&](const Family &family) {
-    size_t held = countHeld(onAxes, family.getLayout(problem.getModel()));
+    size_t held = countHeld(onAxes, problem.request.pins,
+                            family.getLayout(problem.getModel()));
     mostOnAxes = std::max(mostOnAxes, held);
     if (held < onAxes.size())
       return true;
     for (const Layout &mesh : listMeshes(family)) {
       for (const Layout &layout : listSchedules(mesh)) {
-        held = countHeld(rest, layout);
+        held = countHeld(rest, problem.request.pins, layout);
         if (held == rest.size())
           return false;
         mostOfRest = std::max(mostOfRest, held);
@@ -349,8 +351,8 @@ std::vector<Layout> SearchSpace::listSchedules(const Layout &mesh) const {
       layout.schedule = schedule;
       layout.chunks = chunks;
       layout.zero = zero;
-      if (trainer &&
-          countHeld(trainer->stepRules, layout) < trainer->stepRules.size())
+      if (trainer && countHeld(trainer->stepRules, problem.request.pins,
+                               layout) < trainer->stepRules.size())
         layouts.pop_back();
     }
   }

@@ -14,6 +14,16 @@ LogicalResult oslo::allocate(const Problem &problem, Candidate &candidate) {
   candidate.memory = std::move(allocation->memory);
   candidate.simulation = std::move(allocation->simulation);
   candidate.compiled = std::move(allocation->compiled);
+  if (!problem.request.trainer)
+    return success();
+  // Headroom is counted from the estimate, so a smaller arena frees none.
+  for (auto [exact, estimated, headroom] :
+       llvm::zip_equal(candidate.memory, candidate.estimate.stages,
+                       candidate.estimate.headroom)) {
+    exact.reserve.headroom =
+        std::max(headroom.getDeviceBytes(), estimated.device - exact.getPeak());
+    exact.host += headroom.state.host;
+  }
   return success();
 }
 

@@ -25,6 +25,10 @@ PlanCommand::PlanCommand() {
   summary = "Find the fastest plan that fits, and report it";
   shape.addTo(*this);
   planning.addTo(*this);
+  flags.push_back({"--for", "megatron|torchtitan|deepspeed",
+                   storeText(planning.trainer),
+                   "search only what that trainer can run, and print its\n"
+                   "settings"});
   sweep.addTo(*this);
   forecast.addTo(*this);
 }
@@ -32,6 +36,13 @@ PlanCommand::PlanCommand() {
 Error PlanCommand::check() {
   if (Error error = planning.check(*this, shape))
     return error;
+  if (!planning.trainer.empty() && !planning.planFile.empty())
+    return wrongUsage("--plan says which trainer it is for; drop --for, or "
+                      "plan again with pins");
+  if (!planning.trainer.empty() && shape.balanceLoss)
+    return wrongUsage(
+        "--for reads the balance loss from the config; drop --balance-loss, "
+        "and --set output_router_logits=true and router_aux_loss_coef");
   if (Error error = forecast.check())
     return error;
   return sweep.check(shape, planning);

@@ -152,6 +152,9 @@ Expected<json::Object> SmallLayout::makePlan(int64_t batch) const {
   small["cluster"] = *cluster;
   small["budget_bytes"] = small["host_budget_bytes"] = kNoLimit;
   json::Object &smallLayout = *small.getObject("layout");
+  // Another trainer's `remat` sums up the layers alone.
+  if (small.erase("trainer"))
+    smallLayout["remat"] = "auto";
   for (const SizePin &pin : kSizePins)
     smallLayout[pin.name] = getSize(pin.name);
   int64_t microbatch = batch == getSmallBatch() ? getSmallMicrobatch()

@@ -1,0 +1,55 @@
+//===- TrainerRecord.cpp - Another trainer's part of a plan ---------------===//
+
+#include "passes/plan/json/TrainerRecord.h"
+
+#include "passes/plan/problem/Trainer.h"
+
+using namespace mlir;
+using namespace oslo;
+using llvm::json::Object;
+
+/// Of the fullest stage. What its arena is below the estimate counts as
+/// transient.
+static Object describeHeadroom(const Candidate &winner) {
+  auto fullest =
+      std::ranges::max_element(winner.memory, {}, &StageMemory::getPeak);
+  const Headroom &parts =
+      winner.estimate.headroom[fullest - winner.memory.begin()];
+  int64_t bytes = fullest->reserve.headroom;
+  return Object{{"bytes", bytes},
+                {"state", parts.state.device},
+                {"kept", parts.kept},
+                {"transient", parts.transient + bytes - parts.getDeviceBytes()},
+                {"fixed", parts.fixed}};
+}
+
+void oslo::recordTrainer(Object &plan, const Problem &problem,
+                         const Candidate &winner) {
+  const Trainer *trainer = problem.request.trainer.get();
+  if (!trainer)
+    return;
+  int64_t recomputed = trainer->findRecomputation(winner.plan)->layers;
+  Cuts cuts = findCuts(winner.plan.layout.getShape(), winner.plan.placements);
+  // A pin on `remat` speaks of the layers, since no trainer recomputes more.
+  if (recomputed > 0 && recomputed == trainer->countMostLayers(cuts))
+    (*plan.getObject("layout"))["remat"] = stringifyRemat(Remat::Full);
+  else if (llvm::any_of(winner.plan.placements, [](PlacementAttr placement) {
+             return placement.getRemat() == Remat::Selective;
+           }))
+    (*plan.getObject("layout"))["remat"] = stringifyRemat(Remat::Selective);
+
+  Object json{{"name", trainer->name},
+              {"title", trainer->title},
+              {"version", trainer->version},
+              {"headroom", describeHeadroom(winner)}};
+  // Nobody should paste what would run out of memory.
+  if (winner.fits(problem.request)) {
+    Settings settings = trainer->write(problem, winner.plan);
+    json["settings"] = Object{{"file", settings.file},
+                              {"language", settings.language},
+                              {"text", settings.text},
+                              {"command", settings.command},
+                              {"notes", llvm::json::Array(settings.notes)}};
+  }
+  plan["trainer"] = std::move(json);
+}
