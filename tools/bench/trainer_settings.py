@@ -47,7 +47,14 @@ MODELS: dict[str, Plan] = {
     "qwen3": sizes("qwen3", 6, 2560, 9728, 32, num_key_value_heads=8, head_dim=128),
     "qwen2-moe": sizes("qwen2_moe", 8, 2048, 5632, 16, mlp_only_layers=[0, 3]),
     "qwen3-moe": sizes(
-        "qwen3_moe", 12, 2048, 6144, 32, head_dim=128, norm_topk_prob=True, output_router_logits=True
+        "qwen3_moe",
+        12,
+        2048,
+        6144,
+        32,
+        head_dim=128,
+        norm_topk_prob=True,
+        output_router_logits=True,
     ),
 }
 
@@ -100,6 +107,16 @@ def count_layers(made: Plan) -> list[int]:
     return [count // 2 for count in counts]
 
 
+def expect_groups(made: Plan, get_ranks: Callable[[str], list[int]]) -> None:
+    """The first rank's group along each axis. `dp` takes what the others leave."""
+    layout, stride = made["layout"], 1
+    for axis in reversed(layout["order"].split("/")):
+        size = layout.get(axis, 1) // (layout["ep"] if axis == "dp" else 1)
+        if axis != "dp" and size > 1:
+            expect(f"the group of {axis}", get_ranks(axis), list(range(0, size * stride, stride)))
+        stride *= size
+
+
 def count_parameters(model: Any) -> int:
     return sum(parameter.numel() for parameter in model.parameters())
 
@@ -129,6 +146,8 @@ def read_launch(script: str, made: Plan) -> tuple[list[str], dict[str, str]]:
 
 
 def check_megatron(made: Plan, file: Path) -> None:
+    from megatron.core.parallel_state import RankGenerator
+    from megatron.core.transformer.enums import LayerType
     from megatron.training import arguments
     from megatron.training.argument_utils import core_transformer_config_from_args
 
@@ -158,10 +177,15 @@ def check_megatron(made: Plan, file: Path) -> None:
     }
     expect("the layout", found, {key: layout[key] for key in found})
     expect("the batch", args.global_batch_size, made["model"]["batch"])
+    order = "tp-cp-ep-pp-dp" if args.use_tp_pp_dp_mapping else "tp-cp-ep-dp-pp"
+    tp, pp, dp, cp, ep = (found[axis] for axis in ("tp", "pp", "dp", "cp", "ep"))
+    dense = RankGenerator(tp=tp, ep=1, dp=dp, pp=pp, cp=cp, order=order)
+    sparse = RankGenerator(tp=tp, ep=ep, dp=dp * cp // ep, pp=pp, cp=1, order=order)
+    expect_groups(made, lambda axis: (sparse if axis == "ep" else dense).get_ranks(axis)[0])
     layers = [config.num_layers]
     if stages := config.pipeline_model_parallel_layout:
         layers = [
-            stages.get_num_layers_to_build(vp_stage=chunk if found["chunks"] > 1 else None, pp_rank=rank)
+            stages.layout[rank][chunk].count(LayerType.decoder)
             for chunk in range(found["chunks"])
             for rank in range(found["pp"])
         ]
@@ -198,7 +222,8 @@ def build_megatron(args: Any) -> int:
         moe_grouped_gemm=False,
     )
     config = core_transformer_config_from_args(args)
-    with fake_world(1), mock.patch("torch.cuda.current_device", lambda: "meta"):
+    no_gpu = mock.patch.multiple("torch.cuda", current_device=lambda: "meta", Stream=mock.Mock())
+    with fake_world(1), no_gpu, mock.patch.dict(os.environ):
         parallel_state.initialize_model_parallel(create_gloo_process_groups=False)
         try:
             with torch.device("meta"):
@@ -244,15 +269,24 @@ def check_torchtitan(made: Plan, file: Path) -> None:
         "dump_folder": "",
         "local_compile_regions": [],
     }
-    with fake_world(ranks):
+    on_cpu = mock.patch("torchtitan.distributed.parallelism_context.device_type", "cpu")
+    with fake_world(ranks), on_cpu:
         with world.activate_spmd(), torch.device("meta"):
             model = config.model.build()
         expect("parameters", count_parameters(model), made["model"]["trained_parameters"])
+        expect_groups(
+            made,
+            lambda axis: torch.distributed.get_process_group_ranks(
+                world.get_mesh(axis).get_group()
+            ),
+        )
         if found["pp"] == 1:
             parts = [model.parallelize(**shared)]
         else:
             loss, device = config.loss.build(), torch.device("cpu")
-            parts = model.pipeline(**shared, device=device, model_config=config.model, loss_fn=loss)[1]
+            parts = model.pipeline(
+                **shared, device=device, model_config=config.model, loss_fn=loss
+            )[1]
     first_stage = count_layers(made)[:: found["pp"]]
     expect("the layers of the first stage", [len(part.layers) for part in parts], first_stage)
 
