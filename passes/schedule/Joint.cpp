@@ -25,7 +25,7 @@ bool oslo::overlap(Value a, Value b) {
 
 namespace {
 /// One buffer, whatever the two routines call it.
-struct Slot {
+struct SeamSlot {
   Joint::Argument argument;
   /// The caller's, or null for an alloc of the routine.
   Value outer;
@@ -57,7 +57,7 @@ struct Seam {
   bool overwrites() const;
   std::vector<intptr_t> getKey() const;
 
-  SmallVector<Slot> slots;
+  SmallVector<SeamSlot> slots;
   SmallVector<Step> steps;
   /// The tail's site less the head's.
   int64_t siteShift = 0;

@@ -20,7 +20,7 @@ using namespace mlir;
 using namespace oslo;
 
 /// The deepest head that every back end has a tiled kernel for.
-constexpr int64_t kMaxDepth = 256;
+constexpr int64_t kMaxHeadDepth = 256;
 
 /// Indices for what a product sums over, and for the values' features.
 constexpr StringLiteral kDepthIndices = "ABCDEFGHIJKL";
@@ -135,7 +135,7 @@ bool AttentionMatch::matchValues() {
   output = {mixing, rename(indices.result)};
   space.add(value);
   int64_t size = llvm::product_of(space.getShape(depth));
-  return dropIndices(all, output.term) == keys && size <= kMaxDepth &&
+  return dropIndices(all, output.term) == keys && size <= kMaxHeadDepth &&
          size == llvm::product_of(space.getShape(features));
 }
 

@@ -11,7 +11,7 @@ using namespace mlir;
 using namespace oslo;
 
 /// A part that is deeper or longer stays an atom.
-static constexpr int kMaxDepth = 8;
+static constexpr int kMaxExpansionDepth = 8;
 static constexpr size_t kMaxTerms = 16;
 
 Polynomial::Polynomial(double constant) { add({constant, {}}); }
@@ -149,7 +149,7 @@ struct Expansion {
 } // namespace
 
 Polynomial Polynomial::expand(const Formula &formula, Formula::Test isAtom) {
-  return Expansion{isAtom}.expand(formula, kMaxDepth);
+  return Expansion{isAtom}.expand(formula, kMaxExpansionDepth);
 }
 
 Value Polynomial::materialize(TensorBuilder &b, StringRef along,

@@ -19,7 +19,7 @@ namespace {
 
 constexpr uint32_t kFullAlignment = 256;
 
-struct Library {};
+struct Context {};
 
 struct Preference {
   uint64_t workspaceBytes = 0;
@@ -38,7 +38,7 @@ struct Algorithm {
 };
 static_assert(sizeof(Algorithm) <= sizeof(cublasLtMatmulAlgo_t));
 
-Handles<cublasLtHandle_t, Library> libraries("cuBLASLt handle");
+Handles<cublasLtHandle_t, Context> contexts("cuBLASLt handle");
 Handles<cublasLtMatrixLayout_t, Layout> layouts("matrix layout");
 Handles<cublasLtMatmulDesc_t, Operation> operations("matmul descriptor");
 Handles<cublasLtMatmulPreference_t, Preference> preferences("preference");
@@ -118,7 +118,7 @@ Product describe(cublasLtHandle_t library, cublasLtMatmulDesc_t operation,
                  cublasLtMatrixLayout_t a, cublasLtMatrixLayout_t b,
                  cublasLtMatrixLayout_t c, cublasLtMatrixLayout_t d) {
   currentGpu();
-  libraries[library];
+  contexts[library];
   Product product{*operations[operation],
                   {"cuBLASLt's A", *layouts[a]},
                   {"cuBLASLt's B", *layouts[b]},
@@ -138,12 +138,12 @@ const char *cublasLtGetStatusString(cublasStatus_t status) {
 
 cublasStatus_t cublasLtCreate(cublasLtHandle_t *handle) {
   currentGpu();
-  *handle = libraries.add();
+  *handle = contexts.add();
   return CUBLAS_STATUS_SUCCESS;
 }
 
 cublasStatus_t cublasLtDestroy(cublasLtHandle_t handle) {
-  return destroy(libraries, handle);
+  return destroy(contexts, handle);
 }
 
 //===----------------------------------------------------------------------===//

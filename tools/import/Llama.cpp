@@ -18,7 +18,7 @@ enum class Biases : uint8_t { None, All, Attention, QueryKeyValue };
 
 /// Where `sliding_window` applies: nowhere, everywhere, everywhere if
 /// `use_sliding_window` says so, or then in some layers.
-enum class Windows : uint8_t { None, All, Switched, ByLayer };
+enum class SlidingWindows : uint8_t { None, All, Switched, ByLayer };
 
 /// What sets the members of the family apart, beside the values of their keys.
 struct Variant {
@@ -27,7 +27,7 @@ struct Variant {
   /// If absent, one for each query head.
   std::optional<int64_t> keyHeads = std::nullopt;
   double epsilon = 1e-6, theta = 1e4;
-  Windows windows = Windows::None;
+  SlidingWindows windows = SlidingWindows::None;
   int64_t window = 4096;
   Biases biases = Biases::None;
   /// Whether queries and keys have a norm over each head.
@@ -40,13 +40,13 @@ constexpr Variant kLlama{
 constexpr Variant kMistral{.inner = 14336,
                            .maxPositions = 131072,
                            .keyHeads = 8,
-                           .windows = Windows::All};
+                           .windows = SlidingWindows::All};
 constexpr Variant kMixtral{.inner = 14336,
                            .maxPositions = 131072,
                            .keyHeads = 8,
                            .epsilon = 1e-5,
                            .theta = 1e6,
-                           .windows = Windows::All,
+                           .windows = SlidingWindows::All,
                            .window = 0,
                            .sparse = SparseMlp::Family::Mixtral};
 constexpr Variant kQwen2Moe{.vocabulary = 151936,
@@ -56,7 +56,7 @@ constexpr Variant kQwen2Moe{.vocabulary = 151936,
                             .inner = 5632,
                             .maxPositions = 32768,
                             .keyHeads = 16,
-                            .windows = Windows::ByLayer,
+                            .windows = SlidingWindows::ByLayer,
                             .biases = Biases::QueryKeyValue,
                             .sparse = SparseMlp::Family::Qwen2};
 constexpr Variant kQwen3Moe{.vocabulary = 151936,
@@ -65,7 +65,7 @@ constexpr Variant kQwen3Moe{.vocabulary = 151936,
                             .inner = 6144,
                             .maxPositions = 32768,
                             .keyHeads = 4,
-                            .windows = Windows::Switched,
+                            .windows = SlidingWindows::Switched,
                             .biases = Biases::Attention,
                             .normalizesHeads = true,
                             .sparse = SparseMlp::Family::Qwen3};
@@ -110,17 +110,17 @@ private:
 
 void Llama::readWindows(Config &config, const Variant &variant) {
   windows.assign(layers, 0);
-  if (variant.windows == Windows::None)
+  if (variant.windows == SlidingWindows::None)
     return;
-  if (variant.windows == Windows::All && config.isTruthy("layer_types"))
+  if (variant.windows == SlidingWindows::All && config.isTruthy("layer_types"))
     config.decline("layer_types", "all layers must be alike");
-  if (variant.windows != Windows::All &&
+  if (variant.windows != SlidingWindows::All &&
       !config.getFlag("use_sliding_window", false))
     return;
   // Null stands for no window.
   int64_t ifNoValue = config.contains("sliding_window") ? 0 : variant.window;
   windows.assign(layers, config.getSize("sliding_window", ifNoValue));
-  if (variant.windows != Windows::ByLayer)
+  if (variant.windows != SlidingWindows::ByLayer)
     return;
 
   int64_t end =

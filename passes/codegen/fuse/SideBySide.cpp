@@ -17,7 +17,7 @@ using namespace oslo::codegen;
 
 constexpr size_t kMaxParts = 8;
 /// Keeps the search linear.
-constexpr size_t kMaxDistance = 16;
+constexpr size_t kMaxBundlesBack = 16;
 /// A GPU moves this much in the time of a few launches.
 constexpr double kSmallKernelBytes = 32 << 20;
 /// A move may keep this part of the largest tensor alive for longer.
@@ -141,7 +141,7 @@ void codegen::runSideBySide(ArrayRef<FusionOp> kernels) {
   SmallVector<Bundle> bundles;
   for (FusionOp late : kernels) {
     auto nearest =
-        llvm::reverse(MutableArrayRef(bundles).take_back(kMaxDistance));
+        llvm::reverse(MutableArrayRef(bundles).take_back(kMaxBundlesBack));
     auto joined = llvm::find_if(nearest, [&](const Bundle &early) {
       return suit(early, late) && (trySinking(early, late, spare) ||
                                    tryHoisting(early, late, spare));

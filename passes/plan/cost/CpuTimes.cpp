@@ -22,9 +22,9 @@ constexpr double kTaskElements = 1 << 14;
 
 namespace {
 /// The seconds that one core would take for a kernel.
-class Work {
+class CoreWork {
 public:
-  explicit Work(const Cluster &cluster)
+  explicit CoreWork(const Cluster &cluster)
       : threads(double(cluster.multiprocessors)), cluster(cluster) {}
 
   void add(CpuUnit unit, double count) {
@@ -103,7 +103,7 @@ static double timeMatmul(const Cluster &cluster, const ProductShape &shape,
                          bool transposesA, bool transposesB,
                          double cachedShare) {
   constexpr int64_t kTaskSide = 1024, kBlockDepth = 256, kTileRows = 12;
-  Work work(cluster);
+  CoreWork work(cluster);
   auto matrices = double(shape.calls * shape.batch);
   auto m = double(shape.m), n = double(shape.n), k = double(shape.k);
 
@@ -163,7 +163,7 @@ double cpu::timeCall(const Cluster &cluster, exec::ConvolutionOp op) {
   constexpr int64_t kUnfoldedLanes = 8, kTaskRows = 256, kTaskColumns = 256;
   ProductShape shape = ProductShape::of(op);
   bool isFilter = op.getKind() == ConvolutionKind::Filter;
-  Work work(cluster);
+  CoreWork work(cluster);
   work.add(isFilter ? CpuUnit::FilterFlop : CpuUnit::ConvolutionFlop,
            shape.getFlops());
   // No vector spans two lines of windows.
@@ -184,7 +184,7 @@ double cpu::timeCall(const Cluster &cluster, exec::ConvolutionOp op) {
 double cpu::timeCall(const Cluster &cluster, exec::AttentionOp op) {
   constexpr int64_t kBlockRows = 256;
   AttentionWork shape = AttentionWork::of(op);
-  Work work(cluster);
+  CoreWork work(cluster);
   auto heads = double(shape.heads), keys = double(shape.keys);
   double blocks = countBlocks(shape.rows, kBlockRows);
   double rows = roundUp(shape.rows, kLanes);
@@ -224,7 +224,7 @@ static double countElements(Value tensor) {
 }
 
 /// Functions count by the length of their polynomials, beside that of `exp`.
-static void addScalarOp(Operation *op, double count, Work &work) {
+static void addScalarOp(Operation *op, double count, CoreWork &work) {
   llvm::TypeSwitch<Operation *>(op)
       .Case<arith::DivFOp, math::SqrtOp>(
           [&](auto) { work.add(CpuUnit::Division, count); })
@@ -271,7 +271,7 @@ static bool scatters(MapOp op, StringRef term, Value input) {
 }
 
 /// Returns the number of tasks.
-static double addBody(Block &body, Work &work) {
+static double addBody(Block &body, CoreWork &work) {
   double elements = 0, rows = INFINITY;
   for (ReduceOp op : body.getOps<ReduceOp>())
     if (codegen::isRowReduction(op))
@@ -328,7 +328,7 @@ static double addBody(Block &body, Work &work) {
 
 double cpu::timeLaunch(const Cluster &cluster, exec::LaunchOp op,
                        exec::KernelOp kernel, double bytes) {
-  Work work(cluster);
+  CoreWork work(cluster);
   double tasks = addBody(*kernel.getBody(), work);
   if (std::optional<FilledRows> rows = findFilledRows(*kernel.getBody()))
     work.skipRows(rows->share);
@@ -345,7 +345,7 @@ double cpu::timeLaunch(const Cluster &cluster, exec::LaunchOp op,
 }
 
 double cpu::timeGenerated(const Cluster &cluster, OpCost cost) {
-  Work work(cluster);
+  CoreWork work(cluster);
   work.addFlops(cost.productFlops, cluster.productFlopsF32);
   work.addOperations(cost.scalarFlops);
   work.addTraffic(cost.bytes, /*written=*/0, /*cachedShare=*/0);

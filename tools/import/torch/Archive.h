@@ -39,7 +39,7 @@ private:
   llvm::Error checkFormat() const;
 
   std::string name;
-  std::shared_ptr<zip> file;
+  std::shared_ptr<::zip> file;
   llvm::StringMap<Entry> entries;
 };
 

@@ -74,8 +74,8 @@ static Translation select(Call &call, Value mask) {
 }
 
 /// `shape` has the size that depends on data at `dim`.
-static Translation reshape(ArrayBuilder &b, Value input, Value chosen,
-                           ArrayRef<int64_t> shape, size_t dim) {
+static Translation reshapeSelection(ArrayBuilder &b, Value input, Value chosen,
+                                    ArrayRef<int64_t> shape, size_t dim) {
   ArrayRef<int64_t> leading = shape.take_front(dim + 1);
   int64_t rows = getTensorType(chosen).getNumElements();
   // Grouping is right only as the mask was grouped, with equal counts.
@@ -132,8 +132,9 @@ static Translation translateOn(Value chosen, Call &call, const Table::Row &row,
 
   if (call.isOneOf("view reshape _unsafe_view flatten squeeze unsqueeze")) {
     std::optional<Extents> shape = symbols.evaluate(info);
-    return shape && varying == 1 ? reshape(b, call.self(), chosen, *shape, to)
-                                 : Translation();
+    return shape && varying == 1
+               ? reshapeSelection(b, call.self(), chosen, *shape, to)
+               : Translation();
   }
   if (Value mask = getMask(call); mask && op == "index_put") {
     if (!areAlike(b.reshape(mask, -1), chosen) || call.flag("accumulate"))
