@@ -2,6 +2,9 @@
 
 A pass is recorded under a hash of the checks, the compile commands, the source
 and the project headers that it includes, so it carries over between clones.
+
+Most of clang-tidy's time goes to MLIR's and the standard library's headers. To
+pay for those once, like sources of a folder are read as one translation unit.
 """
 
 import argparse
@@ -9,6 +12,7 @@ import functools
 import hashlib
 import json
 import os
+import re
 import subprocess
 import sys
 from collections import defaultdict
@@ -18,18 +22,28 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 CLANG_TIDY = "clang-tidy-22"
 
+# These see only a unit's main file, so they run again on each source that has what they look for.
+MAIN_FILE_CHECKS = {
+    "misc-unused-alias-decls": re.compile(r"\bnamespace\s+\w+\s*="),
+    "misc-unused-using-decls": re.compile(r"^using\s+(?!namespace\b)[^=;]+;", re.MULTILINE),
+}
+# Lines that would break the later sources of a unit, unless those have them too.
+LEAKS = re.compile(r"^(?:using namespace llvm;|#define GEN_PASS_DECL)$", re.MULTILINE)
+COMPILE_ERROR = re.compile(r"^(.+?):\d+:\d+: error: (.*) \[clang-diagnostic-error\]$", re.MULTILINE)
+
 
 def output_of(*command: str | Path) -> str:
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def read_commands(build: Path) -> dict[Path, str]:
-    commands: dict[Path, str] = defaultdict(str)
+def read_flags(build: Path) -> dict[Path, str]:
+    """For each source, how it is compiled: once, or once for each instruction set."""
+    flags: dict[Path, str] = defaultdict(str)
     for entry in json.loads((build / "compile_commands.json").read_text()):
         source = Path(entry["file"]).resolve()
         if source.suffix == ".cpp" and not source.is_relative_to(build):
-            commands[source] += entry["command"].replace(str(ROOT), "")
-    return commands
+            flags[source] += entry["command"].rpartition(" -o ")[0].replace(str(ROOT), "")
+    return flags
 
 
 def read_includes(build: Path) -> dict[Path, set[Path]]:
@@ -50,15 +64,35 @@ def fingerprint(settings: str, files: set[Path]) -> str:
     return digest.hexdigest()
 
 
-def check(build: Path, source: Path, record: Path) -> bool:
-    done = subprocess.run(
-        [CLANG_TIDY, "--quiet", "-p", build, source], capture_output=True, text=True, check=False
-    )
+def run_tidy(build: Path, source: Path, *options: str) -> str:
+    """Gives the findings; none is a pass."""
+    command: list[str | Path] = [CLANG_TIDY, "--quiet", "-p", build, *options, source]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode == 0:
-        record.touch()
-    else:
-        print(done.stdout or done.stderr, end="", flush=True)
-    return done.returncode == 0
+        return ""
+    return done.stdout or done.stderr or f"{source}: {CLANG_TIDY} ended with {done.returncode}\n"
+
+
+def check_main_file(build: Path, source: Path) -> str:
+    text = source.read_text()
+    checks = [name for name, subject in MAIN_FILE_CHECKS.items() if subject.search(text)]
+    return run_tidy(build, source, f"--checks=-*,{','.join(checks)}") if checks else ""
+
+
+def check(build: Path, sources: list[Path]) -> str:
+    """Gives the findings of sources that are compiled alike."""
+    *included, last = sources
+    options = [f"--extra-arg=-include{source}" for source in included]
+    findings = run_tidy(build, last, "--extra-arg=-ferror-limit=0", *options)
+    errors = COMPILE_ERROR.findall(findings)
+    if not (errors and included):
+        return findings + "".join(check_main_file(build, source) for source in included)
+    # Each compiles alone, so their local names clash. Those that are blamed get their own unit.
+    print("a clash of names slows this check: {}: {}".format(*errors[0]), flush=True)
+    blamed = {Path(file) for file, _ in errors}
+    apart = [source for source in sources[1:] if source in blamed] or sources[len(sources) // 2 :]
+    rest = [source for source in sources if source not in apart]
+    return check(build, rest) + check(build, apart)
 
 
 def main() -> int:
@@ -70,18 +104,32 @@ def main() -> int:
     arguments.records.mkdir(parents=True, exist_ok=True)
 
     version = output_of(CLANG_TIDY, "--version")
-    commands, includes = read_commands(build), read_includes(build)
-    pending = {}
-    for source, command in commands.items():
+    flags, includes = read_flags(build), read_includes(build)
+    records: dict[Path, Path] = {}
+    units: dict[object, list[Path]] = defaultdict(list)
+    for source in flags:
         configs = {folder / ".clang-tidy" for folder in source.parents}
         files = {source, *includes[source], *filter(Path.exists, configs)}
-        record = arguments.records / fingerprint(version + command, files)
+        record = arguments.records / fingerprint(version + flags[source], files)
         if not record.exists():
-            pending[source] = record
+            records[source] = record
+            leaks = frozenset(LEAKS.findall(source.read_text()))
+            units[source.parent, flags[source], leaks].append(source)
+
+    def check_and_record(sources: list[Path]) -> bool:
+        if findings := check(build, sources):
+            print(findings, end="", flush=True)
+            return False
+        for source in sources:
+            records[source].touch()
+        return True
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        passes = list(pool.map(functools.partial(check, build), pending, pending.values()))
-    print(f"checked {len(pending)} of {len(commands)} files; {passes.count(False)} have findings")
+        passes = list(pool.map(check_and_record, sorted(units.values(), key=len, reverse=True)))
+    print(
+        f"checked {len(records)} of {len(flags)} files in {len(units)} units;"
+        f" {passes.count(False)} units have findings"
+    )
     return 0 if all(passes) else 1
 
 
