@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from pathlib import Path
@@ -8,6 +9,20 @@ pytest.register_assert_rewrite("comparison", "figures", "product", "profiles", "
 pytest_plugins = ["pages"]
 
 os.environ["KERAS_BACKEND"] = "torch"
+
+
+def pytest_collection_finish() -> None:
+    # The frameworks are imported by now. The collector need not walk their objects again and again.
+    gc.freeze()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup() -> None:
+    """No test's data depends on which tests its worker ran before it."""
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(0)
+        # The models are tiny, and idle threads would spin on the other workers' cores.
+        torch.set_num_threads(1)
 
 
 @pytest.fixture(autouse=True)
