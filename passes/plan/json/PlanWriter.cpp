@@ -5,6 +5,7 @@
 #include "passes/plan/json/Detail.h"
 #include "passes/plan/json/JsonPrinter.h"
 #include "passes/plan/json/LayoutEdits.h"
+#include "passes/plan/json/Mesh.h"
 #include "passes/plan/json/ModelRecord.h"
 #include "passes/plan/json/PlanJson.h"
 #include "passes/plan/json/TimelineWriter.h"
@@ -54,10 +55,6 @@ static Object describeLayout(const Problem &problem, const Plan &plan) {
   for (Axis axis : listAxes(axisBit(Axis::Expert) | kTileAxes))
     json[stringifyAxis(axis)] = mesh.getSize(axis);
   return json;
-}
-
-static Array describeAxes(AxisSet axes) {
-  return Array(llvm::map_to_vector(listAxes(axes), stringifyAxis));
 }
 
 static Object describeReserve(const DeviceReserve &reserve) {

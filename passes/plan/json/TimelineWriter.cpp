@@ -2,16 +2,13 @@
 
 #include "passes/plan/json/TimelineWriter.h"
 
+#include "passes/plan/json/Mesh.h"
 #include "passes/plan/simulate/Coarsening.h"
 
 using namespace mlir;
 using namespace oslo;
 using llvm::json::Array;
 using llvm::json::Object;
-
-static Array nameAxes(AxisSet axes) {
-  return Array(llvm::map_to_vector(listAxes(axes), stringifyAxis));
-}
 
 static Object sumTraffic(ArrayRef<Traffic> kinds) {
   Traffic total;
@@ -40,7 +37,7 @@ Array oslo::describeTraffic(const StageSimulation &stage) {
       kinds.push_back(std::move(kind));
     }
     Object total = sumTraffic(same);
-    total["axes"] = nameAxes(axes);
+    total["axes"] = describeAxes(axes);
     total["kinds"] = std::move(kinds);
     json.push_back(std::move(total));
   }
@@ -75,7 +72,7 @@ static Object describeActivity(const Activity &activity, const Problem &problem,
   addText("work", activity.work);
   addText("cause", activity.cause);
   if (activity.axes)
-    json["axes"] = nameAxes(activity.axes);
+    json["axes"] = describeAxes(activity.axes);
   if (!activity.to.empty())
     json["to"] = Array(activity.to);
   if (!activity.from.empty())
