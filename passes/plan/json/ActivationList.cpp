@@ -57,7 +57,14 @@ void Lister::addCost(Operation *op, Use &use) const {
         call.kind, call.axes, double(call.bytes));
   } else if (isLibraryOp(op)) {
     use.isLibraryResult = true;
-    use.librarySeconds += hardware.kernels.getKernelTime(cost);
+    const KernelTimes &kernels = hardware.kernels;
+    double rate =
+        isa<AttentionOp>(op)
+            ? kernels.peakFlops * problem.request.cluster.attentionEfficiency
+            : kernels.getBestProductRate();
+    use.librarySeconds +=
+        kernels.getKernelTime({}) +
+        std::max(cost.productFlops / rate, kernels.getTrafficTime(cost.bytes));
   } else {
     use.needsKernel = true;
     use.scalarFlops += cost.scalarFlops;

@@ -20,7 +20,7 @@ Fates oslo::findFates(const Problem &problem, const Plan &plan, size_t call,
     Fate waiting = swaps ? Fate::Swapped : Fate::Kept;
     bool isKept = remat.isKept(value, recomputed);
     if (auto input = dyn_cast<BlockArgument>(value)) {
-      if (!isKept && !placement.getReplay() && placement.getPieces() == 1)
+      if (!isKept && !plan.isReplayed(call) && placement.getPieces() == 1)
         return Fate::Unneeded;
       // A call in pieces has no forward task to send what arrives to the host.
       if (placement.getPieces() > 1 && crossesParts(input))
@@ -29,7 +29,7 @@ Fates oslo::findFates(const Problem &problem, const Plan &plan, size_t call,
     }
     if (placement.getPieces() > 1)
       return Fate::InPieces;
-    if (placement.getReplay() || recomputed.contains(value.getDefiningOp()))
+    if (plan.isReplayed(call) || recomputed.contains(value.getDefiningOp()))
       return Fate::Recomputed;
     return isKept ? waiting : Fate::Unneeded;
   };

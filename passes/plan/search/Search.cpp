@@ -107,8 +107,15 @@ FailureOr<Outcome> oslo::assessPlan(const Problem &problem, const Plan &plan) {
     return report(problem, model.takeError());
   Outcome outcome;
   outcome.winner.plan = plan;
+  // An edit may ask for a replay that has no effect, and so costs nothing.
+  std::vector<PlacementAttr> effective;
+  for (auto [call, written] : llvm::enumerate(plan.placements)) {
+    Placement placement = written.getValue();
+    placement.replay = plan.isReplayed(call);
+    effective.push_back(PlacementAttr::get(problem.getContext(), placement));
+  }
   outcome.winner.estimate =
-      Estimator(measurements, plan.layout).estimate(plan.placements);
+      Estimator(measurements, plan.layout).estimate(effective);
   if (failed(allocate(problem, outcome.winner)))
     return failure();
 
