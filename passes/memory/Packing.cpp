@@ -159,7 +159,7 @@ static void promote(ArrayRef<LiveBlock> blocks, const Packing &packing,
   sort(order, [&](size_t a, size_t b) { return place[a] < place[b]; });
 }
 
-LivePeak oslo::findLivePeak(ArrayRef<LiveBlock> blocks) {
+int64_t oslo::findLivePeak(ArrayRef<LiveBlock> blocks) {
   std::vector<std::pair<int64_t, int64_t>> changes;
   for (const LiveBlock &block : blocks) {
     changes.emplace_back(block.first, block.bytes);
@@ -167,11 +167,10 @@ LivePeak oslo::findLivePeak(ArrayRef<LiveBlock> blocks) {
   }
   sort(changes);
   int64_t live = 0;
-  LivePeak peak;
+  int64_t peak = 0;
   for (auto [step, change] : changes) {
     live += change;
-    if (live > peak.bytes)
-      peak = {live, step};
+    peak = std::max(peak, live);
   }
   return peak;
 }
@@ -183,7 +182,7 @@ Packing oslo::packBlocks(ArrayRef<LiveBlock> original) {
   if (original.empty())
     return {};
   std::vector<LiveBlock> blocks = compressSteps(original);
-  int64_t bound = findLivePeak(blocks).bytes;
+  int64_t bound = findLivePeak(blocks);
   int64_t goal = bound + bound / 200;
 
   struct Attempt {

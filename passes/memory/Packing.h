@@ -22,13 +22,7 @@ struct Packing {
 };
 
 /// The largest sum of live bytes, which no packing can beat.
-struct LivePeak {
-  int64_t bytes = 0;
-  /// The first that has it.
-  int64_t step = 0;
-};
-
-LivePeak findLivePeak(llvm::ArrayRef<LiveBlock> blocks);
+int64_t findLivePeak(llvm::ArrayRef<LiveBlock> blocks);
 
 /// Keeps blocks that are live together apart. Each offset is a sum of sizes, so
 /// it is as aligned as they are. The result depends on `blocks` alone.

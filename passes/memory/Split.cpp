@@ -7,6 +7,7 @@
 #include "passes/autodiff/Tallies.h"
 #include "passes/codegen/InPlace.h"
 #include "passes/memory/Pieces.h"
+#include "passes/memory/TensorLabel.h"
 
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/MapVector.h"
@@ -213,7 +214,7 @@ void Splitter::build(Phase phase, const OpSet &ops, SmallVector<Port> results) {
         addArgument(function, getSource(value), value.getType()).value;
     // Reports find an activation's buffer in the program by this.
     if (StringRef name = getForm(value).name; !name.empty())
-      argument.setLoc(b.getFusedLoc(argument.getLoc(), b.getStringAttr(name)));
+      argument.setLoc(addTensorLabel(argument.getLoc(), name, value.getType()));
     copies.map(value, argument);
     return argument;
   };

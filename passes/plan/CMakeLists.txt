@@ -42,6 +42,7 @@ oslo_library(OsloPlan
   json/GraphDataflow.cpp
   json/GraphFolding.cpp
   json/LayoutEdits.cpp
+  json/MemoryWriter.cpp
   json/Mesh.cpp
   json/ModelRecord.cpp
   json/PlanReader.cpp
@@ -81,6 +82,8 @@ oslo_library(OsloPlan
   simulate/Allocation.cpp
   simulate/Coarsening.cpp
   simulate/LiveTensors.cpp
+  simulate/MemoryCurve.cpp
+  simulate/Occupancy.cpp
   simulate/Recorder.cpp
   simulate/Simulator.cpp
   trainers/Decoder.cpp

@@ -3,12 +3,14 @@
 #include "passes/schedule/Lowering.h"
 
 #include "dialects/oslo/Experts.h"
+#include "dialects/oslo/Names.h"
 #include "dialects/oslo/Windows.h"
 #include "passes/check/Claims.h"
 #include "passes/codegen/Convolutions.h"
 #include "passes/codegen/Epilogues.h"
 #include "passes/codegen/Fuse.h"
 #include "passes/codegen/InPlace.h"
+#include "passes/memory/TensorLabel.h"
 #include "passes/schedule/Awaits.h"
 #include "passes/schedule/ExpectedRuns.h"
 
@@ -73,19 +75,37 @@ static Value getOwner(Value tensor) {
   return tensor;
 }
 
+/// For the buffer of `tensor`.
+static Location getLabelledLoc(Value tensor) {
+  Location location = tensor.getLoc();
+  if (getTensorLabel(location))
+    return location;
+  Operation *op = tensor.getDefiningOp();
+  if (isa_and_nonnull<FusionOp>(op))
+    op = op->getRegion(0)
+             .front()
+             .back()
+             .getOperand(cast<OpResult>(tensor).getResultNumber())
+             .getDefiningOp();
+  StringAttr name = op ? getActivationName(op) : nullptr;
+  return addTensorLabel(location, name ? name.getValue() : "",
+                        tensor.getType());
+}
+
 Value FunctionLowering::addArgument(const Port &port) {
   int64_t bytes = getByteSize(port.value.getType());
   routine.arguments.push_back(
       {port.kind, port.index, bytes, port.layout, port.policy});
-  return routine.op.getBody()->addArgument(
-      b.getBufferType(bytes),
-      isa<BlockArgument>(port.value) ? port.value.getLoc() : b.getLoc());
+  return routine.op.getBody()->addArgument(b.getBufferType(bytes),
+                                           getLabelledLoc(port.value));
 }
 
 Value FunctionLowering::getBuffer(Value tensor) {
   Value &buffer = buffers[getOwner(tensor)];
-  if (!buffer)
+  if (!buffer) {
     buffer = b.alloc(b.getBufferType(getByteSize(tensor.getType())));
+    buffer.setLoc(getLabelledLoc(tensor));
+  }
   return buffer;
 }
 

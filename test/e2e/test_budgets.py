@@ -136,6 +136,8 @@ def test_the_peak_is_explained() -> None:
         "kind": "activations",
         "count": 12,
         "bytes": 12 * 8 * 40 * 48 * 4,
+        "shape": [8, 40, 2, 2, 12],
+        "type": "f32",
     }
     assert sum(short["stages"][0]["memory"].values()) == short["peak_bytes"]
 

@@ -3,6 +3,7 @@
 #include "passes/plan/json/Detail.h"
 
 #include "passes/plan/json/Graph.h"
+#include "passes/plan/json/MemoryWriter.h"
 #include "passes/plan/json/Mesh.h"
 #include "passes/plan/json/TimelineWriter.h"
 #include "passes/plan/simulate/Simulator.h"
@@ -17,6 +18,7 @@ llvm::json::Object oslo::describeDetail(const Problem &problem,
                                 problem.request.cluster, /*withTimeline=*/true);
   llvm::json::Object detail;
   detail["timeline"] = describeTimeline(problem, winner.plan, *played.timeline);
+  detail["memory"] = describeMemory(problem, winner, played);
   describeGraph(problem, winner.plan, detail);
   const Layout &layout = winner.plan.layout;
   detail["mesh"] =

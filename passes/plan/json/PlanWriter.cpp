@@ -5,13 +5,13 @@
 #include "passes/plan/json/Detail.h"
 #include "passes/plan/json/JsonPrinter.h"
 #include "passes/plan/json/LayoutEdits.h"
+#include "passes/plan/json/MemoryWriter.h"
 #include "passes/plan/json/Mesh.h"
 #include "passes/plan/json/ModelRecord.h"
 #include "passes/plan/json/PlanJson.h"
 #include "passes/plan/json/TimelineWriter.h"
 #include "passes/plan/json/TrainerRecord.h"
 #include "passes/plan/problem/PolicyFile.h"
-#include "passes/plan/simulate/LiveTensors.h"
 
 using namespace mlir;
 using namespace oslo;
@@ -95,12 +95,12 @@ static Array describeStages(const Candidate &winner) {
     int64_t recomputed = 0;
     int64_t swapped = 0;
     int64_t offloaded = 0;
-    for (PlacementAttr placement : winner.plan.placements) {
+    for (auto [call, placement] : llvm::enumerate(winner.plan.placements)) {
       if (placement.getStage() != int64_t(stage))
         continue;
       ++calls;
       recomputed +=
-          placement.getRemat() != Remat::None || placement.getReplay();
+          placement.getRemat() != Remat::None || winner.plan.isReplayed(call);
       offloaded += placement.getOffload() != Offload::None;
       swapped += placement.getSwap();
     }
@@ -201,24 +201,6 @@ static Array describeRunnersUp(const Problem &problem, const Outcome &outcome) {
   return json;
 }
 
-/// The largest of what the fullest device holds at its peak.
-static Array describePeak(const Candidate &winner) {
-  constexpr size_t kShown = 16;
-  auto fullest =
-      std::ranges::max_element(winner.memory, {}, &StageMemory::getPeak);
-  auto stages = winner.compiled.getProgram().getOps<exec::StageOp>();
-  SymbolTableCollection symbols;
-  std::vector<LiveTensors> live = listPeakTensors(
-      *std::next(stages.begin(), fullest - winner.memory.begin()), symbols);
-  Array json;
-  for (const LiveTensors &tensors : ArrayRef(live).take_front(kShown))
-    json.push_back(Object{{"name", tensors.name},
-                          {"kind", tensors.kind},
-                          {"count", tensors.count},
-                          {"bytes", tensors.bytes}});
-  return json;
-}
-
 static void addShortfall(Object &json, const Shortfall &shortfall) {
   if (shortfall.device)
     json["least_budget_bytes"] = *shortfall.device;
@@ -250,7 +232,7 @@ std::string oslo::writePlanJson(const Problem &problem, const Outcome &outcome,
       {"estimated_seconds", winner.estimate.time.getTotal()},
       {"peak_bytes", winner.getPeak().device},
       {"host_bytes", winner.getPeak().host},
-      {"peak_tensors", describePeak(winner)},
+      {"peak_tensors", describePeakTensors(winner)},
       {"budget_bytes", request.budget},
       {"host_budget_bytes", request.getLimits().host},
       {"advice", Array(advice)},

@@ -5,23 +5,21 @@
 #include "passes/Pipeline.h"
 #include "passes/memory/Activations.h"
 #include "passes/plan/cost/Hardware.h"
-#include "passes/plan/simulate/LiveTensors.h"
+#include "passes/plan/simulate/Occupancy.h"
 #include "passes/plan/simulate/Simulator.h"
 
 using namespace mlir;
 using namespace oslo;
 
 static StageMemory measure(exec::StageOp stage, ReserveBuilder reserve,
-                           SymbolTableCollection &symbols) {
+                           Occupancy &occupancy) {
+  LiveBytes peak = occupancy.getBody(*stage.getBody()).peak;
   StageMemory memory;
-  llvm::StringMap<int64_t> bytes;
-  for (const LiveTensors &tensors : listPeakTensors(stage, symbols))
-    bytes[tensors.kind] += tensors.bytes;
-  memory.parameters = bytes["parameters"];
-  memory.gradients = bytes["gradients"];
-  memory.optimizer = bytes["optimizer"];
+  memory.parameters = peak[Contents::Parameters];
+  memory.gradients = peak[Contents::Gradients];
+  memory.optimizer = peak[Contents::Optimizer];
   memory.activations = int64_t(*stage.getArenaBytes()) - memory.getPeak();
-  reserve.addStage(stage, symbols);
+  reserve.addStage(stage, occupancy.symbols);
   memory.reserve = reserve.build();
   memory.host = int64_t(stage.getHostBytes().value_or(0));
   return memory;
@@ -74,12 +72,12 @@ FailureOr<Allocation> oslo::allocatePlan(const Problem &problem,
     return failure();
 
   exec::ProgramOp program = *module->getOps<exec::ProgramOp>().begin();
-  SymbolTableCollection symbols;
+  Occupancy occupancy;
   ReserveBuilder reserve(problem.request.cluster, plan.layout.mesh,
                          plan.layout.order);
   std::vector<StageMemory> stages;
   for (exec::StageOp stage : program.getOps<exec::StageOp>())
-    stages.push_back(measure(stage, reserve, symbols));
+    stages.push_back(measure(stage, reserve, occupancy));
   FailureOr<Simulation> simulation = simulate(program, problem.request.cluster);
   if (failed(simulation))
     return failure();

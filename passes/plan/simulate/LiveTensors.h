@@ -3,21 +3,22 @@
 #ifndef OSLO_PASSES_PLAN_SIMULATE_LIVETENSORS_H
 #define OSLO_PASSES_PLAN_SIMULATE_LIVETENSORS_H
 
-#include "dialects/exec/ExecOps.h"
+#include "passes/plan/simulate/Occupancy.h"
 
 namespace oslo {
 
-/// Buffers of one name that are live together.
+/// Buffers of one name and type that are live together.
 struct LiveTensors {
   std::string name;
-  /// "parameters", "gradients", "optimizer" or "activations".
-  llvm::StringRef kind;
+  Contents contents = Contents::Working;
+  /// Of one of them on one rank. Null for flat buffers of many tensors.
+  mlir::ShapedType type = {};
   int64_t count = 0, bytes = 0;
 };
 
-/// Largest first. `stage` must be allocated.
+/// Largest first. The padding that aligns them is left out.
 std::vector<LiveTensors> listPeakTensors(exec::StageOp stage,
-                                         mlir::SymbolTableCollection &symbols);
+                                         Occupancy &occupancy);
 
 } // namespace oslo
 

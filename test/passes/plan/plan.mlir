@@ -34,7 +34,7 @@
 // FULL-NEXT: on <stage = 0, remat = none, swap = true, offload = weights, replay = true>
 // FULL-NEXT: on <stage = 0, remat = full, swap = true, offload = weights>
 // FULL-NEXT: replay = true
-// RUN: grep -vE '"(choice|chunk|offload|pieces|replay|host_budget_bytes)":' %t.json > %t.edited.json
+// RUN: sed -E '/"segment":/s/, "(choice|chunk|offload|pieces|replay)": [^,}]*//g; /"host_budget_bytes":/d' %t.json > %t.edited.json
 // RUN: %{step} --oslo-plan=plan=%t.edited.json | FileCheck %s --check-prefix=PLAIN
 // PLAIN: on <stage = 0, remat = full, swap = true>
 

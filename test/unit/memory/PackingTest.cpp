@@ -25,7 +25,7 @@ void expectApart(const std::vector<LiveBlock> &blocks, const Packing &packing) {
 void expectWithin3Percent(const std::vector<LiveBlock> &blocks) {
   Packing packing = packBlocks(blocks);
   expectApart(blocks, packing);
-  EXPECT_LE(packing.bytes, findLivePeak(blocks).bytes * 103 / 100);
+  EXPECT_LE(packing.bytes, findLivePeak(blocks) * 103 / 100);
 }
 
 /// Like a routine: each step makes a tensor, and most are used soon.
