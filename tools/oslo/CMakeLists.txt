@@ -1,3 +1,12 @@
+file(GLOB schemas CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs/schema/*.schema.json)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${schemas})
+foreach(schema IN LISTS schemas)
+  cmake_path(GET schema STEM name)
+  file(READ ${schema} text)
+  string(APPEND schema_rows "{\"${name}\", R\"json(${text})json\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT Schemas.inc CONTENT "@schema_rows@" @ONLY)
+
 add_executable(oslo
   ActivationTable.cpp
   BuildCache.cpp
@@ -19,6 +28,7 @@ add_executable(oslo
   commands/Plan.cpp
   commands/Rehearse.cpp
   commands/Report.cpp
+  commands/Schema.cpp
   commands/Train.cpp
   rehearse/Agreement.cpp
   rehearse/Recomputation.cpp

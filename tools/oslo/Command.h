@@ -62,6 +62,7 @@ std::unique_ptr<Command> makeTrainCommand();
 std::unique_ptr<Command> makeReportCommand();
 std::unique_ptr<Command> makeRehearseCommand();
 std::unique_ptr<Command> makeCalibrateCommand();
+std::unique_ptr<Command> makeSchemaCommand();
 
 } // namespace oslo
 

@@ -15,7 +15,7 @@ char StatusError::ID;
 static constexpr std::unique_ptr<Command> (*kCommands[])() = {
     makeImportCommand,    makePlanCommand,   makeBuildCommand,
     makeTrainCommand,     makeReportCommand, makeRehearseCommand,
-    makeCalibrateCommand,
+    makeCalibrateCommand, makeSchemaCommand,
 };
 
 static auto makeCommands() {
