@@ -19,6 +19,21 @@ function table(columns, rows, {rowClass} = {}) {
   return el("div.scrolls", el("table", el("thead", el("tr", head)), el("tbody", body)));
 }
 
+/** As `table`, with all but the first `shown` rows behind a button. */
+function foldedTable(columns, rows, shown) {
+  const whole = table(columns, rows);
+  if (rows.length <= shown + 2) return whole;
+  const folded = [...whole.querySelectorAll("tbody tr")].slice(shown);
+  const button = el("button.unfold", {type: "button", onclick: () => fold(!folded[0].hidden)});
+  const fold = (isFolded) => {
+    for (const row of folded) row.hidden = isFolded;
+    button.textContent = isFolded ? `Show ${folded.length} more` : "Show fewer";
+    button.setAttribute("aria-expanded", !isFolded);
+  };
+  fold(true);
+  return [whole, button];
+}
+
 function swatch(token, {hatched = false} = {}) {
   return el("i.swatch", {class: hatched ? "hatched" : null, style: {"--fill": color(token)}});
 }
