@@ -8,9 +8,14 @@ oslo_library(OsloPlanInputs
   cluster/Cluster.cpp
   cluster/JsonReader.cpp
   cluster/LocalCluster.cpp
+  json/Bottleneck.cpp
+  json/Digest.cpp
   json/JsonPrinter.cpp
-  json/LayoutPins.cpp
+  json/LayoutWords.cpp
+  json/Numbers.cpp
   json/PlanText.cpp
+  json/Summary.cpp
+  problem/LayoutPins.cpp
   problem/Pins.cpp
   LINKS OsloDialect)
 
@@ -47,6 +52,7 @@ oslo_library(OsloPlan
   json/ModelRecord.cpp
   json/PlanReader.cpp
   json/PlanWriter.cpp
+  json/RunnersUp.cpp
   json/TimelineWriter.cpp
   json/TrainerRecord.cpp
   problem/Layers.cpp
@@ -70,6 +76,7 @@ oslo_library(OsloPlan
   search/Polish.cpp
   search/Probes.cpp
   search/Relaxation.cpp
+  search/RunnersUp.cpp
   search/Search.cpp
   search/StageCuts.cpp
   search/StageKnapsack.cpp

@@ -94,8 +94,8 @@ def test_the_reserve_lists_the_communicators_that_ranks_make(monkeypatch):
 
 def test_the_order_decides_which_axis_gets_the_fast_links():
     plan = "oslo plan gpt2 --cluster h100:64 --batch 64 --pin dp=8,tp=8,sp=0,zero=0,microbatch=8"
-    report = run(f"{plan},order=dp/tp --json inner.json").stdout
-    assert "placed as dp/tp" in report
+    report = run(f"{plan},order=dp/tp --full --json inner.json").stdout
+    assert "placed as dp/tp" in " ".join(report.split())
     assert "NCCL, 64 ranks over dp, tp" in report
     run(f"{plan},order=tp/dp --json outer.json")
     inner, outer = (read_json(name)["time"] for name in ("inner.json", "outer.json"))

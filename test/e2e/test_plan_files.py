@@ -102,6 +102,7 @@ def test_the_data_may_bring_inputs_that_the_plan_did_not_know(column: str) -> No
 
 def test_a_plan_knows_its_model() -> None:
     plan = make("--cluster local:1 --set num_hidden_layers=1 --lora 2")
+    assert plan["source"].pop("command").startswith("oslo plan model --batch 6 ")
     assert plan["source"] == {"model": "model", "flags": ["--set=num_hidden_layers=1", "--lora=2"]}
     shutil.rmtree("model")
     run("oslo build --plan plan.json --json again.json -o trainer")
@@ -155,8 +156,9 @@ def test_new_tensor_ranks_get_splits_and_new_stages_a_way_out() -> None:
 def test_the_pins_of_a_runner_up_give_its_experts_ranks() -> None:
     model = "mixtral-8x7b --set num_hidden_layers=1 --batch 2 --seq 128"
     others = make("--cluster h100:2", model)["runners_up"]
-    assert others
-    assert all(",ep=" in other["pins"] for other in others)
+    replicated = [other for other in others if other["layout"]["dp"] > 1]
+    assert {other["layout"]["ep"] for other in replicated} == {1, 2}
+    assert all(f",ep={other['layout']['ep']}," in other["pins"] for other in replicated)
 
 
 def test_files_that_are_no_plans() -> None:

@@ -6,9 +6,9 @@
 #include "passes/Pipeline.h"
 #include "passes/plan/cluster/Cluster.h"
 #include "passes/plan/json/PlanText.h"
+#include "passes/plan/json/Summary.h"
 #include "tools/oslo-opt/ImportPass.h"
 #include "tools/report/ReportFiles.h"
-#include "tools/report/TextReport.h"
 
 #include "llvm/Support/JSON.h"
 

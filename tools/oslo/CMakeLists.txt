@@ -21,7 +21,9 @@ add_executable(oslo
   PlanFile.cpp
   PlanFlags.cpp
   ReportFlags.cpp
+  StoredPlans.cpp
   Sweep.cpp
+  Versus.cpp
   commands/Build.cpp
   commands/Calibrate.cpp
   commands/Import.cpp

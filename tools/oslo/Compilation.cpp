@@ -240,7 +240,7 @@ Error Compilation::checkData(const std::filesystem::path &path) {
 //===----------------------------------------------------------------------===//
 
 std::string Compilation::withSource(StringRef plan) const {
-  return withField(plan, "source", recordSource(shape));
+  return withField(plan, "source", recordSource(shape, flags));
 }
 
 Expected<std::string> Compilation::plan() {

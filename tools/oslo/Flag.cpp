@@ -9,6 +9,15 @@
 using namespace llvm;
 using namespace oslo;
 
+void oslo::recordWords(MutableArrayRef<Flag> flags,
+                       std::vector<std::string> &words) {
+  for (Flag &flag : flags)
+    flag.store = [&words, flag](StringRef value) {
+      words.push_back((flag.name + (value.empty() ? "" : "=") + value).str());
+      return flag.store(value);
+    };
+}
+
 Store oslo::storeSwitch(bool &place) {
   return [&place](StringRef value) {
     place = true;

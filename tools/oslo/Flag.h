@@ -3,6 +3,7 @@
 #ifndef OSLO_TOOLS_OSLO_FLAG_H
 #define OSLO_TOOLS_OSLO_FLAG_H
 
+#include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/StringRef.h"
 
 #include <functional>
@@ -27,6 +28,11 @@ struct Flag {
 };
 
 using Flags = std::vector<Flag>;
+
+/// Makes each of `flags` also add itself to `words`, as "--name=value", or as
+/// "--name" if it is a switch.
+void recordWords(llvm::MutableArrayRef<Flag> flags,
+                 std::vector<std::string> &words);
 
 // The place must outlive the result.
 Store storeSwitch(bool &place);

@@ -16,13 +16,12 @@ struct ForecastFlags {
   /// The plan's JSON, with a `forecast` if one was asked for and the plan fits.
   llvm::Expected<std::string> plan(const ModelFlags &shape,
                                    const PlanFlags &planning) const;
+  /// The same for a plan that has been made.
+  llvm::Expected<std::string> withForecast(std::string text) const;
 
   std::optional<double> tokens, samples;
   /// Of one device for an hour.
   std::optional<double> price;
-
-private:
-  llvm::Expected<std::string> withForecast(std::string text) const;
 };
 
 /// Those of one step, if the model of `plan` reads tokens.

@@ -1,6 +1,7 @@
 //===- Main.cpp - The `oslo` program --------------------------------------===//
 
 #include "tools/oslo/CommandLine.h"
+#include "tools/report/Format.h"
 
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/PrettyStackTrace.h"
@@ -14,7 +15,9 @@ int main(int argc, char **argv) {
   ExitStatus status = ExitStatus::Done;
   auto report = [&](const ErrorInfoBase &error, ExitStatus outcome) {
     outs().flush();
-    errs() << "oslo: error: " << error.message() << "\n";
+    errs() << "oslo: error: "
+           << report::makePrintable(error.message(), /*keepsLines=*/true)
+           << "\n";
     status = outcome;
   };
   handleAllErrors(

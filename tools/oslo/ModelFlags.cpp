@@ -69,11 +69,7 @@ void ModelFlags::addTo(Command &command) {
       {"--lora-dropout", "RATE", storeLoraDropout,
        "dropout on each adapter's input (default: 0)"},
   };
-  for (Flag &flag : flags)
-    flag.store = [this, flag](StringRef value) {
-      words.push_back((flag.name + "=" + value).str());
-      return flag.store(value);
-    };
+  recordWords(flags, words);
   append_range(command.flags, flags);
   command.operand = &model;
   command.operandName = "model";

@@ -2,6 +2,7 @@
 
 #include "tools/oslo/Output.h"
 
+#include "passes/plan/json/Summary.h"
 #include "tools/import/System.h"
 #include "tools/oslo/ActivationTable.h"
 #include "tools/report/Format.h"
@@ -10,11 +11,15 @@
 using namespace llvm;
 using namespace oslo;
 
-static bool showsProgress() { return errs().has_colors(); }
+static bool takesEscapes(const raw_ostream &stream) {
+  return stream.has_colors() && getEnvironment("NO_COLOR").empty();
+}
+
+static bool showsProgress() { return takesEscapes(errs()); }
 
 Progress::Progress(const Twine &text) {
   if (showsProgress())
-    errs() << text << "...\r";
+    errs() << report::makePrintable(text.str()) << "...\r";
 }
 
 Progress::~Progress() {
@@ -33,8 +38,8 @@ Error oslo::checkOutputs(ArrayRef<NamedFile> outputs,
 }
 
 void oslo::printReport(StringRef report) {
-  bool color = outs().has_colors() && getEnvironment("NO_COLOR").empty();
-  outs() << (color ? report.str() : report::removeStyles(report));
+  outs() << (takesEscapes(outs()) ? report.str()
+                                  : report::removeStyles(report));
   outs().flush();
 }
 
@@ -50,14 +55,17 @@ Error oslo::publish(StringRef report, StringRef json, StringRef jsonPath) {
 Error oslo::reportPlan(const ReportFlags &flags, Expected<std::string> text) {
   if (!text)
     return text.takeError();
-  Expected<std::string> report = renderTextReport(*text, /*color=*/true);
+  json::Value json = parseWithoutDetail(*text);
+  report::makeStringsPrintable(json);
+  Expected<std::string> report = renderTextReport(json, flags.isFull);
   if (!report)
     return report.takeError();
-  json::Value json = cantFail(json::parse(*text));
   std::string problem;
   JsonReader plan(json, problem);
   if (flags.listsActivations)
     *report += renderActivationTable(plan);
+  if (!problem.empty())
+    return createStringError(problem);
   if (Error error = flags.publish(*report, *text))
     return error;
   if (plan["fits"].flag())

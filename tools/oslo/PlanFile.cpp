@@ -9,6 +9,8 @@
 #include "tools/import/System.h"
 #include "tools/oslo/CommandLine.h"
 
+#include "llvm/ADT/StringExtras.h"
+
 using namespace llvm;
 using namespace oslo;
 namespace fs = std::filesystem;
@@ -17,7 +19,30 @@ static bool isGraphFile(StringRef model) {
   return model.ends_with(".pt2") || model.ends_with(".mlir");
 }
 
-json::Object oslo::recordSource(const ModelFlags &flags) {
+static std::string quoteForShell(StringRef word) {
+  if (all_of(word, [](char c) {
+        return isAlnum(c) || StringRef("_-+=,.:/@%").contains(c);
+      }))
+    return word.str();
+  return "'" + join(split(word, '\''), R"('\'')") + "'";
+}
+
+/// The search once more, without the flags of its report.
+static std::string spellCommand(const ModelFlags &flags,
+                                const PlanFlags &planning) {
+  std::string command = "oslo plan " + quoteForShell(flags.model);
+  for (StringRef word :
+       concat<const std::string>(flags.words, planning.words)) {
+    auto [name, value] = word.split('=');
+    command += " " + name.str();
+    if (!value.empty())
+      command += (value.starts_with("--") ? "=" : " ") + quoteForShell(value);
+  }
+  return json::fixUTF8(command);
+}
+
+json::Object oslo::recordSource(const ModelFlags &flags,
+                                const PlanFlags &planning) {
   json::Array words;
   // The plan's `model` has what these four come to.
   for (StringRef word : flags.words)
@@ -27,8 +52,11 @@ json::Object oslo::recordSource(const ModelFlags &flags) {
   std::string model = flags.model;
   if (isGraphFile(model))
     model = fs::absolute(model).lexically_normal();
-  return json::Object{{"model", json::fixUTF8(model)},
+  json::Object source{{"model", json::fixUTF8(model)},
                       {"flags", std::move(words)}};
+  if (planning.planFile.empty())
+    source["command"] = spellCommand(flags, planning);
+  return source;
 }
 
 Error PlanFile::blame(const Twine &why) const {

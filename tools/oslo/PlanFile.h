@@ -4,7 +4,7 @@
 #define OSLO_TOOLS_OSLO_PLANFILE_H
 
 #include "passes/plan/cluster/Cluster.h"
-#include "tools/oslo/ModelFlags.h"
+#include "tools/oslo/PlanFlags.h"
 
 namespace oslo {
 
@@ -32,8 +32,9 @@ private:
   llvm::Error blame(const llvm::Twine &why) const;
 };
 
-/// The `source` of a plan that is made with `flags`.
-llvm::json::Object recordSource(const ModelFlags &flags);
+/// The `source` of a plan that is made with these flags.
+llvm::json::Object recordSource(const ModelFlags &flags,
+                                const PlanFlags &planning);
 
 } // namespace oslo
 

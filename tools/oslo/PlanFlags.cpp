@@ -50,6 +50,7 @@ void PlanFlags::addTo(Command &command) {
        "take the plan that --json wrote, edited or not, in\n"
        "place of a search; it knows the batch, seq and dtype"},
   };
+  recordWords(flags, words);
   append_range(command.flags, flags);
   report.addTo(command);
 }

@@ -25,6 +25,8 @@ struct PlanFlags {
   std::string trainer;
   std::vector<std::string> cuts, keep, swap, recompute;
   std::string planFile;
+  /// Those that were given, but for the report's.
+  std::vector<std::string> words;
   ReportFlags report;
   bool ghostBatch = false, poison = false;
   /// Off for plans that no one will draw.

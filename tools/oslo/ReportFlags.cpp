@@ -15,6 +15,10 @@ void ReportFlags::addTo(Command &command) {
         {form.flag, "FILE", storeText(file.path), form.help});
   }
   command.flags.push_back(
+      {"--full", "", storeSwitch(isFull),
+       "print what one screen leaves out: every stage, the\n"
+       "reserve, collectives, and all runners-up with pins"});
+  command.flags.push_back(
       {"--list-activations", "", storeSwitch(listsActivations),
        "add their names, sizes, costs and fates to the report"});
 }

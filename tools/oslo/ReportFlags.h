@@ -25,7 +25,7 @@ struct ReportFlags {
 
   /// One for each of `listReportForms`.
   std::vector<NamedFile> files;
-  bool showsDetails = false, listsActivations = false;
+  bool isFull = false, listsActivations = false;
 };
 
 } // namespace oslo

@@ -3,7 +3,7 @@
 #include "tools/oslo/Sweep.h"
 
 #include "passes/plan/cluster/Bytes.h"
-#include "passes/plan/json/LayoutPins.h"
+#include "passes/plan/problem/LayoutPins.h"
 #include "tools/import/Messages.h"
 #include "tools/oslo/Output.h"
 #include "tools/report/ForecastReport.h"
@@ -78,6 +78,9 @@ Error Sweep::check(const ModelFlags &shape, const PlanFlags &planning) {
     if (!file.path.empty() && file.name != "--json")
       return wrongUsage("--sweep searches for many plans; drop " + file.name +
                         ", which draws one");
+  if (planning.report.isFull)
+    return wrongUsage("--sweep searches for many plans; drop --full, which is "
+                      "about one");
   StringMap<bool> isFixed{{"batch", shape.batch.has_value()},
                           {"seq", shape.sequence.has_value()},
                           {"memory", !planning.memory.empty()},

@@ -7,6 +7,7 @@ add_custom_command(
   COMMENT "Joining the HTML report's files")
 
 oslo_library(OsloReport
+  Comparison.cpp
   ForecastReport.cpp
   Format.cpp
   HtmlPage.cpp
@@ -18,6 +19,10 @@ oslo_library(OsloReport
   RunPlot.cpp
   RunRecord.cpp
   RunReport.cpp
+  StoredFigures.cpp
+  TextComparison.cpp
+  TextMemory.cpp
   TextReport.cpp
+  TextRunnersUp.cpp
   TrainerReport.cpp
   LINKS OsloImport OsloPlanInputs)

@@ -165,7 +165,9 @@ static std::string describeFigures(const JsonReader &forecast) {
   return note;
 }
 
-std::string oslo::renderSweep(const json::Value &json) {
+std::string oslo::renderSweep(const json::Value &given) {
+  json::Value json = given;
+  makeStringsPrintable(json);
   std::string problem;
   JsonReader sweep(json, problem);
   std::vector<JsonReader> rows = sweep["rows"].items();

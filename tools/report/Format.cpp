@@ -3,9 +3,9 @@
 #include "tools/report/Format.h"
 
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/ConvertUTF.h"
 #include "llvm/Support/FormatVariadic.h"
-
-#include <cmath>
+#include "llvm/Support/Unicode.h"
 
 using namespace llvm;
 
@@ -14,46 +14,41 @@ namespace oslo::report {
 static constexpr StringLiteral kIndent = "  ";
 static constexpr size_t kColumns = 80;
 
-static std::string withThreeDigits(double number) {
-  return formatv(number < 9.995   ? "{0:F2}"
-                 : number < 99.95 ? "{0:F1}"
-                                  : "{0:F0}",
-                 number);
-}
-
-std::string formatCount(int64_t count, StringRef noun, StringRef plural) {
-  std::string many = plural.empty() ? noun.str() + "s" : plural.str();
-  return formatv("{0:N} {1}", count, count == 1 ? noun : many);
-}
-
 std::string nameDevice(StringRef target, StringRef cluster) {
   return target == "cpu" ? "CPU rank" : cluster.str() + " GPU";
 }
 
-std::string formatLarge(double number) {
-  if (number == std::floor(number) && number < 1000)
-    return formatv("{0:F0}", number);
-  StringRef suffix;
-  for (StringRef larger : {"k", "M", "B", "T"}) {
-    if (number < 999.5)
-      break;
-    number /= 1000;
-    suffix = larger;
+/// Takes it from the front of `text`, which is UTF-8.
+static StringRef takeCharacter(StringRef &text) {
+  StringRef character = text.take_front(getNumBytesForUTF8(text.front()));
+  text = text.drop_front(character.size());
+  return character;
+}
+
+std::string makePrintable(StringRef text, bool keepsLines) {
+  std::string valid = json::isUTF8(text) ? text.str() : json::fixUTF8(text);
+  std::string printable;
+  for (text = valid; !text.empty();) {
+    StringRef character = takeCharacter(text);
+    bool isKept = sys::unicode::columnWidthUTF8(character) >= 0 ||
+                  (keepsLines && character == "\n");
+    printable += isKept ? character : "\uFFFD";
   }
-  return withThreeDigits(number) + suffix.str();
+  return printable;
 }
 
-std::string formatSeconds(double seconds) {
-  if (seconds < 999.5e-6)
-    return withThreeDigits(seconds * 1e6) + " µs";
-  if (seconds < 0.9995)
-    return withThreeDigits(seconds * 1e3) + " ms";
-  return withThreeDigits(seconds) + " s";
+static void makeStringsPrintable(json::Value &json, StringRef key) {
+  if (std::optional<StringRef> text = json.getAsString())
+    json = makePrintable(*text, key == "text" || key == "command");
+  else if (json::Array *array = json.getAsArray())
+    for (json::Value &item : *array)
+      makeStringsPrintable(item, key);
+  else if (json::Object *object = json.getAsObject())
+    for (auto &[name, value] : *object)
+      makeStringsPrintable(value, name);
 }
 
-std::string formatShare(double fraction) {
-  return formatv(fraction < 0.0095 ? "{0:P1}" : "{0:P0}", fraction);
-}
+void makeStringsPrintable(json::Value &json) { makeStringsPrintable(json, ""); }
 
 std::string paint(Style style, StringRef text) {
   if (text.empty())
@@ -71,10 +66,22 @@ std::string removeStyles(StringRef text) {
   return plain;
 }
 
-/// All that reports draw is one column to a code point.
 static size_t getWidth(StringRef text) {
-  return count_if(removeStyles(text),
-                  [](char c) { return (c & 0xC0) != 0x80; });
+  std::string plain = removeStyles(text);
+  int columns = sys::unicode::columnWidthUTF8(plain);
+  return columns < 0 ? plain.size() : columns;
+}
+
+std::string shorten(StringRef text, size_t columns) {
+  if (getWidth(text) <= columns)
+    return text.str();
+  std::string front;
+  for (size_t width = 0;;) {
+    StringRef character = takeCharacter(text);
+    if ((width += getWidth(character)) >= columns)
+      return front + "…";
+    front += character;
+  }
 }
 
 std::string drawHeading(StringRef title, const std::string &note) {
@@ -118,12 +125,28 @@ std::string drawTable(ArrayRef<Row> rows, StringRef alignments) {
   return table;
 }
 
+/// A number stays with its unit.
+static SmallVector<StringRef> splitWords(StringRef text) {
+  SmallVector<StringRef> words;
+  for (StringRef word : split(text, ' ')) {
+    bool isUnit =
+        is_contained({"µs", "ms", "s", "B", "KiB", "MiB", "GiB", "TiB"},
+                     word.take_until(isPunct));
+    if (isUnit && !words.empty())
+      words.back() =
+          StringRef(words.back().data(), word.end() - words.back().data());
+    else
+      words.push_back(word);
+  }
+  return words;
+}
+
 std::string drawParagraph(StringRef text, StringRef bullet) {
   std::string margin = (kIndent + bullet).str();
   std::string lines = margin;
   size_t column = getWidth(margin);
   StringRef separator;
-  for (StringRef word : split(text, ' ')) {
+  for (StringRef word : splitWords(text)) {
     if (!separator.empty() && column + 1 + getWidth(word) > kColumns) {
       column = getWidth(margin);
       lines += "\n" + std::string(column, ' ');

@@ -3,25 +3,18 @@
 #ifndef OSLO_TOOLS_REPORT_FORMAT_H
 #define OSLO_TOOLS_REPORT_FORMAT_H
 
+#include "passes/plan/json/Numbers.h"
+
 #include "llvm/ADT/ArrayRef.h"
-#include "llvm/ADT/StringRef.h"
+#include "llvm/Support/JSON.h"
 
 #include <string>
 #include <vector>
 
 namespace oslo::report {
 
-/// "1,024 tokens", "1 sample".
-std::string formatCount(int64_t count, llvm::StringRef noun,
-                        llvm::StringRef plural = "");
 /// "CPU rank", "h100 GPU".
 std::string nameDevice(llvm::StringRef target, llvm::StringRef cluster);
-/// "850", "12.4k", "124M", "8.03B".
-std::string formatLarge(double number);
-/// "310 µs", "12.4 ms", "1.20 s".
-std::string formatSeconds(double seconds);
-/// "41%", "0.3%".
-std::string formatShare(double fraction);
 
 /// The values are ANSI's.
 enum class Style {
@@ -34,6 +27,16 @@ enum class Style {
   Magenta,
   Cyan,
 };
+
+/// With U+FFFD for each byte that is not UTF-8, and for each character that
+/// could steer a terminal. Lines stay apart only if `keepsLines`.
+std::string makePrintable(llvm::StringRef text, bool keepsLines = false);
+/// Every string in `json`. Only those under `text` or `command` keep their
+/// lines.
+void makeStringsPrintable(llvm::json::Value &json);
+
+/// With an ellipsis in place of what is beyond `columns`. `text` has no styles.
+std::string shorten(llvm::StringRef text, size_t columns);
 
 std::string paint(Style style, llvm::StringRef text);
 std::string removeStyles(llvm::StringRef text);

@@ -5,6 +5,7 @@
 #include "runtime/support/Text.h"
 #include "tools/import/Messages.h"
 #include "tools/import/System.h"
+#include "tools/report/Format.h"
 #include "tools/report/HtmlReport.h"
 #include "tools/report/TextReport.h"
 #include "tools/report/TrainerReport.h"
@@ -106,11 +107,20 @@ Error oslo::checkWritable(StringRef path) {
   return Error::success();
 }
 
+static Expected<std::string> renderPlainText(StringRef planJson) {
+  Expected<json::Value> plan = json::parse(planJson);
+  if (!plan)
+    return plan.takeError();
+  Expected<std::string> text = renderTextReport(std::move(*plan));
+  if (!text)
+    return text.takeError();
+  return report::removeStyles(*text);
+}
+
 Error oslo::writeReport(const ReportForm *form, StringRef planJson,
                         StringRef path) {
   Expected<std::string> text =
-      form ? form->render(planJson)
-           : renderTextReport(planJson, /*color=*/false);
+      (form ? form->render : renderPlainText)(planJson);
   if (!text)
     return text.takeError();
   return text->empty() ? Error::success() : writeFile(path.str(), *text);

@@ -17,7 +17,8 @@ constexpr StringLiteral kLeadingKeys =
     "version note name segment parameter pins values stage chunk kind agrees "
     "fits step_seconds mfu peak_bytes budget_bytes host_bytes "
     "host_budget_bytes least_budget_bytes least_host_budget_bytes "
-    "needs_both_budgets advice forecast time layout dp tp pp cp ep microbatch "
+    "needs_both_budgets advice summary forecast time layout dp tp pp cp ep "
+    "microbatch "
     "microbatches schedule chunks zero sp remat splits placements stages";
 
 /// A line break in a string is escaped, so this is found in no value.

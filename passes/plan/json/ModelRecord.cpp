@@ -6,7 +6,7 @@
 #include "passes/finetune/Trained.h"
 #include "passes/memory/Slices.h"
 #include "passes/plan/json/Differences.h"
-#include "passes/plan/json/LayoutPins.h"
+#include "passes/plan/problem/LayoutPins.h"
 
 #include "mlir/Support/DebugStringHelper.h"
 #include "llvm/ADT/StringExtras.h"

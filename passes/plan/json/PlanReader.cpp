@@ -4,8 +4,8 @@
 
 #include "passes/plan/cluster/JsonReader.h"
 #include "passes/plan/json/LayoutEdits.h"
-#include "passes/plan/json/LayoutPins.h"
 #include "passes/plan/json/ModelRecord.h"
+#include "passes/plan/problem/LayoutPins.h"
 #include "passes/plan/problem/PolicyFile.h"
 #include "passes/plan/search/Candidates.h"
 #include "passes/plan/search/Grids.h"

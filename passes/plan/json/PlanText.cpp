@@ -6,6 +6,8 @@
 
 #include "llvm/Support/FormatVariadic.h"
 
+#include <cmath>
+
 using namespace llvm;
 
 /// The parser recurses, so this is checked first.
@@ -24,6 +26,14 @@ static bool nestsTooDeep(StringRef text) {
   return depth > kMaxDepth;
 }
 
+static bool hasInfinity(const json::Value &value) {
+  if (const json::Array *array = value.getAsArray())
+    return any_of(*array, hasInfinity);
+  if (const json::Object *object = value.getAsObject())
+    return any_of(make_second_range(*object), hasInfinity);
+  return !std::isfinite(value.getAsNumber().value_or(0));
+}
+
 Expected<json::Value> oslo::parseJsonText(StringRef text) {
   text.consume_front("\xEF\xBB\xBF");
   if (!json::isUTF8(text) || text.contains('\0'))
@@ -33,6 +43,8 @@ Expected<json::Value> oslo::parseJsonText(StringRef text) {
   Expected<json::Value> value = json::parse(text);
   if (!value)
     return createStringError("it is not JSON: " + toString(value.takeError()));
+  if (hasInfinity(*value))
+    return createStringError("it has a number that is too large to hold");
   return value;
 }
 

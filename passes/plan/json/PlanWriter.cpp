@@ -3,12 +3,15 @@
 #include "passes/plan/cluster/JsonReader.h"
 #include "passes/plan/json/ActivationList.h"
 #include "passes/plan/json/Detail.h"
+#include "passes/plan/json/Digest.h"
 #include "passes/plan/json/JsonPrinter.h"
 #include "passes/plan/json/LayoutEdits.h"
 #include "passes/plan/json/MemoryWriter.h"
 #include "passes/plan/json/Mesh.h"
 #include "passes/plan/json/ModelRecord.h"
 #include "passes/plan/json/PlanJson.h"
+#include "passes/plan/json/RunnersUp.h"
+#include "passes/plan/json/Summary.h"
 #include "passes/plan/json/TimelineWriter.h"
 #include "passes/plan/json/TrainerRecord.h"
 #include "passes/plan/problem/PolicyFile.h"
@@ -23,37 +26,16 @@ static Object describeModel(const Problem &problem) {
   Object json = recordModel(*problem.getStep().getOps<ModelOp>().begin());
   json["flops"] = problem.flops;
   json["attends"] = problem.attends;
+  json["has_experts"] =
+      problem.getStep()
+          .walk([](RouteOp) { return WalkResult::interrupt(); })
+          .wasInterrupted();
   RankedTensorType terms = getTensorType(model.getBody()->back().getOperand(0));
   bool hasTokens = llvm::any_of(model.getOps<InputOp>(), [](InputOp input) {
     return input.getType().getRank() == 2 && !isFloatTensor(input);
   });
   if (hasTokens && problem.classes.getSequence() && terms.getRank() == 2)
     json["tokens"] = terms.getNumElements();
-  return json;
-}
-
-static Object describeLayout(const Problem &problem, const Plan &plan) {
-  Object summed = sumUp(plan.placements);
-  MeshAttr mesh = plan.layout.mesh;
-  Object json{{"dp", mesh.getSize(kDataAxes)},
-              {"tp", mesh.getSize(kTensorAxes)},
-              {"pp", mesh.getPp()},
-              {"sp", int(plan.layout.sequenceParallel)},
-              {"microbatch", mesh.getMicrobatch()},
-              {"schedule", stringifySchedule(plan.layout.schedule)},
-              {"remat", summed["remat"]},
-              {"swap", summed["swap"]},
-              {"attention",
-               problem.request.pins.unfusedAttention.value_or(false) ? "unfused"
-                                                                     : "fused"},
-              {"zero", plan.layout.zero},
-              {"chunks", plan.layout.chunks},
-              {"tp_mode", stringifyTensorMode(plan.layout.tensorMode)},
-              {"order", plan.layout.order.spell(mesh)},
-              {"tp_depth", mesh.getTd()},
-              {"cp_mode", stringifyContextMode(plan.layout.contextMode)}};
-  for (Axis axis : listAxes(axisBit(Axis::Expert) | kTileAxes))
-    json[stringifyAxis(axis)] = mesh.getSize(axis);
   return json;
 }
 
@@ -166,41 +148,6 @@ static Array describePlacements(const Problem &problem, const Plan &plan) {
   return json;
 }
 
-static std::string explainLoss(const Candidate &loser,
-                               const Candidate &winner) {
-  // Like is compared with like.
-  StepTime lost = loser.getTime();
-  StepTime won = loser.simulation ? winner.getTime() : winner.estimate.time;
-  auto getExcess = [&](const TimeTerm &term) {
-    return lost.*term.seconds - won.*term.seconds;
-  };
-  const TimeTerm &worst =
-      *llvm::max_element(kTimeTerms, [&](const TimeTerm &a, const TimeTerm &b) {
-        return getExcess(a) < getExcess(b);
-      });
-  return getExcess(worst) > 0 ? "more time in: " + worst.words.str()
-                              : "no faster";
-}
-
-/// The devices do not settle `ep`, which lies within `dp`.
-static std::string spellPins(const Problem &problem, const Layout &layout) {
-  bool hasExperts = false;
-  problem.getStep().walk([&](RouteOp) { hasExperts = true; });
-  bool isLeftOut = hasExperts && layout.mesh.getSize(Axis::Expert) == 1;
-  return layout.getPins() + (isLeftOut ? ",ep=1" : "");
-}
-
-static Array describeRunnersUp(const Problem &problem, const Outcome &outcome) {
-  Array json;
-  for (const Candidate &loser : outcome.runnersUp)
-    json.push_back(Object{{"pins", spellPins(problem, loser.plan.layout)},
-                          {"step_seconds", loser.getSeconds()},
-                          {"simulated", loser.simulation.has_value()},
-                          {"peak_bytes", loser.getPeak().device},
-                          {"reason", explainLoss(loser, outcome.winner)}});
-  return json;
-}
-
 static void addShortfall(Object &json, const Shortfall &shortfall) {
   if (shortfall.device)
     json["least_budget_bytes"] = *shortfall.device;
@@ -217,9 +164,6 @@ std::string oslo::writePlanJson(const Problem &problem, const Outcome &outcome,
   const Layout &layout = winner.plan.layout;
   double seconds = winner.getSeconds();
 
-  Object time;
-  for (const TimeTerm &term : kTimeTerms)
-    time[term.key] = winner.getTime().*term.seconds;
   Array splits;
   for (ParameterDimAttr split : layout.splits)
     splits.push_back(
@@ -227,11 +171,7 @@ std::string oslo::writePlanJson(const Problem &problem, const Outcome &outcome,
 
   Object json{
       {"version", kPlanVersion},
-      {"fits", winner.fits(request)},
-      {"step_seconds", seconds},
       {"estimated_seconds", winner.estimate.time.getTotal()},
-      {"peak_bytes", winner.getPeak().device},
-      {"host_bytes", winner.getPeak().host},
       {"peak_tensors", describePeakTensors(winner)},
       {"budget_bytes", request.budget},
       {"host_budget_bytes", request.getLimits().host},
@@ -241,21 +181,24 @@ std::string oslo::writePlanJson(const Problem &problem, const Outcome &outcome,
       {"optimizer", stringifyOptimizer(request.optimizer)},
       {"model", describeModel(problem)},
       {"cluster", request.cluster},
-      {"layout", describeLayout(problem, winner.plan)},
       {"microbatches", layout.mesh.getMb()},
       {"ghost_batches", layout.ghostBatches},
       {"splits", std::move(splits)},
-      {"time", std::move(time)},
       {"stages", describeStages(winner)},
       {"segments", describeSegments(problem, outcome)},
       {"placements", describePlacements(problem, winner.plan)},
       {"policies", Policies::readFrom(problem.getModel())},
       {"activations", describeActivations(problem, winner.plan)},
-      {"candidates", outcome.layouts},
-      {"runners_up", describeRunnersUp(problem, outcome)}};
+      {"candidates", outcome.layouts}};
+  for (auto &[key, figure] : describeCandidate(problem, winner))
+    json[key] = std::move(figure);
+  Array runnersUp = describeRunnersUp(problem, outcome, json);
+  json["runners_up"] = std::move(runnersUp);
   addShortfall(json, outcome.shortfall);
   recordTrainer(json, problem, winner);
+  addSummary(json);
   Object asWritten = copyAsWritten(json);
+  asWritten["digest"] = digestChoices(json);
   json[kAsWritten] = std::move(asWritten);
   if (withDetail)
     json[kDetail] = describeDetail(problem, winner);

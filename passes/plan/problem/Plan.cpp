@@ -3,8 +3,7 @@
 #include "passes/plan/problem/Plan.h"
 
 #include "dialects/oslo/Segment.h"
-
-#include "llvm/Support/FormatVariadic.h"
+#include "passes/plan/problem/LayoutPins.h"
 
 using namespace mlir;
 using namespace oslo;
@@ -20,27 +19,7 @@ bool Layout::hasSameRanks(const Layout &other) const {
 }
 
 std::string Layout::getPins() const {
-  std::string pins =
-      llvm::formatv("dp={0},tp={1},sp={2},pp={3},microbatch={4}",
-                    mesh.getSize(kDataAxes), mesh.getSize(kTensorAxes),
-                    int(sequenceParallel), mesh.getPp(), mesh.getMicrobatch());
-  for (Axis axis : listAxes(mesh.getActive(axisBit(Axis::Expert) | kTileAxes)))
-    pins += llvm::formatv(",{0}={1}", stringifyAxis(axis), mesh.getSize(axis));
-  if (mesh.getCp() > 1 || (sequenceParallel && tensorMode != TensorMode::OneD))
-    pins += ",cp_mode=" + stringifyContextMode(contextMode).str();
-  if (tensorMode != TensorMode::OneD)
-    pins += ",tp_mode=" + stringifyTensorMode(tensorMode).str();
-  if (tensorMode == TensorMode::TwoAndAHalfD)
-    pins += ",tp_depth=" + std::to_string(mesh.getTd());
-  if (!order.isUsual(mesh))
-    pins += ",order=" + order.spell(mesh);
-  if (mesh.getActive(kReplicaAxes))
-    pins += ",zero=" + std::to_string(zero);
-  if (mesh.getPp() > 1)
-    pins += ",schedule=" + stringifySchedule(schedule).str();
-  if (!getFixedChunks(schedule))
-    pins += ",chunks=" + std::to_string(chunks);
-  return pins;
+  return spellLayoutPins(recordLayout(*this), /*plan=*/{});
 }
 
 bool Plan::isSamePart(size_t call, size_t other) const {

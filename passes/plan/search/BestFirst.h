@@ -20,7 +20,9 @@ public:
 
   /// Allocated and simulated. Empty if no plan that is estimated to fit does.
   mlir::FailureOr<std::optional<Candidate>> findWinner();
-  /// The best plans of a few other families, best first.
+  /// Plans that explain the winner: its nearest rivals, those that people would
+  /// try, and some that do not fit. Those that fit come first, the fastest
+  /// first.
   std::vector<Candidate> findRunnersUp(const Candidate &winner);
 
   /// How many layouts were given a bound of their own.
@@ -72,6 +74,9 @@ private:
   double getPolishedSeconds(const Candidate &candidate) const;
 
   bool mayWin(const Entry &entry, double toBeat) const;
+
+  /// The short searches for runners-up, which are in RunnersUp.cpp.
+  class Explainer;
 
   /// In the time that it takes to measure one layout.
   int64_t getEffort() const;

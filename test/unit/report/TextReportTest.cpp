@@ -1,9 +1,9 @@
 //===- TextReportTest.cpp - The report of a plan --------------------------===//
 
 #include "tools/report/TextReport.h"
+#include "passes/plan/cost/StepTime.h"
 #include "tools/report/Format.h"
 
-#include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
 
 #include <gmock/gmock.h>
@@ -11,7 +11,6 @@
 using namespace oslo;
 using llvm::cantFail;
 using testing::HasSubstr;
-using testing::Not;
 
 namespace {
 
@@ -26,7 +25,8 @@ constexpr const char *kPlan = R"({
              "chunks": 2, "schedule": "v", "attention": "fused"},
   "microbatches": 4,
   "time": {"compute": 1.5, "recompute": 0, "tensor_parallel": 0.1,
-           "data_parallel": 0, "pipeline": 0.39, "swap": 0, "update": 0.01},
+           "data_parallel": 0, "tile_parallel": 0, "expert_parallel": 0,
+           "pipeline": 0.39, "swap": 0, "update": 0.01},
   "stages": [
     {"calls": 14, "recomputed": 4, "swapped": 2, "offloaded": 1,
      "peak_bytes": 800, "host_bytes": 64, "memory": {"parameters": 150, "gradients": 100,
@@ -37,17 +37,26 @@ constexpr const char *kPlan = R"({
   "segments": [{"name": "mlp", "calls": 12, "collectives": [
     {"kind": "all_gather", "axes": ["tp"], "count": 3, "bytes": 4096}]}],
   "candidates": 96,
-  "runners_up": [{"pins": "dp=4", "step_seconds": 1.8, "peak_bytes": 2048,
-                  "reason": "no faster"}]
+  "summary": {"layout": "2-way data parallel", "notes": ["one", "two"],
+              "bottleneck": "Compute."},
+  "runners_up": [
+    {"mesh": "dp=8", "pins": "dp=8,zero=1", "fits": true, "step_seconds": 2.2,
+     "layout": {"dp": 8, "tp": 1, "schedule": "1f1b"}, "peak_bytes": 900,
+     "time": {"compute": 1.5, "recompute": 0.7, "tensor_parallel": 0,
+              "data_parallel": 0, "tile_parallel": 0, "expert_parallel": 0,
+              "pipeline": 0, "swap": 0, "update": 0},
+     "simulated": false, "reason": "10% slower."},
+    {"pins": "dp=8,zero=0", "fits": false, "step_seconds": 1.8,
+     "peak_bytes": 2048, "simulated": true, "reason": "Does not fit."}]
 })";
 
-std::string renderWith(std::map<std::string, llvm::json::Value> changes) {
+std::string renderWith(std::map<std::string, llvm::json::Value> changes,
+                       bool isFull = false) {
   llvm::json::Value plan = cantFail(llvm::json::parse(kPlan));
   for (auto &[key, value] : changes)
     (*plan.getAsObject())[key] = value;
-  llvm::Expected<std::string> text =
-      renderTextReport(llvm::formatv("{0}", plan).str(), /*color=*/false);
-  return text ? *text : llvm::toString(text.takeError());
+  llvm::Expected<std::string> text = renderTextReport(plan, isFull);
+  return text ? report::removeStyles(*text) : llvm::toString(text.takeError());
 }
 
 TEST(TextReport, ShowsAPlan) {
@@ -56,38 +65,52 @@ gpt2 on 8 h100 GPUs
   124M parameters, bf16, adamw, 8 samples (1,024 tokens) a step
 
 Layout
-  2-way data parallel (ZeRO 1) × 2-way tensor and sequence parallel × 2 stages
-  of 2 chunks (v)
-  4 micro-batches of 2 samples on each replica
+  2-way data parallel
+  one; two
 
 Time (predicted)
   2.00 s a step, 512 tokens/s, 41% MFU
-  compute                     █████████████████████·······   1.50 s   75%
-  tensor-parallel traffic     █···························   100 ms    5%
-  pipeline bubble, transfers  █████·······················   390 ms   20%
-  optimizer update            ····························  10.0 ms  0.5%
+  compute                     ██████████████████······   1.50 s   75%
+  tensor-parallel traffic     █·······················   100 ms    5%
+  pipeline bubble, transfers  █████···················   390 ms   20%
+  optimizer update            ························  10.0 ms  0.5%
 
 Memory of each device (planned; the budget is 1000 B)
-  stage 0  ████▓▓▓▒▒▒▒▒▒░░░░░░░░▪······  800 B  14 calls: 4 recompute, 2 swap, 1 offload
-  stage 1  ████▓▓▓▒▒▒▒▒▒░░▪▪···········  600 B  12 calls: all kept
+  stage                             peak  calls  recompute  swap  offload
+  0      ████▓▓▒▒▒▒▒░░░░░░░▪·····  800 B     14          4     2        1
+  1      ████▓▓▒▒▒▒▒░░▪··········  600 B     12          0     0        0
   █ parameters  ▓ gradients  ▒ optimizer  ░ activations  ▪ reserve
   on the host: at most 64 B of 100 B for each device
 
-Collectives (in each call, for each micro-batch)
-  12 × mlp  3  all_gather  over tp  4 KiB
+Bottleneck
+  Compute.
 
-Runners-up (predicted; 96 plans searched)
-  dp=4  1.80 s  2 KiB  estimated
-    no faster
+Runners-up (predicted, with where each loses; more with --full)
+  dp=8  2.20 s  +10%  recomputation
 
 Fits: the fullest device takes 800 B of 1000 B
 )");
 }
 
-TEST(TextReport, ColourAddsOnlyEscapes) {
-  std::string text = cantFail(renderTextReport(kPlan, /*color=*/true));
-  EXPECT_THAT(text, HasSubstr("\033["));
-  EXPECT_EQ(report::removeStyles(text), renderWith({}));
+TEST(TextReport, AddsTheRestInFull) {
+  EXPECT_THAT(renderWith({}, /*isFull=*/true), HasSubstr(R"(
+Collectives (in each call, for each micro-batch)
+  12 × mlp  3  all_gather  over tp  4 KiB
+
+Runners-up (predicted; 96 plans searched)
+  dp=8,zero=1
+    2.20 s and 900 B, estimated. 10% slower.
+  dp=8,zero=0
+    1.80 s and 2 KiB, simulated. Does not fit.
+)"));
+}
+
+TEST(TextReport, SumsUpMinorCauses) {
+  llvm::json::Object time;
+  for (const TimeTerm &term : kTimeTerms)
+    time[term.key] = term.key == "compute" ? 1.992 : 0.001;
+  EXPECT_THAT(renderWith({{"time", std::move(time)}}),
+              HasSubstr("100%\n  all else  ························  8.00 ms"));
 }
 
 TEST(TextReport, SaysWhatWouldFit) {
@@ -117,8 +140,8 @@ TEST(TextReport, NamesTheHost) {
 
 TEST(TextReport, KeepsBarsReadableUnderALargeBudget) {
   std::string text = renderWith({{"budget_bytes", 1 << 30}});
-  EXPECT_THAT(text, HasSubstr("the budget is 1 GiB, and a full bar 800 B"));
-  EXPECT_THAT(text, HasSubstr("░▪▪  800 B"));
+  EXPECT_THAT(text, HasSubstr("the budget is 1 GiB, a full bar 800 B"));
+  EXPECT_THAT(text, HasSubstr("░▪  800 B"));
 }
 
 TEST(TextReport, WrapsUnderTheBullet) {
@@ -127,28 +150,35 @@ TEST(TextReport, WrapsUnderTheBullet) {
             "  → a " + word + "\n    " + word + "\n");
 }
 
-TEST(TextReport, ShortensALongPipelineAroundItsFullestStage) {
+TEST(TextReport, KeepsANumberWithItsUnit) {
+  std::string word(72, 'x');
+  EXPECT_EQ(report::drawParagraph(word + " 1.44 ms; a"),
+            "  " + word + "\n  1.44 ms; a\n");
+}
+
+TEST(TextReport, ShortensByColumns) {
+  EXPECT_EQ(report::shorten("abcde", 5), "abcde");
+  EXPECT_EQ(report::shorten("模型模型", 6), "模型…");
+}
+
+TEST(TextReport, FoldsLikeStagesAndKeepsAnOddOneApart) {
   llvm::json::Value plan = cantFail(llvm::json::parse(kPlan));
   llvm::json::Array stages;
   for (int i = 0; i < 32; ++i) {
     stages.push_back(plan.getAsObject()->getArray("stages")->back());
-    (*stages.back().getAsObject())["peak_bytes"] = i == 17 ? 800 : 600 + i / 2;
+    (*stages.back().getAsObject())["peak_bytes"] = i == 17 ? 800 : 600 + i / 8;
   }
   std::string text = renderWith({{"stages", std::move(stages)}});
-  EXPECT_THAT(text, HasSubstr("stage 0–1 "));
-  EXPECT_THAT(text, HasSubstr("stage 17 "));
-  EXPECT_THAT(text, Not(HasSubstr("stage 8")));
+  for (const char *row : {"0–16 ", "17 ", "18–31 "})
+    EXPECT_THAT(text, HasSubstr(std::string("\n  ") + row));
 }
 
 TEST(TextReport, RefusesOtherFiles) {
-  EXPECT_EQ(renderWith({{"version", 2}}), "the plan has version 2, wanted 1");
   EXPECT_EQ(renderWith({{"mfu", "high"}}),
             R"(plan.mfu is "high", wanted a number of 0 or more)");
   EXPECT_EQ(
       renderWith({{"cluster", 1}}),
       "plan.cluster.devices is missing, wanted a whole number of 0 or more");
-  EXPECT_THAT(llvm::toString(renderTextReport("{", false).takeError()),
-              HasSubstr("the plan is not JSON"));
 }
 
 } // namespace

@@ -1,7 +1,9 @@
 //===- Plan.cpp - `oslo plan` ---------------------------------------------===//
 
+#include "tools/oslo/Compilation.h"
 #include "tools/oslo/Output.h"
 #include "tools/oslo/Sweep.h"
+#include "tools/oslo/Versus.h"
 
 using namespace llvm;
 using namespace oslo;
@@ -16,6 +18,7 @@ struct PlanCommand : Command {
   PlanFlags planning;
   ForecastFlags forecast;
   Sweep sweep;
+  Versus versus;
 };
 } // namespace
 
@@ -29,6 +32,8 @@ PlanCommand::PlanCommand() {
                    storeText(planning.trainer),
                    "search only what that trainer can run, and print its\n"
                    "settings"});
+  recordWords(flags.back(), planning.words);
+  versus.addTo(*this);
   sweep.addTo(*this);
   forecast.addTo(*this);
 }
@@ -45,6 +50,11 @@ Error PlanCommand::check() {
         "and --set output_router_logits=true and router_aux_loss_coef");
   if (Error error = forecast.check())
     return error;
+  if (Error error = versus.check())
+    return error;
+  if (!versus.empty() && !sweep.empty())
+    return wrongUsage("--sweep searches for many plans; drop --versus, which "
+                      "compares with one, or sweep again with those pins");
   return sweep.check(shape, planning);
 }
 
@@ -53,7 +63,15 @@ Error PlanCommand::run() {
     return error;
   if (!sweep.empty())
     return sweep.run(shape, planning, forecast);
-  return reportPlan(planning.report, forecast.plan(shape, planning));
+  Expected<Compilation> compilation = Compilation::start(shape, planning);
+  if (!compilation)
+    return compilation.takeError();
+  Expected<std::string> plan = compilation->plan();
+  if (plan)
+    plan = forecast.withForecast(std::move(*plan));
+  if (plan && !versus.empty())
+    plan = versus.compare(*plan, compilation->getModelFlags(), planning);
+  return reportPlan(planning.report, std::move(plan));
 }
 
 std::unique_ptr<Command> oslo::makePlanCommand() {

@@ -1,6 +1,6 @@
 //===- Rehearse.cpp - `oslo rehearse` -------------------------------------===//
 
-#include "passes/plan/json/LayoutPins.h"
+#include "passes/plan/problem/LayoutPins.h"
 #include "runtime/support/MachineMemory.h"
 #include "tools/import/Messages.h"
 #include "tools/import/System.h"

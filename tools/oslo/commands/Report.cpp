@@ -1,9 +1,9 @@
 //===- Report.cpp - `oslo report` -----------------------------------------===//
 
 #include "passes/plan/json/PlanText.h"
-#include "tools/import/Messages.h"
 #include "tools/import/System.h"
 #include "tools/oslo/Output.h"
+#include "tools/oslo/StoredPlans.h"
 #include "tools/report/RunRecord.h"
 #include "tools/report/RunReport.h"
 
@@ -21,18 +21,21 @@ struct ReportCommand : Command {
   Error reportRun(const json::Value &run) const;
 
   std::string first;
+  std::vector<std::string> others;
   ReportFlags report;
 };
 } // namespace
 
 ReportCommand::ReportCommand() {
   name = "report";
-  usage = "PLAN|RUN_DIR [flags]";
-  summary = "Report a stored plan, or a run beside its plan";
+  usage = "PLAN... | RUN_DIR [flags]";
+  summary = "Report a stored plan or a run, or compare plans";
   preface =
       "PLAN is what --json wrote, and RUN_DIR the --out of a run, which may "
-      "still be going.\nNothing is planned again.\n";
+      "still be\ngoing. Further plans are each set beside the first. Nothing "
+      "is planned again.\n";
   operand = &first;
+  moreOperands = &others;
   operandName = "plan";
   report.addTo(*this);
 }
@@ -42,17 +45,7 @@ static bool isFolder(const fs::path &path) {
   return fs::is_directory(path, ignored);
 }
 
-static Expected<std::string> readPlan(const fs::path &path) {
-  Expected<std::string> text = readFile(path);
-  if (!text)
-    return text.takeError();
-  if (Error error = parsePlanText(*text).takeError())
-    return makeError("\"{0}\" is no plan: {1}", path.string(),
-                     toString(std::move(error)));
-  return text;
-}
-
-/// What --json wrote of a run. Of anything else, `readPlan` finds the fault.
+/// What --json wrote of a run. Anything else is read as a plan.
 static std::optional<json::Value> readStoredRun(const fs::path &path) {
   if (std::error_code ignored; !fs::is_regular_file(path, ignored))
     return std::nullopt;
@@ -63,9 +56,9 @@ static std::optional<json::Value> readStoredRun(const fs::path &path) {
 }
 
 Error ReportCommand::reportRun(const json::Value &run) const {
-  if (report.listsActivations)
-    return wrongUsage(
-        "--list-activations is for a plan; name the run's plan.json");
+  if (report.listsActivations || report.isFull)
+    return wrongUsage("--full and --list-activations are for a plan; name the "
+                      "run's plan.json");
   Expected<std::string> text = renderRunReport(run);
   if (!text)
     return text.takeError();
@@ -73,6 +66,10 @@ Error ReportCommand::reportRun(const json::Value &run) const {
 }
 
 Error ReportCommand::run() {
+  std::vector<std::string> paths{first};
+  append_range(paths, others);
+  if (paths.size() > 1)
+    return reportStoredPlans(report, paths);
   fs::path path = first;
   if (isFolder(path)) {
     std::vector<NamedFile> inputs;
@@ -88,7 +85,7 @@ Error ReportCommand::run() {
     return error;
   if (std::optional<json::Value> run = readStoredRun(path))
     return reportRun(*run);
-  return reportPlan(report, readPlan(path));
+  return reportStoredPlans(report, paths);
 }
 
 std::unique_ptr<Command> oslo::makeReportCommand() {

@@ -1,0 +1,18 @@
+//===- Bottleneck.h - What limits a plan ------------------------*- C++ -*-===//
+
+#ifndef OSLO_PASSES_PLAN_JSON_BOTTLENECK_H
+#define OSLO_PASSES_PLAN_JSON_BOTTLENECK_H
+
+#include "passes/plan/cluster/JsonReader.h"
+
+namespace oslo {
+
+/// A sentence on what limits the plan, and one on the levers that bear on it.
+std::string describeBottleneck(const JsonReader &plan);
+
+/// The first of the stages with the highest peak.
+JsonReader findFullestStage(const JsonReader &plan);
+
+} // namespace oslo
+
+#endif // OSLO_PASSES_PLAN_JSON_BOTTLENECK_H

@@ -1,0 +1,18 @@
+//===- LayoutWords.h - A layout in words ------------------------*- C++ -*-===//
+
+#ifndef OSLO_PASSES_PLAN_JSON_LAYOUTWORDS_H
+#define OSLO_PASSES_PLAN_JSON_LAYOUTWORDS_H
+
+#include "passes/plan/cluster/JsonReader.h"
+
+namespace oslo {
+
+/// As in "16-way data parallel (ZeRO 1) × 4 stages (1f1b)".
+std::string describeMesh(const JsonReader &layout);
+
+/// How the batch is cut, and whatever else that leaves out and that matters.
+std::vector<std::string> listLayoutNotes(const JsonReader &plan);
+
+} // namespace oslo
+
+#endif // OSLO_PASSES_PLAN_JSON_LAYOUTWORDS_H

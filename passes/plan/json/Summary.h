@@ -1,0 +1,31 @@
+//===- Summary.h - What every report says of a plan -------------*- C++ -*-===//
+
+#ifndef OSLO_PASSES_PLAN_JSON_SUMMARY_H
+#define OSLO_PASSES_PLAN_JSON_SUMMARY_H
+
+#include "passes/plan/cluster/JsonReader.h"
+
+namespace oslo {
+
+/// Adds `summary`, which puts the plan's other fields into words.
+void addSummary(llvm::json::Object &plan);
+
+/// Whether the plan was read from a file, so that no other was tried.
+bool isStoredPlan(const JsonReader &plan);
+
+/// Of a plan that does not fit: in which budgets, and what would do.
+std::string describeBudgets(const JsonReader &plan);
+/// The same as an error message.
+std::string describeShortfall(const JsonReader &plan);
+
+/// As in "4% slower", "2.50 times as fast" or "as fast", where `base` and
+/// `other` are the seconds that the same work takes.
+std::string describeSpeed(double base, double other);
+
+/// The causes in which `other`, a plan's `time`, differs most from `base`, as
+/// in "recomputation +1.20 s; compute −310 ms". Empty if none does.
+std::string describeTimeGaps(const JsonReader &base, const JsonReader &other);
+
+} // namespace oslo
+
+#endif // OSLO_PASSES_PLAN_JSON_SUMMARY_H
