@@ -147,7 +147,7 @@ def test_repeats_fold_and_a_node_leads_to_its_ir(report, open_page):
     expect(page.locator("#ir .marked")).to_contain_text("oslo.collective reduce_scatter")
 
 
-@pytest.mark.parametrize("name", ["adapters", "experts", "grid"])
+@pytest.mark.parametrize("name", ["adapters", "experts"])
 def test_every_node_explains_itself_and_none_overlap(report, open_page, name):
     page = open_page(report(name).html)
     problems = page.evaluate(

@@ -17,9 +17,9 @@ const OP_WORDS = new Map([
 ]);
 
 const COLLECTIVE_WORDS = {
-  all_gather: ({dim}) => `Each rank gets the parts of all, joined along dimension ${dim}.`,
+  all_gather: ({dim}) => `Each rank gets the parts of all, joined along ${dim}.`,
   reduce_scatter: ({dim, reduction}) =>
-    `Takes the ${reduction} over the ranks, and leaves each its part of dimension ${dim}.`,
+    `Takes the ${reduction} over the ranks, and leaves each its part of ${dim}.`,
   all_reduce: ({reduction}) => `Each rank gets the ${reduction} of what all of them hold.`,
   all_to_all: () => "Each rank sends a different slice to each of the others.",
   permute: () => "Each rank passes its tensor to one other rank.",
@@ -173,8 +173,8 @@ function makeBox(flow, node) {
     parts.push(formatBytes(node.collective.bytes));
   else if (tensor)
     parts.push(formatShape(tensor.local));
-  const head = clipText(title, 28) + (node.members.length > 1 ? ` ×${node.members.length}` : "");
-  const line = clipText(parts.join(" "), 30);
+  const head = clipText(title, 32) + (node.members.length > 1 ? ` ×${node.members.length}` : "");
+  const line = clipText(parts.join(" "), 36);
   const glyph =
     tensor?.split && !node.collective ? 5 * tensor.split.length + (tensor.sum ? 14 : 5) : 0;
   const badge = fate ? measure(fate.label, "10px") + 18 : 0;
@@ -279,12 +279,14 @@ function explainTensor(flow, at, label) {
 
 function explainCollective(flow, node) {
   const {collective} = node;
+  // A reshape that is folded in numbers the dimensions otherwise.
+  const dim = node.ops.length === 1 ? `dimension ${collective.dim}` : "one dimension";
   const [before] = node.members.at(-1).reads;
   const axes = flow.plan.detail.mesh?.axes.filter((axis) => collective.axes.includes(axis.name));
   const link = axes?.some((axis) => axis.link === "inter_node") ? "between nodes" : "inside a node";
   const isRepeated = flow.fateOf.get(node.gives[0]) === FATES.recomputed;
   return [
-    el("p", COLLECTIVE_WORDS[collective.kind](collective)),
+    el("p", COLLECTIVE_WORDS[collective.kind]({...collective, dim})),
     facts([
       ["Pass",
        node.backward  ? "backward"
@@ -388,7 +390,10 @@ function drawExplorer(flow, isBackward) {
   for (const [index, shape] of shapes.entries()) {
     shape.addEventListener("pointerenter", () => show(shape));
     shape.addEventListener("pointerleave", () => show(chosen));
-    shape.addEventListener("click", () => choose(shape));
+    shape.addEventListener("click", () => {
+      choose(shape);
+      panel.classList.add("sought");
+    });
     shape.addEventListener("keydown", (event) => {
       const step = {ArrowDown: 1, ArrowRight: 1, ArrowUp: -1, ArrowLeft: -1}[event.key];
       if (!shapes[index + step]) return;
@@ -460,7 +465,7 @@ registerView({
   kind: "plan",
   id: "dataflow",
   title: "Dataflow",
-  note: "One call as one rank runs it, from the partitioned IR",
+  note: "one call as one rank runs it, from the partitioned IR",
   order: 31,
   when: (plan) => plan.detail?.graph,
   draw(body, plan) {
@@ -493,6 +498,7 @@ registerView({
       if (isSought && top > innerHeight * 0.7)
         scrollBy({top: top - innerHeight / 2, behavior: "smooth"});
     });
-    announce("call", {call: findBusiestCall(graph)});
+    // The views that follow this one are not yet listening.
+    queueMicrotask(() => announce("call", {call: findBusiestCall(graph), isFirst: true}));
   },
 });

@@ -125,7 +125,7 @@ function drawRibbon(model, width) {
     const key = getColorKey(placement);
     const across = {x: lefts[call], width: step > 3 ? step - 1 : step, fill: color(key)};
     // The band tells the same as the colour: thick if all is kept, and on top if it goes away.
-    const band = key === "kept" ? 7 : 3;
+    const band = {kept: 7, optimizer: 0}[key] ?? 3;
     const shape = svg(
       "g.call",
       {"data-call": call, onclick: () => announce("call", {call, isSought: true})},
@@ -164,10 +164,10 @@ function drawRibbon(model, width) {
 
 function drawRibbonLegend({plan, skips, ties}) {
   const labels = {
-    kept: "keeps its activations",
-    recomputed: "recomputes",
-    swapped: "swaps",
-    optimizer: "offloads state",
+    kept: "keeps its activations (thick band)",
+    recomputed: "recomputes (thin band)",
+    swapped: "swaps (band on top)",
+    optimizer: "offloads state (no band)",
   };
   const used = new Set(plan.placements.map(getColorKey));
   const list = legend([...used].map((key) => ({key, label: labels[key]})));
@@ -204,6 +204,7 @@ function drawRun(model, blocks) {
   const isNamed = blocks.length > 1 || model.numbers[first];
   const run = el(
     "div.run",
+    {class: blocks.length > 1 ? "folded" : null},
     isNamed && el("span.range", nameCalls(model.numbers, first, last)),
     el(
       "span.block",
@@ -315,7 +316,7 @@ registerView({
   kind: "plan",
   id: "graph",
   title: "Model",
-  note: "Sizes are of one micro-batch on one rank",
+  note: "sizes are of one micro-batch on one rank",
   order: 30,
   draw(body, plan) {
     const graph = plan.detail?.graph;

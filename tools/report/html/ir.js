@@ -2,6 +2,7 @@
 
 const TOKENS =
   /("(?:[^"\\]|\\.)*")|(%[\w#]+)|(tensor<[^>]*>)|(\boslo\.collective \w+)|((?<=^\s*|= )(?:\w+\.\w+|return))/;
+const ANCHOR = /ir-(\d+)-(\d+)$/;
 const TOKEN_CLASSES = ["string", "value", "type", "collective", "op"];
 
 function highlight(line) {
@@ -17,9 +18,17 @@ function drawListing(text, segment, marked) {
     return el("p.empty", "The plan leaves this IR out, to stay small. The command gives it.");
   const drawLine = (line, index) => {
     const id = `ir-${segment}-${index + 1}`;
+    const axis = line.match(/oslo\.collective .*?(\w+)}>/)?.[1];
     return el(
       "div.line",
-      {id, class: marked.includes(index + 1) ? "marked" : null},
+      {
+        id,
+        class: marked.includes(index + 1) ? "marked" : null,
+        style: axis &&
+          {
+            "--axis": color(axis)
+          }
+      },
       el("a", {href: `#${id}`, tabindex: -1}, index + 1),
       highlight(line),
     );
@@ -48,7 +57,7 @@ registerView({
   kind: "plan",
   id: "ir",
   title: "IR",
-  note: "Forward pass and gradients of each segment, with a rank's shapes",
+  note: "forward pass and gradients of each segment, with a rank's shapes",
   order: 70,
   draw(body, plan) {
     const texts = plan.detail?.ir;
@@ -63,8 +72,8 @@ registerView({
       list(segment, lines);
     };
     const follow = () => {
-      const [id, segment, line] = location.hash.match(/ir-(\d+)-(\d+)$/) ?? [];
-      if (!id || document.getElementById(id) || !texts[segment]) return;
+      const [id, segment, line] = location.hash.match(ANCHOR) ?? [];
+      if (!id || !texts[segment] || document.getElementById(id)?.matches(".marked")) return;
       show({segment: Number(segment), lines: [Number(line)]});
       document.getElementById(id)?.scrollIntoView();
     };
@@ -75,6 +84,10 @@ registerView({
     show({segment: 0});
     follow();
     listen("ir", show);
+    // It follows the dataflow, but a link to a line comes before that view's first choice.
+    listen("call", ({call, isFirst}) => {
+      if (!isFirst || !ANCHOR.test(location.hash)) show(plan.detail.graph.calls[call]);
+    });
     addEventListener("hashchange", follow);
   },
 });

@@ -40,8 +40,22 @@ function arrange({ranks, node_size: nodeSize}, width) {
     while (nodes % across) --across;
     if (2 * across <= most) across = most;
     const height = Math.ceil(nodes / across) * pitch.y;
-    if (cell === 2 || (most > 0 && height <= 480))
-      return {nodes, nodeSize, columns, cell, pad, label, box, pitch, across, height};
+    if (cell > 2 && (most === 0 || height > 480)) continue;
+    // Cells too small for a label are stretched over the width.
+    const zoom = cell < 6 ? Math.min(Math.max(width / (across * pitch.x - gap), 1), 1.5) : 1;
+    return {
+      nodes,
+      nodeSize,
+      columns,
+      cell,
+      pad,
+      label,
+      box,
+      pitch,
+      across,
+      zoom,
+      height: height * zoom
+    };
   }
 }
 
@@ -70,7 +84,7 @@ function findRank(grid, ranks, x, y) {
 
 /** Shades rise along an axis, and alternate too where neighbours would look alike. */
 function getShade(coordinate, size) {
-  const rising = 0.2 + (0.8 * coordinate) / Math.max(size - 1, 1);
+  const rising = 0.14 + (0.54 * coordinate) / Math.max(size - 1, 1);
   return size > 8 && coordinate % 2 ? rising * 0.62 : rising;
 }
 
@@ -79,7 +93,8 @@ function paint(canvas, mesh, grid, inks, axis, rank) {
   const {cell, box} = grid;
   const pen = canvas.getContext("2d");
   pen.reset();
-  pen.scale(canvas.width / grid.width, canvas.width / grid.width);
+  const scale = (grid.zoom * canvas.width) / grid.width;
+  pen.scale(scale, scale);
   pen.textBaseline = "middle";
   const setFont = (size) => (pen.font = `${size}px ${inks.font}`);
   setFont(11);
@@ -107,7 +122,7 @@ function paint(canvas, mesh, grid, inks, axis, rank) {
     const coordinate = axis ? getCoordinate(device, axis) : 0;
     const shade = getShade(coordinate, axis?.size ?? 1);
     if (rank === null)
-      fill(device, axis?.name ?? "line", shade, coordinate, shade > 0.65 ? "black" : "ink");
+      fill(device, axis?.name ?? "line", shade, coordinate);
     else
       fill(device, "line", 0.7);
   }
@@ -172,8 +187,8 @@ function drawAxisTable({cluster, detail: {mesh}}) {
       title: "Axis, outermost first",
       cell: ({name}) => [axisChip(name), ` ${AXIS_NAMES.get(name)}`]
     },
-    {title: "Ranks", cell: count("size")},
-    {title: "Stride", cell: count("stride")},
+    {title: "Ranks", cell: count("size"), number: true},
+    {title: "Stride", cell: count("stride"), number: true},
     {title: "A group lies", cell: where},
     {
       title: "Slowest link, each way for a device",
@@ -204,7 +219,7 @@ registerView({
   kind: "plan",
   id: "mesh",
   title: "Mesh",
-  note: "Point at a device to light its peers",
+  note: "a rank is the number that the launcher gives a process",
   order: 40,
   draw(body, plan) {
     const mesh = plan.detail?.mesh;
@@ -220,7 +235,8 @@ registerView({
       paint(canvas, mesh, grid, inks, axis, rank);
       if (rank !== null) setChildren(panel, describeRank(plan, rank));
     };
-    const pointAt = ({offsetX, offsetY}) => findRank(grid, mesh.ranks, offsetX, offsetY);
+    const pointAt = ({offsetX, offsetY}) =>
+      findRank(grid, mesh.ranks, offsetX / grid.zoom, offsetY / grid.zoom);
     canvas.addEventListener(
       "pointermove", (event) => pointAt(event) === rank || show(pointAt(event)));
     canvas.addEventListener("pointerleave", () => show(pinned));
@@ -247,7 +263,9 @@ registerView({
       options.length > 1 &&
         el(
           "div.toolbar", picker("Colour by", options, axis, colourBy),
-          el("span.note", "The colour deepens along the axis")),
+          el(
+            "span.note",
+            "The colour deepens along the axis. Point at a device to light its peers.")),
       el("div.beside", frame, panel, mesh.axes.length > 0 && drawAxisTable(plan)),
     );
     responsive(frame, (width) => {
