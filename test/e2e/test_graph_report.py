@@ -9,10 +9,10 @@ import shutil
 import subprocess
 
 import pytest
-from figures import check_figures
-from pages import TINY_GPT
 from playwright.sync_api import expect
 
+from figures import check_figures
+from pages import TINY_GPT
 from product import PROGRAMS, ROOT
 
 EXAMPLES = ROOT / "docs" / "examples"

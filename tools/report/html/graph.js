@@ -138,12 +138,17 @@ function drawRibbon(model, width) {
     );
     return tooltip(shape, () => describeCalls(model, [call]), {focusable: false});
   };
-  const labelPart = ({stage, calls}) => {
+  const labelPart = ({stage, chunk, calls}, at) => {
+    const place = {x: lefts[calls[0]], y: bottom + 14};
+    if (width / parts.length < 20) {
+      const startsChunk = chunk !== parts[at - 1]?.chunk && width / (parts.at(-1).chunk + 1) > 56;
+      return plan.layout.chunks > 1 && startsChunk && svg("text", place, `chunk ${chunk}`);
+    }
     const room = calls.length * step + gap;
     const text = calls[0] === 0 && room > 48 || width / parts.length > 120 && room > 64
       ? `stage ${stage}`
       : String(stage);
-    return room > 7 * text.length + 2 && svg("text", {x: lefts[calls[0]], y: bottom + 14}, text);
+    return room > 7 * text.length + 2 && svg("text", place, text);
   };
   return svg(
     "svg",

@@ -1,7 +1,7 @@
 // Lays out a directed acyclic graph from top to bottom, in Sugiyama's four steps.
 
 /**
- * `boxes` are `{width, height}` in topological order, and get the `x` and `y` of their centres.
+ * `boxes` are `{width, height}`, and get the `x` and `y` of their centres.
  * `edges` are `{from, to}` of those, and get the `path` of a curve. Returns the size of it all.
  */
 const layOutGraph = (() => {
@@ -39,9 +39,9 @@ const layOutGraph = (() => {
       upper.below.push(lower);
       lower.above.push(upper);
     };
-    const chains = new Map(boxes.map((box) => [box, [add(box)]]));
+    for (const box of boxes) box.chain = [add(box)];
     for (const edge of edges) {
-      const chain = chains.get(edge.from);
+      const {chain} = edge.from;
       const length = Math.max(edge.to.layer - edge.from.layer, 1);
       while (chain.length < length) {
         const layer = edge.from.layer + chain.length;
@@ -121,6 +121,25 @@ const layOutGraph = (() => {
       for (const layer of round % 2 ? layers.toReversed() : layers) pack(layer, wish);
   }
 
+  /** Gives the waypoints of a chain one place for as long as their neighbours leave room. */
+  function straighten(waypoints, layers) {
+    const runs = [];
+    for (const point of waypoints) {
+      const layer = layers.find(([first]) => first.layer === point.layer);
+      const [left, right] = [-1, 1].map((side) => layer[layer.indexOf(point) + side]);
+      const low = left ? left.x + left.width / 2 + GAP / 2 : -Infinity;
+      const high = right ? right.x - right.width / 2 - GAP / 2 : Infinity;
+      let run = runs.at(-1);
+      if (!run || low > run.high || high < run.low) runs.push((run = {low, high, points: []}));
+      Object.assign(run, {low: Math.max(run.low, low), high: Math.min(run.high, high)});
+      run.points.push(point);
+    }
+    for (const {low, high, points} of runs) {
+      const x = Math.min(Math.max(mean(points, (point) => point.x), low), high);
+      for (const point of points) point.x = x;
+    }
+  }
+
   function trace({from, to, waypoints}) {
     let [x, y] = [from.x, from.bottom];
     let path = `M${x} ${from.y + from.height / 2}V${y}`;
@@ -141,6 +160,7 @@ const layOutGraph = (() => {
     assignLayers(boxes, edges);
     const layers = orderLayers(fillLayers(boxes, edges));
     placeAcross(layers);
+    for (const box of boxes) straighten(box.chain.slice(1), layers);
     const left = Math.min(...layers.map(([first]) => first.x - first.width / 2));
     let [width, top] = [0, 0];
     for (const layer of layers) {

@@ -11,9 +11,11 @@ function formatShape(shape) {
 
 /** "dp 16 and 32 micro-batches", where `sizes` is `detail.graph.axes`. */
 function spellAxes(axes, sizes) {
-  const spell = (axis) => axis === "mb" ? `${formatInteger(sizes.mb)} micro-batches`
-                                        : `${axis}\u00a0${formatInteger(sizes[axis])}`;
-  return axes.map(spell).join(" × ");
+  const spell = (axis) => `${axis}\u00a0${formatInteger(sizes[axis])}`;
+  const ranks = axes.filter((axis) => axis !== "mb").map(spell).join(" × ");
+  return [ranks, axes.includes("mb") && `${formatInteger(sizes.mb)} micro-batches`]
+    .filter(Boolean)
+    .join(" and ");
 }
 
 /** A dimension cut into `parts`, of which the first is this rank's and the end may be padding. */
