@@ -85,6 +85,20 @@ llvm::Expected<StoredPlan> PlanPass::readFile(ModelOp model) const {
   return stored;
 }
 
+/// Places the calls of a stored plan as its trainer does under the pin `remat`.
+static void applyRemat(const Problem &problem, Plan &plan) {
+  const Trainer &trainer = *problem.request.trainer;
+  Cuts cuts = findCuts(plan.layout.getShape(), plan.placements);
+  Recomputation pinned = trainer
+                             .listRecomputations(problem.request.pins,
+                                                 trainer.countMostLayers(cuts))
+                             .front();
+  std::vector<Placement> placed = trainer.place(
+      plan.layout, cuts, pinned, plan.placements.front().getOffload());
+  for (auto [attribute, placement] : llvm::zip_equal(plan.placements, placed))
+    attribute = PlacementAttr::get(problem.getContext(), placement);
+}
+
 void PlanPass::runOnOperation() {
   ModuleOp module = getOperation();
   FailureOr<ModelOp> model = getModel(module, Form::Step);
@@ -127,9 +141,12 @@ void PlanPass::runOnOperation() {
                         ? trainer->splits
                         : SplitSearch(problem).getFront(layout).front();
   }
-  if (trainer && !planFile.empty())
+  if (trainer && !planFile.empty()) {
+    if (problem.request.pins.remat)
+      applyRemat(problem, given->plan);
     if (llvm::Error error = trainer->check(problem, given->plan))
       return blameTrainer(std::move(error));
+  }
   if (!planFile.empty())
     if (llvm::Error error = checkReplays(problem, given->plan))
       return refuse(blameFile(llvm::toString(std::move(error))));

@@ -22,6 +22,7 @@ from typing import Any
 from unittest import mock
 
 import torch
+
 from planning import plan
 from workloads import REPOSITORY, BenchmarkError
 
@@ -42,6 +43,7 @@ def sizes(family: str, layers: int, width: int, inner: int, heads: int, **more: 
 
 MODELS: dict[str, Plan] = {
     "llama-tied": sizes("llama", 16, 2048, 8192, 32, tie_word_embeddings=True),
+    "llama-odd": sizes("llama", 7, 768, 2000, 6, num_key_value_heads=2, vocab_size=50257),
     "mistral": sizes("mistral", 32, 4096, 14336, 32, sliding_window=4096),
     "qwen2": sizes("qwen2", 6, 1536, 8960, 12, num_key_value_heads=2),
     "qwen3": sizes("qwen3", 6, 2560, 9728, 32, num_key_value_heads=8, head_dim=128),
@@ -68,6 +70,7 @@ gpt3-175b a100-80g:1024 1536 2048
 llama-tied h100:1 8 4096
 llama-tied h100:8 64 4096 pin=zero=0
 llama-tied h100:16 64 4096 pin=zero=2
+llama-odd h100:8 24 1024 pin=tp=2,pp=2
 llama3-8b h100:1 8 2048 host-memory=400GiB
 llama3-8b h100:2 16 2048
 llama3-8b h100:8 128 8192
@@ -157,8 +160,8 @@ def check_megatron(made: Plan, file: Path) -> None:
     with (
         mock.patch.dict(os.environ, environment),
         mock.patch.object(sys, "argv", words[words.index("pretrain_gpt.py") :]),
-        mock.patch.object(arguments, "get_device_arch_version", lambda: architecture[0]),
-        mock.patch("torch.cuda.get_device_capability", lambda: architecture),
+        mock.patch.object(arguments, "get_device_arch_version", return_value=architecture[0]),
+        mock.patch("torch.cuda.get_device_capability", return_value=architecture),
     ):
         args = arguments.validate_args(arguments.parse_args())
         # These two only ask whether Transformer Engine is installed.
@@ -222,6 +225,7 @@ def build_megatron(args: Any) -> int:
         moe_grouped_gemm=False,
     )
     config = core_transformer_config_from_args(args)
+    is_tied = not args.untie_embeddings_and_output_weights
     no_gpu = mock.patch.multiple("torch.cuda", current_device=lambda: "meta", Stream=mock.Mock())
     with fake_world(1), no_gpu, mock.patch.dict(os.environ):
         parallel_state.initialize_model_parallel(create_gloo_process_groups=False)
@@ -232,7 +236,7 @@ def build_megatron(args: Any) -> int:
                     get_gpt_decoder_block_spec(config, False, normalization=args.normalization),
                     args.vocab_size,
                     args.max_position_embeddings,
-                    share_embeddings_and_output_weights=not args.untie_embeddings_and_output_weights,
+                    share_embeddings_and_output_weights=is_tied,
                     position_embedding_type=args.position_embedding_type,
                 )
         finally:
@@ -296,7 +300,7 @@ def check_deepspeed(made: Plan, file: Path) -> None:
 
     read_launch(made["trainer"]["settings"]["command"], made)
     world = SimpleNamespace(get_data_parallel_world_size=lambda: made["cluster"]["devices"])
-    with mock.patch("deepspeed.comm.get_rank", lambda: 0):
+    with mock.patch("deepspeed.comm.get_rank", return_value=0):
         config = DeepSpeedConfig(str(file), mpu=world)
     layout, zero = made["layout"], config.zero_config
     expect("dp", config.world_size, layout["dp"])

@@ -230,6 +230,14 @@ llvm::Expected<StoredPlan> oslo::readPlanJson(StringRef text, ModelOp model) {
                               .moveInto(stored.plan.placements))
     return refuse("{0}; change the placements to suit, or {1}",
                   llvm::toString(std::move(error)), advisePins(*object));
+  if (!trainer.empty()) {
+    // An edit of `remat` is for the trainer to place.
+    const json::Object *written = object->getObject(kAsWritten);
+    json::Value &remat = (*value.getAsObject()->getObject("layout"))["remat"];
+    if (written && written->getString("remat") != remat.getAsString())
+      request.pins.remat = pins->remat;
+    remat = "auto";
+  }
   if (llvm::Error error = applyLayoutEdits(*object, *pins, model, stored))
     return error;
   // Last, since a plan for another model is better refused as that.

@@ -118,9 +118,15 @@ llvm::Error Trainer::refuse(const Twine &why) const {
 
 llvm::Error Trainer::check(const Request &request) const {
   const Pins &pins = request.pins;
-  if (request.cluster.target != Target::Cuda)
+  const Cluster &cluster = request.cluster;
+  if (cluster.target != Target::Cuda)
     return refuse("runs on GPUs, but the cluster has CPU ranks; give one such "
                   "as --cluster h100:8");
+  if (cluster.devices > cluster.devicesPerNode &&
+      cluster.devices % cluster.devicesPerNode != 0)
+    return refuse("starts as many ranks on each node, but " +
+                  Twine(cluster.devices) + " devices do not fill nodes of " +
+                  Twine(cluster.devicesPerNode) + "; change --cluster");
   if (request.optimizer != Optimizer::AdamW)
     return refuse("trains with AdamW; drop --optimizer");
   if (pins.swap.value_or(false))
@@ -151,7 +157,8 @@ llvm::Error Trainer::check(const Problem &problem, const Plan &plan) const {
                              findCuts(plan.layout.getShape(), plan.placements)))
     return refuse("cuts stages between layers, but the plan cuts inside one");
   if (!findRecomputation(plan))
-    return refuse("recomputes whole layers by one setting, but the plan's "
+    return refuse("has one setting for what all layers recompute and swap, but "
+                  "the plan's "
                   "placements choose otherwise");
   return llvm::Error::success();
 }

@@ -48,14 +48,14 @@ static SmallVector<Pipeline> listPipelines(const Problem &problem,
   SmallVector<Pipeline> pipelines = listPipelines(problem.request.pins, stages);
   llvm::erase_if(pipelines, [&](Pipeline pipeline) {
     int64_t parts = stages * pipeline.chunks;
-    return parts <= cuts || parts > std::ssize(problem.calls);
+    return parts <= cuts || parts >= std::ssize(problem.cutPlaces);
   });
   return pipelines;
 }
 
 static void requireParts(GridSieve &sieve, const Problem &problem,
                          int64_t cuts) {
-  size_t calls = problem.calls.size();
+  size_t calls = problem.cutPlaces.size() - 1;
   sieve.require(
       [&](const Grid &grid) { return size_t(grid.pp) <= calls; },
       formatv(

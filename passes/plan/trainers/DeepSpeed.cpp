@@ -107,9 +107,9 @@ Space DeepSpeed::getStateBytes(const Layout &layout, Offload offload,
   bytes[offload == Offload::Weights ? Memory::Host : Memory::Device] =
       width * (stage == 3 ? share : elements);
   // Below stage 2, gradients are whole: as they are made, and as they are
-  // summed in f32.
+  // summed in f32. BLOOM's runs in bf16 held about one more narrow copy.
   if (stage < 2)
-    bytes.device += (width < 4 ? width + 4 : 4) * elements;
+    bytes.device += (width < 4 ? 2 * width + 4 : 4) * elements;
   // Beside the master copy and the moments lie the summed gradients, and for
   // the update a flat copy of them, which stage 3 makes slice by slice.
   bool copiesGrads =

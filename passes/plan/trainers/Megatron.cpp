@@ -88,6 +88,13 @@ Megatron::Megatron(ModelOp step) : TorchTrainer(step) {
            .transientLogitBytes = 2};
   if (!decoder)
     return;
+  stepRules.push_back(
+      {[](const Layout &layout) {
+         return layout.schedule == Schedule::OneFOneB ||
+                (layout.schedule == Schedule::Interleaved && layout.chunks > 1);
+       },
+       "has the schedules 1f1b, and interleaved with 2 or more chunks; pin one "
+       "of those, or drop schedule"});
   addDecoderRules();
   axisRules.push_back(
       {[this](const Layout &layout) {
@@ -104,13 +111,6 @@ Megatron::Megatron(ModelOp step) : TorchTrainer(step) {
                 layout.contextMode == ContextMode::Heads;
        },
        "has no ring for a sliding window; pin cp_mode=heads or cp=1"});
-  stepRules.push_back(
-      {[](const Layout &layout) {
-         return layout.schedule == Schedule::OneFOneB ||
-                (layout.schedule == Schedule::Interleaved && layout.chunks > 1);
-       },
-       "has the schedules 1f1b, and interleaved with 2 or more chunks; pin one "
-       "of those, or drop schedule"});
   stepRules.push_back(
       {[](const Layout &layout) {
          return layout.zero <= 1 ||

@@ -181,13 +181,6 @@ void TorchTrainer::addDecoderRules() {
        },
        "has no schedule for one stage; raise pp, or drop schedule and chunks"});
   stepRules.push_back(
-      {[this](const Layout &layout) {
-         return layout.getShape().getNumParts() <= std::ssize(layers) + 2;
-       },
-       formatv("cuts between layers, so pp * chunks is at most {0}, with the "
-               "embedding and the head; lower pp or chunks",
-               layers.size() + 2)});
-  stepRules.push_back(
       {[](const Layout &layout) {
          return layout.schedule != Schedule::Interleaved ||
                 layout.mesh.getMb() % layout.mesh.getPp() == 0;
@@ -222,8 +215,9 @@ double TorchTrainer::countLogits(const Layout &layout) const {
          double(layout.mesh.getTp() * lossPieces);
 }
 
-/// Eager PyTorch keeps this many times what Oslo does, at the most that was
-/// measured, in a layer and in a loss.
+/// For a model that is no `Decoder`: how many times Oslo's bytes eager PyTorch
+/// is taken to need, in a layer and in a loss. transformers' decoders need less
+/// than the first, and f32 logits with their gradients come to the second.
 constexpr int64_t kEagerLayers = 3, kEagerLoss = 7;
 
 int64_t TorchTrainer::getKeptBytes(const Layout &layout,
@@ -314,19 +308,14 @@ llvm::Error oslo::addTrainer(Request &request, ModelOp step) {
       name == "megatron"     ? describeMegatron(step)
       : name == "torchtitan" ? describeTorchtitan(step)
                              : describeDeepSpeed(step);
+  if (llvm::Error error = trainer->check(request))
+    return error;
   if (llvm::Error error = trainer->checkModel())
     return error;
   if (!Policies::readFrom(step).empty())
     return trainer->refuse(
         "has no setting for single activations; drop --keep, --swap and "
         "--recompute, or pin remat");
-  const Cluster &cluster = request.cluster;
-  if (cluster.devices > cluster.devicesPerNode &&
-      cluster.devices % cluster.devicesPerNode != 0)
-    return trainer->refuse(formatv(
-        "starts as many ranks on each node, but {0} devices do not fill nodes "
-        "of {1}; change --cluster",
-        cluster.devices, cluster.devicesPerNode));
   request.trainer = std::move(trainer);
   return llvm::Error::success();
 }

@@ -71,6 +71,16 @@ Torchtitan::Torchtitan(ModelOp step) : TorchTrainer(step) {
            .transientLogitBytes = 8};
   if (!decoder)
     return;
+  stepRules.push_back(
+      {[](const Layout &layout) {
+         return layout.schedule == Schedule::Interleaved
+                    ? layout.chunks > 1
+                    : layout.schedule == Schedule::OneFOneB ||
+                          layout.schedule == Schedule::GPipe;
+       },
+       "has the schedules gpipe, 1f1b, and interleaved with 2 or more chunks, "
+       "and its zero-bubble ones are not Oslo's; pin one of those, or drop "
+       "schedule"});
   addDecoderRules();
   axisRules.push_back(
       {[](const Layout &layout) {
@@ -83,6 +93,12 @@ Torchtitan::Torchtitan(ModelOp step) : TorchTrainer(step) {
          return decoder->experts == 0 || layout.mesh.getTp() == 1;
        },
        "does not split an expert over tp; pin tp=1, or use --for megatron"});
+  axisRules.push_back({[this](const Layout &layout) {
+                         return decoder->vocabulary % layout.mesh.getTp() == 0;
+                       },
+                       formatv("pads no vocabulary, so tp must divide its {0} "
+                               "tokens; change tp, or --set vocab_size",
+                               decoder->vocabulary)});
   axisRules.push_back(
       {[this](const Layout &layout) {
          return !decoder->isTied || layout.mesh.getPp() == 1;
@@ -95,16 +111,6 @@ Torchtitan::Torchtitan(ModelOp step) : TorchTrainer(step) {
        },
        "takes the loss in 8 pieces, so 8 must divide microbatch * seq / cp; "
        "change --seq or the pins"});
-  stepRules.push_back(
-      {[](const Layout &layout) {
-         return layout.schedule == Schedule::Interleaved
-                    ? layout.chunks > 1
-                    : layout.schedule == Schedule::OneFOneB ||
-                          layout.schedule == Schedule::GPipe;
-       },
-       "has the schedules gpipe, 1f1b, and interleaved with 2 or more chunks, "
-       "and its zero-bubble ones are not Oslo's; pin one of those, or drop "
-       "schedule"});
   stepRules.push_back(
       {[](const Layout &layout) {
          return layout.schedule != Schedule::OneFOneB ||
@@ -134,8 +140,6 @@ llvm::Error Torchtitan::checkModel() const {
     return refuse("builds Llama 3 and Qwen3 at any size, which have no " +
                   what + "; use --for megatron or --for deepspeed");
   };
-  if (!type.isBF16())
-    return refuse("computes in bf16; drop --dtype");
   if (model.isGpt2())
     return lacks("learned positions");
   if (model.inputBias || model.outputBias || model.mlpBias)
@@ -155,6 +159,8 @@ llvm::Error Torchtitan::checkModel() const {
                             !model.renormalizes || model.isTied))
     return lacks("experts but those of qwen3_moe, in every layer, with "
                  "norm_topk_prob and an untied head");
+  if (!type.isBF16())
+    return refuse("computes in bf16; drop --dtype");
   return llvm::Error::success();
 }
 

@@ -38,16 +38,23 @@ PlanCommand::PlanCommand() {
   forecast.addTo(*this);
 }
 
+static Error checkTrainer(const ModelFlags &shape, const PlanFlags &planning) {
+  if (planning.trainer.empty())
+    return Error::success();
+  if (!planning.planFile.empty())
+    return wrongUsage("--plan says which trainer it is for; drop --for, or "
+                      "plan again with pins");
+  if (shape.experts || shape.capacityFactor || shape.balanceLoss)
+    return wrongUsage("--for takes experts as the config has them; drop "
+                      "--experts, --capacity-factor and --balance-loss");
+  return Error::success();
+}
+
 Error PlanCommand::check() {
   if (Error error = planning.check(*this, shape))
     return error;
-  if (!planning.trainer.empty() && !planning.planFile.empty())
-    return wrongUsage("--plan says which trainer it is for; drop --for, or "
-                      "plan again with pins");
-  if (!planning.trainer.empty() && shape.balanceLoss)
-    return wrongUsage(
-        "--for reads the balance loss from the config; drop --balance-loss, "
-        "and --set output_router_logits=true and router_aux_loss_coef");
+  if (Error error = checkTrainer(shape, planning))
+    return error;
   if (Error error = forecast.check())
     return error;
   if (Error error = versus.check())
