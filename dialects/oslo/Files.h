@@ -1,13 +1,16 @@
 //===- Files.h - Texts that travel with a module ----------------*- C++ -*-===//
 //
 // The module's `oslo.files` attribute holds texts by name. They pass through
-// every form, and the trainer writes them beside the trained weights.
+// every form, and the trainer writes them beside the trained weights. The
+// plan quotes IR, so it is held as bytes: those print as hex, where no search
+// of a printed module finds them.
 //
 //===----------------------------------------------------------------------===//
 
 #ifndef OSLO_DIALECTS_OSLO_FILES_H
 #define OSLO_DIALECTS_OSLO_FILES_H
 
+#include "mlir/IR/Builders.h"
 #include "mlir/IR/BuiltinOps.h"
 
 namespace oslo {
@@ -19,7 +22,10 @@ inline constexpr llvm::StringLiteral kPlanFile = "plan.json";
 /// Empty if there is none.
 inline llvm::StringRef getFile(mlir::ModuleOp module, llvm::StringRef name) {
   auto files = module->getAttrOfType<mlir::DictionaryAttr>(kFilesAttr);
-  auto text = files ? files.getAs<mlir::StringAttr>(name) : nullptr;
+  mlir::Attribute file = files ? files.get(name) : nullptr;
+  if (auto bytes = llvm::dyn_cast_if_present<mlir::DenseIntElementsAttr>(file))
+    return {bytes.getRawData().data(), bytes.getRawData().size()};
+  auto text = llvm::dyn_cast_if_present<mlir::StringAttr>(file);
   return text ? text.getValue() : "";
 }
 
@@ -27,7 +33,14 @@ inline void setFile(mlir::ModuleOp module, llvm::StringRef name,
                     llvm::StringRef text) {
   mlir::NamedAttrList files(
       module->getAttrOfType<mlir::DictionaryAttr>(kFilesAttr));
-  files.set(name, mlir::StringAttr::get(module.getContext(), text));
+  mlir::Builder b(module.getContext());
+  if (name == kPlanFile)
+    files.set(name,
+              mlir::DenseElementsAttr::get(
+                  mlir::RankedTensorType::get(std::ssize(text), b.getI8Type()),
+                  llvm::ArrayRef(text.data(), text.size())));
+  else
+    files.set(name, b.getStringAttr(text));
   module->setAttr(kFilesAttr, files.getDictionary(module.getContext()));
 }
 
