@@ -14,7 +14,7 @@
 
 namespace oslo {
 
-/// `name` is empty unless the tensor is an activation.
+/// `name` is an activation's, or words for what the tensor is, or empty.
 inline mlir::Location addTensorLabel(mlir::Location location,
                                      llvm::StringRef name, mlir::Type tensor) {
   return mlir::FusedLoc::get(location, mlir::StringAttr::get(name, tensor),

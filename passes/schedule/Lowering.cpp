@@ -75,8 +75,8 @@ static Value getOwner(Value tensor) {
   return tensor;
 }
 
-/// For the buffer of `tensor`.
-static Location getLabelledLoc(Value tensor) {
+/// For the buffer of `tensor`. `role` stands for a name that it lacks.
+static Location getLabelledLoc(Value tensor, StringRef role = "") {
   Location location = tensor.getLoc();
   if (getTensorLabel(location))
     return location;
@@ -88,7 +88,7 @@ static Location getLabelledLoc(Value tensor) {
              .getOperand(cast<OpResult>(tensor).getResultNumber())
              .getDefiningOp();
   StringAttr name = op ? getActivationName(op) : nullptr;
-  return addTensorLabel(location, name ? name.getValue() : "",
+  return addTensorLabel(location, name ? name.getValue() : role,
                         tensor.getType());
 }
 
@@ -96,8 +96,14 @@ Value FunctionLowering::addArgument(const Port &port) {
   int64_t bytes = getByteSize(port.value.getType());
   routine.arguments.push_back(
       {port.kind, port.index, bytes, port.layout, port.policy});
+  // Only those that read a tensor are sure to know its name.
+  StringRef role;
+  if (isa<BlockArgument>(port.value))
+    role = port.kind == PortKind::Deferred     ? "for weight gradients"
+           : port.kind == PortKind::ResultGrad ? "gradient of a call's result"
+                                               : "";
   return routine.op.getBody()->addArgument(b.getBufferType(bytes),
-                                           getLabelledLoc(port.value));
+                                           getLabelledLoc(port.value, role));
 }
 
 Value FunctionLowering::getBuffer(Value tensor) {

@@ -73,6 +73,12 @@ def test_1f1b_keeps_fewer_microbatches_on_later_stages(reports):
     assert all(earlier < later for earlier, later in itertools.pairwise(starts))
 
 
+def test_what_waits_for_weight_gradients_is_called_so(reports):
+    stages = curves(reports("v", KINDS["v"]).plan)
+    names = {tensor["name"] for curve in stages for tensor in curve["peak"]["tensors"]}
+    assert "for weight gradients" in names
+
+
 def test_activations_grow_through_the_forward_pass_and_shrink_through_the_backward(reports):
     (curve,) = curves(reports("context", KINDS["context"]).plan)
     kept = series(curve, "activations")

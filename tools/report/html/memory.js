@@ -110,6 +110,7 @@ function drawBudget(plan, key, avoided, x, y) {
   const [left, right] = x.range;
   const place = avoided > (left + right) / 2 ? {x: left + 4} : {x: right - 4, "text-anchor": "end"};
   return [
+    svg("line.halo", {x1: left, x2: right, y1: height, y2: height}),
     svg("line.budget-line", {x1: left, x2: right, y1: height, y2: height}),
     svg(
       "text.budget-label.haloed", {...place, y: height - 6}, "budget ",
@@ -231,7 +232,7 @@ function drawStages(plan, {bands, ceiling, hasBudget}, chosen, choose) {
     return el(
       "button",
       {type: "button", "aria-pressed": String(index === chosen), onclick},
-      el("span", `stage ${index}`),
+      el("span", el("span.word", "stage "), String(index)),
       el(
         "span.number", {class: isOver && "bad"}, isOver && "✕ ",
         figure(stage, "peak_bytes", "bytes")),
@@ -243,7 +244,9 @@ function drawStages(plan, {bands, ceiling, hasBudget}, chosen, choose) {
         ),
     );
   });
-  return el("div.stages", {role: "group", "aria-label": "Stage"}, buttons);
+  return el(
+    buttons.length > 12 ? "div.stages.many" : "div.stages", {role: "group", "aria-label": "Stage"},
+    buttons);
 }
 
 function describeMoment(plan, peak) {
