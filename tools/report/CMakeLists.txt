@@ -24,5 +24,7 @@ oslo_library(OsloReport
   TextMemory.cpp
   TextReport.cpp
   TextRunnersUp.cpp
+  TraceReport.cpp
+  TraceTimeline.cpp
   TrainerReport.cpp
   LINKS OsloImport OsloPlanInputs)

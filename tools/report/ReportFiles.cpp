@@ -8,6 +8,7 @@
 #include "tools/report/Format.h"
 #include "tools/report/HtmlReport.h"
 #include "tools/report/TextReport.h"
+#include "tools/report/TraceReport.h"
 #include "tools/report/TrainerReport.h"
 
 #include "llvm/Support/FileSystem.h"
@@ -38,6 +39,8 @@ static constexpr ReportForm kForms[] = {
      renderJson},
     {"--html", ".html", "write the report as one page that works offline",
      renderPage},
+    {"--trace", ".trace.json",
+     "write the predicted step as a trace for Perfetto", renderTrace},
     {"--settings", ".settings",
      "write only the settings of a plan made with --for", renderSettings},
 };

@@ -127,8 +127,8 @@ static Object describeBody(const Recording::Body &body,
 
 Object oslo::describeTimeline(const Problem &problem, const Plan &plan,
                               const Recording &timeline) {
-  // Each takes about 15 bytes.
-  constexpr size_t kMostSlices = 80'000;
+  // Each takes about 18 bytes.
+  constexpr size_t kMostSlices = 70'000;
   auto [coarse, folded, tolerance] = coarsen(timeline, kMostSlices);
 
   SmallVector<size_t> causes;

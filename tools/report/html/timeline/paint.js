@@ -68,16 +68,17 @@ function findToken(slice) {
   const {activity} = slice;
   switch (activity.kind) {
     case "task":
-      return findWork(activity).token +
-        (activity.chunk % 2 && activity.work !== "count" ? "-odd" : "");
-    case "call":
-      return findWork(activity).token;
+    case "call": {
+      const {token} = findWork(activity);
+      return token !== "update" && (activity.chunk ?? activity.call) % 2 ? `${token}-odd` : token;
+    }
     case "kernels":
-      return activity.cause === "compute" ? findWork(slice.parent.activity ?? activity).token
-                                          : activity.cause;
+      return activity.cause === "compute" && slice.parent.activity ? findToken(slice.parent)
+                                                                   : activity.cause;
     case "bubble":
-    case "fold":
       return "wash";
+    case "fold":
+      return "task-fold";
     default:
       return activity.cause;
   }
@@ -145,8 +146,10 @@ class Painter {
       return;
     if (kind === "bubble") return this.hatch(left, right - gap, top, bottom);
     if (bottom - top < FONT_SIZE - 1 || right - left < 8) return;
+    // A task is spelled out only where its neighbours are likely to be too.
+    const findMargin = (text) => (text.length <= 5 ? 2 : kind === "task" ? 70 : 8);
     const label = listLabels(this.plan, slice, this.row.isExpanded)
-                    .find((text) => this.measure(text) <= right - left - (text.length > 4 ? 8 : 2));
+                    .find((text) => this.measure(text) <= right - left - findMargin(text));
     if (!label) return;
     this.context.fillStyle = this.opacity < 1 ? this.ink("ink").css : this.ink(token).text;
     this.context.fillText(label, (left + right - gap) / 2, (top + bottom - isHeader) / 2 + 0.5);

@@ -1,7 +1,7 @@
 // Where a stage's slices lie in its row, and which of them are large enough to open.
 
-/** The pixels that a slice must have for each of its parts, to show them. */
-const MIN_PART_WIDTH = 3;
+/** The pixels that a slice must have for each of its calls, or else for each of its parts. */
+const [MIN_CALL_WIDTH, MIN_PART_WIDTH] = [1.5, 3];
 /** In a closed row, tasks are plain blocks until they are this wide on average. */
 const MIN_OPEN_TASK_WIDTH = 100;
 
@@ -10,20 +10,22 @@ const MIN_OPEN_TASK_WIDTH = 100;
  * put their parts under a header whose height is in `headers`.
  */
 function layOutRows(stages, expanded, top) {
-  const closedHeight = Math.max(4, Math.min(34, Math.floor(400 / stages.length)));
+  const closedHeight = Math.max(4, Math.min(34, Math.floor(330 / stages.length)));
   const used = stages.map((stage) => findLoads(stage.body).map((load) => load.lane));
   return stages.map((stage, index) => {
     const isExpanded = expanded.has(index);
-    const headers = isExpanded ? [24, 20] : [Math.min(15, closedHeight / 2), 0];
+    const headers = isExpanded ? [24, 20] : [Math.min(15, Math.ceil(closedHeight / 2) + 2), 0];
     const row = {stage, isExpanded, headers, top, lanes: new Map()};
     top = row.bottom = top + (isExpanded ? 68 : closedHeight);
     if (isExpanded || closedHeight >= 10) {
       for (const lane of LANES.filter((lane) => used[index].includes(lane))) {
-        const [gap, height] = isExpanded ? [3, 16] : closedHeight >= 30 ? [2, 4] : [1, 2];
+        const [gap, height] = isExpanded ? [3, 16]
+          : closedHeight >= 30           ? [2, 4]
+                                         : [row.lanes.size ? 0 : 1, 2];
         row.lanes.set(lane, [top + gap, (top += gap + height)]);
       }
     }
-    row.end = top += isExpanded ? 14 : Math.ceil(closedHeight / 4);
+    row.end = top += isExpanded ? 14 : Math.ceil(closedHeight / 7);
     return row;
   });
 }
@@ -53,8 +55,9 @@ function walkRow(row, span, x, sink) {
     const isWhole = activity.kind === "task" && !showsCalls;
     const below = isWhole ? row.bottom : top + (row.headers[depth] ?? 0);
     if (below > top) sink.box(slice, top, below);
-    if (!isWhole && width >= MIN_PART_WIDTH * body.parts.length)
-      return walkInside(slice, below, depth + 1);
+    const needed =
+      body.calls > 0 ? MIN_CALL_WIDTH * body.calls : MIN_PART_WIDTH * body.parts.length;
+    if (!isWhole && width >= needed) return walkInside(slice, below, depth + 1);
     if (!isWhole) sink.shares(slice, below, row.bottom);
     if (row.lanes.size > 0)
       for (const load of findLoads(body)) sink.load(slice, load, ...row.lanes.get(load.lane));

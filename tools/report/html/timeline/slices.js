@@ -18,6 +18,7 @@ function readStages(plan) {
       body.length += length;
       body.parts.push({activity, body: bodies[inside - 1], from, to: body.length, microbatch});
     }
+    body.calls = body.parts.filter(({activity}) => activity.kind === "call").length;
     let from = 0;
     for (const [number, gap, length] of traffic)
       body.traffic.push({activity: activities[number], from: (from += gap), to: from + length});

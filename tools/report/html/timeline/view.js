@@ -28,14 +28,22 @@ function drawTimelineLede(plan) {
 function drawTimelineLegend(plan) {
   const {activities} = plan.detail.timeline;
   const has = (test) => activities.some(test);
-  const works = [...WORKS].filter(
-    ([work]) => work !== "count" && has((it) => it.kind === "task" && it.work === work));
+  const works =
+    [...WORKS]
+      .filter(
+        ([work]) => work !== "count" &&
+          has((it) => it.work === work && (it.kind === "task" || work === "weight_grads")))
+      .map(([, work]) => work);
+  const nameWorks = (token) =>
+    works.filter((work) => work.token === token).map(({name}) => name.toLowerCase()).join(" or ");
   const traffic =
     TIME_CAUSES.filter(({key}) => has((it) => it.kind === "traffic" && it.cause === key));
-  const renamed = {pipeline: "transfers", swap: "copies to and from the host"};
+  const renamed = {pipeline: "traffic between stages", swap: "copies to and from the host"};
   return legend([
-    ...works.map(
-      ([, {letter, name, token}]) => ({key: token, label: `${name.toLowerCase()} (${letter})`})),
+    ...new Map(
+      works.map(
+        ({token, letter}) => [token, {key: token, label: `${nameWorks(token)} (${letter})`}]))
+      .values(),
     {key: "update", label: "update"},
     ...(has((it) => it.kind === "bubble") ? [{key: "bubble", label: "bubble", hatched: true}] : []),
     ...traffic.map(({key, label}) => ({key, label: renamed[key] ?? label})),
@@ -79,8 +87,8 @@ function drawTimeline(body, plan) {
     button("Zoom out", "−", () => chart.magnify(0.5)), reset
   ];
   const help = [
-    "Thin lines are traffic beside the kernels; where it is exposed, its colour fills the row. ",
-    plan.layout.chunks > 1 && "Odd chunks are paler. ",
+    "Traffic runs in the lanes under the kernels; where they wait for it, it takes their place. ",
+    `Every other ${plan.layout.chunks > 1 ? "chunk" : "call"} is paler. `,
     "To zoom, pinch, scroll with Ctrl or ⌘, double-click a slice, or drag in the top strip. ",
     plan.microbatches > 1 && "Click a task to follow its micro-batch.",
   ];

@@ -44,7 +44,8 @@ function listLabels(plan, slice, isUnderOwnHeader) {
     }
     case "kernels":
       if (activity.cause === "update") return ["update"];
-      return isUnderOwnHeader ? ["kernels"] : listLabels(plan, slice.parent);
+      return isUnderOwnHeader ? [formatSeconds(slice.end - slice.start)]
+                              : listLabels(plan, slice.parent);
     case "wait":
       return [
         `waits for ${nameTraffic(activity)}`, nameTraffic(activity), `${activity.axes ?? "host"}`
