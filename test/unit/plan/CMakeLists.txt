@@ -8,4 +8,4 @@ oslo_unit_test(GridTest GridTest.cpp LINKS OsloPasses)
 target_compile_definitions(GridTest PRIVATE
   OSLO_EXAMPLES="${PROJECT_SOURCE_DIR}/docs/examples")
 oslo_unit_test(NetworkTest NetworkTest.cpp LINKS OsloPlan OsloProgram)
-oslo_unit_test(StreamsTest StreamsTest.cpp LINKS OsloPlan)
+oslo_unit_test(StreamsTest CoarseningTest.cpp StreamsTest.cpp LINKS OsloPlan)
