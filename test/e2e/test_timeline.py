@@ -9,15 +9,13 @@ import pytest
 from playwright.sync_api import expect
 
 from pages import TINY_GPT
+from plan_kinds import KINDS
 from product import refusal, run
 from profiles import assert_nested, read_trace
 
 LLAMA = "llama3-8b --set num_hidden_layers=4 --seq 2048"
 FIXED = "microbatch=1,cp=1,remat=none"
-PLANS = {
-    "toy": "",
-    "one-rank": "",
-    "70b": "",
+PLANS = KINDS | {
     "v-schedule": f"{LLAMA} --batch 16 --cluster h100:8 "
     f"--pin {FIXED},pp=2,tp=2,zero=3,schedule=v,swap=all",
     "ring": f"{LLAMA} --batch 4 --cluster h100:4 --pin pp=1,tp=1,cp=2,microbatch=1,remat=full",
@@ -171,6 +169,12 @@ def test_the_trace_nests_and_has_every_slice(reports, name, tmp_path):
         for activity, start, end, _ in unfold(timeline, body, 0, step):
             wanted[stage, activity["kind"]] += end - start
     assert found == pytest.approx(wanted, abs=1e-6)
+
+    for pid, stage in enumerate(plan["stages"], start=1):
+        counter = ("C", pid, "memory: all on the device")
+        samples = [e for e in events if (e["ph"], e["pid"], e["name"]) == counter]
+        assert max(sample["args"]["bytes"] for sample in samples) == stage["peak_bytes"]
+        assert 0 == samples[0]["ts"] < samples[-1]["ts"] <= 1e6 * step
 
     path = [event for event in slices if event.get("bind_id") == "0x2"]
     assert {event["args"]["microbatch"] for event in path} == {1}

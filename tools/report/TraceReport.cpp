@@ -256,7 +256,11 @@ Expected<std::string> oslo::renderTrace(StringRef planJson) {
   if (!root)
     return root.takeError();
   std::string problem;
-  JsonReader plan(*root, problem);
+  const json::Value *subject = &*root;
+  if (const json::Object *run = root->getAsObject();
+      run && run->getString("kind") == "run" && run->get("plan"))
+    subject = run->get("plan");
+  JsonReader plan(*subject, problem);
   if (plan["kind"].exists())
     return createStringError("a trace shows one plan, and this is a " +
                              plan["kind"].text() +
@@ -267,7 +271,7 @@ Expected<std::string> oslo::renderTrace(StringRef planJson) {
   std::string text;
   raw_string_ostream stream(text);
   if (problem.empty())
-    TraceWriter(timeline, stream).write(plan, *root->getAsObject());
+    TraceWriter(timeline, stream).write(plan, *subject->getAsObject());
   if (!problem.empty())
     return createStringError(
         "cannot draw a trace: " + problem +

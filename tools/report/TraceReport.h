@@ -9,7 +9,8 @@
 namespace oslo {
 
 /// The predicted step, with a process for each stage and a thread for each of
-/// its streams. Fails if the plan has no `detail.timeline`.
+/// its streams. Takes a plan, or a run that holds one, and fails if that has no
+/// `detail.timeline`.
 llvm::Expected<std::string> renderTrace(llvm::StringRef planJson);
 
 } // namespace oslo

@@ -73,7 +73,7 @@ class TimelineChart {
                                                   title: "Show or hide its calls and lanes",
                                                   ...findHead(row)
                                                 },
-                                                `Stage ${stage}`);
+                                                `stage ${stage}`);
       return [
         name,
         row.isExpanded &&
@@ -137,6 +137,7 @@ class TimelineChart {
     setStyle(
       this.window,
       {left: `${(100 * zoom.from) / zoom.length}%`, width: `${(100 * zoom.width) / zoom.length}%`});
+    this.node.classList.toggle("whole", zoom.isWhole);
     Object.assign(this.plot.dataset, {from: zoom.from, to: zoom.to});
     this.outline.hidden = true;
     if (this.cursor && this.plot.matches(":focus-visible")) this.showCursor();

@@ -2,6 +2,8 @@
 
 /** Narrower marks are mixed into pixels, each by how much of one it covers. */
 const MIN_MARK_WIDTH = 2.5;
+/** Tasks that are narrower on average do not show their chunks, which would shimmer. */
+const MIN_SHADED_WIDTH = 6;
 const FONT_SIZE = 11;
 
 /** Gives the canvas a size in CSS pixels, clears it, and returns its context. */
@@ -138,12 +140,16 @@ class Painter {
   box(slice, top, bottom) {
     const [left, right] = this.place(slice);
     const {kind} = slice.activity;
-    const token = findToken(slice);
     const gap = this.hasLabels && right - left >= 5 ? 1 / devicePixelRatio : 0;
     const isHeader = bottom < this.row.bottom;
-    if (
-      !this.fill(left, right, top, isHeader ? bottom - 1 : bottom, token, {gap}) || !this.hasLabels)
-      return;
+    const isWholeTask = kind === "task" && !isHeader;
+    const showsParity =
+      !isWholeTask || this.x(findMeanTask(this.row.stage)) - this.x(0) >= MIN_SHADED_WIDTH;
+    const token = showsParity ? findToken(slice) : findWork(slice.activity).token;
+    const isWide = this.fill(left, right, top, isHeader ? bottom - 1 : bottom, token, {gap});
+    if (!this.hasLabels) return;
+    if (isWholeTask) this.foot(slice, left, right, top, bottom, gap);
+    if (!isWide) return;
     if (kind === "bubble") return this.hatch(left, right - gap, top, bottom);
     if (bottom - top < FONT_SIZE - 1 || right - left < 8) return;
     // A task is spelled out only where its neighbours are likely to be too.
@@ -153,6 +159,17 @@ class Painter {
     if (!label) return;
     this.context.fillStyle = this.opacity < 1 ? this.ink("ink").css : this.ink(token).text;
     this.context.fillText(label, (left + right - gap) / 2, (top + bottom - isHeader) / 2 + 0.5);
+  }
+
+  /** Covers a task from below with the share of its time that exposed traffic takes. */
+  foot(task, left, right, top, bottom, gap) {
+    let covered = 0;
+    for (const {key, share} of task.body.time) {
+      if (key === "compute" || key === "update") continue;
+      const from = bottom - Math.round(covered * (bottom - top));
+      const to = bottom - Math.round((covered += share) * (bottom - top));
+      if (to < from) this.fill(left, right, to, from, key, {gap});
+    }
   }
 
   /** Stacks the causes of its time, so that exposed traffic shows as a band under the kernels. */

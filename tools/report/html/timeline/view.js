@@ -19,8 +19,8 @@ function drawTimelineLede(plan) {
   const exposed = TIME_CAUSES.filter(({key}) => !["compute", "recompute", "update"].includes(key));
   const worst = exposed.reduce((a, b) => (plan.time[b.key] > plan.time[a.key] ? b : a));
   const loss = plan.time[worst.key] > 0 && [
-    " Most is lost to ", worst.label, ": ", el("b", figure(plan.time, worst.key, "share", {per})),
-    " of the step."
+    " Kernels wait most for ", worst.key === "swap" ? "the host" : worst.label, ": ",
+    el("b", figure(plan.time, worst.key, "share", {per})), " of the step."
   ];
   return el("p.lede", "In ", step, ", each rank runs ", batches, " and the update.", loss);
 }
@@ -87,10 +87,9 @@ function drawTimeline(body, plan) {
     button("Zoom out", "−", () => chart.magnify(0.5)), reset
   ];
   const help = [
-    "Traffic runs in the lanes under the kernels; where they wait for it, it takes their place. ",
-    `Every other ${plan.layout.chunks > 1 ? "chunk" : "call"} is paler. `,
-    "To zoom, pinch, scroll with Ctrl or ⌘, double-click a slice, or drag in the top strip. ",
-    plan.microbatches > 1 && "Click a task to follow its micro-batch.",
+    "Traffic runs in the lanes below, and shows in a row where kernels wait for it. ",
+    "To zoom, pinch, double-click or scroll with Ctrl.",
+    plan.microbatches > 1 && " Click a task to follow it.",
   ];
   setChildren(
     body,
