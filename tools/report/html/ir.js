@@ -45,10 +45,8 @@ function spellCommand({source, model}) {
   const passes = "--oslo-log-routing --oslo-stack-weights --oslo-segment --oslo-autodiff " +
     "--oslo-plan=plan=plan.json --oslo-partition --oslo-epilogues";
   if (!source) return `oslo-opt model.mlir ${passes}`;
-  // Model IR has its own shape.
-  const shape = ["batch", "seq", "dtype"]
-                  .filter((key) => model[key] && !source.model.endsWith(".mlir"))
-                  .map((key) => `--${key}=${model[key]}`);
+  const shape =
+    ["batch", "seq", "dtype"].filter((key) => model[key]).map((key) => `--${key}=${model[key]}`);
   const words = [source.model, ...source.flags, ...shape].map(quoteForShell);
   return `oslo import ${words.join(" ")} | oslo-opt ${passes}`;
 }
