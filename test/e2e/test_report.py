@@ -173,6 +173,7 @@ def test_stale_and_contradictory_figures_are_refused(reports) -> None:
         ({"mfu": -1}, "plan.mfu is -1"),
         ({"stages": []}, "it lists 0 stages"),
         ({"peak_bytes": 1}, "the fullest stage has"),
+        ({"activations": [plan["activations"][0] | {"policy": "Auto"}]}, "wanted a known name"),
         ({"fits": False}, "fits is false"),
     ]:
         message = refusal(f"oslo report {write(plan | change)}")

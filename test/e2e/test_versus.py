@@ -6,10 +6,10 @@ from typing import Any
 
 import pytest
 from playwright.sync_api import expect
+from test_schema import problems
 
 from figures import check_figures
 from product import NO_PLAN_FITS, WRONG_USAGE, read_json, refusal, run
-from test_schema import problems
 
 MODEL = "llama3-8b --set num_hidden_layers=4 --set vocab_size=8192 --seq 4096"
 JOB = f"{MODEL} --batch 32 --cluster h100:8"
@@ -116,9 +116,11 @@ def test_files_of_different_jobs_are_compared_by_throughput(open_page) -> None:
     assert larger["wins"]
     assert larger["figures"]["per_second"] == b["model"]["tokens"] / b["step_seconds"]
     assert "The jobs differ in batch, devices, so throughput is compared." in words(text)
-    assert "for each device" in larger["verdict"]
+    ratio = 4 * a["step_seconds"] / b["step_seconds"]
+    assert f"{ratio:.3g} times as many, and {ratio / 2:.3g} times as many for each" in words(text)
     assert "take it with" not in text
     assert same["verdict"] == "C has the same layout as A, and is as fast."
+    assert run("oslo report both.json").stdout == text
     assert "about one plan" in refusal("oslo report a.json b.json --full", WRONG_USAGE)
 
     page = open_page("both.html")

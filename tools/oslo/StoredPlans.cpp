@@ -56,26 +56,29 @@ static Error checkComparisonFlags(const ReportFlags &flags) {
   return Error::success();
 }
 
-static Error reportComparison(const ReportFlags &flags,
-                              ArrayRef<ComparedPlan> plans) {
-  Expected<json::Object> fields =
-      comparePlans(plans.front(), plans.drop_front());
-  if (!fields)
-    return fields.takeError();
-  (*fields)["version"] = kPlanVersion;
-  (*fields)["kind"] = "comparison";
-  json::Value comparison = std::move(*fields);
+Error oslo::reportComparison(const ReportFlags &flags,
+                             const json::Value &comparison) {
+  if (Error error = checkComparisonFlags(flags))
+    return error;
   Expected<std::string> text = renderComparison(comparison);
   if (!text)
     return text.takeError();
   return flags.publish(*text, printJson(comparison));
 }
 
+static Error compareFiles(const ReportFlags &flags,
+                          ArrayRef<ComparedPlan> plans) {
+  Expected<json::Object> fields =
+      comparePlans(plans.front(), plans.drop_front());
+  if (!fields)
+    return fields.takeError();
+  (*fields)["version"] = kPlanVersion;
+  (*fields)["kind"] = "comparison";
+  return reportComparison(flags, std::move(*fields));
+}
+
 Error oslo::reportStoredPlans(const ReportFlags &flags,
                               ArrayRef<std::string> paths) {
-  if (paths.size() > 1)
-    if (Error error = checkComparisonFlags(flags))
-      return error;
   std::vector<NamedFile> inputs;
   for (fs::path path : paths) {
     std::error_code ignored;
@@ -92,6 +95,6 @@ Error oslo::reportStoredPlans(const ReportFlags &flags,
     if (Error error = readFigures(input.path).moveInto(plans.back().plan))
       return error;
   }
-  return plans.size() > 1 ? reportComparison(flags, plans)
+  return plans.size() > 1 ? compareFiles(flags, plans)
                           : reportPlan(flags, printJson(plans.front().plan));
 }

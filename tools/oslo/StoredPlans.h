@@ -14,6 +14,10 @@ namespace oslo {
 llvm::Error reportStoredPlans(const ReportFlags &flags,
                               llvm::ArrayRef<std::string> paths);
 
+/// What `reportStoredPlans` wrote of several.
+llvm::Error reportComparison(const ReportFlags &flags,
+                             const llvm::json::Value &comparison);
+
 } // namespace oslo
 
 #endif // OSLO_TOOLS_OSLO_STOREDPLANS_H

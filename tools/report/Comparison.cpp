@@ -9,6 +9,7 @@
 #include "passes/plan/json/Summary.h"
 
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/Format.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace llvm;
@@ -77,8 +78,14 @@ static Settings listLayoutSettings(const JsonReader &plan) {
   for (StringRef key : {"dp", "ep", "tp", "tp_depth", "sp", "cp", "d", "h", "w",
                         "pp", "chunks", "microbatch", "zero"})
     settings.emplace_back(key, spellCount(layout[key]));
-  for (StringRef key : {"tp_mode", "cp_mode", "schedule", "order", "remat",
-                        "swap", "attention"})
+  // These two have a value even where there is nothing to choose.
+  std::string order = layout["order"].text();
+  settings.emplace_back("order",
+                        StringRef(order).contains('/') ? order : "none");
+  settings.emplace_back("schedule", layout["pp"].integer() > 1
+                                        ? layout["schedule"].text()
+                                        : "none");
+  for (StringRef key : {"tp_mode", "cp_mode", "remat", "swap", "attention"})
     settings.emplace_back(key, layout[key].text());
   return settings;
 }
@@ -132,12 +139,19 @@ static std::string judgeSteps(const Side &base, const Side &rival) {
       *base.find("layout") == *rival.find("layout"))
     return nameSubject(rival.given) + " has the same layout as " +
            base.given.subject + ", and is as fast.";
+  StringRef verb = !rival.plan["fits"].flag() ? "would be"
+                   : base.plan["fits"].flag() ? "is"
+                                              : "fits, and is";
   std::string speed = describeSpeed(baseSeconds, rivalSeconds);
   std::string gaps = describeTimeGaps(base.plan["time"], rival.plan["time"]);
-  return formatv("{0} {1} {2} {3} {4}{5}.", nameSubject(rival.given),
-                 rival.plan["fits"].flag() ? "is" : "would be", speed,
-                 StringRef(speed).ends_with("er") ? "than" : "as",
+  return formatv("{0} {1} {2} {3} {4}{5}.", nameSubject(rival.given), verb,
+                 speed, StringRef(speed).ends_with("er") ? "than" : "as",
                  base.given.subject, gaps.empty() ? "" : ": " + gaps);
+}
+
+static std::string describeRatio(double ratio) {
+  std::string times = formatv("{0}", format("%.3g", ratio));
+  return times == "1" ? "as many" : times + " times as many";
 }
 
 static std::string judgeThroughputs(const Side &base, const Side &rival,
@@ -148,14 +162,14 @@ static std::string judgeThroughputs(const Side &base, const Side &rival,
   double baseRate = base.getRate(), rivalRate = rival.getRate();
   std::string verdict = formatv(
       "The jobs differ in {0}, so throughput is compared. {1} takes {2} {3} a "
-      "second against {4}, which is {5}",
+      "second against {4}: {5}",
       join(map_range(differences, getKey), ", "), nameSubject(rival.given),
       formatLarge(rivalRate), base.countsTokens ? "tokens" : "samples",
-      formatLarge(baseRate), describeSpeed(1 / baseRate, 1 / rivalRate));
+      formatLarge(baseRate), describeRatio(rivalRate / baseRate));
   if (base.getDevices() != rival.getDevices())
     verdict += ", and " +
-               describeSpeed(base.getDevices() / baseRate,
-                             rival.getDevices() / rivalRate) +
+               describeRatio(rivalRate / rival.getDevices() /
+                             (baseRate / base.getDevices())) +
                " for each device";
   if (listModelSettings(base.plan) != listModelSettings(rival.plan))
     verdict += formatv("; between models, MFU says more: {0} against {1}",

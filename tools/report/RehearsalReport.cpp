@@ -130,7 +130,9 @@ static std::string drawChecks(const JsonReader &rehearsal) {
          notJudged;
 }
 
-std::string oslo::renderRehearsal(const json::Value &json) {
+std::string oslo::renderRehearsal(const json::Value &given) {
+  json::Value json = given;
+  makeStringsPrintable(json);
   std::string problem;
   JsonReader rehearsal(json, problem);
   JsonReader full = rehearsal["planned"], small = rehearsal["rehearsed"];

@@ -146,6 +146,9 @@ Expected<std::string> oslo::renderComparison(json::Value json) {
       paint(Style::Bold, base["origin"].text()) + "\n" +
       drawParagraph(base["description"].text(), base["name"].text() + ": ") +
       drawComparison(comparison);
+  if (problem.empty() && comparison["version"].integer() != kPlanVersion)
+    problem = "the comparison has another version than " +
+              std::to_string(kPlanVersion) + "; compare the plans again";
   if (!problem.empty())
     return createStringError(problem);
   return text;

@@ -132,6 +132,14 @@ static std::string drawLegend(const JsonReader &plan) {
   return drawTable({legend}, std::string(legend.size(), 'l'));
 }
 
+/// Empty if `word` is neither a policy nor the lack of one.
+static std::optional<bool> isPolicy(StringRef word) {
+  if (word == "auto")
+    return false;
+  return is_contained({"keep", "swap", "recompute"}, word) ? std::optional(true)
+                                                           : std::nullopt;
+}
+
 static std::string drawMemoryNotes(const JsonReader &plan) {
   SmallVector<std::string> notes;
   if (int64_t bytes = plan["host_bytes"].integer(0); bytes > 0) {
@@ -140,7 +148,7 @@ static std::string drawMemoryNotes(const JsonReader &plan) {
                     " of " + formatBytes(budget) + " for each device");
   }
   if (any_of(plan["activations"].items(), [](const JsonReader &activation) {
-        return activation["policy"].text() != "auto";
+        return activation["policy"].name(isPolicy);
       }))
     notes.emplace_back("policies apply");
   return notes.empty() ? "" : drawParagraph(join(notes, "; "));

@@ -190,6 +190,7 @@ std::string oslo::describeBottleneck(const JsonReader &plan) {
                  getShare(worst) > compute ? "The largest cost is"
                                            : "Beyond compute, most goes to",
                  worst.key == "pipeline" ? "pipeline bubbles and transfers"
+                 : worst.key == "update" ? "the optimizer's update"
                                          : worst.words,
                  formatSeconds(plan["time"][worst.key].number()),
                  formatShare(getShare(worst)), adviseOn(plan, worst.key));

@@ -74,11 +74,12 @@ std::string oslo::describeTimeGaps(const JsonReader &base,
   // Of the largest gap, and of the step.
   constexpr double kMinor = 0.15, kNegligible = 2e-4;
   SmallVector<std::pair<double, StringRef>> gaps;
-  double step = 0;
+  double step = 0, net = 0;
   for (const TimeTerm &term : kTimeTerms) {
     step += base[term.key].number();
     gaps.emplace_back(other[term.key].number() - base[term.key].number(),
                       term.words);
+    net += gaps.back().first;
   }
   std::ranges::stable_sort(gaps, std::greater(),
                            [](const auto &gap) { return std::abs(gap.first); });
@@ -86,7 +87,10 @@ std::string oslo::describeTimeGaps(const JsonReader &base,
       std::max(kMinor * std::abs(gaps.front().first), kNegligible * step);
   gaps.truncate(kNamed);
   erase_if(gaps, [&](const auto &gap) { return std::abs(gap.first) <= least; });
-  sort(gaps, std::greater());
+  // What explains the outcome comes first.
+  std::ranges::stable_sort(gaps, std::greater(), [&](const auto &gap) {
+    return net < 0 ? -gap.first : gap.first;
+  });
   return join(map_range(gaps,
                         [](const auto &gap) {
                           return gap.second.str() + " " + spellSign(gap.first) +

@@ -45,14 +45,13 @@ static bool isFolder(const fs::path &path) {
   return fs::is_directory(path, ignored);
 }
 
-/// What --json wrote of a run. Anything else is read as a plan.
-static std::optional<json::Value> readStoredRun(const fs::path &path) {
+/// Null unless the file holds a JSON object.
+static json::Value readDocument(const fs::path &path) {
   if (std::error_code ignored; !fs::is_regular_file(path, ignored))
-    return std::nullopt;
+    return nullptr;
   std::string text = expectedToOptional(readFile(path)).value_or("");
-  std::optional<json::Value> run = expectedToOptional(parseJsonText(text));
-  const json::Object *fields = run ? run->getAsObject() : nullptr;
-  return fields && fields->getString("kind") == "run" ? run : std::nullopt;
+  std::optional<json::Value> json = expectedToOptional(parseJsonText(text));
+  return json && json->getAsObject() ? std::move(*json) : nullptr;
 }
 
 Error ReportCommand::reportRun(const json::Value &run) const {
@@ -83,8 +82,13 @@ Error ReportCommand::run() {
   }
   if (Error error = report.checkFiles({{"the plan", path}}))
     return error;
-  if (std::optional<json::Value> run = readStoredRun(path))
-    return reportRun(*run);
+  json::Value document = readDocument(path);
+  const json::Object *fields = document.getAsObject();
+  if (fields && fields->getString("kind") == "run")
+    return reportRun(document);
+  if (fields && fields->getString("kind") == "comparison")
+    return reportComparison(report, document);
+  // Of anything else that is no plan, this finds the fault.
   return reportStoredPlans(report, paths);
 }
 
