@@ -14,7 +14,7 @@ namespace {
 
 namespace fs = std::filesystem;
 using namespace program;
-using Json = nlohmann::ordered_json;
+using Json = nlohmann::json;
 
 /// Of more ranks, the first of each stage is traced.
 constexpr int kMostTracedRanks = 16;
@@ -104,11 +104,10 @@ private:
 Profiler::Profiler(const Rank &rank, StepRange steps, fs::path out)
     : rank(rank), steps(steps), out(std::move(out)),
       traced(chooseRanks(rank.program.mesh)),
-      isTraced(std::ranges::binary_search(traced, rank.index)), clock(rank) {}
+      isTraced(std::ranges::binary_search(traced, rank.index)),
+      clock(rank.communicator, rank.isLeader()) {}
 
 bool Profiler::begin() {
-  if (rank.isLeader())
-    fs::create_directories(out / kPartsFolder);
   rank.communicator.barrier();
   if (isTraced)
     rank.device.mark(Lane::Compute);
@@ -213,6 +212,7 @@ std::string Profiler::end(int64_t step) {
       if (!slice.isInsideTask() || *slice.microbatch < detailedMicrobatches)
         writer.add(slice, elapsed + began - start);
     addUp(slices);
+    fs::create_directories(out / kPartsFolder);
     writeFileAtomically(partOf(rank.index),
                         summarize(step - steps.first + 1) + '\n' + writer.text);
   }

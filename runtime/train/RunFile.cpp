@@ -11,23 +11,22 @@
 namespace oslo::runtime {
 
 namespace fs = std::filesystem;
-using nlohmann::ordered_json;
+using Json = nlohmann::json;
 
 static constexpr int kRunFileVersion = 1;
 static constexpr const char *kRunFile = "run.json", *kPlanFile = "plan.json";
 
 struct RunFile::Contents {
-  ordered_json run;
+  Json run;
 };
 
 /// An empty object unless the folder holds one of this version.
-static ordered_json readEarlierRun(const fs::path &out) {
+static Json readEarlierRun(const fs::path &out) {
   std::ifstream file(out / kRunFile);
-  ordered_json run =
-      ordered_json::parse(file, /*cb=*/nullptr, /*allow_exceptions=*/false);
+  Json run = Json::parse(file, /*cb=*/nullptr, /*allow_exceptions=*/false);
   bool isUsable = run.is_object() && run["version"] == kRunFileVersion &&
                   run["starts"].is_array() && run["plan_since"].is_number();
-  return isUsable ? run : ordered_json::object();
+  return isUsable ? run : Json::object();
 }
 
 /// Says whether the folder held this very plan already.
@@ -46,7 +45,7 @@ RunFile::RunFile(const Rank &rank, const Job &job)
     : rank(rank), out(job.options.out), contents(std::make_unique<Contents>()) {
   if (rank.isLeader()) {
     int64_t next = job.start.stepsDone + 1;
-    ordered_json earlier = readEarlierRun(out), &run = contents->run;
+    Json earlier = readEarlierRun(out), &run = contents->run;
     bool keepsPlan =
         writePlan(rank.program, out) && next > 1 && !earlier.empty();
     run = {{"version", kRunFileVersion},
@@ -54,11 +53,11 @@ RunFile::RunFile(const Rank &rank, const Job &job)
             rank.program.target == program::Target::Cpu ? "cpu" : "cuda"},
            {"ranks", program::numRanks(rank.program.mesh)},
            {"total_steps", job.totalSteps},
-           {"starts", ordered_json::array()},
+           {"starts", Json::array()},
            {"plan_since",
             keepsPlan ? std::min(next, earlier["plan_since"].get<int64_t>())
                       : next}};
-    for (const ordered_json &start : earlier.value("starts", run["starts"]))
+    for (const Json &start : earlier.value("starts", run["starts"]))
       if (start.is_number() && start < next)
         run["starts"].push_back(start);
     run["starts"].push_back(next);
@@ -81,7 +80,7 @@ void RunFile::write() {
 
 void RunFile::noteMemory() {
   uint64_t peak = rank.device.peakBytes(), host = rank.device.hostBytes();
-  ordered_json &stages = contents->run["stages"] = ordered_json::array();
+  Json &stages = contents->run["stages"] = Json::array();
   for (const program::Stage &stage : rank.program.stages) {
     auto largest = [&](uint64_t bytes) {
       return rank.communicator.maxOverRanks(&stage == &rank.stage() ? bytes
@@ -95,7 +94,7 @@ void RunFile::noteMemory() {
 
 void RunFile::noteProfile(const std::string &summary) {
   if (rank.isLeader())
-    contents->run["profile"] = ordered_json::parse(summary);
+    contents->run["profile"] = Json::parse(summary);
   write();
 }
 

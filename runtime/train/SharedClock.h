@@ -3,7 +3,7 @@
 #ifndef OSLO_RUNTIME_TRAIN_SHAREDCLOCK_H
 #define OSLO_RUNTIME_TRAIN_SHAREDCLOCK_H
 
-#include "runtime/train/Rank.h"
+#include "runtime/Communicator.h"
 
 namespace oslo::runtime {
 
@@ -11,7 +11,7 @@ namespace oslo::runtime {
 /// must make it at once.
 class SharedClock {
 public:
-  explicit SharedClock(const Rank &rank);
+  SharedClock(Communicator &ranks, bool isLeader);
 
   uint64_t now() const;
   /// The most by which the clock of any rank is off.

@@ -8,6 +8,7 @@ import pytest
 
 from product import (
     DROPOUT,
+    FAILED,
     WRONG_USAGE,
     cluster_flags,
     read_json,
@@ -17,7 +18,7 @@ from product import (
     write_config,
     write_tokens,
 )
-from profiles import read_profile
+from profiles import read_profile, read_trace
 
 FIT = "./trainer fit --data data.npy"
 
@@ -62,6 +63,23 @@ def test_four_ranks() -> None:
     # Two micro-batches of 2 samples, 20 tokens and 48 features, in f32.
     assert sum(piece.args["bytes"] for piece in first["transfers"]) == 3 * 2 * (2 * 20 * 48 * 4)
 
+    run("oslo report run/plan.json --trace predicted.json")
+    for predicted, measured in zip(
+        read_trace("predicted.json").values(), (first, last), strict=True
+    ):
+        assert predicted.keys() == measured.keys()
+        for lane in predicted:
+            # A transfer that sends and receives may be two slices of a prediction.
+            expected, found = (
+                [
+                    (piece.name, piece.args.get("bytes"))
+                    for piece in side[lane]
+                    if piece.kind == "task" or piece.args.get("bytes")
+                ]
+                for side in (predicted, measured)
+            )
+            assert found == 3 * expected, lane
+
     summaries = read_json("run/run.json")["profile"]["ranks"]
     for lanes, summary in zip(ranks.values(), summaries, strict=True):
         leaves = [p for p in lanes["compute"] if p.kind in ("kernel", "wait", "host")]
@@ -96,3 +114,41 @@ def test_which_steps_are_traced() -> None:
     assert "ends at step 3" in refusal(f"{FIT} --out new --steps 3 --profile-steps 4", WRONG_USAGE)
     for steps in ("0", "3-2", "1-21", "2-", "-2", "a", "1-2-3", "99999999999999999999"):
         assert "a range such as" in refusal(f"{FIT} --profile-steps={steps}", WRONG_USAGE)
+
+
+def test_a_large_run_that_diverges() -> None:
+    """Each of the 20 steps that were asked for gets its share of the size."""
+    write_config("llama", num_hidden_layers=4, hidden_size=16, intermediate_size=16)
+    write_tokens(length=2)
+    cluster = cluster_flags("18:pp=2,dp=9,microbatch=1,schedule=gpipe,remat=full,zero=0")
+    flags = "--steps 20 --profile-steps 1-20 --lr 1e30 --clip 0 --optimizer sgd"
+    run(f"oslo train model --data data.npy --batch 576 {cluster} {flags}", FAILED)
+    ranks = read_profile()
+    assert list(ranks) == ["stage 0, rank 0 (measured)", "stage 1, rank 9 (measured)"]
+    about = read_json("run/profile.json")["otherData"]
+    assert about["last_step"] == read_json("run/run.json")["diverged"]["step"]
+    assert 0 < about["detailed_microbatches"] < about["microbatches"] == 64
+    for lanes in ranks.values():
+        assert sum(map(len, lanes.values())) <= 300_000 / (20 * 2) * about["last_step"]
+        assert {"forward 63", "backward 63"} <= {piece.name for piece in lanes["compute"]}
+
+
+def test_traffic_is_booked_as_the_simulator_books_it() -> None:
+    write_config("llama", model_type="mixtral", num_local_experts=2, num_hidden_layers=1)
+    write_tokens()
+    cluster = cluster_flags("8:dp=2,ep=2,cp=2,tp=2,zero=3")
+    run(f"oslo train model --data data.npy --batch 2 {cluster} --steps 1 --profile --no-save")
+    predicted = read_json("run/plan.json")["stages"][0]
+    measured = read_json("run/run.json")["profile"]["ranks"][0]
+    causes = [{key for key, time in side["time"].items() if time} for side in (predicted, measured)]
+    assert causes[0] - {"recompute"} == causes[1] - {"data"}
+    assert causes[1] >= {f"{kind}_parallel" for kind in ("tensor", "data", "tile", "expert")}
+    moved = Counter()
+    for row in measured["work"]:
+        if row["kind"] == "traffic":
+            moved[row["name"].split()[1]] += row["bytes"]
+    for row in predicted["traffic"]:
+        # What routing leaves empty is in the buffer, but not in the prediction.
+        bound = moved.pop(",".join(row["axes"]))
+        assert row["bytes"] <= bound if row["axes"] == ["ep"] else row["bytes"] == bound
+    assert not moved

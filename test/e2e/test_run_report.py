@@ -7,14 +7,13 @@ import statistics
 from pathlib import Path
 from typing import Any
 
-import jsonschema
 import pytest
 from playwright.sync_api import expect
+from test_schema import problems
 
 from figures import check_figures
 from product import (
     FAILED,
-    ROOT,
     WRONG_USAGE,
     read_json,
     read_log,
@@ -25,7 +24,6 @@ from product import (
 )
 
 FIT = "fit --data data.npy --no-save"
-SCHEMA = read_json(f"{ROOT}/docs/schema/run.schema.json")
 
 
 def report(folder: str = "run") -> tuple[str, Any]:
@@ -35,7 +33,7 @@ def report(folder: str = "run") -> tuple[str, Any]:
     assert len(lines) <= 44
     assert max(map(len, lines)) <= 80
     document = read_json("report.json")
-    jsonschema.validate({key: document[key] for key in document.keys() - {"plan"}}, SCHEMA)
+    assert not problems(document, "run")
     return " ".join(text.split()), document
 
 
@@ -160,7 +158,7 @@ def test_a_spike_survives_thinning(open_page: Any) -> None:
     expect(page.locator("h1")).to_have_text(hostile)
     plot = page.locator(".plot[data-key=loss]")
     left, width = 56, plot.bounding_box()["width"] - 66
-    plot.hover(position={"x": left + width * (spike // 50 + 0.5) / 1000, "y": 50})
+    plot.hover(position={"x": left + width * spike / steps + 3, "y": 50})
     expect(page.locator("#tooltip")).to_contain_text("at most 9.000, at step 31,234")
     check_figures(page, document)
 
@@ -180,6 +178,10 @@ def test_logs_from_other_tools(open_page: Any) -> None:
     assert series(document, "loss")["mean"] == [3, -1.5, 2, None, None]
     assert document["loss"] == {"first": 3, "last": 2, "least": -1.5, "least_step": 2}
     assert (document["diverged"]["step"], document["skipped_steps"]) == (5, 1)
+    log = Path("run/log.jsonl").read_bytes()
+    for newline in (b"\r", b"\r\n"):
+        Path("run/log.jsonl").write_bytes(log.replace(b"\n", newline))
+        assert " ".join(run("oslo report run").stdout.split()) == text
     assert "CPU" not in text
     assert "GPU" not in text
     check_figures(open_page("report.html"), document)
@@ -192,6 +194,8 @@ def test_refusals() -> None:
         write_log(step_line(1, 3), line, step_line(3, 3))
         assert "line 2 is no step" in refusal("oslo report run")
     write_log(step_line(1, 3))
+    shutil.copytree("run", "\033[2J")
+    assert "\033" not in run("oslo report '\033[2J'").stdout
     assert "would replace" in refusal("oslo report run --json run/log.jsonl", WRONG_USAGE)
     for name, text, wanted in (
         ("run.json", json.dumps({"version": 2}), '"version": 1'),

@@ -74,15 +74,18 @@ Expected<RunLog> RunLog::parse(StringRef text) {
   Fields fields;
   text.consume_front("\xEF\xBB\xBF");
   for (int64_t number = 1; !text.empty(); ++number) {
-    size_t end = text.find('\n');
+    size_t end = text.find_first_of("\r\n");
     StringRef line = text.take_front(end).trim();
-    text = text.substr(end).substr(1);
+    text = text.substr(end);
+    if (!text.consume_front("\r\n"))
+      text = text.substr(1);
+    bool isCutOff =
+        end == StringRef::npos && line.starts_with("{") && !line.ends_with("}");
     std::optional<int64_t> step =
         scanFields(line, fields) ? findStep(fields) : std::nullopt;
     if (step)
       addStep(log, *step, fields);
-    else if (!line.empty() &&
-             (end != StringRef::npos || !line.starts_with("{")))
+    else if (!line.empty() && !isCutOff)
       return makeError("line {0} is no step; wanted an object of numbers on "
                        "one line, such as {1}",
                        number, R"({"step": 1, "loss": 2.5})");
@@ -147,9 +150,12 @@ json::Object report::thinCurves(const RunLog &log) {
              (!norms.empty() && !std::isfinite(norms[i]));
     }));
   }
-  for (const auto &[key, values] : log.columns)
+  SmallVector<StringRef> keys(log.columns.keys());
+  std::ranges::sort(
+      keys, {}, [](StringRef key) { return std::pair(key != "loss", key); });
+  for (StringRef key : keys)
     if (!is_contained(kNoCurves, key))
-      series.push_back(thinColumn(key, values, log.steps, stride));
+      series.push_back(thinColumn(key, log.get(key), log.steps, stride));
   return json::Object{{"steps_per_point", stride},
                       {"first_step", std::move(firsts)},
                       {"last_step", std::move(lasts)},

@@ -9,6 +9,8 @@
 #include "tools/import/System.h"
 #include "tools/report/RunLog.h"
 
+#include "llvm/ADT/StringSwitch.h"
+
 #include <cmath>
 #include <map>
 
@@ -162,14 +164,21 @@ static Object averageCauses(ArrayRef<JsonReader> times) {
                 {"time", std::move(causes)}};
 }
 
+/// Whether a kind of slice is work of its own, and no wait for other work.
+static std::optional<bool> isWork(StringRef kind) {
+  return StringSwitch<std::optional<bool>>(kind)
+      .Cases({"kernel", "traffic"}, true)
+      .Cases({"wait", "host"}, false)
+      .Default(std::nullopt);
+}
+
 static Array listLongestWork(const JsonReader &rank) {
   constexpr size_t kMostRows = 24;
   Array rows;
   for (const JsonReader &row : rank["work"].items())
-    if (StringRef kind = row["kind"].text() == "kernel" ? "kernel" : "traffic";
-        row["kind"].text() == kind && rows.size() < kMostRows)
+    if (row["kind"].name(isWork) && rows.size() < kMostRows)
       rows.push_back(Object{{"name", row["name"].text()},
-                            {"kind", kind},
+                            {"kind", row["kind"].text()},
                             {"calls", row["calls"].integer()},
                             {"seconds", row["seconds"].number()},
                             {"bytes", row["bytes"].integer()}});

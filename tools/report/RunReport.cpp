@@ -270,7 +270,8 @@ std::string RunScreen::drawPeak() const {
   return drawHeading("Memory", note) + drawParagraph(words);
 }
 
-Expected<std::string> oslo::renderRunReport(const json::Value &run) {
+Expected<std::string> oslo::renderRunReport(json::Value run) {
+  makeStringsPrintable(run);
   const json::Object *fields = run.getAsObject();
   if (!fields || fields->getInteger("version") != kRunReportVersion)
     return makeError("wanted the report of a run with \"version\": {0}",

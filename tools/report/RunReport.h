@@ -8,7 +8,7 @@
 namespace oslo {
 
 /// Sets what `readRun` gives beside its plan. The text has ANSI escapes.
-llvm::Expected<std::string> renderRunReport(const llvm::json::Value &run);
+llvm::Expected<std::string> renderRunReport(llvm::json::Value run);
 
 } // namespace oslo
 

@@ -128,7 +128,7 @@ function drawStageTimes({stages}) {
       predicted
     };
   });
-  const note = el("span.note", "the figures leave out the bubble and transfers");
+  const note = el("span.note", "the figures are without the bubble");
   return el(
     "div.stage-times", el("div.toolbar", el("h3", "Time by stage", note)),
     drawRows(rows, "predicted"));
@@ -139,7 +139,7 @@ function drawMemory({memory, plan, device}) {
   const sides = byStage
     ? memory.stages.map((stage, index) => [`stage ${index}`, stage, plan.stages[index]])
     : [["fullest rank", memory, plan]];
-  const places = [["peak_bytes", "", "parameters"], ["host_bytes", ", host", "swap"]];
+  const places = [["peak_bytes", "", "accent"], ["host_bytes", ", host", "swap"]];
   const total = Math.max(...[memory, plan].flatMap((side) => places.map(([key]) => side[key])));
   const rows = places.flatMap(
     ([key, place, token]) =>

@@ -142,8 +142,14 @@ function describePoint(run, allSeries, index) {
   );
 }
 
+/** The points of a thinned curve that hide a step far above their mean, the highest first. */
+function findSpikes({data: {mean, max = []}, low, high}) {
+  const standsOut = (index) => max[index] - mean[index] > (high - low) / 5;
+  return [...max.keys()].filter(standsOut).sort((a, b) => max[b] - max[a]);
+}
+
 /** Lets the pointer and the arrow keys choose among the points at `getXs()`. */
-function followPointer(plot, getXs, describe) {
+function followPointer(plot, getXs, spikes, describe) {
   let chosen = 0;
   const choose = (index) => {
     chosen = Math.max(0, Math.min(getXs().length - 1, index));
@@ -152,9 +158,11 @@ function followPointer(plot, getXs, describe) {
   };
   tooltip(plot, (event) => {
     if (event.clientX === undefined) return choose(chosen);
-    const distances =
-      getXs().map((x) => Math.abs(x + plot.getBoundingClientRect().left - event.clientX));
-    return choose(distances.indexOf(Math.min(...distances)));
+    const pointer = event.clientX - plot.getBoundingClientRect().left;
+    const distances = getXs().map((x) => Math.abs(x - pointer));
+    // A spike may be narrower than a pixel.
+    const spike = spikes.find((index) => distances[index] <= 4);
+    return choose(spike ?? distances.indexOf(Math.min(...distances)));
   });
   plot.addEventListener("keydown", (event) => {
     const stride = event.shiftKey ? 20 : 1;
@@ -186,11 +194,10 @@ function drawChart(run, series, allSeries) {
     const end = Math.max(lasts.at(-1), run.diverged?.step ?? 0);
     const x = linearScale([firsts[0], end], [MARGIN.left, width - MARGIN.right]);
     const [y, yTicks] = makeValueAxis(series, low, high, isLogarithmic);
-    const xTicks =
-      niceTicks(...x.domain, width / 110)
-        .filter(
-          (step) => Number.isInteger(step) && x(step) < width - 3.2 * formatInteger(step).length)
-        .map((value) => ({value, label: formatInteger(value)}));
+    const unit = end - firsts[0] >= 2e4 ? ["k", 1e3] : [];
+    const fits = ({value, label}) =>
+      Number.isInteger(value) && x(value) < width - 3.2 * label.length;
+    const xTicks = unitTicks(...x.domain, width / 110, ...unit).filter(fits);
     xs = firsts.map((first, index) => x((first + lasts[index]) / 2));
     setChildren(
       plot,
@@ -208,7 +215,8 @@ function drawChart(run, series, allSeries) {
         cursor,
         ));
   });
-  followPointer(plot, () => xs, (index) => describePoint(run, allSeries, index));
+  followPointer(
+    plot, () => xs, findSpikes(series), (index) => describePoint(run, allSeries, index));
   listen("run-point", (index) => {
     cursor.setAttribute("visibility", index === null ? "hidden" : "visible");
     cursor.setAttribute("transform", `translate(${xs[index] ?? 0})`);
