@@ -164,7 +164,12 @@ function makeBox(flow, node) {
   if (node.ops && !node.collective) {
     const words = flow.getOpWords(node);
     const partners = flow.getBorrowed(node);
-    if (title !== words)
+    // The work after a product often goes by the product's name.
+    const isNamesake = (source) =>
+      source.flops && source !== node && flow.getShortTitle(source).includes(title);
+    if (title !== words && !node.flops && node.sources.some(isNamesake))
+      title = `${words} on ${title}`;
+    else if (title !== words)
       parts.push(words);
     else if (node.flops && partners.length === 1)
       title = `× ${flow.getShortName(partners[0])}`;

@@ -154,7 +154,10 @@ function drawRibbon(model, width) {
     "svg",
     {
       width,
-      height: bottom + (ties.length ? 52 : 18),
+      height: bottom +
+        (ties.length          ? 52
+           : parts.length > 1 ? 18
+                              : 2),
       role: "img",
       "aria-label": "The calls in order"
     },
@@ -163,7 +166,7 @@ function drawRibbon(model, width) {
       (tie) =>
         arc("tie", tie.calls[0], tie.calls.at(-1), bottom, 64, () => describeTie(model, tie))),
     plan.placements.map(drawCall),
-    parts.map(labelPart),
+    parts.length > 1 && parts.map(labelPart),
   );
 }
 
@@ -249,6 +252,7 @@ function drawPart(model, {stage, calls}) {
 
 function drawStages(model) {
   const {plan, parts} = model;
+  if (parts.length === 1) return drawPart(model, parts[0]);
   const chunks = 1 + Math.max(...parts.map((part) => part.chunk));
   const cells = plan.stages.map(() => Array.from({length: chunks}, () => el("div.part")));
   for (const part of parts) cells[part.stage][part.chunk] = drawPart(model, part);

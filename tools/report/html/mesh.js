@@ -82,10 +82,12 @@ function findRank(grid, ranks, x, y) {
   return x < across * pitch.x && slot < nodeSize && rank >= 0 && rank < ranks ? rank : null;
 }
 
-/** Shades rise along an axis, and alternate too where neighbours would look alike. */
-function getShade(coordinate, size) {
-  const rising = 0.14 + (0.54 * coordinate) / Math.max(size - 1, 1);
-  return size > 8 && coordinate % 2 ? rising * 0.62 : rising;
+const HUES = ["blue", "orange", "green", "pink", "sky", "vermilion", "yellow", "wine"];
+
+/** A hue for each coordinate of a short axis. Along a long one shades rise, and alternate. */
+function getTint(coordinate, {name, size}) {
+  if (size <= HUES.length) return [HUES[coordinate], 0.5];
+  return [name, (0.14 + (0.66 * coordinate) / (size - 1)) * (coordinate % 2 ? 0.62 : 1)];
 }
 
 /** With a `rank`, its peers stand out in their axes' colours. */
@@ -120,9 +122,9 @@ function paint(canvas, mesh, grid, inks, axis, rank) {
   };
   for (let device = 0; device < mesh.ranks; ++device) {
     const coordinate = axis ? getCoordinate(device, axis) : 0;
-    const shade = getShade(coordinate, axis?.size ?? 1);
+
     if (rank === null)
-      fill(device, axis?.name ?? "line", shade, coordinate);
+      fill(device, ...(axis ? getTint(coordinate, axis) : ["line", 1]), coordinate);
     else
       fill(device, "line", 0.7);
   }
@@ -228,7 +230,8 @@ registerView({
       el("canvas", {tabindex: 0, "aria-label": "The devices. Arrow keys move among them."});
     const frame = el("div.map", canvas);
     const panel = el("div.rank", {"aria-live": "polite"}, describeRank(plan, 0));
-    let [axis, rank, pinned] = [mesh.axes[0], null, null];
+    // Among very many devices, the innermost axis is too fine to see.
+    let [axis, rank, pinned] = [mesh.axes.at(mesh.ranks > 1024 ? 0 : -1), null, null];
     let grid, inks;
     const show = (next) => {
       rank = next;
@@ -265,12 +268,12 @@ registerView({
           "div.toolbar", picker("Colour by", options, axis, colourBy),
           el(
             "span.note",
-            "The colour deepens along the axis. Point at a device to light its peers.")),
+            "Colours and digits are coordinates. Point at a device to light its peers.")),
       el("div.beside", frame, panel, mesh.axes.length > 0 && drawAxisTable(plan)),
     );
     responsive(frame, (width) => {
       grid = {...arrange(mesh, width), width};
-      const tokens = ["ink", "ink-faint", "line", "line-strong", "paper"];
+      const tokens = ["ink", "ink-faint", "line", "line-strong", "paper", ...HUES];
       tokens.push(...mesh.axes.map(({name}) => name));
       inks = Object.fromEntries(tokens.map((token) => [token, canvasColor(token)]));
       Object.assign(inks, {black: "black", font: getComputedStyle(body).fontFamily});
