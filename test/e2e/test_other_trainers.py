@@ -73,6 +73,13 @@ def test_megatron_recomputes_the_first_layers_of_each_chunk():
     assert {flag: flags.get(flag) for flag in wanted} == wanted
 
 
+@pytest.mark.parametrize(("attention", "flag"), [("unfused", ["selective"]), ("fused", None)])
+def test_selective_is_the_inside_of_unfused_attention(attention, flag):
+    made = plan(f"{LLAMA} --for megatron {STAGES},remat=selective,attention={attention}")
+    assert made["layout"]["remat"] == "selective"
+    assert read_flags(made["trainer"]["settings"]["text"]).get("recompute-granularity") == flag
+
+
 def test_megatron_has_the_experts():
     made = plan(
         f"{MIXTRAL} --set output_router_logits=true --for megatron --cluster h100:8 --pin ep=4,tp=2"

@@ -325,7 +325,7 @@ def try_case(oslo: Path, trainer: str, case: str) -> tuple[str, str]:
     """The outcome, and what to say of it."""
     model, cluster, batch, seq, *more = case.split()
     flags = {"for": trainer, "cluster": cluster, "batch": batch, "seq": seq}
-    flags.update(flag.split("=", 1) for flag in more)
+    flags.update(flag.partition("=")[::2] for flag in more)
     try:
         made = plan(oslo, MODELS.get(model, model), **flags)
     except BenchmarkError as error:

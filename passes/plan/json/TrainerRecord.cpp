@@ -28,14 +28,14 @@ void oslo::recordTrainer(Object &plan, const Problem &problem,
   const Trainer *trainer = problem.request.trainer.get();
   if (!trainer)
     return;
-  int64_t recomputed = trainer->findRecomputation(winner.plan)->layers;
+  Recomputation recomputed = *trainer->findRecomputation(winner.plan);
   Cuts cuts = findCuts(winner.plan.layout.getShape(), winner.plan.placements);
   // A pin on `remat` speaks of the layers, since no trainer recomputes more.
-  if (recomputed > 0 && recomputed == trainer->countMostLayers(cuts))
+  if (recomputed.layers > 0 &&
+      recomputed.layers == trainer->countMostLayers(cuts))
     (*plan.getObject("layout"))["remat"] = stringifyRemat(Remat::Full);
-  else if (llvm::any_of(winner.plan.placements, [](PlacementAttr placement) {
-             return placement.getRemat() == Remat::Selective;
-           }))
+  else if (recomputed.isSelective ||
+           problem.request.pins.remat == Remat::Selective)
     (*plan.getObject("layout"))["remat"] = stringifyRemat(Remat::Selective);
 
   Object json{{"name", trainer->name},

@@ -335,7 +335,7 @@ Settings Megatron::write(const Problem &problem, const Plan &plan) const {
       text,
       "bash pretrain.sh",
       {"Run it in Megatron-LM's checkout, with Transformer Engine. Put your "
-       "data, tokenizer and learning rate in place of `trial`."}};
+       "data, tokenizer and learning rate in place of the trial flags."}};
 }
 
 std::unique_ptr<TorchTrainer> oslo::describeMegatron(ModelOp step) {
