@@ -95,9 +95,10 @@ def test_the_reserve_lists_the_communicators_that_ranks_make(monkeypatch):
 def test_the_order_decides_which_axis_gets_the_fast_links():
     plan = "oslo plan gpt2 --cluster h100:64 --batch 64 --pin dp=8,tp=8,sp=0,zero=0,microbatch=8"
     report = run(f"{plan},order=dp/tp --full --json inner.json").stdout
-    assert "placed as dp/tp" in " ".join(report.split())
+    assert "tp within a node, dp across nodes" in " ".join(report.split())
     assert "NCCL, 64 ranks over dp, tp" in report
-    run(f"{plan},order=tp/dp --json outer.json")
+    outer = run(f"{plan},order=tp/dp --json outer.json").stdout
+    assert "dp within a node, tp across nodes" in " ".join(outer.split())
     inner, outer = (read_json(name)["time"] for name in ("inner.json", "outer.json"))
     assert outer["tensor_parallel"] > 3 * inner["tensor_parallel"]
     assert "pin order=dp/dp names dp twice" in refusal(f"{plan},order=dp/dp")

@@ -143,7 +143,7 @@ static std::string judgeSteps(const Side &base, const Side &rival) {
                    : base.plan["fits"].flag() ? "is"
                                               : "fits, and is";
   std::string speed = describeSpeed(baseSeconds, rivalSeconds);
-  std::string gaps = describeTimeGaps(base.plan["time"], rival.plan["time"]);
+  std::string gaps = describeTimeGaps(base.plan, rival.plan);
   return formatv("{0} {1} {2} {3} {4}{5}.", nameSubject(rival.given), verb,
                  speed, StringRef(speed).ends_with("er") ? "than" : "as",
                  base.given.subject, gaps.empty() ? "" : ": " + gaps);
@@ -226,6 +226,8 @@ static json::Object recordSide(const Side &side) {
   json::Object record = recordNames(side.given);
   record["fits"] = side.plan["fits"].flag();
   record["budget_bytes"] = side.plan["budget_bytes"].integer();
+  if (const json::Value *layout = side.find("layout"))
+    record["layout"] = *layout;
   record["description"] = side.plan["summary"]["layout"].text();
   record["pins"] = side.plan["summary"]["pins"].text();
   record["figures"] = recordFigures(side, /*base=*/nullptr);

@@ -5,6 +5,7 @@
 #include "passes/plan/cluster/Bytes.h"
 #include "passes/plan/cluster/JsonReader.h"
 #include "passes/plan/cost/StepTime.h"
+#include "passes/plan/json/LayoutWords.h"
 #include "tools/import/Messages.h"
 #include "tools/report/Format.h"
 #include "tools/report/RunPlot.h"
@@ -188,7 +189,7 @@ std::string RunScreen::drawCauses() const {
            formatRatio(seconds, expected)});
   };
   for (const TimeTerm &term : kTimeTerms)
-    addRow(term.key, term.words);
+    addRow(term.key, nameCause(term, plan));
   addRow("data", "reading the batch and loss");
   std::string first = formatStep(profile["first_step"]),
               last = formatStep(profile["last_step"]);

@@ -2,6 +2,7 @@
 
 #include "passes/plan/cluster/Bytes.h"
 #include "passes/plan/cost/StepTime.h"
+#include "passes/plan/json/LayoutWords.h"
 #include "tools/report/Comparison.h"
 #include "tools/report/Format.h"
 #include "tools/report/TextSections.h"
@@ -109,7 +110,7 @@ static std::string drawTerms(const JsonReader &comparison,
   table.addTotal("step", "step_seconds", formatTime);
   SmallVector<std::pair<StringRef, StringRef>> parts;
   for (const TimeTerm &term : kTimeTerms)
-    parts.emplace_back(term.words, term.key);
+    parts.emplace_back(nameCause(term, {comparison["base"], rival}), term.key);
   table.addParts("time", parts, formatTime);
   table.addTotal("the fullest device", "peak_bytes", formatMemory);
   parts.clear();

@@ -4,6 +4,7 @@
 
 #include "passes/plan/cluster/Bytes.h"
 #include "passes/plan/cost/StepTime.h"
+#include "passes/plan/json/LayoutWords.h"
 #include "passes/plan/json/Summary.h"
 #include "tools/report/ForecastReport.h"
 #include "tools/report/Format.h"
@@ -74,9 +75,9 @@ listCauses(const JsonReader &plan, bool isFull) {
   constexpr size_t kMostRows = 5;
   constexpr double kMinor = 0.005;
   std::vector<std::pair<StringRef, double>> causes;
-  for (auto [key, words, _] : kTimeTerms)
-    if (JsonReader term = plan["time"][key]; term.exists() && term.number() > 0)
-      causes.emplace_back(words, term.number());
+  for (const TimeTerm &term : kTimeTerms)
+    if (double seconds = plan["time"][term.key].number(); seconds > 0)
+      causes.emplace_back(nameCause(term, plan), seconds);
   double minor = kMinor * plan["step_seconds"].number();
   size_t major = count_if(
       causes, [&](const auto &cause) { return cause.second >= minor; });

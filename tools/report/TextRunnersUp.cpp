@@ -2,6 +2,7 @@
 
 #include "passes/plan/cluster/Bytes.h"
 #include "passes/plan/cost/StepTime.h"
+#include "passes/plan/json/LayoutWords.h"
 #include "tools/report/Format.h"
 #include "tools/report/TextSections.h"
 
@@ -28,32 +29,38 @@ static std::string nameRunnerUp(const JsonReader &other,
   for (StringRef key : {"tp_mode", "cp_mode", "schedule"})
     if (ours[key].text() != theirs[key].text())
       return "this mesh, " + key.str() + "=" + theirs[key].text();
-  return "this mesh, zero=" + std::to_string(theirs["zero"].integer());
+  if (!isAlike("zero"))
+    return "this mesh, zero=" + std::to_string(theirs["zero"].integer());
+  StringRef key =
+      ours["remat"].text() != theirs["remat"].text() ? "remat" : "swap";
+  return "this mesh, " + key.str() + "=" + theirs[key].text();
 }
 
 static std::string nameMainLoss(const JsonReader &other,
                                 const JsonReader &plan) {
+  if (!other["fits"].flag())
+    return "needs " + formatBytes(other["peak_bytes"].integer());
   auto getLoss = [&](const TimeTerm &term) {
     return other["time"][term.key].number() - plan["time"][term.key].number();
   };
   const TimeTerm &worst = *std::ranges::max_element(kTimeTerms, {}, getLoss);
-  return getLoss(worst) > 0 ? worst.words.str() : "";
+  return getLoss(worst) > 0 ? nameCause(worst, {plan, other}).str() : "";
 }
 
-/// The first few that fit, a line each.
+/// The first few, a line each.
 static std::string drawNearest(const JsonReader &plan,
-                               std::vector<JsonReader> others) {
+                               ArrayRef<JsonReader> others) {
   constexpr size_t kMostRows = 3, kNameWidth = 32;
-  erase_if(others, [](const auto &other) { return !other["fits"].flag(); });
   if (others.empty())
     return "";
   std::vector<Row> rows;
-  for (const JsonReader &other : ArrayRef(others).take_front(kMostRows)) {
+  for (const JsonReader &other : others.take_front(kMostRows)) {
     double gap =
         other["step_seconds"].number() / plan["step_seconds"].number() - 1;
+    std::string share = formatShare(std::abs(gap));
     rows.push_back({shorten(nameRunnerUp(other, plan), kNameWidth),
                     formatSeconds(other["step_seconds"].number()),
-                    spellSign(gap) + formatShare(std::abs(gap)),
+                    share.starts_with("<") ? share : spellSign(gap) + share,
                     paint(Style::Dim, nameMainLoss(other, plan))});
   }
   return drawHeading("Runners-up", "predicted, with where each loses; more "

@@ -4,6 +4,7 @@
 
 #include "passes/plan/cluster/Bytes.h"
 #include "passes/plan/cost/StepTime.h"
+#include "passes/plan/json/LayoutWords.h"
 #include "passes/plan/json/Numbers.h"
 
 #include "llvm/ADT/STLExtras.h"
@@ -191,7 +192,7 @@ std::string oslo::describeBottleneck(const JsonReader &plan) {
                                            : "Beyond compute, most goes to",
                  worst.key == "pipeline" ? "pipeline bubbles and transfers"
                  : worst.key == "update" ? "the optimizer's update"
-                                         : worst.words,
+                                         : nameCause(worst, plan),
                  formatSeconds(plan["time"][worst.key].number()),
                  formatShare(getShare(worst)), adviseOn(plan, worst.key));
 }

@@ -4,6 +4,7 @@
 
 #include "passes/plan/json/Numbers.h"
 
+#include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -82,16 +83,44 @@ static std::string describeAttention(const JsonReader &plan) {
              : "attention trades the sequence for heads";
 }
 
+/// The pin that counts the ranks of `axis`, and how many lie along it.
+static std::pair<StringRef, int64_t> measureAxis(const JsonReader &layout,
+                                                 StringRef axis) {
+  int64_t tp = layout["tp"].integer(), depth = layout["tp_depth"].integer(1);
+  if (axis == "dp")
+    return {axis, layout["dp"].integer() / layout["ep"].integer(1)};
+  if (axis == "td")
+    return {"tp", depth};
+  if (axis == "tr" || (axis == "tp" && getTensorMode(layout) != "1d"))
+    return {"tp", std::llround(std::sqrt(tp / depth))};
+  return {axis, layout[axis].integer()};
+}
+
+static std::string listInWords(ArrayRef<StringRef> words) {
+  return join(words.drop_back(), ", ") + (words.size() > 1 ? " and " : "") +
+         words.back().str();
+}
+
 /// Empty but on several nodes, with axes to choose from.
 static std::string describeOrder(const JsonReader &plan) {
-  JsonReader order = plan["layout"]["order"];
-  if (!order.exists() || !StringRef(order.text()).contains('/'))
-    return "";
+  std::string order = plan["layout"]["order"].text();
   int64_t perNode = plan["cluster"]["devices_per_node"].integer();
-  if (plan["cluster"]["devices"].integer() <= perNode)
+  if (plan["cluster"]["devices"].integer() <= perNode ||
+      !StringRef(order).contains('/'))
     return "";
-  return formatv("placed as {0}, the last axis innermost, on nodes of {1}",
-                 order.text(), formatCount(perNode, "device"));
+  SmallVector<StringRef> axes = to_vector(split(order, '/'));
+  SetVector<StringRef> within, across;
+  int64_t span = 1;
+  for (StringRef axis : reverse(axes)) {
+    auto [pin, size] = measureAxis(plan["layout"], axis);
+    span *= size;
+    (perNode % span == 0 ? within : across).insert(pin);
+  }
+  within.set_subtract(across);
+  return (within.empty()
+              ? ""
+              : listInWords(within.getArrayRef()) + " within a node, ") +
+         listInWords(across.getArrayRef()) + " across nodes";
 }
 
 std::vector<std::string> oslo::listLayoutNotes(const JsonReader &plan) {
@@ -108,4 +137,15 @@ std::vector<std::string> oslo::listLayoutNotes(const JsonReader &plan) {
   notes.push_back(describeOrder(plan));
   std::erase(notes, "");
   return notes;
+}
+
+StringRef oslo::nameCause(const TimeTerm &term, ArrayRef<JsonReader> plans) {
+  auto cutsImages = [](const JsonReader &plan) {
+    return any_of(ArrayRef<StringRef>{"d", "h", "w"}, [&](StringRef pin) {
+      return plan["layout"][pin].integer(1) > 1;
+    });
+  };
+  if (term.seconds == &StepTime::tileParallel && none_of(plans, cutsImages))
+    return "context-parallel traffic";
+  return term.words;
 }

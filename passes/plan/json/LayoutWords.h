@@ -4,6 +4,7 @@
 #define OSLO_PASSES_PLAN_JSON_LAYOUTWORDS_H
 
 #include "passes/plan/cluster/JsonReader.h"
+#include "passes/plan/cost/StepTime.h"
 
 namespace oslo {
 
@@ -12,6 +13,12 @@ std::string describeMesh(const JsonReader &layout);
 
 /// How the batch is cut, and whatever else that leaves out and that matters.
 std::vector<std::string> listLayoutNotes(const JsonReader &plan);
+
+/// The words for a cause of time in `plans`, each of which has a `layout`.
+/// Where only `cp` cuts their samples, the traffic between tiles goes by its
+/// name.
+llvm::StringRef nameCause(const TimeTerm &term,
+                          llvm::ArrayRef<JsonReader> plans);
 
 } // namespace oslo
 

@@ -47,6 +47,8 @@ std::string formatSeconds(double seconds) {
 }
 
 std::string formatShare(double fraction) {
+  if (fraction > 0 && fraction < 0.0005)
+    return "<0.1%";
   if (!(fraction < 10))
     return withThreeDigits(100 * fraction) + "%";
   return formatv(fraction < 0.0095 ? "{0:P1}" : "{0:P0}", fraction);

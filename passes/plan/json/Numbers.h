@@ -16,7 +16,7 @@ std::string formatCount(int64_t count, llvm::StringRef noun,
 std::string formatLarge(double number);
 /// "310 µs", "12.4 ms", "1.20 s".
 std::string formatSeconds(double seconds);
-/// "41%", "0.3%".
+/// "41%", "0.3%", "<0.1%".
 std::string formatShare(double fraction);
 /// "+" or "−", to stand before the size of `difference`.
 std::string spellSign(double difference);

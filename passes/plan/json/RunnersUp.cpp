@@ -58,7 +58,7 @@ static std::string explainLoss(const JsonReader &loser,
     reason = "No faster";
   else if (lost < won)
     reason = "Estimated to be " + speed + ", but not simulated";
-  std::string gaps = describeTimeGaps(winner["time"], loser["time"]);
+  std::string gaps = describeTimeGaps(winner, loser);
   return reason + (gaps.empty() ? "" : ": " + gaps) + ".";
 }
 

@@ -76,9 +76,10 @@ std::string oslo::describeTimeGaps(const JsonReader &base,
   SmallVector<std::pair<double, StringRef>> gaps;
   double step = 0, net = 0;
   for (const TimeTerm &term : kTimeTerms) {
-    step += base[term.key].number();
-    gaps.emplace_back(other[term.key].number() - base[term.key].number(),
-                      term.words);
+    step += base["time"][term.key].number();
+    gaps.emplace_back(other["time"][term.key].number() -
+                          base["time"][term.key].number(),
+                      nameCause(term, {base, other}));
     net += gaps.back().first;
   }
   std::ranges::stable_sort(gaps, std::greater(),

@@ -22,8 +22,9 @@ std::string describeShortfall(const JsonReader &plan);
 /// `other` are the seconds that the same work takes.
 std::string describeSpeed(double base, double other);
 
-/// The causes in which `other`, a plan's `time`, differs most from `base`, as
-/// in "recomputation +1.20 s; compute −310 ms". Empty if none does.
+/// The causes in which the `time` of the plan `other` differs most from
+/// `base`'s, as in "recomputation +1.20 s; compute −310 ms". Empty if none
+/// does.
 std::string describeTimeGaps(const JsonReader &base, const JsonReader &other);
 
 } // namespace oslo

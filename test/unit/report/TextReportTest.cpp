@@ -46,7 +46,8 @@ constexpr const char *kPlan = R"({
               "data_parallel": 0, "tile_parallel": 0, "expert_parallel": 0,
               "pipeline": 0, "swap": 0, "update": 0},
      "simulated": false, "reason": "10% slower."},
-    {"pins": "dp=8,zero=0", "fits": false, "step_seconds": 1.8,
+    {"mesh": "dp=4,pp=2", "pins": "dp=4,pp=2", "fits": false,
+     "layout": {"dp": 4, "tp": 1}, "step_seconds": 1.8,
      "peak_bytes": 2048, "simulated": true, "reason": "Does not fit."}]
 })";
 
@@ -86,7 +87,8 @@ Bottleneck
   Compute.
 
 Runners-up (predicted, with where each loses; more with --full)
-  dp=8  2.20 s  +10%  recomputation
+  dp=8       2.20 s  +10%  recomputation
+  dp=4,pp=2  1.80 s  −10%  needs 2 KiB
 
 Fits: the fullest device takes 800 B of 1000 B
 )");
@@ -100,7 +102,7 @@ Collectives (in each call, for each micro-batch)
 Runners-up (predicted; 96 plans searched)
   dp=8,zero=1
     2.20 s and 900 B, estimated. 10% slower.
-  dp=8,zero=0
+  dp=4,pp=2
     1.80 s and 2 KiB, simulated. Does not fit.
 )"));
 }
@@ -111,6 +113,18 @@ TEST(TextReport, SumsUpMinorCauses) {
     time[term.key] = term.key == "compute" ? 1.992 : 0.001;
   EXPECT_THAT(renderWith({{"time", std::move(time)}}),
               HasSubstr("100%\n  all else  ························  8.00 ms"));
+}
+
+TEST(TextReport, NamesTheTrafficOfTilesByTheirAxes) {
+  llvm::json::Object time;
+  for (const TimeTerm &term : kTimeTerms)
+    time[term.key] = term.key == "tile_parallel" ? 2 : 0;
+  auto renderTiles = [&](const char *axis) {
+    return renderWith({{"time", llvm::json::Object(time)},
+                       {"layout", llvm::json::Object{{axis, 2}}}});
+  };
+  EXPECT_THAT(renderTiles("cp"), HasSubstr("context-parallel traffic"));
+  EXPECT_THAT(renderTiles("h"), HasSubstr("traffic between tiles"));
 }
 
 TEST(TextReport, SaysWhatWouldFit) {

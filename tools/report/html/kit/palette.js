@@ -1,12 +1,20 @@
 // What the colours stand for. colors.css has the colours themselves.
 
+/** Whether any layout on the page has tiles other than those of `cp`. */
+const CUTS_IMAGES = (() => {
+  const plan = DOCUMENT.plan ?? DOCUMENT;
+  const {base, rivals} = plan.versus ?? DOCUMENT;
+  const plans = [plan, plan.runners_up, base, rivals].flat();
+  return plans.some((one) => ["d", "h", "w"].some((pin) => one?.layout?.[pin] > 1));
+})();
+
 /** The keys of a plan's `time`, in the terminal's order and words. */
 const TIME_CAUSES = [
   {key: "compute", label: "compute"},
   {key: "recompute", label: "recomputation"},
   {key: "tensor_parallel", label: "tensor-parallel traffic"},
   {key: "data_parallel", label: "data-parallel traffic"},
-  {key: "tile_parallel", label: "traffic between tiles"},
+  {key: "tile_parallel", label: CUTS_IMAGES ? "traffic between tiles" : "context-parallel traffic"},
   {key: "expert_parallel", label: "traffic to experts"},
   {key: "pipeline", label: "pipeline bubble, transfers"},
   {key: "swap", label: "waiting for the host"},
