@@ -7,9 +7,9 @@
 No framework is imported before a model is exported.
 """
 
-from ._commands import build, export, fit, plan, rehearse, sweep
+from ._commands import build, export, fit, plan, rehearse, report, sweep
 from ._errors import CompilerError, DisagreementError, ExportError, NoPlanFitsError, OsloError
-from ._results import Exported, Plan, Rehearsal, Run, Sweep, Trainer
+from ._results import Exported, Plan, Rehearsal, Report, Run, Sweep, Trainer
 
 __all__ = [
     "CompilerError",
@@ -20,6 +20,7 @@ __all__ = [
     "OsloError",
     "Plan",
     "Rehearsal",
+    "Report",
     "Run",
     "Sweep",
     "Trainer",
@@ -28,5 +29,6 @@ __all__ = [
     "fit",
     "plan",
     "rehearse",
+    "report",
     "sweep",
 ]

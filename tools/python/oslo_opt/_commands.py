@@ -1,4 +1,4 @@
-"""`export`, `plan`, `sweep`, `rehearse`, `build` and `fit`."""
+"""`export`, `plan`, `sweep`, `report`, `rehearse`, `build` and `fit`."""
 
 import json
 import os
@@ -16,7 +16,7 @@ from safetensors.numpy import save_file
 from ._errors import CompilerError, DisagreementError, ExportError, NoPlanFitsError, OsloError
 from ._flags import BuildFlags, FitFlags, ForecastFlags, PathLike, RehearseFlags, to_words
 from ._process import find_compiler, run
-from ._results import Exported, Plan, Rehearsal, Run, Sweep, Trainer
+from ._results import Exported, Plan, Rehearsal, Report, Run, Sweep, Trainer
 from ._trees import map_arrays, name_arrays, to_numpy
 
 if TYPE_CHECKING:
@@ -121,6 +121,21 @@ def sweep(
     if error and error.status != NoPlanFitsError.STATUS:
         raise error
     return Sweep(result, report)
+
+
+def report(first: Plan | Run | PathLike, second: Plan | Run | PathLike | None = None) -> Report:
+    """Reports a plan or a run's folder again, or sets two plans side by side. It plans nothing."""
+    with _scratch() as scratch:
+        paths = [
+            _locate(subject, scratch / name)
+            for subject, name in ((first, "first.json"), (second, "second.json"))
+            if subject
+        ]
+        page = scratch / "report.html"
+        result, text, error = _ask(["report", *paths, f"--html={page}"], scratch)
+        if error and error.status != NoPlanFitsError.STATUS:
+            raise error
+        return Report(result, text, page.read_text(encoding="utf-8"))
 
 
 def rehearse(plan: Plan | PathLike, **flags: Unpack[RehearseFlags]) -> Rehearsal:
@@ -284,11 +299,19 @@ def _write_data(source: Exported | str | None, data: Any, scratch: Path) -> dict
 
 
 def _write_plan(plan: Plan | PathLike | None, scratch: Path) -> dict[str, Any]:
-    if not isinstance(plan, Plan):
-        return {"plan": plan}
-    file = scratch / "given.json"
-    file.write_text(json.dumps(plan.json))
-    return {"plan": file}
+    return {"plan": plan and _locate(plan, scratch / "given.json")}
+
+
+def _locate(subject: Plan | Run | PathLike, spare: Path) -> str:
+    """The path to give the compiler. A plan in memory is written to `spare`."""
+    if isinstance(subject, Plan):
+        spare.write_text(json.dumps(subject.json))
+        return str(spare)
+    if not isinstance(subject, Run):
+        return os.fspath(subject)
+    if not subject.out:
+        raise OsloError("the run's folder was temporary; give fit an out, or report run.plan")
+    return str(subject.out)
 
 
 def _echo(line: str, quiet: bool) -> None:

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypedDict
 
 PathLike = str | os.PathLike[str]
 Patterns = str | Sequence[str]
+Pins = str | Mapping[str, str | int]
 
 
 class PlanFlags(TypedDict, total=False):
@@ -29,7 +30,7 @@ class PlanFlags(TypedDict, total=False):
     cluster: PathLike
     memory: str | int
     host_memory: str | int
-    pin: str | Mapping[str, str | int]
+    pin: Pins
     ghost_batch: bool
     cut: Patterns
     keep: Patterns
@@ -44,6 +45,8 @@ class ForecastFlags(PlanFlags, total=False):
     tokens: float | str
     samples: float | str
     price: float
+    versus: Pins | Sequence[Pins]
+    for_: Literal["megatron", "torchtitan", "deepspeed"]
 
 
 class RehearseFlags(TypedDict, total=False):
@@ -85,19 +88,20 @@ _ON_BY_DEFAULT = ("shuffle", "save")
 def to_words(flags: Mapping[str, Any]) -> Iterator[str]:
     """A name that is no flag is passed on too, for the compiler to refuse."""
     for name, value in flags.items():
-        flag = "--" + name.replace("_", "-")
+        flag = "--" + name.removesuffix("_").replace("_", "-")
         if name in _ON_BY_DEFAULT:
             yield from [] if value or value is None else [f"--no-{name}"]
         elif value is None or isinstance(value, bool):
             yield from [flag] if value else []
-        elif isinstance(value, Mapping):
-            spell = json.dumps if name == "set" else _spell_pin
-            yield from (f"{flag}={key}={spell(item)}" for key, item in value.items())
-        elif isinstance(value, list | tuple):
-            yield from (f"{flag}={item}" for item in value)
+        elif name == "set" and isinstance(value, Mapping):
+            yield from (f"{flag}={key}={json.dumps(item)}" for key, item in value.items())
         else:
-            yield f"{flag}={value}"
+            values = value if isinstance(value, list | tuple) else [value]
+            yield from (f"{flag}={_spell(item)}" for item in values if item != {})
 
 
-def _spell_pin(value: object) -> str:
+def _spell(value: object) -> str:
+    """A mapping is pins."""
+    if isinstance(value, Mapping):
+        return ",".join(f"{key}={_spell(item)}" for key, item in value.items())
     return str(int(value) if isinstance(value, bool) else value)

@@ -4,6 +4,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ._flags import PathLike
+from ._pages import draw, frame
+
 if TYPE_CHECKING:
     from ._subject import Subject
     from .jax import JaxSubject
@@ -33,7 +36,21 @@ class _Answer:
         return self.report
 
 
-class Plan(_Answer):
+class _Page(_Answer):
+    """Shows as its HTML report in a notebook."""
+
+    def to_html(self) -> str:
+        raise NotImplementedError
+
+    def save_html(self, path: PathLike) -> None:
+        """One file that works offline."""
+        Path(path).write_text(self.to_html(), encoding="utf-8")
+
+    def _repr_html_(self) -> str:
+        return frame(self.to_html())
+
+
+class Plan(_Page):
     @property
     def fits(self) -> bool:
         return bool(self.json["fits"])
@@ -58,8 +75,35 @@ class Plan(_Answer):
         """The predicted `days`, `cost` and so on, as far as `tokens` and `price` were given."""
         return dict(self.json.get("forecast", {}))
 
+    @property
+    def versus(self) -> list[dict[str, Any]]:
+        """How each layout that was given as `versus` compares with this one."""
+        return list(self.json.get("versus", {}).get("rivals", []))
+
+    @property
+    def trainer(self) -> dict[str, Any]:
+        """The `command` and the `files` for the trainer that was given as `for_`."""
+        return dict(self.json.get("trainer", {}))
+
+    def to_html(self) -> str:
+        return draw(self.json, "html")
+
+    def save_trace(self, path: PathLike) -> None:
+        """The predicted step in Chrome's trace format, which Perfetto opens."""
+        Path(path).write_text(draw(self.json, "trace"), encoding="utf-8")
+
     def __repr__(self) -> str:
         return f"Plan(fits={self.fits}, layout={self.layout})"
+
+
+@dataclass(frozen=True)
+class Report(_Page):
+    """Of a stored plan, of two plans side by side, or of a run."""
+
+    _html: str = field(repr=False)
+
+    def to_html(self) -> str:
+        return self._html
 
 
 class Sweep(_Answer):

@@ -81,6 +81,15 @@ function drawCalls(segments) {
   return el("details", el("summary", "In each call, for one micro-batch"), table(columns, rows));
 }
 
+/** The stage whose causes are the plan's `time`: it waits least for the others. */
+function findBusiestStage(plan) {
+  const waits = plan.stages.map(({traffic, bubble_seconds}) => {
+    const transfers = traffic.flatMap(({kinds}) => kinds).filter(({kind}) => kind === "transfer");
+    return bubble_seconds + sumOf(transfers, "exposed_seconds");
+  });
+  return waits.indexOf(Math.min(...waits));
+}
+
 registerView({
   kind: "plan",
   id: "collectives",
@@ -96,9 +105,8 @@ registerView({
       setChildren(lede, describeTraffic(plan, index));
       setChildren(traffic, rows.length > 0 && drawTraffic(plan, rows));
     };
-    const exposed = plan.stages.map((stage) => sumOf(stage.traffic, "exposed_seconds"));
-    const worst = exposed.indexOf(Math.max(...exposed));
-    show(worst);
-    setChildren(body, lede, stagePicker(plan, worst, show), traffic, drawCalls(plan.segments));
+    const busiest = findBusiestStage(plan);
+    show(busiest);
+    setChildren(body, lede, stagePicker(plan, busiest, show), traffic, drawCalls(plan.segments));
   },
 });

@@ -1,6 +1,7 @@
 // The plans that lost: on a plot of time against memory, and each with its reason and its pins.
 
 const LABEL_HEIGHT = 19;
+const LETTER_WIDTH = 6;
 
 const splitPins = (pins) => pins.split(",").filter(Boolean);
 
@@ -11,14 +12,21 @@ function nameMesh(pins) {
   return axes.map((pair) => pair.join(" ")).join(" · ") || "one device";
 }
 
+/** Where an earlier plan has the same mesh, the name adds a pin that tells them apart. */
+function nameLayout(pins, allPins) {
+  const mesh = nameMesh(pins);
+  const twin = splitPins(allPins.find((other) => nameMesh(other) === mesh));
+  const difference = splitPins(pins).find((pin) => !twin.includes(pin));
+  return difference ? `${mesh}, ${difference}` : mesh;
+}
+
 /** The chosen plan first. Each entry's `data` has the time and the memory. */
 function listEntries(plan) {
-  const sizes = Object.entries(plan.layout).map((pair) => pair.join("="));
-  const chosen = {data: plan, pins: plan.summary?.pins ?? sizes.join(), isChosen: true};
-  const others = plan.runners_up.map((data) => ({data, pins: data.pins, isChosen: false}));
-  return [chosen, ...others].map((entry, index) => {
-    const fits = entry.data.fits ?? entry.data.peak_bytes <= plan.budget_bytes;
-    return {...entry, rank: index + 1, fits};
+  const allPins = [plan.summary, ...plan.runners_up].map(({pins}) => pins);
+  return [plan, ...plan.runners_up].map((data, index) => {
+    const pins = allPins[index];
+    const name = nameLayout(pins, allPins);
+    return {data, pins, name, rank: index + 1, isChosen: index === 0, fits: data.fits};
   });
 }
 
@@ -37,7 +45,8 @@ function describeEntry(entry, plan) {
     ["memory", [figure(data, "peak_bytes", "bytes"), !entry.fits && ", does not fit"]],
     ["from", isChosen || data.simulated ? "simulation" : "the search's estimate"],
   ];
-  return tooltipCard(nameMesh(entry.pins), rows, isChosen ? "chosen" : data.reason);
+  return tooltipCard(
+    data.description ?? plan.summary.layout, rows, isChosen ? "chosen" : data.reason);
 }
 
 /** Positions as near to `wanted` as a label's height between them and the bounds allow. */
@@ -53,12 +62,12 @@ function spreadLabels(wanted, top, bottom) {
   return places;
 }
 
-function drawPoint(entry, x, y, labelY, middle) {
-  const side = x > middle ? -1 : 1;
+/** `side` is -1 for a label to the left, and 1 for one to the right. */
+function drawPoint(entry, x, y, labelY, side) {
   const anchor = side < 0 ? "end" : "start";
   const mark = entry.fits ? svg("circle.mark", {cx: x, cy: y, r: entry.isChosen ? 6 : 4.5})
                           : svg("path.mark.over", {d: `M${x - 4} ${y - 4}l8 8m0-8l-8 8`});
-  const label = [svg("tspan.rank", `${entry.rank}  `), nameMesh(entry.pins)];
+  const label = [svg("tspan.rank", `${entry.rank}  `), entry.name];
   return svg("g.point", {class: entry.isChosen && "chosen", "data-rank": entry.rank}, [
     svg("path.leader", {d: `M${x + 7 * side} ${y}L${x + 22 * side} ${labelY}h${4 * side}`}),
     svg("circle.target", {cx: x, cy: y, r: 9}),
@@ -80,7 +89,8 @@ function drawBudget(plan, x, y) {
 }
 
 function drawPlot(plan, entries, width) {
-  const height = Math.max(Math.min(0.75 * width, 360), LABEL_HEIGHT * entries.length + 90);
+  const height =
+    Math.max(Math.min(0.8 * width, 64 * entries.length + 120), LABEL_HEIGHT * entries.length + 90);
   const times = entries.map(({data}) => data.step_seconds);
   const [fastest, slowest] = [Math.min(...times), Math.max(...times)];
   const margin = Math.max(0.12 * (slowest - fastest), 0.005 * fastest);
@@ -91,8 +101,10 @@ function drawPlot(plan, entries, width) {
   const y = linearScale([Math.max(fastest - margin, 0), slowest + margin], [height - 42, 26]);
   const labels = spreadLabels(times.map(y), y.range[1] + 8, y.range[0] - 10);
   const points = entries.map((entry, index) => {
-    const point =
-      drawPoint(entry, x(entry.data.peak_bytes), y(times[index]), labels[index], width / 2);
+    const left = x(entry.data.peak_bytes);
+    const hasRoom = left - x.range[0] > 24 + LETTER_WIDTH * (entry.name.length + 3);
+    const side = hasRoom || left > width / 2 ? -1 : 1;
+    const point = drawPoint(entry, left, y(times[index]), labels[index], side);
     return tooltip(point, () => describeEntry(entry, plan));
   });
   return svg("svg", {width, height, role: "group", "aria-label": "Step time against memory"}, [
@@ -112,23 +124,30 @@ function drawPins(pins, chosenPins) {
   return el("code", parts.map((part, index) => [index > 0 && [",", el("wbr")], part]));
 }
 
-function drawEntry(entry, plan, chosenPins) {
+function drawCauses({time}, slowest) {
+  const causes = TIME_CAUSES.filter(({key}) => time[key] > 0);
+  const bar = stackedBar(causes.map(({key}) => ({key, value: time[key]})), slowest);
+  const describeCause = ({key, label}) => [[swatch(key), label], figure(time, key, "seconds")];
+  return tooltip(bar, () => facts(causes.map(describeCause)));
+}
+
+function drawEntry(entry, entries) {
   const {data, isChosen} = entry;
+  const slowest = Math.max(...entries.map((other) => other.data.step_seconds));
   const isEstimate = !isChosen && !data.simulated;
-  const verdict =
-    isChosen ? (plan.fits ? "chosen" : "the nearest") : figure(data, "reason", "text");
+  const standing = entry.fits ? "Chosen." : "The nearest to fitting.";
   const measures = [
+    drawCauses(data, slowest),
     el("span", isEstimate && "≈ ", figure(data, "step_seconds", "seconds")),
-    el("span.faint", !isChosen && formatLead(entry, plan)),
     el(entry.fits ? "span" : "span.bad", figure(data, "peak_bytes", "bytes")),
   ];
+  const copy = copyButton(`--pin ${entry.pins}`, "Copy pins");
   return el("li", {class: isChosen && "chosen", "data-rank": entry.rank}, [
     el("span.rank", entry.rank),
-    el("b", nameMesh(entry.pins)),
-    el("span.measures.number", measures),
-    el("p.reason", verdict),
-    el(
-      "div.pins", drawPins(entry.pins, chosenPins), copyButton(`--pin ${entry.pins}`, "Copy pins")),
+    el("b", entry.name),
+    el("div.measures.number", measures),
+    el("p.reason", isChosen ? standing : figure(data, "reason", "text")),
+    el("div.pins", drawPins(entry.pins, entries[0].pins), copy),
   ]);
 }
 
@@ -136,11 +155,8 @@ function describeSearch(plan, entries) {
   const next = entries.slice(1).find((entry) => entry.fits);
   const searched = ["The search weighed ", counted(plan, "candidates", "layout"), ". "];
   if (!next) return [searched, "None of the others below fits."];
-  const time = figure(next.data, "step_seconds", "seconds");
-  const lead = el("b", formatLead(next, plan));
-  return [
-    searched, `The next that fits, ${nameMesh(next.pins)}, takes `, time, " a step (", lead, ")."
-  ];
+  const lead = el("b", `${formatLead(next, plan)} in step time`);
+  return [searched, `The best of the others that fit is ${next.name}, at `, lead, "."];
 }
 
 /** A point and its entry in the list light up together. */
@@ -164,7 +180,7 @@ registerView({
   draw(body, plan) {
     const entries = listEntries(plan);
     const plot = el("div.plot");
-    const list = el("ol", entries.map((entry) => drawEntry(entry, plan, entries[0].pins)));
+    const list = el("ol", entries.map((entry) => drawEntry(entry, entries)));
     setChildren(body, el("p.lede", describeSearch(plan, entries)), el("div.columns", plot, list));
     responsive(plot, (width) => setChildren(plot, drawPlot(plan, entries, width)));
     linkHighlights(body);

@@ -10,7 +10,7 @@ const nameHardware = ({devices, target, name}) =>
 function nameModel({model, source}) {
   const given = source?.model.split("/").findLast(Boolean) ?? "";
   const isChanged = source?.flags?.some((flag) => flag.startsWith("--set"));
-  return !isChanged && given.toLowerCase().includes(model.name) ? given : model.name;
+  return !isChanged && given.toLowerCase().includes(model.name.toLowerCase()) ? given : model.name;
 }
 
 function describeJob({model, optimizer}) {
@@ -74,7 +74,7 @@ function drawForecast(forecast) {
 }
 
 function drawFindings({summary}) {
-  const notes = summary.notes?.length > 0 && el("p.note", summary.notes.join(" · "));
+  const notes = summary.notes.length > 0 && el("p.note", summary.notes.join(" · "));
   return facts([
     ["Layout", [figure(summary, "layout", "text"), notes]],
     ["Bottleneck", figure(summary, "bottleneck", "text")],
@@ -86,7 +86,7 @@ function drawTime(plan) {
     const share = figure(plan.time, key, "share", {per: [plan, "step_seconds"]});
     return [
       el("span", label),
-      stackedBar([{key, value: plan.time[key]}], plan.step_seconds),
+      el("div.track", stackedBar([{key, value: plan.time[key]}], plan.step_seconds)),
       el("span.number", figure(plan.time, key, "seconds")),
       el("span.number.faint", share),
     ];
@@ -102,10 +102,12 @@ function describeStage(stage, index, kinds) {
   return tooltipCard(title, rows.reverse());
 }
 
+/** Against a far larger budget, the bars would be too short to read. */
+const isNearBudget = (plan) => plan.peak_bytes >= plan.budget_bytes / 4;
+
 function drawStages(plan, kinds) {
   const {stages} = plan;
-  // Against a far larger budget, the bars would be too short to read.
-  const showsBudget = plan.peak_bytes >= plan.budget_bytes / 4;
+  const showsBudget = isNearBudget(plan);
   const scale = Math.max(plan.peak_bytes, showsBudget ? plan.budget_bytes : 0);
   const isDense = stages.length > MAX_LABELLED_STAGES;
   const fullest = findFullestStage(plan);
@@ -136,13 +138,21 @@ function drawHost(plan) {
   return el(isOver ? "p.note.bad" : "p.note", "On the host: at most ", use, " for each device.");
 }
 
+/** Where one bar is all there is, its legend has room for the sizes. */
+function drawKinds({memory}, kinds) {
+  const drawKind =
+    ({key}) => [el("span", swatch(key), key), el("span.number", figure(memory, key, "bytes"))];
+  return el("div.rows.kinds", kinds.map(drawKind));
+}
+
 function drawMemory(plan) {
   const kinds = MEMORY_KINDS.filter(({key}) => plan.stages.some((stage) => stage.memory[key] > 0));
   const note = ["planned; the budget is ", figure(plan, "budget_bytes", "bytes")];
+  if (!isNearBudget(plan)) note.push(", and a full bar ", figure(plan, "peak_bytes", "bytes"));
   return el("div", [
     el("h3", "Memory of a device", el("span.note", note)),
     drawStages(plan, kinds),
-    legend(kinds),
+    plan.stages.length > 1 ? legend(kinds) : drawKinds(plan.stages[0], kinds),
     plan.host_bytes > 0 && drawHost(plan),
   ]);
 }
@@ -150,9 +160,9 @@ function drawMemory(plan) {
 function drawCommands({source, summary}) {
   const commands = [
     source?.command && ["Made by", commandLine(source.command)],
-    summary?.pins && ["This layout", commandLine(`--pin ${summary.pins}`)],
+    ["This layout", commandLine(`--pin ${summary.pins}`)],
   ];
-  return commands.some(Boolean) ? el("div.commands", facts(commands)) : null;
+  return el("div.commands", facts(commands));
 }
 
 registerView({
@@ -166,7 +176,7 @@ registerView({
       masthead(`${nameModel(plan)} on ${nameHardware(plan.cluster)}`, describeJob(plan)),
       el("div.headlines", drawVerdict(plan), drawSpeed(plan), drawForecast(plan.forecast ?? {})),
       !plan.fits && drawShortfall(plan),
-      plan.summary && el("div.findings", drawFindings(plan)),
+      el("div.findings", drawFindings(plan)),
       el("div.columns", drawTime(plan), drawMemory(plan)),
       drawCommands(plan),
     ]);

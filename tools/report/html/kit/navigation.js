@@ -53,6 +53,9 @@ function followScrolling() {
     const current = Math.max(0, sections.findLastIndex(isReached));
     for (const [index, link] of links.entries())
       link.setAttribute("aria-current", index === current);
+    // On a narrow screen, the links scroll.
+    const [first, link] = [links[0], links[current]];
+    link?.parentNode.scrollTo({left: link.offsetLeft - first.offsetLeft - 24});
   };
   mark();
   addEventListener("scroll", mark, {passive: true});

@@ -2,6 +2,9 @@
 
 const tooltipBox = el("div.tooltip", {id: "tooltip", role: "tooltip", hidden: ""});
 
+/** The node that `tooltip` last showed it for. */
+let tooltipOwner = null;
+
 /** Shows `content` (children, as for `el`) beside a point of the viewport. */
 function showTooltip(content, x, y) {
   setChildren(tooltipBox, content).hidden = false;
@@ -23,6 +26,7 @@ function hideTooltip() {
  */
 function tooltip(node, describe, {focusable = true} = {}) {
   const show = (event, x, y) => {
+    tooltipOwner = node;
     const content = describe(event);
     if (content)
       showTooltip(content, x, y);
@@ -35,7 +39,8 @@ function tooltip(node, describe, {focusable = true} = {}) {
   if (!focusable) return node;
   node.setAttribute("tabindex", 0);
   node.setAttribute("aria-describedby", tooltipBox.id);
-  node.addEventListener("blur", () => node.matches(":hover") || hideTooltip());
+  // A touch elsewhere has shown its own tooltip by the time that it takes the focus.
+  node.addEventListener("blur", () => tooltipOwner === node && hideTooltip());
   // The browser scrolls to the node after the event, and scrolling hides the tooltip.
   node.addEventListener(
     "focus",

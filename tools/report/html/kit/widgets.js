@@ -85,7 +85,8 @@ async function copyText(text) {
 
 /** Text for a shell, with a button that copies it. */
 function commandLine(text) {
-  return el("div.command", el("code", text), copyButton(text));
+  const words = text.split(" ").map((word) => el("span", word));
+  return el("div.command", el("code", separated(words, " ")), copyButton(text));
 }
 
 /** One of `options`, each `{value, label}`: a row of buttons, or a menu if they are many. */
