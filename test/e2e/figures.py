@@ -27,6 +27,8 @@ def spells(text: str, style: str, value: Any) -> bool:
     """Whether `text` is `value`, rounded at its last digit."""
     if style == "text":
         return text == str(value)
+    if text.endswith("<0.1%"):
+        return style == "share" and 0 < abs(value) < 0.0005
     match = re.fullmatch(r"(\N{MINUS SIGN}?)([\d,]+(?:\.(\d+))?(?:e-\d+)?)(.*)", text)
     if not match or match[4] not in UNITS[style] or bool(match[1]) != (value < 0):
         return False

@@ -1,7 +1,9 @@
 """The HTML report in Chromium: what holds for every view, and the frame around them."""
 
 import json
+import os
 import re
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +26,9 @@ def assert_is_sound(page: Any, plan: Any) -> list[str]:
     """Returns the pointers of the figures shown."""
     page.locator("details").evaluate_all("folds => folds.forEach(fold => fold.open = true)")
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-    assert not re.findall(r"\b(?:NaN|undefined|Infinity)\b|\[object ", page.inner_html("main"))
+    markup = page.inner_html("main")
+    blanks = re.finditer(r"\b(NaN|undefined|Infinity)\b|\[object ", markup)
+    assert [markup[blank.start() - 80 : blank.end()] for blank in blanks] == []
     return check_figures(page, plan)
 
 
@@ -71,7 +75,11 @@ def test_figures_are_spelt_as_in_the_terminal(reports, open_page) -> None:
         "peak_bytes": 2**20 + 1,
         "budget_bytes": 2**21 - 1,
     }
+    del plan["as_written"]["digest"]
+    for stage in plan["stages"]:
+        stage["peak_bytes"] = plan["peak_bytes"]
     plan["time"] |= {"compute": 0.99951, "tensor_parallel": 0.0625, "pipeline": 0.00999951}
+    plan["time"]["update"] += plan["step_seconds"] - sum(plan["time"].values())
     Path("plan.json").write_text(json.dumps(plan))
     text = " ".join(run("oslo report plan.json --html plan.html").stdout.split())
     page = open_page("plan.html")
@@ -119,9 +127,11 @@ def test_collectives_are_those_of_the_chosen_stage(reports, open_page) -> None:
         assert {
             f"/stages/{index}/traffic/{group}/kinds/{kind}/{key}"
             for group, traffic in enumerate(stage["traffic"])
+            if len(traffic["axes"]) == 1  # The others only sum scalars, and share a row.
             for kind in range(len(traffic["kinds"]))
             for key in ("bytes", "seconds", "exposed_seconds")
         } <= set(check_figures(page, report.plan, "#collectives"))
+        expect(page.locator("#collectives tr", has_text="scalars")).to_have_count(1)
 
 
 def copy_with(page: Any, button: Any) -> str:
@@ -195,6 +205,14 @@ def test_names_stay_text(open_page, name: str) -> None:
     assert_is_sound(page, plan)
     expect(page.locator(".planted")).to_have_count(0)
     expect(page.locator("script")).to_have_count(2)
+
+
+def test_a_path_that_is_not_utf8_is_shown(open_page) -> None:
+    name = os.fsdecode(b"mlp\xff.mlir")
+    shutil.copy(ROOT / "docs/examples/mlp.mlir", name)
+    run(f"oslo plan {name} --cluster local:1 --html plan.html")
+    assert "mlp\N{REPLACEMENT CHARACTER}.mlir" in Path("plan.html").read_text(encoding="utf-8")
+    expect(open_page("plan.html").locator("h1")).to_contain_text("mlp\N{REPLACEMENT CHARACTER}")
 
 
 def test_the_page_forbids_the_network_and_other_scripts(reports, chromium) -> None:

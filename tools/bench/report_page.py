@@ -31,8 +31,8 @@ def write_report(oslo: Path, flags: str, path: Path) -> None:
     subprocess.run([oslo, "plan", *flags.split(), "--html", path], check=True, capture_output=True)
 
 
-def open_report(browser: Browser, path: Path, scale: float = 1) -> Page:
-    page = browser.new_page(viewport={"width": 1200, "height": 900}, device_scale_factor=scale)
+def open_report(browser: Browser, path: Path) -> Page:
+    page = browser.new_page(viewport={"width": 1200, "height": 900})
     page.add_init_script(NOTE_WHEN_DRAWN)
     page.goto(path.as_uri())
     return page
@@ -46,7 +46,7 @@ def time_opening(browser: Browser, path: Path) -> float:
 
 def take_screenshot(browser: Browser, path: Path) -> None:
     """From the top of the page to the end of the timeline."""
-    with open_report(browser, path, scale=1.5) as page:
+    with open_report(browser, path) as page:
         height = page.evaluate("document.getElementById('timeline').getBoundingClientRect().bottom")
         page.set_viewport_size({"width": 1200, "height": round(height) + 28})
         page.screenshot(path=SCREENSHOT)

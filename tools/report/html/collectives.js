@@ -31,31 +31,52 @@ function describeTraffic(plan, index) {
   ];
 }
 
+/** Sums of a number or two, such as the loss and the gradients' norm. */
+const isScalar = ({kinds}) =>
+  kinds.every(({kind, bytes, count}) => kind === "all_reduce" && bytes <= 16 * count);
+
+function foldScalars(groups) {
+  const kinds = groups.flatMap((group) => group.kinds);
+  const sums =
+    ["count", "bytes", "seconds", "exposed_seconds"].map((key) => [key, sumOf(kinds, key)]);
+  const part = {kind: "all_reduce", ...Object.fromEntries(sums)};
+  return {part, isFirst: true};
+}
+
 function drawTraffic(plan, traffic) {
   const longest = Math.max(...traffic.map((row) => Math.max(row.seconds, row.exposed_seconds)));
-  const groups = traffic.toSorted((a, b) => b.exposed_seconds - a.exposed_seconds);
+  const groups = traffic.filter((group) => !isScalar(group))
+                   .sort((a, b) => b.exposed_seconds - a.exposed_seconds);
   // A group of one kind is one row. Others have their sum first.
   const rows = groups.flatMap((group) => {
     const kinds = group.kinds.map((part) => ({group, part, isFirst: group.kinds.length === 1}));
     return kinds.length === 1 ? kinds : [{group, part: group, isFirst: true}, ...kinds];
   });
+  if (traffic.some(isScalar)) rows.push(foldScalars(traffic.filter(isScalar)));
   const drawBar = ({group, part}) => {
-    const key = group.axes.at(-1) ?? "swap";
+    const key = group ? group.axes.at(-1) ?? "swap" : "grey";
     const hidden = {key, value: part.seconds - part.exposed_seconds, hatched: true};
     return stackedBar([{key, value: part.exposed_seconds}, hidden], longest);
   };
-  const measure = (title, key, format, options) =>
-    ({title, number: true, cell: ({part}) => key in part && figure(part, key, format, options)});
+  const measure = (title, key, format, per) => {
+    const spell = (part) => FORMATS[format](part[key] / (per ? plan.step_seconds : 1));
+    const cell = ({group, part}) =>
+      key in part && (group ? figure(part, key, format, {per}) : spell(part));
+    return {title, number: true, cell};
+  };
   const key =
     [{key: "ink-soft", label: "exposed"}, {key: "ink-soft", label: "hidden", hatched: true}];
   const columns = [
-    {title: "Over", cell: ({group, isFirst}) => isFirst && drawGroup(group.axes)},
+    {
+      title: "Over",
+      cell: ({group, isFirst}) => isFirst && (group ? drawGroup(group.axes) : "scalars")
+    },
     {title: "Operation", cell: ({part}) => part.kind ? nameKind(part.kind) : "in all"},
     measure("Count", "count", "integer"),
     measure("Bytes", "bytes", "bytes"),
     measure("On the link", "seconds", "seconds"),
     measure("Exposed", "exposed_seconds", "seconds"),
-    measure("Of the step", "exposed_seconds", "share", {per: [plan, "step_seconds"]}),
+    measure("Of the step", "exposed_seconds", "share", [plan, "step_seconds"]),
     {title: legend(key), cell: drawBar},
   ];
   const rowClass = ({isFirst}) => isFirst ? "group" : "part";

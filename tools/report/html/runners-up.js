@@ -12,12 +12,13 @@ function nameMesh(pins) {
   return axes.map((pair) => pair.join(" ")).join(" · ") || "one device";
 }
 
-/** Where an earlier plan has the same mesh, the name adds a pin that tells them apart. */
+/** Where an earlier plan has the same mesh, the name is of the pins that tell them apart. */
 function nameLayout(pins, allPins) {
   const mesh = nameMesh(pins);
-  const twin = splitPins(allPins.find((other) => nameMesh(other) === mesh));
-  const difference = splitPins(pins).find((pin) => !twin.includes(pin));
-  return difference ? `${mesh}, ${difference}` : mesh;
+  const twin = allPins.find((other) => nameMesh(other) === mesh);
+  const differences = splitPins(pins).filter((pin) => !splitPins(twin).includes(pin));
+  if (differences.length === 0) return mesh;
+  return [...twin === allPins[0] ? [] : [mesh], ...differences].slice(0, 2).join(", ");
 }
 
 /** The chosen plan first. Each entry's `data` has the time and the memory. */
@@ -62,17 +63,18 @@ function spreadLabels(wanted, top, bottom) {
   return places;
 }
 
-/** `side` is -1 for a label to the left, and 1 for one to the right. */
-function drawPoint(entry, x, y, labelY, side) {
-  const anchor = side < 0 ? "end" : "start";
+/** The label starts beyond `label.x`: to the left if `label.side` is -1, and to the right if 1. */
+function drawPoint(entry, x, y, label) {
+  const {side} = label;
+  const place = {x: label.x + 30 * side, y: label.y + 4, "text-anchor": side < 0 ? "end" : "start"};
+  const leader = `M${x + 7 * side} ${y}L${label.x + 22 * side} ${label.y}h${4 * side}`;
   const mark = entry.fits ? svg("circle.mark", {cx: x, cy: y, r: entry.isChosen ? 6 : 4.5})
                           : svg("path.mark.over", {d: `M${x - 4} ${y - 4}l8 8m0-8l-8 8`});
-  const label = [svg("tspan.rank", `${entry.rank}  `), entry.name];
   return svg("g.point", {class: entry.isChosen && "chosen", "data-rank": entry.rank}, [
-    svg("path.leader", {d: `M${x + 7 * side} ${y}L${x + 22 * side} ${labelY}h${4 * side}`}),
+    svg("path.leader", {d: leader}),
     svg("circle.target", {cx: x, cy: y, r: 9}),
     mark,
-    svg("text", {x: x + 30 * side, y: labelY + 4, "text-anchor": anchor}, label),
+    svg("text", place, svg("tspan.rank", `${entry.rank}  `), entry.name),
   ]);
 }
 
@@ -94,22 +96,28 @@ function drawPlot(plan, entries, width) {
   const times = entries.map(({data}) => data.step_seconds);
   const [fastest, slowest] = [Math.min(...times), Math.max(...times)];
   const margin = Math.max(0.12 * (slowest - fastest), 0.005 * fastest);
-  const fullest = Math.max(...entries.map(({data}) => data.peak_bytes));
-  const showsBudget = fullest >= plan.budget_bytes / 4;
-  const right = 1.08 * Math.max(fullest, showsBudget ? plan.budget_bytes : 0);
-  const x = linearScale([0, right], [56, width - 18]);
+  const sizes = entries.map(({data}) => data.peak_bytes);
+  const showsBudget = Math.max(...sizes) >= plan.budget_bytes / 2;
+  if (showsBudget) sizes.push(plan.budget_bytes);
+  const [least, most] = [Math.min(...sizes), Math.max(...sizes)];
+  const span = Math.max(most - least, 0.002 * most);
+  const x = linearScale([Math.max(least - 0.35 * span, 0), most + 0.1 * span], [56, width - 18]);
   const y = linearScale([Math.max(fastest - margin, 0), slowest + margin], [height - 42, 26]);
   const labels = spreadLabels(times.map(y), y.range[1] + 8, y.range[0] - 10);
+  const lefts = entries.map(({data}) => x(data.peak_bytes));
   const points = entries.map((entry, index) => {
-    const left = x(entry.data.peak_bytes);
+    const left = lefts[index];
     const hasRoom = left - x.range[0] > 24 + LETTER_WIDTH * (entry.name.length + 3);
     const side = hasRoom || left > width / 2 ? -1 : 1;
-    const point = drawPoint(entry, left, y(times[index]), labels[index], side);
+    // The labels of a cluster keep clear of all its points.
+    const cluster = lefts.filter((other) => Math.abs(other - left) < 40);
+    const label = {x: (side < 0 ? Math.min : Math.max)(...cluster), y: labels[index], side};
+    const point = drawPoint(entry, left, y(times[index]), label);
     return tooltip(point, () => describeEntry(entry, plan));
   });
   return svg("svg", {width, height, role: "group", "aria-label": "Step time against memory"}, [
-    showsBudget && drawBudget(plan, x, y),
     drawAxes(x, y, byteTicks(...x.domain, width / 110), secondTicks(...y.domain, 5)),
+    showsBudget && drawBudget(plan, x, y),
     svg("text", {x: 0, y: 16}, "Step time"),
     svg(
       "text", {x: x.range[1], y: height - 4, "text-anchor": "end"}, "Memory of the fullest device"),
@@ -156,7 +164,7 @@ function describeSearch(plan, entries) {
   const searched = ["The search weighed ", counted(plan, "candidates", "layout"), ". "];
   if (!next) return [searched, "None of the others below fits."];
   const lead = el("b", `${formatLead(next, plan)} in step time`);
-  return [searched, `The best of the others that fit is ${next.name}, at `, lead, "."];
+  return [searched, `The best of the others that fit (${next.name}) is at `, lead, "."];
 }
 
 /** A point and its entry in the list light up together. */
@@ -181,7 +189,9 @@ registerView({
     const entries = listEntries(plan);
     const plot = el("div.plot");
     const list = el("ol", entries.map((entry) => drawEntry(entry, entries)));
-    setChildren(body, el("p.lede", describeSearch(plan, entries)), el("div.columns", plot, list));
+    const causes = TIME_CAUSES.filter(({key}) => entries.some(({data}) => data.time[key] > 0));
+    const columns = el("div.columns", plot, el("div", list, legend(causes)));
+    setChildren(body, el("p.lede", describeSearch(plan, entries)), columns);
     responsive(plot, (width) => setChildren(plot, drawPlot(plan, entries, width)));
     linkHighlights(body);
   },

@@ -1,4 +1,4 @@
-// Numbers as the terminal spells them; see Format.cpp and Bytes.cpp.
+// Numbers as the terminal spells them; see Numbers.cpp and Bytes.cpp.
 
 /** As printf, which rounds a tie to the even digit where `toFixed` rounds it up. */
 function formatFixed(number, digits) {
@@ -41,6 +41,7 @@ function formatSeconds(seconds) {
 
 /** "41%", "0.3%". */
 function formatShare(fraction) {
+  if (fraction > 0 && fraction < 0.0005) return "<0.1%";
   return `${formatFixed(100 * fraction, fraction < 0.0095 ? 1 : 0)}%`;
 }
 

@@ -40,7 +40,7 @@ const AXIS_NAMES = new Map([
 ]);
 
 /** For CSS and SVG: the colour of a cause, a kind of memory, an axis, or any other token. */
-function color(token) {
+function color(token = "grey") {
   return `var(--${String(token).replace(/\W|_/g, "-")}, var(--grey))`;
 }
 

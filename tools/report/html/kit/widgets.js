@@ -85,7 +85,8 @@ async function copyText(text) {
 
 /** Text for a shell, with a button that copies it. */
 function commandLine(text) {
-  const words = text.split(" ").map((word) => el("span", word));
+  const breakAtCommas = (word) => word.split(/(?<=,)/).map((part) => el("span", part));
+  const words = text.split(" ").map(breakAtCommas);
   return el("div.command", el("code", separated(words, " ")), copyButton(text));
 }
 
