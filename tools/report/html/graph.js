@@ -104,7 +104,7 @@ function describeTie({graph}, {parameter, stages}) {
 }
 
 //===------------------------------------------------------------------------------------------===//
-// The ribbon: every call in order, with skips above and tied weights below
+// The ribbon: the calls in order, with skips above and tied weights below
 //===------------------------------------------------------------------------------------------===//
 
 function drawRibbon(model, width) {
@@ -113,7 +113,7 @@ function drawRibbon(model, width) {
   const step = (width - gap * (parts.length - 1)) / graph.calls.length;
   const lefts = parts.flatMap((part, at) => part.calls.map((call) => call * step + at * gap));
   const top = skips.length ? 52 : 2;
-  const bottom = top + 28;
+  const bottom = top + 22;
   const arc = (kind, from, to, y, most, describe) => {
     const [start, end] = [from, to].map((call) => lefts[call] + step / 2);
     const bend = y + most * (0.3 + (0.7 * (end - start)) / width);
@@ -122,15 +122,11 @@ function drawRibbon(model, width) {
     return tooltip(shape, describe, {focusable: false});
   };
   const drawCall = (placement, call) => {
-    const key = getColorKey(placement);
-    const across = {x: lefts[call], width: step > 3 ? step - 1 : step, fill: color(key)};
-    // The band tells the same as the colour: thick if all is kept, and on top if it goes away.
-    const band = {kept: 7, optimizer: 0}[key] ?? 3;
+    const cell = {x: lefts[call], y: top, width: step > 3 ? step - 1 : step, height: bottom - top};
     const shape = svg(
       "g.call",
       {"data-call": call, onclick: () => announce("call", {call, isSought: true})},
-      svg("rect.cell", {...across, y: top, height: bottom - top}),
-      svg("rect", {...across, y: key === "swapped" ? top : bottom - band, height: band}),
+      svg("rect.cell", cell),
       step > 48 &&
         svg(
           "text", {x: lefts[call] + 6, y: top + 15},
@@ -170,17 +166,17 @@ function drawRibbon(model, width) {
   );
 }
 
-function drawRibbonLegend({plan, skips, ties}) {
+function drawLegend({plan, skips, ties}) {
   const labels = {
-    kept: "keeps its activations (thick band)",
-    recomputed: "recomputes (thin band)",
-    swapped: "swaps (band on top)",
-    optimizer: "offloads state (no band)",
+    kept: "keeps its activations",
+    recomputed: "recomputes",
+    swapped: "swaps",
+    optimizer: "offloads state",
   };
   const used = new Set(plan.placements.map(getColorKey));
   const list = legend([...used].map((key) => ({key, label: labels[key]})));
   const line = (kind, label) => el("li", el(`i.line.${kind}`), label);
-  list.prepend(el("li", "Each call, in the model's order:"));
+  list.prepend(el("li", "A call"));
   if (skips.length) list.append(line("skip", "skip connection"));
   if (ties.length) list.append(line("tie", "tied weight"));
   return list;
@@ -339,10 +335,10 @@ registerView({
       skips: graph.edges.filter((edge) => edge.to > edge.from + 1),
       ties: findTies({plan, graph}),
     };
-    const ribbon = el("div.ribbon");
+    const hasArcs = model.skips.length + model.ties.length > 0;
+    const ribbon = el("div.ribbon", {hidden: !hasArcs && ""});
     setChildren(
-      body, drawLede(model), el("div", ribbon, drawRibbonLegend(model)), drawStages(model),
-      listCrossings(model));
+      body, drawLede(model), ribbon, drawStages(model), drawLegend(model), listCrossings(model));
     responsive(ribbon, (width) => {
       setChildren(ribbon, drawRibbon(model, width));
       markChosen(model);
