@@ -118,7 +118,7 @@ static std::optional<SampleSum> matchDivisor(const Formula &divisor) {
 }
 
 static std::optional<WeightedMean>
-matchMean(TensorBuilder &b, std::vector<Polynomial::Power> powers) {
+matchWeightedMean(TensorBuilder &b, std::vector<Polynomial::Power> powers) {
   std::ranges::sort(powers, std::greater(), &Polynomial::Power::exponent);
   if (powers.empty() || powers.size() > 2 || powers[0].exponent != 1)
     return std::nullopt;
@@ -141,7 +141,7 @@ LogicalResult oslo::findWeightedMeans(LossOp loss) {
   Polynomial total = Polynomial::expand(getElement(loss.getTerms().front()));
   SmallVector<Value> terms, weights;
   for (const Polynomial::Term &term : total.getTerms()) {
-    std::optional<WeightedMean> mean = matchMean(b, term.powers);
+    std::optional<WeightedMean> mean = matchWeightedMean(b, term.powers);
     if (!mean || (mean->weights && origins.hasParameter(mean->weights)))
       return failure();
     auto coefficient = float(term.coefficient);

@@ -36,7 +36,7 @@ Error ReportFlags::checkFiles(ArrayRef<NamedFile> inputs,
 }
 
 Error ReportFlags::publish(StringRef text, StringRef planJson) const {
-  for (auto [form, file] : zip(listReportForms(), files))
+  for (auto [form, file] : llvm::zip(listReportForms(), files))
     if (!file.path.empty())
       if (Error error = writeReport(&form, planJson, file.path))
         return error;
