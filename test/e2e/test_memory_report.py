@@ -136,7 +136,7 @@ def test_hover_and_keys_read_the_curve(reports, open_page):
 
     page.locator("#memory .device .peak circle").hover()
     expect(page.locator("#tooltip")).to_contain_text("Stage 2 at its peak")
-    peak = page.locator("#memory .device .peak tspan").text_content()
+    peak = page.locator("#memory .lede b").text_content()
     expect(page.locator("#tooltip .total")).to_have_text(peak)
 
 

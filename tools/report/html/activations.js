@@ -30,7 +30,7 @@ const LANES = [
     holds: (call, next) => recomputes(call, next) && !recomputesAll(call, next),
   },
   {
-    token: "forward",
+    token: "compute",
     label: "recomputes all",
     verb: ["runs", "run", "again in full"],
     holds: recomputesAll,
