@@ -3,6 +3,7 @@
 import itertools
 import json
 import math
+import re
 from pathlib import Path
 
 import pytest
@@ -99,6 +100,14 @@ def test_a_replay_on_the_last_call_of_a_chunk_is_not_reported(reports):
     assert again["activations"] == plan["activations"]
 
 
+def test_a_slice_names_the_activation_that_holds_it(reports, open_page):
+    report = reports("70b")
+    wholes = {row["name"]: row["part_of"] for row in report.plan["activations"] if "part_of" in row}
+    assert wholes == {"mlp.gate": "mlp.gate_up", "mlp.up": "mlp.gate_up"}
+    names = open_page(report.html).locator("#activations td:first-child").all_text_contents()
+    assert names[:3] == ["mlp.gate_up", "mlp.gate, a part of it", "mlp.up, a part of it"]
+
+
 def test_recomputing_a_product_costs_what_the_product_does(reports):
     plan = reports("70b").plan
     row = next(row for row in plan["activations"] if row["name"] == "mlp.gate_up")
@@ -147,7 +156,9 @@ def test_the_host_and_the_calls_that_use_it_are_shown(reports, open_page):
     assert any("/bytes/host" in path for path in check_figures(page, plan, "#tooltip"))
 
     calls = len(plan["placements"])
-    expect(page.locator("#activations .lede")).to_contain_text(f"{calls} swap to the host")
+    expect(page.locator("#activations .lede")).to_contain_text(
+        re.compile(f"{calls} calls.* all swap")
+    )
     hover_at(page, "#activations .strip", ".track", 2.5 / calls)
     expect(page.locator("#tooltip")).to_contain_text("Call 2: mlp")
     expect(page.locator("#tooltip")).to_contain_text("swaps to the host")

@@ -17,6 +17,7 @@ struct Use {
   int64_t primaryBytes = 0, lastBytes = 0, keptBytes = 0;
   /// The work of its ops: of those that are calls, and of the others together.
   double librarySeconds = 0, scalarFlops = 0;
+  StringRef whole;
   bool needsKernel = false, isEdge = false, isLibraryResult = false;
 };
 
@@ -26,6 +27,8 @@ struct Row {
   int64_t bytes = 0;
   std::optional<double> recomputeSeconds;
   std::array<int64_t, kFateKeys.size()> calls{};
+  /// The activation that holds it, if it is a slice or a view of one.
+  StringRef whole;
   bool isShown = false;
 };
 
@@ -79,6 +82,7 @@ void Lister::addCall(size_t call) {
   llvm::MapVector<StringRef, Use> uses;
   const RematProblem &remat = profile->getRemat(segment);
   Fates fates = findFates(problem, plan, call, remat, recomputed);
+  DenseMap<Value, Value> holders;
   for (const auto &[value, form] : remat.getActivations()) {
     Use &use = uses[form.name];
     Fate fate = fates.at(value);
@@ -91,8 +95,15 @@ void Lister::addCall(size_t call) {
     // just that.
     if (Operation *op = value.getDefiningOp();
         fate == Fate::Recomputed && form.policy != Policy::Recompute &&
-        isa_and_nonnull<SliceOp, ReshapeOp>(op))
-      fate = std::min(fate, fates.lookup_or(op->getOperand(0), fate));
+        isa_and_nonnull<SliceOp, ReshapeOp>(op)) {
+      Value source = op->getOperand(0);
+      fate = std::min(fate, fates.lookup_or(source, fate));
+      Value holder = holders.lookup_or(source, source);
+      holders[value] = holder;
+      if (StringRef name = remat.getActivations().lookup(holder).name;
+          fate <= Fate::Swapped && name != form.name)
+        use.whole = name;
+    }
     fates[value] = fate;
     use.fate = std::min(use.fate, fate);
     auto result = dyn_cast<OpResult>(value);
@@ -108,6 +119,8 @@ void Lister::addCall(size_t call) {
     ++row.calls[size_t(use.fate)];
     row.policy = std::max(row.policy, use.policy);
     row.bytes = std::max(row.bytes, bytes);
+    if (!use.whole.empty() && use.keptBytes == 0)
+      row.whole = use.whole;
     row.isShown |= !isNumberedName(name) || use.keptBytes > 0 ||
                    use.isLibraryResult || use.isEdge;
     double seconds = use.librarySeconds;
@@ -140,6 +153,8 @@ llvm::json::Array Lister::run() {
          2 * hardware.network.getHostCopyTime(double(row.bytes))},
         {"policy", stringifyPolicy(row.policy)},
         {"calls", std::move(calls)}});
+    if (!row.whole.empty())
+      (*json.back().getAsObject())["part_of"] = llvm::json::fixUTF8(row.whole);
   }
   return json;
 }

@@ -12,47 +12,38 @@ const isSamePart = (a, b) => a && b && a.stage === b.stage && (a.chunk ?? 0) ===
 
 /** A replay has no effect on the last call of a chunk. */
 const isReplayed = (call, next) => call.replay && isSamePart(call, next);
-const recomputesAll = (call, next) => call.remat === "full" || isReplayed(call, next);
-const recomputes = (call, next) => call.remat !== "none" || isReplayed(call, next);
 
-/** Each has the calls for which `holds(call, next)`, and `verb` follows a count of them. */
-const LANES = [
+/** The one of `WAYS` that a call takes. */
+function findWay(call, next) {
+  if (call.pieces > 1) return "pieces";
+  if (call.remat === "full" || isReplayed(call, next)) return "all";
+  return call.remat === "none" ? "none" : "some";
+}
+
+/** `words` follow a count of one call, and of many. */
+const WAYS = [
+  {way: "none", token: "kept", label: "keeps all", words: ["keeps all", "keep all"]},
   {
-    token: "kept",
-    label: "keeps all",
-    verb: ["keeps", "keep", "all on the device"],
-    holds: (call, next) => !recomputes(call, next) && !call.swap && !(call.pieces > 1),
-  },
-  {
+    way: "some",
     token: "recomputed",
     label: "recomputes some",
-    verb: ["recomputes", "recompute", "a part"],
-    holds: (call, next) => recomputes(call, next) && !recomputesAll(call, next),
+    words: ["recomputes a part", "recompute a part"]
   },
+  {way: "all", token: "compute", label: "recomputes all", words: ["runs again", "run again"]},
   {
-    token: "compute",
-    label: "recomputes all",
-    verb: ["runs", "run", "again in full"],
-    holds: recomputesAll,
-  },
-  {
+    way: "pieces",
     token: "in_pieces",
     label: "works in pieces",
-    verb: ["works", "work", "in pieces"],
-    holds: (call) => call.pieces > 1,
+    words: ["works in pieces", "work in pieces"]
   },
-  {
-    token: "swapped",
-    label: "swaps to the host",
-    verb: ["swaps", "swap", "to the host"],
-    holds: (call) => call.swap,
-  },
-  {
-    token: "optimizer",
-    label: "state on the host",
-    verb: ["has", "have", "state on the host"],
-    holds: (call) => (call.offload ?? "none") !== "none",
-  },
+];
+
+const isOffloaded = (call) => (call.offload ?? "none") !== "none";
+
+const LANES = [
+  ...WAYS.map((lane) => ({...lane, holds: (call, next) => findWay(call, next) === lane.way})),
+  {token: "swapped", label: "swaps to the host", holds: (call) => call.swap},
+  {token: "optimizer", label: "state on the host", holds: isOffloaded},
 ];
 
 /** The lanes that hold any call, each with the indices of its `calls`. */
@@ -67,9 +58,15 @@ function fillLanes({placements}) {
 }
 
 function describeChoices(plan, lanes) {
-  const parts = lanes.map(
-    ({calls: {length}, verb: [one, many, rest]}) =>
-      `${formatInteger(length)} ${length === 1 ? one : many} ${rest}`);
+  const describeWay = ({calls, words}) => {
+    const swaps = calls.filter((index) => plan.placements[index].swap).length;
+    const some = `of which ${formatCount(swaps, "swaps", "swap")}`;
+    const all = swaps === 1 ? "and swaps" : "and all swap";
+    const count = formatCount(calls.length, ...words);
+    return swaps ? `${count}, ${swaps < calls.length ? some : all} to the host` : count;
+  };
+  const parts = lanes.filter(({way}) => way).map(describeWay);
+  const offloaded = plan.placements.filter(isOffloaded).length;
   const hasPolicies = plan.activations.some(({policy}) => policy !== "auto");
   const costs = [["recompute", " recomputing"], ["swap", " waiting for the host"]]
                   .filter(([key]) => plan.time[key] > 0)
@@ -77,6 +74,7 @@ function describeChoices(plan, lanes) {
   return [
     `Of the model's ${formatCount(plan.placements.length, "call")}, ${parts.join("; ")}`,
     hasPolicies ? ", but for what the policies in the table say." : ".",
+    offloaded > 0 && ` ${formatCount(offloaded, "call has", "calls have")} state on the host.`,
     costs.length > 0 &&
       [
         [" In a step of ", figure(plan, "step_seconds", "seconds"), ", "],
@@ -96,7 +94,7 @@ function describeCall(plan, lanes, index) {
       plan.layout.chunks > 1 && ["chunk", String(call.chunk ?? 0)],
       ["remat", call.remat],
       call.pieces > 1 && ["pieces", figure(call, "pieces", "integer")],
-      (call.offload ?? "none") !== "none" && ["offload", call.offload],
+      isOffloaded(call) && ["offload", call.offload],
     ],
     separated(own.map(({token, label}) => [swatch(token), label]), el("br")),
   );
@@ -173,15 +171,27 @@ function drawFates({calls}) {
   return el("div.fates", words);
 }
 
-/** What the backward pass needs comes first, by its bytes in all calls. */
+/**
+ * What the backward pass needs comes first, by its bytes in all calls. Parts follow their whole.
+ */
 function drawActivations(plan) {
   const weigh = ({bytes, calls}) =>
     bytes * FATES.reduce((sum, {key}) => sum + (key === "unneeded" ? 0 : calls[key] ?? 0), 0);
-  const rows = plan.activations.toSorted((a, b) => weigh(b) - weigh(a));
+  const wholes = new Set(plan.activations.filter((row) => !row.part_of).map(({name}) => name));
+  const [parts, others] = [true, false].map(
+    (isPart) => plan.activations.filter((row) => wholes.has(row.part_of) === isPart));
+  const rows = others.sort((a, b) => weigh(b) - weigh(a))
+                 .flatMap((whole) => [whole, ...parts.filter((row) => row.part_of === whole.name)]);
+  const drawName = (row) => wholes.has(row.part_of)
+    ? el("div.part", row.name, el("span.note", ", a part of it"))
+    : row.name;
+  const drawBytes = (row) => wholes.has(row.part_of)
+    ? el("span.note", "(", figure(row, "bytes", "bytes"), ")")
+    : figure(row, "bytes", "bytes");
   const seconds = (key) => (row) => (row[key] === null ? "–" : figure(row, key, "seconds"));
   const columns = [
-    {title: "Activation", cell: (row) => row.name},
-    {title: "Bytes", number: true, cell: (row) => figure(row, "bytes", "bytes")},
+    {title: "Activation", cell: drawName},
+    {title: "Bytes", number: true, cell: drawBytes},
     {title: "Fate, in so many calls", cell: drawFates},
     rows.some(({policy}) => policy !== "auto") &&
       {title: "Policy", cell: ({policy}) => policy !== "auto" && policy},
