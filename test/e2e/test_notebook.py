@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
@@ -63,3 +64,17 @@ def test_plans_are_compared(open_page) -> None:
 def test_a_plan_is_made_for_another_trainer() -> None:
     plan = oslo_opt.plan("llama3-8b", cluster="h100:8", pin="tp=2,pp=1", for_="megatron")
     assert "--tensor-model-parallel-size 2" in json.dumps(plan.trainer)
+
+
+def test_a_profiled_run_is_reported(open_page) -> None:
+    signal = np.random.default_rng(0).normal(size=(64, 48)).astype(np.float32)
+    data = {"noisy": signal, "clean": signal}
+    run = oslo_opt.fit(MODEL, data, cluster="local:1", steps=6, profile=True, out="run")
+    assert json.loads(Path("run/profile.json").read_text())["traceEvents"]
+    report = oslo_opt.report(run)
+    assert report.json["kind"] == "run"
+    report.save_html("run.html")
+    assert "/plan/step_seconds" in check_figures(open_page("run.html"), report.json)
+
+    with pytest.raises(oslo_opt.OsloError, match="give fit an out"):
+        oslo_opt.report(oslo_opt.Run(run.plan, run.log, None))

@@ -185,7 +185,12 @@ def test_the_frame_links_saves_prints_and_changes_theme(reports, open_page) -> N
         page.get_by_label("Save the JSON").click()
     assert json.loads(download.value.path().read_text()) == report.plan
 
+    page.get_by_label("Switch between light and dark").click()
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    expect(root).to_have_attribute("data-theme", "light")
     page.emulate_media(media="print")
+    page.set_viewport_size({"width": 718, "height": 1000})  # A4 within its margins
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     expect(page.get_by_role("navigation")).to_be_hidden()
 
 

@@ -15,10 +15,16 @@ function followTheme() {
   const follow = () => setTheme(dark.matches ? "dark" : "light");
   follow();
   dark.addEventListener("change", follow);
+  // Nothing is drawn while printing, so the views take the paper's width and theme beforehand.
   addEventListener("beforeprint", () => {
-    const {theme} = document.documentElement.dataset;
+    const {classList, dataset: {theme}} = document.documentElement;
+    classList.add("printing");
     setTheme("light");
-    addEventListener("afterprint", () => setTheme(theme), {once: true});
+    const restore = () => {
+      classList.remove("printing");
+      setTheme(theme);
+    };
+    addEventListener("afterprint", restore, {once: true});
   });
 }
 
