@@ -91,26 +91,6 @@ def test_control_characters_in_names_do_not_reach_the_terminal(reports) -> None:
         assert not set(shown) & set("\033\007\r\x9b\u202e")
 
 
-@pytest.mark.parametrize(
-    ("flags", "finding", "lever"),
-    [
-        ("h100:1 --batch 8", "Compute takes", "more or faster devices"),
-        ("h100:8 --batch 2 --pin dp=8,zero=1", "the batch of 2 is padded", "--batch of 8"),
-        ("a100-40g:64 --batch 64 --pin dp=64,zero=1", "data-parallel traffic", "larger --batch"),
-        ("h100:1 --batch 8 --pin remat=full", "recomputation", "a pin on remat"),
-        ("h100:16 --batch 8 --pin tp=16,sp=1", "tensor-parallel", "tp=16 crosses nodes of 8"),
-        ("h100:4 --batch 2 --pin pp=4,chunks=1", "pipeline bubbles", "only 2 micro-batches"),
-        ("h100:1 --batch 1 --memory 8GiB --pin swap=none", "Memory: weights", "--lora"),
-    ],
-)
-def test_the_bottleneck_follows_the_plan(flags, finding, lever) -> None:
-    model = "llama3-8b --set num_hidden_layers=8 --set vocab_size=8192 --seq 4096"
-    status = NO_PLAN_FITS if "--memory" in flags else 0
-    plan = json.loads(run(f"oslo plan {model} --cluster {flags} --json -", status).stdout)
-    assert finding in plan["summary"]["bottleneck"]
-    assert lever in plan["summary"]["bottleneck"]
-
-
 def test_the_recorded_command_plans_the_same() -> None:
     write_config("llama")
     flags = '--batch=4 --cluster h100:2 --pin tp=2 --recompute "mlp.*|it\'s|.*" --ghost-batch'

@@ -6,6 +6,8 @@
 #include "passes/plan/cost/StepTime.h"
 #include "passes/plan/json/LayoutWords.h"
 #include "passes/plan/json/Numbers.h"
+#include "passes/plan/json/Summary.h"
+#include "passes/plan/problem/Pins.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -75,26 +77,56 @@ static std::string blameMemory(const JsonReader &plan) {
 // The levers on each cause of time
 //===----------------------------------------------------------------------===//
 
-static std::string adviseOnSaving(const JsonReader &plan) {
-  constexpr double kNearlyFull = 0.8;
-  int64_t budget = plan["budget_bytes"].integer();
-  int64_t peak = plan["peak_bytes"].integer();
-  if (double(peak) < kNearlyFull * double(budget))
-    return formatv("{0} of the budget is free, so see whether a pin on remat "
-                   "or swap, or a policy, asks for it.",
-                   formatBytes(budget - peak));
-  return "That is the price of fitting in " + formatBytes(budget) +
+/// Empty if no pin forces `term`, which is "recompute" or "swap".
+static std::string findSavingPin(const Pins &pins, StringRef term) {
+  if (term == "recompute")
+    return pins.remat.value_or(Remat::None) == Remat::None
+               ? ""
+               : "remat=" + stringifyRemat(*pins.remat).str();
+  StringRef swap = spellSwap(pins.swap.value_or(false),
+                             pins.offload.value_or(Offload::None));
+  return swap == "none" ? "" : "swap=" + swap.str();
+}
+
+static std::string adviseOnSaving(const JsonReader &plan, const Pins &pins,
+                                  StringRef term) {
+  std::string budget = formatBytes(plan["budget_bytes"].integer());
+  auto blame = [&](const Twine &asker) {
+    return (asker + " asks for it; left to itself, the search spends only " +
+            "what it takes to fit in " + budget + ".")
+        .str();
+  };
+  if (isStoredPlan(plan))
+    return blame("The stored plan");
+  bool hasTrainer = plan["trainer"].exists();
+  // Where another trainer must offload to fit, the planner sets that pin.
+  if (hasTrainer && term == "swap")
+    return "State is on the host; more memory or more devices would bring it "
+           "back.";
+  if (std::string pin = findSavingPin(pins, term); !pin.empty())
+    return blame("The pin " + pin);
+  if (!plan["policies"][term].items().empty())
+    return blame("The policy --" + term);
+  return "That is the price of fitting in " + budget +
+         (hasTrainer ? " by whole layers" : "") +
          "; more memory or more devices would lower it.";
 }
 
-/// Empty if the ranks of the pin fit in a node.
+/// Empty if the groups of the pin stay within nodes.
 static std::string adviseOnNodes(const JsonReader &plan, StringRef pin) {
-  int64_t perNode = plan["cluster"]["devices_per_node"].integer();
-  if (getSize(plan, pin) <= perNode)
+  if (!crossesNodes(plan, pin))
     return "";
-  return formatv("{0}={1} crosses nodes of {2}; a smaller {0}, or a faster "
-                 "network, would cut it.",
-                 pin, getSize(plan, pin), formatCount(perNode, "device"));
+  int64_t size = getSize(plan, pin);
+  int64_t perNode = plan["cluster"]["devices_per_node"].integer();
+  std::string finding = formatv("{0}={1} crosses nodes of {2}", pin, size,
+                                formatCount(perNode, "device"));
+  // Other trainers fix the order of their axes.
+  if (perNode % size == 0 && !plan["trainer"].exists())
+    return formatv("{0} under order={1}; with {2} last it would not, but other "
+                   "traffic might.",
+                   finding, plan["layout"]["order"].text(), pin);
+  return formatv("{0}; a smaller {1}, or a faster network, would cut it.",
+                 finding, pin);
 }
 
 static std::string adviseOnReplicas(const JsonReader &plan) {
@@ -118,15 +150,20 @@ static std::string adviseOnPipeline(const JsonReader &plan) {
   if (idle > 2 * filling)
     return "Little of that fills the pipeline: uneven stages and transfers "
            "cause the rest, so other cuts (--cut) or fewer stages bear on it.";
-  return formatv("{0} stages share only {1}; a larger --batch, more chunks or "
-                 "fewer stages would keep them busier.",
-                 stages,
-                 formatCount(microbatches, "micro-batch", "micro-batches"));
+  bool hasCallsToSpare = std::ssize(plan["placements"].items()) >=
+                         stages * (getSize(plan, "chunks") + 1);
+  return formatv(
+      "{0} stages share only {1}; {2}a larger --batch{3} or fewer stages would "
+      "keep them busier.",
+      stages, formatCount(microbatches, "micro-batch", "micro-batches"),
+      getSize(plan, "microbatch") > 1 ? "a smaller micro-batch, " : "",
+      hasCallsToSpare ? ", more chunks" : "");
 }
 
-static std::string adviseOn(const JsonReader &plan, StringRef term) {
+static std::string adviseOn(const JsonReader &plan, const Pins &pins,
+                            StringRef term) {
   if (term == "recompute" || term == "swap")
-    return adviseOnSaving(plan);
+    return adviseOnSaving(plan, pins, term);
   if (term == "data_parallel")
     return adviseOnReplicas(plan);
   if (term == "pipeline")
@@ -169,11 +206,14 @@ static std::string blameCompute(const JsonReader &plan, double share,
     return formatv("{0}, as the batch of {1} is padded to {2}. A --batch of "
                    "{2} would take no longer.",
                    finding, batch, padded);
-  return finding + ": the kernels are small, or bound by memory traffic. "
-                   "Larger micro-batches, and so a larger --batch, bear on it.";
+  bool splitsSamples = getSize(plan, "tp") * getSize(plan, "cp") > 1;
+  return formatv("{0}: the kernels are small, or bound by memory traffic. "
+                 "Larger micro-batches bear on it{1}.",
+                 finding,
+                 splitsSamples ? ", and so does a smaller tp or cp" : "");
 }
 
-std::string oslo::describeBottleneck(const JsonReader &plan) {
+std::string oslo::describeBottleneck(const JsonReader &plan, const Pins &pins) {
   constexpr double kNegligible = 0.05;
   if (!plan["fits"].flag())
     return blameMemory(plan);
@@ -184,15 +224,21 @@ std::string oslo::describeBottleneck(const JsonReader &plan) {
       kTimeTerms.begin() + 1, kTimeTerms.end(), {}, getShare);
   double compute = getShare(kTimeTerms.front());
   double rate = compute > 0 ? std::min(plan["mfu"].number() / compute, 1.0) : 1;
-  // What better kernels could gain is weighed against the worst other cause.
-  if (getShare(worst) < std::max(kNegligible, compute * (1 - rate / kGoodRate)))
+  double share = getShare(worst);
+  if (share < kNegligible)
     return blameCompute(plan, compute, rate);
-  return formatv("{0} {1}: {2}, or {3} of the step. {4}",
-                 getShare(worst) > compute ? "The largest cost is"
-                                           : "Beyond compute, most goes to",
-                 worst.key == "pipeline" ? "pipeline bubbles and transfers"
-                 : worst.key == "update" ? "the optimizer's update"
-                                         : nameCause(worst, plan),
-                 formatSeconds(plan["time"][worst.key].number()),
-                 formatShare(getShare(worst)), adviseOn(plan, worst.key));
+  std::string cost = formatv(
+      "{0}: {1}, or {2} of the step.",
+      worst.key == "pipeline" ? "pipeline bubbles and transfers"
+      : worst.key == "update" ? "the optimizer's update"
+                              : nameCause(worst, plan),
+      formatSeconds(plan["time"][worst.key].number()), formatShare(share));
+  // What better kernels could gain is weighed against the worst other cause.
+  if (share < compute * (1 - rate / kGoodRate))
+    return blameCompute(plan, compute, rate) + " Beyond it, most goes to " +
+           cost;
+  return formatv("{0} {1} {2}",
+                 share > compute ? "The largest cost is"
+                                 : "Beyond compute, most goes to",
+                 cost, adviseOn(plan, pins, worst.key));
 }

@@ -7,8 +7,10 @@
 
 namespace oslo {
 
+struct Pins;
+
 /// A sentence on what limits the plan, and one on the levers that bear on it.
-std::string describeBottleneck(const JsonReader &plan);
+std::string describeBottleneck(const JsonReader &plan, const Pins &pins);
 
 /// The first of the stages with the highest peak.
 JsonReader findFullestStage(const JsonReader &plan);

@@ -101,22 +101,39 @@ static std::string listInWords(ArrayRef<StringRef> words) {
          words.back().str();
 }
 
-/// Empty but on several nodes, with axes to choose from.
-static std::string describeOrder(const JsonReader &plan) {
-  std::string order = plan["layout"]["order"].text();
+using PinSet = SetVector<StringRef>;
+
+/// The pins in `order`, which is the plan's and which they point into: those
+/// whose groups stay within a node, and the others. Innermost come first.
+static std::pair<PinSet, PinSet> sortByReach(const JsonReader &plan,
+                                             StringRef order) {
   int64_t perNode = plan["cluster"]["devices_per_node"].integer();
-  if (plan["cluster"]["devices"].integer() <= perNode ||
-      !StringRef(order).contains('/'))
-    return "";
+  bool isOneNode = plan["cluster"]["devices"].integer() <= perNode;
   SmallVector<StringRef> axes = to_vector(split(order, '/'));
-  SetVector<StringRef> within, across;
+  PinSet within, across;
   int64_t span = 1;
   for (StringRef axis : reverse(axes)) {
     auto [pin, size] = measureAxis(plan["layout"], axis);
     span *= size;
-    (perNode % span == 0 ? within : across).insert(pin);
+    (isOneNode || perNode % span == 0 ? within : across).insert(pin);
   }
   within.set_subtract(across);
+  return {within, across};
+}
+
+bool oslo::crossesNodes(const JsonReader &plan, StringRef pin) {
+  std::string order = plan["layout"]["order"].text();
+  return !order.empty() && sortByReach(plan, order).second.contains(pin);
+}
+
+/// Empty but on several nodes, with axes to choose from.
+static std::string describeOrder(const JsonReader &plan) {
+  std::string order = plan["layout"]["order"].text();
+  if (!StringRef(order).contains('/'))
+    return "";
+  auto [within, across] = sortByReach(plan, order);
+  if (across.empty())
+    return "";
   return (within.empty()
               ? ""
               : listInWords(within.getArrayRef()) + " within a node, ") +

@@ -14,6 +14,9 @@ std::string describeMesh(const JsonReader &layout);
 /// How the batch is cut, and whatever else that leaves out and that matters.
 std::vector<std::string> listLayoutNotes(const JsonReader &plan);
 
+/// Whether any group of the ranks that `pin` counts lies on several nodes.
+bool crossesNodes(const JsonReader &plan, llvm::StringRef pin);
+
 /// The words for a cause of time in `plans`, each of which has a `layout`.
 /// Where only `cp` cuts their samples, the traffic between tiles goes by its
 /// name.

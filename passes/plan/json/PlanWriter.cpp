@@ -196,7 +196,7 @@ std::string oslo::writePlanJson(const Problem &problem, const Outcome &outcome,
   json["runners_up"] = std::move(runnersUp);
   addShortfall(json, outcome.shortfall);
   recordTrainer(json, problem, winner);
-  addSummary(json);
+  addSummary(json, request.pins);
   Object asWritten = copyAsWritten(json);
   asWritten["digest"] = digestChoices(json);
   json[kAsWritten] = std::move(asWritten);

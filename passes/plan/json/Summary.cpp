@@ -18,13 +18,13 @@ using namespace llvm;
 using namespace oslo;
 using namespace oslo::report;
 
-void oslo::addSummary(json::Object &plan) {
+void oslo::addSummary(json::Object &plan, const Pins &pins) {
   json::Value json = std::move(plan);
   std::string problem;
   JsonReader reader(json, problem);
   json::Object summary{{"layout", describeMesh(reader["layout"])},
                        {"notes", json::Array(listLayoutNotes(reader))},
-                       {"bottleneck", describeBottleneck(reader)},
+                       {"bottleneck", describeBottleneck(reader, pins)},
                        {"pins", spellLayoutPins(*json.getAsObject())}};
   plan = std::move(*json.getAsObject());
   plan["summary"] = std::move(summary);

@@ -7,8 +7,10 @@
 
 namespace oslo {
 
+struct Pins;
+
 /// Adds `summary`, which puts the plan's other fields into words.
-void addSummary(llvm::json::Object &plan);
+void addSummary(llvm::json::Object &plan, const Pins &pins);
 
 /// Whether the plan was read from a file, so that no other was tried.
 bool isStoredPlan(const JsonReader &plan);

@@ -22,7 +22,12 @@ function findWay(call, next) {
 
 /** `words` follow a count of one call, and of many. */
 const WAYS = [
-  {way: "none", token: "kept", label: "keeps all", words: ["keeps all", "keep all"]},
+  {
+    way: "none",
+    token: "kept",
+    label: "recomputes none",
+    words: ["recomputes nothing", "recompute nothing"]
+  },
   {
     way: "some",
     token: "recomputed",
@@ -66,13 +71,15 @@ function describeChoices(plan, lanes) {
     return swaps ? `${count}, ${swaps < calls.length ? some : all} to the host` : count;
   };
   const parts = lanes.filter(({way}) => way).map(describeWay);
+  const keepsAll = lanes.every(({way}) => way === "none");
   const offloaded = plan.placements.filter(isOffloaded).length;
   const hasPolicies = plan.activations.some(({policy}) => policy !== "auto");
   const costs = [["recompute", " recomputing"], ["swap", " waiting for the host"]]
                   .filter(([key]) => plan.time[key] > 0)
                   .map(([key, words]) => [figure(plan.time, key, "seconds"), words]);
   return [
-    `Of the model's ${formatCount(plan.placements.length, "call")}, ${parts.join("; ")}`,
+    keepsAll ? "Every call keeps its activations on the device"
+             : `Of the model's ${formatCount(plan.placements.length, "call")}, ${parts.join("; ")}`,
     hasPolicies ? ", but for what the policies in the table say." : ".",
     offloaded > 0 && ` ${formatCount(offloaded, "call has", "calls have")} state on the host.`,
     costs.length > 0 &&

@@ -253,7 +253,7 @@ function drawStages(model) {
   const cells = plan.stages.map(() => Array.from({length: chunks}, () => el("div.part")));
   for (const part of parts) cells[part.stage][part.chunk] = drawPart(model, part);
   return el(
-    "div.stages",
+    "div.stages.scrolls",
     {class: chunks > 1 ? "has-chunks" : null, style: {"--chunks": chunks}},
     chunks > 1 && [el("div.head"), cells[0].map((_, chunk) => el("div.head", `chunk ${chunk}`))],
     cells.map((row, stage) => [el("div.stage", `stage ${stage}`), row]),
