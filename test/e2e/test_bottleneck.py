@@ -60,3 +60,12 @@ def test_chunks_are_not_advised_without_calls_to_make_them_of() -> None:
     words = find_bottleneck(f"{ROOT}/docs/examples/skip.mlir --cluster local:5 --pin pp=5")
     assert "fewer stages" in words
     assert "chunks" not in words
+
+
+def test_what_a_policy_recomputes_is_not_counted_as_compute() -> None:
+    line = f"oslo plan {MODEL} --cluster h100:1 --batch 8 --pin microbatch=8,swap=none --json -"
+    plain = json.loads(run(line).stdout)["time"]
+    forced = json.loads(run(f"{line} --recompute '.*'").stdout)["time"]
+    assert plain["recompute"] == 0
+    assert forced["compute"] == pytest.approx(plain["compute"], rel=0.02)
+    assert forced["recompute"] > plain["compute"] / 5

@@ -191,6 +191,12 @@ std::string RunScreen::drawCauses() const {
   for (const TimeTerm &term : kTimeTerms)
     addRow(term.key, nameCause(term, plan));
   addRow("data", "reading the batch and loss");
+  // The traced steps need not be typical of the run.
+  double whole = measured["seconds"].number(),
+         expected = predicted.exists() ? predicted["seconds"].number() : 0;
+  rows.push_back({"a traced step", "", formatSeconds(whole),
+                  expected > 0 ? formatSeconds(expected) : "",
+                  formatRatio(whole, expected)});
   std::string first = formatStep(profile["first_step"]),
               last = formatStep(profile["last_step"]);
   std::string note = first == last

@@ -82,8 +82,7 @@ void CallCosts::addActivations(const CallKind &kind, CallCost &cost) const {
   cost.variant = &variant;
   cost.alone = variant.time;
   cost.alone.compute =
-      std::min(variant.time.compute,
-               profile.getOption(kind.segment, {}).variant->time.compute);
+      std::min(variant.time.compute, profile.getPlainSeconds(kind.segment));
   cost.alone.recompute = variant.time.compute - cost.alone.compute;
   cost.kept = {option.getKeptBytes(), option.getHostBytes()};
   if (!placement.replay)

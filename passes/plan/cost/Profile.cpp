@@ -206,21 +206,15 @@ void Profile::measure(CallOp call, SegmentOp split, Variant &variant) const {
 }
 
 /// Null if the segment cannot be cut into those pieces.
-const Variant *Profile::findVariant(Segment &segment,
-                                    const Placement &placement) {
-  auto [entry, isNew] = segment.chosen.try_emplace(
-      {placement.remat, placement.price, placement.choice, placement.pieces});
-  if (!isNew)
-    return entry->second;
-  Variant variant;
-  variant.pieces = placement.pieces;
-  if (variant.pieces == 1)
-    variant.recomputed = segment.remat.chooseRecomputed(placement);
+const Variant *Profile::findVariant(Segment &segment, OpSet recomputed,
+                                    int64_t pieces) {
   for (const Variant &known : segment.variants)
-    if (known.pieces == variant.pieces &&
-        known.recomputed == variant.recomputed)
-      return entry->second = &known;
+    if (known.pieces == pieces && known.recomputed == recomputed)
+      return &known;
 
+  Variant variant;
+  variant.recomputed = std::move(recomputed);
+  variant.pieces = pieces;
   const Activations &activations = segment.remat.getActivations();
   std::optional<OwningOpRef<SegmentOp>> split =
       variant.pieces == 1
@@ -231,7 +225,35 @@ const Variant *Profile::findVariant(Segment &segment,
   if (!split)
     return nullptr;
   measure(segment.call, **split, variant);
-  return entry->second = &segment.variants.emplace_back(std::move(variant));
+  return &segment.variants.emplace_back(std::move(variant));
+}
+
+const Variant *Profile::findVariant(Segment &segment,
+                                    const Placement &placement) {
+  auto [entry, isNew] = segment.chosen.try_emplace(
+      {placement.remat, placement.price, placement.choice, placement.pieces});
+  if (isNew)
+    entry->second = findVariant(segment,
+                                placement.pieces == 1
+                                    ? segment.remat.chooseRecomputed(placement)
+                                    : OpSet(),
+                                placement.pieces);
+  return entry->second;
+}
+
+double Profile::getPlainSeconds(size_t index) {
+  Segment &segment = segments[index];
+  if (!segment.plain) {
+    OpSet cheap;
+    for (Operation *op : getVariant(segment, {}).recomputed) {
+      auto form = segment.remat.getActivations().lookup(op->getResult(0));
+      if (isa<ReshapeOp>(op) ||
+          (!form.isBarred && form.policy != Policy::Recompute))
+        cheap.insert(op);
+    }
+    segment.plain = findVariant(segment, std::move(cheap), /*pieces=*/1);
+  }
+  return segment.plain->time.compute;
 }
 
 /// Pieces that cannot be had are for the split pass to refuse, with the reason.

@@ -96,6 +96,10 @@ public:
   /// Reads the fields of `placement` that an option has.
   Option getOption(size_t segment, const Placement &placement);
 
+  /// The seconds of a call's kernels if none runs again to save memory, not
+  /// even where a policy asks for that.
+  double getPlainSeconds(size_t segment);
+
   /// What the pins allow: all of it, or only what spends nothing on memory.
   Menu getMenu(const Pins &pins, bool onlyFastest);
 
@@ -123,6 +127,7 @@ private:
     /// By `remat`, `price`, `choice` and `pieces`.
     std::map<std::tuple<Remat, int64_t, int64_t, int64_t>, const Variant *>
         chosen;
+    const Variant *plain = nullptr;
   };
 
   Profile(const Problem &problem, const Layout &layout, Sharding sharding)
@@ -132,6 +137,8 @@ private:
   void addGroups(mlir::func::FuncOp graph);
   const Variant &getVariant(Segment &segment, const Placement &placement);
   const Variant *findVariant(Segment &segment, const Placement &placement);
+  const Variant *findVariant(Segment &segment, OpSet recomputed,
+                             int64_t pieces);
   void measure(CallOp call, SegmentOp split, Variant &variant) const;
   void offerFront(Segment &segment, std::vector<Placement> &offers);
   void offerPieces(Segment &segment, std::vector<Placement> &offers);

@@ -86,7 +86,10 @@ function drawCauses({profile}) {
     const total = Math.max(...Object.values(measured), ...Object.values(predicted ?? {}));
     const rows = listCauses(stage).map(
       ({key, label}) => compare(label, key, total, {key, format: "seconds", measured, predicted}));
-    setChildren(content, drawRows(rows, "predicted"), drawWork(stage));
+    // The traced steps need not be typical of the run.
+    const whole =
+      el("p.note", "A traced step took ", figure(stage.measured, "seconds", "seconds"), " in all.");
+    setChildren(content, drawRows(rows, "predicted"), whole, drawWork(stage));
   };
   show(profile.busiest_stage);
   const steps = profile.first_step === profile.last_step
