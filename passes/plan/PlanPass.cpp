@@ -155,7 +155,8 @@ void PlanPass::runOnOperation() {
                                    : assessPlan(problem, given->plan);
   if (failed(outcome))
     return signalPassFailure();
-  std::vector<std::string> advice = adviseBudgets(*outcome);
+  std::vector<std::string> advice =
+      adviseBudgets(problem.request.cluster, *outcome);
   if (planFile.empty() && !outcome->winner.fits(problem.request))
     llvm::append_range(advice, adviseChanges(problem, *outcome));
   attachPlan(module, problem, outcome->winner.plan);

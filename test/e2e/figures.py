@@ -35,7 +35,8 @@ def spells(text: str, style: str, value: Any) -> bool:
     shown = float(match[2].replace(",", ""))
     excess = shown - abs(value) / UNITS[style][match[4]]
     if style == "bytes":  # These are rounded up, and drop their last zeros.
-        return -1e-9 <= excess < (0.01 if shown < 10 else 0.1)
+        half_a_byte = 0.5 / UNITS[style][match[4]]
+        return -half_a_byte < excess < (0.01 if shown < 10 else 0.1)
     return abs(excess) <= 0.5 * 10.0 ** -len(match[3] or "") + 1e-9
 
 

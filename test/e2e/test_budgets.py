@@ -190,3 +190,20 @@ def test_cuts_take_the_names_of_modules() -> None:
     write_config("gpt2")
     found = plan("--cluster local:3 --pin chunks=1 --cut transformer.h.1 --cut lm_head")
     assert [placement["stage"] for placement in found["placements"]] == [0, 0, 0, 1, 1, 2]
+
+
+def test_a_budget_above_the_hardware_is_flagged(open_page) -> None:
+    job = "oslo plan llama3-8b --cluster h100:1 --batch 1 --seq 512 --pin swap=none"
+    assert "(that takes a larger device: it has 79 GiB)" in " ".join(
+        run(job, NO_PLAN_FITS).stdout.split()
+    )
+    text = " ".join(run(f"{job} --memory 199.4GiB --html plan.html").stdout.split())
+    assert "Fits the budget only: " in text
+    assert text.endswith("of 199.4 GiB, but the device has only 79 GiB")
+    headline = open_page("plan.html").locator(".headline").first.text_content()
+    assert headline.endswith("of 199.4 GiB a device, but the device has only 79 GiB")
+
+    job = "oslo plan llama3-70b --cluster h100:1 --batch 1 --seq 512"
+    assert "takes a larger host" in " ".join(run(job, NO_PLAN_FITS).stdout.split())
+    text = " ".join(run(f"{job} --host-memory 2TiB").stdout.split())
+    assert "but the host has only 224 GiB of the " in text

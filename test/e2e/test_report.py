@@ -148,6 +148,7 @@ def test_stale_and_contradictory_figures_are_refused(reports) -> None:
         ({"layout": plan["layout"] | {"microbatch": 3}}, "its choices were edited"),
         ({"budget_bytes": plan["budget_bytes"] + 1}, "its choices were edited"),
         ({"placements": plan["placements"][1:]}, "its choices were edited"),
+        ({"model": plan["model"] | {"batch": 999}}, "its choices were edited"),
         ({"step_seconds": 0}, "step_seconds is 0"),
         ({"step_seconds": 1e300}, "its time adds up to"),
         ({"mfu": -1}, "plan.mfu is -1"),

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from test_schema import problems
 
 from figures import check_figures
-from product import NO_PLAN_FITS, WRONG_USAGE, read_json, refusal, run
+from product import NO_PLAN_FITS, ROOT, WRONG_USAGE, read_json, refusal, run
 
 MODEL = "llama3-8b --set num_hidden_layers=4 --set vocab_size=8192 --seq 4096"
 JOB = f"{MODEL} --batch 32 --cluster h100:8"
@@ -38,6 +38,28 @@ def test_the_pins_of_each_runner_up_select_it() -> None:
         assert pinned["summary"]["layout"] == other["description"]
         assert sum(other["time"].values()) == pytest.approx(other["step_seconds"], rel=1e-3)
         assert other["fits"] or "over the budget" in other["reason"]
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        f"{ROOT}/docs/examples/experts.mlir --cluster local:4 --pin ep=4",
+        f"{ROOT}/docs/examples/skip.mlir --cluster local:5 --pin pp=5",
+        "gpt2 --cluster h100:4 --batch 8 --seq 1024",
+    ],
+    ids=["experts", "skip", "gpt2"],
+)
+def test_runners_up_are_compared_like_with_like(job: str) -> None:
+    chosen = plan(job)
+    nearest = chosen["runners_up"][0]
+    (rival,) = plan(f"{job} --versus {nearest['pins']}")["versus"]["rivals"]
+    assert nearest["simulated"]
+    assert nearest["time"] == pytest.approx(rival["figures"]["time"])
+    for other in chosen["runners_up"]:
+        assert min(other["time"].values()) >= 0
+        assert sum(other["time"].values()) == pytest.approx(other["step_seconds"])
+        if other["layout"]["dp"] * other["layout"]["cp"] == 1:
+            assert other["time"]["data_parallel"] == 0
 
 
 def test_a_rival_has_the_figures_of_planning_with_its_pins() -> None:
@@ -127,3 +149,12 @@ def test_files_of_different_jobs_are_compared_by_throughput(open_page) -> None:
     check_figures(page, both, "#compare")
     page.locator("#compare .track").first.hover()
     expect(page.locator("#tooltip")).to_contain_text("compute")
+
+
+def test_recomputation_under_remat_none_is_explained() -> None:
+    note = "even remat=none gathers again and recomputes cheap ops"
+    job, pins = f"oslo plan {JOB} --for megatron", "tp=2,sp=1,remat=none"
+    assert note in words(run(f"{job} --pin {pins}").stdout)
+    before, after = run(f"{job} --pin tp=1 --versus {pins}").stdout.split("Versus")
+    assert note not in words(before)
+    assert note in words(after)

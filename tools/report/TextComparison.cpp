@@ -3,6 +3,7 @@
 #include "passes/plan/cluster/Bytes.h"
 #include "passes/plan/cost/StepTime.h"
 #include "passes/plan/json/LayoutWords.h"
+#include "passes/plan/json/Summary.h"
 #include "tools/report/Comparison.h"
 #include "tools/report/Format.h"
 #include "tools/report/TextSections.h"
@@ -132,6 +133,11 @@ std::string report::drawComparison(const JsonReader &comparison) {
                             rival["name"].text() + ": ") +
               drawTerms(comparison, rival) + "\n";
     text += drawParagraph(rival["verdict"].text());
+    std::string note = isPlanned ? explainRegathering(rival["layout"],
+                                                      rival["figures"]["time"])
+                                 : "";
+    if (!note.empty())
+      text += drawParagraph(note, rival["name"].text() + ": ");
     if (rival["wins"].flag(false) && rival["job_differences"].items().empty())
       text += drawParagraph("take it with --pin " + rival["pins"].text(), "→ ");
   }

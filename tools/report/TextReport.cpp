@@ -131,12 +131,31 @@ static std::string drawCollectives(const JsonReader &plan) {
          drawTable(rows, "lrllr");
 }
 
+/// A budget may be above what the hardware has. Empty if the plan is not.
+static std::string describeOverdraft(const JsonReader &plan) {
+  SmallVector<std::string> parts;
+  JsonReader cluster = plan["cluster"];
+  if (int64_t has = cluster["memory_bytes"].integer(INT64_MAX);
+      plan["peak_bytes"].integer() > has)
+    parts.push_back("the device has only " + formatBytes(has));
+  if (int64_t has = cluster["host_memory_bytes"].integer(INT64_MAX);
+      plan["host_bytes"].integer() > has)
+    parts.push_back("the host has only " + formatBytes(has) + " of the " +
+                    formatBytes(plan["host_bytes"].integer()) +
+                    " that a device needs there");
+  return join(parts, ", and ");
+}
+
 static std::string drawVerdict(const JsonReader &plan) {
+  std::string overdraft = describeOverdraft(plan);
   std::string verdict =
       plan["fits"].flag()
-          ? paint(Style::Green, "Fits") + ": the fullest device takes " +
+          ? (overdraft.empty() ? paint(Style::Green, "Fits")
+                               : paint(Style::Yellow, "Fits the budget only")) +
+                ": the fullest device takes " +
                 formatBytes(plan["peak_bytes"].integer()) + " of " +
-                formatBytes(plan["budget_bytes"].integer())
+                formatBytes(plan["budget_bytes"].integer()) +
+                (overdraft.empty() ? "" : ", but " + overdraft)
           : paint(Style::Red,
                   isStoredPlan(plan) ? "Does not fit" : "Nothing fits") +
                 " " + describeBudgets(plan);

@@ -47,6 +47,10 @@ static std::string nameMainLoss(const JsonReader &other,
   return getLoss(worst) > 0 ? nameCause(worst, {plan, other}).str() : "";
 }
 
+static bool isEstimate(const JsonReader &other) {
+  return !other["simulated"].flag();
+}
+
 /// The first few, a line each.
 static std::string drawNearest(const JsonReader &plan,
                                ArrayRef<JsonReader> others) {
@@ -59,12 +63,15 @@ static std::string drawNearest(const JsonReader &plan,
         other["step_seconds"].number() / plan["step_seconds"].number() - 1;
     std::string share = formatShare(std::abs(gap));
     rows.push_back({shorten(nameRunnerUp(other, plan), kNameWidth),
-                    formatSeconds(other["step_seconds"].number()),
+                    (isEstimate(other) ? "≈ " : "") +
+                        formatSeconds(other["step_seconds"].number()),
                     share.starts_with("<") ? share : spellSign(gap) + share,
                     paint(Style::Dim, nameMainLoss(other, plan))});
   }
-  return drawHeading("Runners-up", "predicted, with where each loses; more "
-                                   "with --full") +
+  std::string note = "predicted, with where each loses";
+  if (any_of(others.take_front(kMostRows), isEstimate))
+    note += "; ≈ estimated";
+  return drawHeading("Runners-up", note + "; see --full") +
          drawTable(rows, "lrrl");
 }
 

@@ -44,7 +44,9 @@ std::string oslo::formatBytes(int64_t bytes) {
   for (const Unit &larger : kBinaryUnits)
     if (size >= larger.bytes)
       unit = larger;
-  size /= unit.bytes;
+  // parseBytes rounds to a byte, which must not show as a further step.
+  constexpr double kParsingError = 0.499;
+  size = (size - (unit.bytes > 1 ? kParsingError : 0)) / unit.bytes;
   double steps = size < 10 ? 100 : 10;
   std::string number = formatv("{0:F2}", std::ceil(size * steps) / steps);
   return (StringRef(number).rtrim('0').rtrim('.') + " " + unit.name).str();

@@ -32,7 +32,7 @@ std::string oslo::digestChoices(const json::Object &plan) {
   raw_string_ostream stream(text);
   for (StringRef key :
        {"layout", "placements", "splits", "policies", "ghost_batches",
-        "optimizer", "cluster", "budget_bytes", "host_budget_bytes"})
+        "optimizer", "model", "cluster", "budget_bytes", "host_budget_bytes"})
     if (const json::Value *value = plan.get(key))
       spellCanonically(*value, stream);
   return utohexstr(xxh3_64bits(text), /*LowerCase=*/true, /*Width=*/16);

@@ -12,6 +12,13 @@
 using namespace llvm;
 using namespace oslo;
 
+static json::Object describeTime(const StepTime &time) {
+  json::Object causes;
+  for (const TimeTerm &term : kTimeTerms)
+    causes[term.key] = time.*term.seconds;
+  return causes;
+}
+
 json::Object oslo::describeCandidate(const Problem &problem,
                                      const Candidate &candidate) {
   json::Object layout = recordLayout(candidate.plan.layout);
@@ -20,15 +27,43 @@ json::Object oslo::describeCandidate(const Problem &problem,
   layout["attention"] = problem.request.pins.unfusedAttention.value_or(false)
                             ? "unfused"
                             : "fused";
-  json::Object time;
-  for (const TimeTerm &term : kTimeTerms)
-    time[term.key] = candidate.getTime().*term.seconds;
   return json::Object{{"layout", std::move(layout)},
                       {"fits", candidate.fits(problem.request)},
                       {"step_seconds", candidate.getSeconds()},
-                      {"time", std::move(time)},
+                      {"time", describeTime(candidate.getTime())},
                       {"peak_bytes", candidate.getPeak().device},
                       {"host_bytes", candidate.getPeak().host}};
+}
+
+/// An estimate files the sums among stages under data parallelism, even where
+/// there are no replicas.
+static StepTime getEstimatedTime(const Candidate &candidate) {
+  StepTime time = candidate.estimate.time;
+  MeshAttr mesh = candidate.plan.layout.mesh;
+  if (mesh.getPp() > 1 && !mesh.getActive(kReplicaAxes))
+    time.pipeline += std::exchange(time.dataParallel, 0);
+  return time;
+}
+
+/// Estimates err alike, so one is only compared with another: `loser` is as far
+/// from the winner's simulation as its estimate is from the winner's estimate.
+static StepTime carryOver(const Candidate &loser, const Candidate &winner) {
+  StepTime own = getEstimatedTime(loser), base = getEstimatedTime(winner);
+  StepTime time = winner.getTime();
+  for (const TimeTerm &term : kTimeTerms) {
+    double &seconds = time.*term.seconds;
+    double ours = own.*term.seconds, theirs = base.*term.seconds;
+    // A cause that shrinks does so in proportion, so that none goes negative.
+    seconds = ours < theirs ? seconds * ours / theirs : seconds + ours - theirs;
+  }
+  // Kernels are estimated well, so the waits take up what is left over.
+  double total = own.getTotal() * winner.getSeconds() / base.getTotal();
+  StepTime result{.compute = time.compute, .recompute = time.recompute};
+  if (result.getTotal() >= std::min(total, time.getTotal()))
+    result = {};
+  time.add(result, -1);
+  result.add(time, (total - result.getTotal()) / time.getTotal());
+  return result;
 }
 
 static std::string explainExcess(const JsonReader &loser, Space limits,
@@ -56,6 +91,9 @@ static std::string explainLoss(const JsonReader &loser,
   std::string reason = speed;
   if (speed == "as fast")
     reason = "No faster";
+  else if (lost < won && loser["simulated"].flag())
+    reason =
+        "Simulated to be " + speed + ", which the search's estimate missed";
   else if (lost < won)
     reason = "Estimated to be " + speed + ", but not simulated";
   std::string gaps = describeTimeGaps(winner, loser);
@@ -69,11 +107,16 @@ json::Array oslo::describeRunnersUp(const Problem &problem,
   json::Array losers;
   for (const Candidate &candidate : outcome.runnersUp) {
     json::Value figures = describeCandidate(problem, candidate);
+    (*figures.getAsObject())["simulated"] = candidate.simulation.has_value();
+    if (!candidate.simulation) {
+      StepTime time = carryOver(candidate, outcome.winner);
+      (*figures.getAsObject())["time"] = describeTime(time);
+      (*figures.getAsObject())["step_seconds"] = time.getTotal();
+    }
     json::Object loser = *figures.getAsObject();
     const json::Object &layout = *figures.getAsObject()->getObject("layout");
     std::string unread;
     JsonReader reader(figures, unread);
-    loser["simulated"] = candidate.simulation.has_value();
     loser["pins"] = spellLayoutPins(layout, plan);
     loser["mesh"] = spellMeshPins(layout);
     loser["description"] = describeMesh(reader["layout"]);

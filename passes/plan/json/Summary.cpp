@@ -18,12 +18,23 @@ using namespace llvm;
 using namespace oslo;
 using namespace oslo::report;
 
+std::string oslo::explainRegathering(const JsonReader &layout,
+                                     const JsonReader &time) {
+  if (!layout["sp"].integer(0) || !layout["remat"].exists() ||
+      layout["remat"].text() != "none" || time["recompute"].number() == 0)
+    return "";
+  return "under sp, even remat=none gathers again and recomputes cheap ops";
+}
+
 void oslo::addSummary(json::Object &plan, const Pins &pins) {
   json::Value json = std::move(plan);
   std::string problem;
   JsonReader reader(json, problem);
+  std::vector<std::string> notes = listLayoutNotes(reader);
+  notes.push_back(explainRegathering(reader["layout"], reader["time"]));
+  std::erase(notes, "");
   json::Object summary{{"layout", describeMesh(reader["layout"])},
-                       {"notes", json::Array(listLayoutNotes(reader))},
+                       {"notes", json::Array(notes)},
                        {"bottleneck", describeBottleneck(reader, pins)},
                        {"pins", spellLayoutPins(*json.getAsObject())}};
   plan = std::move(*json.getAsObject());

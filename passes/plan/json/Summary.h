@@ -29,6 +29,10 @@ std::string describeSpeed(double base, double other);
 /// does.
 std::string describeTimeGaps(const JsonReader &base, const JsonReader &other);
 
+/// Why `time` has recomputation under `remat=none`; empty if it has none.
+std::string explainRegathering(const JsonReader &layout,
+                               const JsonReader &time);
+
 } // namespace oslo
 
 #endif // OSLO_PASSES_PLAN_JSON_SUMMARY_H

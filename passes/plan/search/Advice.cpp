@@ -16,15 +16,30 @@ using llvm::formatv;
 /// Devices are multiplied, and batches divided, by powers of two up to this.
 constexpr int64_t kFurthest = 16;
 
-std::vector<std::string> oslo::adviseBudgets(const Outcome &outcome) {
+static std::string describeBudget(int64_t bytes, int64_t installed,
+                                  StringRef place) {
+  if (bytes <= installed)
+    return formatBytes(bytes);
+  return formatv("{0} (that takes a larger {1}: it has {2}{3})",
+                 formatBytes(bytes), place, formatBytes(installed),
+                 place == "host" ? " for each device" : "");
+}
+
+std::vector<std::string> oslo::adviseBudgets(const Cluster &cluster,
+                                             const Outcome &outcome) {
   auto [device, host, needsBoth] = outcome.shortfall;
   std::vector<std::string> advice;
   if (device)
-    advice.push_back("raise --memory to " + formatBytes(*device));
-  if (host && needsBoth)
-    advice.back() += " and --host-memory to " + formatBytes(*host);
-  else if (host)
-    advice.push_back("raise --host-memory to " + formatBytes(*host));
+    advice.push_back("raise --memory to " +
+                     describeBudget(*device, cluster.memoryBytes, "device"));
+  if (!host)
+    return advice;
+  std::string onHost = "--host-memory to " +
+                       describeBudget(*host, cluster.hostMemoryBytes, "host");
+  if (needsBoth)
+    advice.back() += " and " + onHost;
+  else
+    advice.push_back("raise " + onHost);
   return advice;
 }
 

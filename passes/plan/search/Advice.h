@@ -8,7 +8,8 @@
 namespace oslo {
 
 /// The budgets of `outcome`'s shortfall, as flags.
-std::vector<std::string> adviseBudgets(const Outcome &outcome);
+std::vector<std::string> adviseBudgets(const Cluster &cluster,
+                                       const Outcome &outcome);
 
 /// Other changes to the request. Each has been planned alone, and fits.
 std::vector<std::string> adviseChanges(const Problem &problem,

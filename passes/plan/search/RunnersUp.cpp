@@ -1,7 +1,9 @@
 //===- RunnersUp.cpp - The plans that explain the winner ------------------===//
 
 #include "passes/plan/search/BestFirst.h"
+#include "passes/plan/search/Confirm.h"
 
+#include "mlir/IR/Diagnostics.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
@@ -27,6 +29,10 @@ public:
   /// The winner, and those so far that would beat it, if they could keep
   /// everything on the device.
   void addTemptations();
+  /// Those that fit come first, and of them the fastest.
+  void sort();
+  /// Simulates the first few, as far as that is cheap.
+  void simulateNearest();
 
   std::vector<Candidate> found;
 
@@ -273,14 +279,55 @@ void BestFirst::Explainer::addTemptations() {
   }
 }
 
+void BestFirst::Explainer::sort() {
+  // As reports do, take estimates to be off by as much as the winner's is.
+  double scale = winner.getSeconds() / winner.estimate.time.getTotal();
+  std::ranges::stable_sort(found, {}, [&](const Candidate &other) {
+    return std::pair(!other.fits(request),
+                     other.getSeconds() * (other.simulation ? 1 : scale));
+  });
+}
+
+static int64_t countOps(const Candidate &candidate) {
+  int64_t ops = 0;
+  candidate.compiled.getProgram()->walk([&](Operation *) { ++ops; });
+  return ops;
+}
+
+// A simulation takes a compilation, whose cost follows the size of the program.
+void BestFirst::Explainer::simulateNearest() {
+  // These many ops compile in about a tenth of the time that the search took.
+  constexpr int64_t kLeastOps = 2000, kOpsPerEffort = 250;
+  int64_t opsLeft = std::max(kLeastOps, kOpsPerEffort * search.getEffort());
+  int64_t usualOps = countOps(winner);
+  const Problem &problem = search.space.problem;
+  // One that cannot be compiled keeps its estimate, and is no error of the
+  // plan.
+  ScopedDiagnosticHandler silence(problem.getContext(),
+                                  [](Diagnostic &) { return success(); });
+  for (Candidate &other : MutableArrayRef(found).take_front(kNearest)) {
+    if (other.simulation || !other.fits(request))
+      continue;
+    if (opsLeft < usualOps)
+      return;
+    Candidate exact = other;
+    if (failed(allocate(problem, exact)))
+      return;
+    opsLeft -= countOps(exact);
+    // Where it just fails to fit, a search would place it again.
+    if (exact.fits(request))
+      other = std::move(exact);
+  }
+}
+
 std::vector<Candidate> BestFirst::findRunnersUp(const Candidate &winner) {
   Explainer explainer(*this, winner);
   explainer.addNearest();
   explainer.addGuesses();
   explainer.addVariations();
   explainer.addTemptations();
-  std::ranges::stable_sort(explainer.found, {}, [&](const Candidate &other) {
-    return std::pair(!other.fits(request), other.getSeconds());
-  });
+  explainer.sort();
+  explainer.simulateNearest();
+  explainer.sort();
   return std::move(explainer.found);
 }

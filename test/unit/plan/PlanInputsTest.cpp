@@ -40,6 +40,11 @@ TEST(Bytes, FormatRoundsUp) {
   EXPECT_EQ(formatBytes(0), "0 B");
   EXPECT_EQ(formatBytes(900 << 20), "900 MiB");
   EXPECT_EQ(formatBytes((900 << 20) + 1), "900.1 MiB");
+  for (int tenths = 101; tenths < 10240; tenths += 2) {
+    std::string size = std::to_string(tenths / 10) + "." +
+                       std::to_string(tenths % 10) + " GiB";
+    EXPECT_EQ(formatBytes(cantFail(parseBytes(size))), size);
+  }
   for (int64_t bytes = 1; bytes < int64_t{1} << 45; bytes = bytes * 3 + 1)
     EXPECT_GE(cantFail(parseBytes(formatBytes(bytes))), bytes);
 }

@@ -86,9 +86,9 @@ Memory of each device (planned; the budget is 1000 B)
 Bottleneck
   Compute.
 
-Runners-up (predicted, with where each loses; more with --full)
-  dp=8       2.20 s  +10%  recomputation
-  dp=4,pp=2  1.80 s  −10%  needs 2 KiB
+Runners-up (predicted, with where each loses; ≈ estimated; see --full)
+  dp=8       ≈ 2.20 s  +10%  recomputation
+  dp=4,pp=2    1.80 s  −10%  needs 2 KiB
 
 Fits: the fullest device takes 800 B of 1000 B
 )");

@@ -163,7 +163,7 @@ function describeSearch(plan, entries) {
   const next = entries.slice(1).find((entry) => entry.fits);
   const searched = ["The search weighed ", counted(plan, "candidates", "layout"), ". "];
   if (!next) return [searched, "None of the others below fits."];
-  const lead = el("b", `${formatLead(next, plan)} in step time`);
+  const lead = el("b", `${next.data.simulated ? "" : "≈ "}${formatLead(next, plan)} in step time`);
   return [searched, `The best of the others that fit (${next.name}) is at `, lead, "."];
 }
 

@@ -41,9 +41,24 @@ function drawShortfall(plan) {
   return el("div.shortfall", el("p.lede", sentence), el("ul", advice));
 }
 
+/** A budget may be above what the hardware has. */
+function listOverdrafts(plan) {
+  const places = [
+    ["peak_bytes", "memory_bytes", "the device has only ", ""],
+    ["host_bytes", "host_memory_bytes", "the host has only ", " for each"],
+  ];
+  return places.filter(([used, has]) => plan[used] > plan.cluster[has])
+    .map(([, has, before, after]) => [before, figure(plan.cluster, has, "bytes"), after]);
+}
+
 function drawVerdict(plan) {
   const failure = plan.candidates === 0 ? "Does not fit" : "Nothing fits";
   const use = [figure(plan, "peak_bytes", "bytes"), " of ", figure(plan, "budget_bytes", "bytes")];
+  const overdrafts = listOverdrafts(plan);
+  if (plan.fits && overdrafts.length > 0) {
+    const label = [use, " a device, but ", separated(overdrafts, ", and ")];
+    return headline(el("span.bad", "Fits the budget only"), label);
+  }
   const verdict = plan.fits ? el("span.good", "Fits") : el("span.bad", failure);
   return headline(verdict, [use, " a device"]);
 }

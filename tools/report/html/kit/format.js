@@ -56,7 +56,9 @@ function findByteUnit(bytes) {
 function formatBytes(bytes) {
   const [name, unit] = findByteUnit(bytes);
   const steps = bytes / unit < 10 ? 100 : 10;
-  return `${Math.ceil((bytes / unit) * steps) / steps} ${name}`;
+  // A size that was given as "129.4GiB" has been rounded to a byte.
+  const least = unit > 1 ? bytes - 0.499 : bytes;
+  return `${Math.ceil((least / unit) * steps) / steps} ${name}`;
 }
 
 /** "450 GB/s", in the decimal units that links are sold in. */
