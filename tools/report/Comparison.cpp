@@ -4,8 +4,8 @@
 
 #include "passes/plan/cluster/Bytes.h"
 #include "passes/plan/cost/StepTime.h"
-#include "passes/plan/json/Bottleneck.h"
 #include "passes/plan/json/Numbers.h"
+#include "passes/plan/json/PlanFacts.h"
 #include "passes/plan/json/Summary.h"
 
 #include "llvm/ADT/StringExtras.h"

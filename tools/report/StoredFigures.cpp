@@ -3,8 +3,8 @@
 #include "tools/report/StoredFigures.h"
 
 #include "passes/plan/cost/StepTime.h"
-#include "passes/plan/json/Bottleneck.h"
 #include "passes/plan/json/Digest.h"
+#include "passes/plan/json/PlanFacts.h"
 #include "passes/plan/json/PlanText.h"
 
 #include "llvm/ADT/STLExtras.h"

@@ -5,6 +5,7 @@
 #include "passes/plan/cluster/Bytes.h"
 #include "passes/plan/cost/StepTime.h"
 #include "passes/plan/json/LayoutWords.h"
+#include "passes/plan/json/PlanFacts.h"
 #include "passes/plan/json/Summary.h"
 #include "tools/report/ForecastReport.h"
 #include "tools/report/Format.h"

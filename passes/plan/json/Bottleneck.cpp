@@ -6,7 +6,7 @@
 #include "passes/plan/cost/StepTime.h"
 #include "passes/plan/json/LayoutWords.h"
 #include "passes/plan/json/Numbers.h"
-#include "passes/plan/json/Summary.h"
+#include "passes/plan/json/PlanFacts.h"
 #include "passes/plan/problem/Pins.h"
 
 #include "llvm/ADT/STLExtras.h"
@@ -25,14 +25,6 @@ static bool canShardMore(const JsonReader &plan, int64_t zero) {
          any_of(
              ArrayRef<StringRef>{"dp", "cp", "d", "h", "w"},
              [&](StringRef pin) { return getSize(plan, pin) > 1; });
-}
-
-JsonReader oslo::findFullestStage(const JsonReader &plan) {
-  std::vector<JsonReader> stages = plan["stages"].items();
-  auto fullest = std::ranges::max_element(stages, {}, [](const auto &stage) {
-    return stage["peak_bytes"].integer();
-  });
-  return fullest == stages.end() ? plan["stages"]["0"] : *fullest;
 }
 
 //===----------------------------------------------------------------------===//

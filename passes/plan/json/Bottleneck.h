@@ -12,9 +12,6 @@ struct Pins;
 /// A sentence on what limits the plan, and one on the levers that bear on it.
 std::string describeBottleneck(const JsonReader &plan, const Pins &pins);
 
-/// The first of the stages with the highest peak.
-JsonReader findFullestStage(const JsonReader &plan);
-
 } // namespace oslo
 
 #endif // OSLO_PASSES_PLAN_JSON_BOTTLENECK_H

@@ -7,6 +7,7 @@
 #include "passes/plan/json/Bottleneck.h"
 #include "passes/plan/json/LayoutWords.h"
 #include "passes/plan/json/Numbers.h"
+#include "passes/plan/json/PlanFacts.h"
 #include "passes/plan/problem/LayoutPins.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -39,10 +40,6 @@ void oslo::addSummary(json::Object &plan, const Pins &pins) {
                        {"pins", spellLayoutPins(*json.getAsObject())}};
   plan = std::move(*json.getAsObject());
   plan["summary"] = std::move(summary);
-}
-
-bool oslo::isStoredPlan(const JsonReader &plan) {
-  return plan["candidates"].integer(1) == 0;
 }
 
 std::string oslo::describeBudgets(const JsonReader &plan) {

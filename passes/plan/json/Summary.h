@@ -12,9 +12,6 @@ struct Pins;
 /// Adds `summary`, which puts the plan's other fields into words.
 void addSummary(llvm::json::Object &plan, const Pins &pins);
 
-/// Whether the plan was read from a file, so that no other was tried.
-bool isStoredPlan(const JsonReader &plan);
-
 /// Of a plan that does not fit: in which budgets, and what would do.
 std::string describeBudgets(const JsonReader &plan);
 /// The same as an error message.
