@@ -2,9 +2,10 @@ cmake_minimum_required(VERSION 3.25)
 
 find_program(OSLO_CCACHE ccache)
 if(OSLO_CCACHE)
-  # What ccache needs to serve sources that use a precompiled header.
+  # What ccache needs to serve sources that use a precompiled header. With
+  # CCACHE_DEPEND, a miss does not run the preprocessor over that header's text.
   set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros
-      CCACHE_PCH_EXTSUM=1 ${OSLO_CCACHE})
+      CCACHE_PCH_EXTSUM=1 CCACHE_DEPEND=1 ${OSLO_CCACHE})
 endif()
 
 project(Oslo VERSION 0.1.0 LANGUAGES C CXX)
@@ -44,21 +45,27 @@ target_compile_options(OsloCompiler INTERFACE $<$<CONFIG:>:-O1>)
 target_link_libraries(OsloCompiler INTERFACE MLIR LLVM)
 
 # Parsing these is most of the time that a source of the compiler takes.
-set(upstream_headers
+set(common_headers
+  <deque> <filesystem> <numbers> <set> <span> <sstream> <variant>
   <llvm/ADT/MapVector.h> <llvm/ADT/StringExtras.h> <llvm/ADT/TypeSwitch.h>
   <llvm/Support/FormatVariadic.h> <llvm/Support/JSON.h>
   <mlir/Dialect/Arith/IR/Arith.h> <mlir/Dialect/Func/IR/FuncOps.h>
-  <mlir/Dialect/Math/IR/Math.h> <mlir/IR/BuiltinOps.h> <mlir/Pass/Pass.h>)
-file(CONFIGURE OUTPUT Upstream.cpp CONTENT "")
-add_library(OsloUpstream OBJECT ${PROJECT_BINARY_DIR}/Upstream.cpp)
-target_link_libraries(OsloUpstream PRIVATE OsloCompiler)
-target_precompile_headers(OsloUpstream PRIVATE ${upstream_headers})
+  <mlir/Dialect/Math/IR/Math.h> <mlir/IR/BuiltinOps.h> <mlir/IR/IRMapping.h>
+  <mlir/IR/Matchers.h> <mlir/IR/TypeUtilities.h> <mlir/Pass/Pass.h>
+  <mlir/Pass/PassManager.h> <dialects/exec/ExecOps.h> <dialects/oslo/OsloOps.h>)
+# CMake's would make them system headers, which get no warnings and no lint.
+set(CMAKE_PCH_PROLOGUE "")
+file(CONFIGURE OUTPUT Precompiled.cpp CONTENT "")
+add_library(OsloPrecompiled OBJECT ${PROJECT_BINARY_DIR}/Precompiled.cpp)
+target_link_libraries(OsloPrecompiled PRIVATE OsloCompiler)
+target_precompile_headers(OsloPrecompiled PRIVATE ${common_headers})
 # The result holds the paths of its checkout. So ccache never keeps it, and goes
-# by this file in its place, which lets checkouts share their objects.
-set_target_properties(OsloUpstream PROPERTIES CXX_COMPILER_LAUNCHER "")
+# by this file in its place, which lets checkouts share their objects. It still
+# hashes the text of each header.
+set_target_properties(OsloPrecompiled PROPERTIES CXX_COMPILER_LAUNCHER "")
 file(TIMESTAMP ${MLIR_CMAKE_DIR}/MLIRConfig.cmake mlir_time UTC)
-file(CONFIGURE OUTPUT CMakeFiles/OsloUpstream.dir/cmake_pch.hxx.pch.sum
-     CONTENT "${LLVM_PACKAGE_VERSION} ${mlir_time} ${upstream_headers}")
+file(CONFIGURE OUTPUT CMakeFiles/OsloPrecompiled.dir/cmake_pch.hxx.pch.sum
+     CONTENT "${LLVM_PACKAGE_VERSION} ${mlir_time} ${common_headers}")
 # CMake would also name the header itself, by a path that ccache hashes as it is.
 if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   set(CMAKE_CXX_COMPILE_OPTIONS_USE_PCH -Xclang -include-pch -Xclang <PCH_FILE>)
@@ -82,7 +89,7 @@ function(oslo_library name)
   cmake_parse_arguments(ARG "" "" "LINKS" ${ARGN})
   add_library(${name} STATIC ${ARG_UNPARSED_ARGUMENTS})
   target_link_libraries(${name} PUBLIC OsloCompiler ${ARG_LINKS})
-  target_precompile_headers(${name} REUSE_FROM OsloUpstream)
+  target_precompile_headers(${name} REUSE_FROM OsloPrecompiled)
 endfunction()
 
 add_subdirectory(dialects)

@@ -13,7 +13,7 @@ Expected<std::unique_ptr<TargetMachine>>
 codegen::createTargetMachine(const Processor &processor, Module &module) {
   Triple triple(processor.triple);
   std::string error;
-  const Target *target = TargetRegistry::lookupTarget(triple, error);
+  const llvm::Target *target = TargetRegistry::lookupTarget(triple, error);
   if (!target)
     return createStringError("LLVM cannot compile for " + processor.triple +
                              ": " + error);

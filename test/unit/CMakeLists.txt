@@ -7,6 +7,11 @@ function(oslo_unit_test name)
   set_target_properties(${name} PROPERTIES
     RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   target_link_libraries(${name} PRIVATE GTest::gmock_main ${ARG_LINKS})
+  list(GET ARG_LINKS 0 subject)
+  get_target_property(links ${subject} INTERFACE_LINK_LIBRARIES)
+  if(OsloCompiler IN_LIST links)
+    target_precompile_headers(${name} REUSE_FROM OsloPrecompiled)
+  endif()
   add_test(NAME ${name} COMMAND ${name})
 endfunction()
 

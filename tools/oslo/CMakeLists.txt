@@ -40,7 +40,7 @@ add_executable(oslo
 )
 set_property(SOURCE CommandLine.cpp
   PROPERTY COMPILE_DEFINITIONS OSLO_VERSION="${PROJECT_VERSION}")
-target_precompile_headers(oslo REUSE_FROM OsloUpstream)
+target_precompile_headers(oslo REUSE_FROM OsloPrecompiled)
 target_link_libraries(oslo PRIVATE
   OsloCalibrate OsloImport OsloPasses OsloReport OsloTrainer)
 
