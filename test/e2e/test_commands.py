@@ -24,6 +24,13 @@ from product import (
 )
 
 
+def read_plan(path: str) -> dict:
+    """Without the command that made it."""
+    plan = read_json(path)
+    del plan["source"]["command"]
+    return plan
+
+
 @pytest.fixture(autouse=True)
 def _model_and_data() -> None:
     write_config("gpt2")
@@ -39,7 +46,8 @@ def test_import_plan_build_and_fit_equal_train() -> None:
     run(f"oslo train model --data data.npy {layout}")
     assert read_log("loss", "by-steps") == read_log("loss")
     # A stored plan is built with no search.
-    assert read_json("by-steps/plan.json") == read_json("plan.json") | {"candidates": 0}
+    searched = read_plan("plan.json")
+    assert read_json("by-steps/plan.json") == searched | {"candidates": 0, "runners_up": []}
     assert 0 < max(read_log("peak_bytes")) <= read_json("plan.json")["peak_bytes"]
 
 
@@ -96,7 +104,7 @@ def test_the_cache_holds_one_binary_for_each_program() -> None:
 def test_the_default_type_follows_the_cluster(cluster: str, dtype: str) -> None:
     run(f"oslo plan model --cluster {cluster} --json default.json")
     run(f"oslo plan model --cluster {cluster} --dtype {dtype} --json given.json")
-    assert read_json("default.json") == read_json("given.json")
+    assert read_plan("default.json") == read_plan("given.json")
 
 
 def test_routines_do_not_grow_with_layers() -> None:

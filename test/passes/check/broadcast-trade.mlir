@@ -1,5 +1,5 @@
 // The gradient of a sum is equal on all tiles, and may still be traded.
-// RUN: oslo build %s --cluster local:2 --pin w=2 -o %t | FileCheck %s
+// RUN: oslo build %s --cluster local:2 --pin w=2 --full -o %t | FileCheck %s
 // CHECK: all_to_all
 
 !field = tensor<1x4x6xf32>
