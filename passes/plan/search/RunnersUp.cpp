@@ -106,7 +106,8 @@ void BestFirst::Explainer::tryLayout(const Layout &layout,
                  ? placer.placeWithin(placed->plan, limits, toBeat)
                  : std::nullopt;
   }
-  if (!placed && std::isinf(toBeat))
+  // The leanest cuts for several chunks can take as long as the whole search.
+  if (!placed && std::isinf(toBeat) && layout.chunks == 1)
     placed = placer.placeLeanest(Memory::Device, limits.host,
                                  best ? best->getPeak().device : kNoLimit);
   if (placed && placed->getSeconds() < toBeat)
