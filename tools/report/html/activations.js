@@ -22,12 +22,7 @@ function findWay(call, next) {
 
 /** `words` follow a count of one call, and of many. */
 const WAYS = [
-  {
-    way: "none",
-    token: "kept",
-    label: "recomputes none",
-    words: ["recomputes nothing", "recompute nothing"]
-  },
+  {way: "none", token: "kept", label: "remat=none", words: ["has remat=none", "have remat=none"]},
   {
     way: "some",
     token: "recomputed",
@@ -78,7 +73,7 @@ function describeChoices(plan, lanes) {
                   .filter(([key]) => plan.time[key] > 0)
                   .map(([key, words]) => [figure(plan.time, key, "seconds"), words]);
   return [
-    keepsAll ? "Every call keeps its activations on the device"
+    keepsAll ? "Every call keeps on the device all that is not cheap to make again"
              : `Of the model's ${formatCount(plan.placements.length, "call")}, ${parts.join("; ")}`,
     hasPolicies ? ", but for what the policies in the table say." : ".",
     offloaded > 0 && ` ${formatCount(offloaded, "call has", "calls have")} state on the host.`,
