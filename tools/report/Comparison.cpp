@@ -242,13 +242,12 @@ static json::Object recordRival(const Side &base, const Side &rival) {
                       " cannot be planned: " + rival.given.error + ".");
     return record;
   }
-  constexpr double kTie = 5e-4;
   json::Object record = recordSide(rival);
   json::Array jobDifferences = listJobDifferences(base, rival);
   record["gaps"] = recordFigures(rival, &base);
   record["wins"] = rival.plan["fits"].flag() &&
                    (!base.plan["fits"].flag() ||
-                    rival.getRate() >= (1 + kTie) * base.getRate());
+                    rival.getRate() >= (1 + kSpeedTie) * base.getRate());
   record["verdict"] = judge(base, rival, jobDifferences);
   record["job_differences"] = std::move(jobDifferences);
   record["layout_differences"] = listDifferences(

@@ -13,18 +13,6 @@
 using namespace llvm;
 using namespace oslo;
 
-static StringRef getName(Document kind) {
-  switch (kind) {
-  case Document::Plan:
-    return "plan";
-  case Document::Comparison:
-    return "comparison";
-  case Document::Run:
-    return "run";
-  }
-  llvm_unreachable("unknown kind of document");
-}
-
 /// The same value without the space between tokens, and without '<', which
 /// alone can end a script element or open a comment in it.
 static std::string embedJson(StringRef json) {
@@ -44,14 +32,14 @@ static std::string embedJson(StringRef json) {
   return json::isUTF8(text) ? text : json::fixUTF8(text);
 }
 
-std::string oslo::renderHtmlReport(Document kind, StringRef json) {
+std::string oslo::renderHtmlReport(StringRef kind, StringRef json) {
   auto [skeleton, style, script] = report::kHtmlPage;
   // The page's policy lets only the script with this hash run.
   std::string hash = encodeBase64(SHA256::hash(arrayRefFromStringRef(script)));
   std::string data = embedJson(json);
   StringMap<StringRef> parts{{"hash", hash},
                              {"style", style},
-                             {"kind", getName(kind)},
+                             {"kind", kind},
                              {"json", data},
                              {"script", script}};
   std::string page;

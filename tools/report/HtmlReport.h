@@ -9,12 +9,10 @@
 
 namespace oslo {
 
-/// What a page shows, which decides its views.
-enum class Document { Plan, Comparison, Run };
-
 /// The page that draws `json` in a browser. The text must be JSON, but its
-/// strings may hold any bytes: what is not UTF-8 is replaced.
-std::string renderHtmlReport(Document kind, llvm::StringRef json);
+/// strings may hold any bytes: what is not UTF-8 is replaced. `kind` is
+/// "plan", "comparison" or "run", and decides the views.
+std::string renderHtmlReport(llvm::StringRef kind, llvm::StringRef json);
 
 } // namespace oslo
 

@@ -28,10 +28,8 @@ static Expected<std::string> renderPage(StringRef text) {
     return json.takeError();
   const json::Object *fields = json->getAsObject();
   std::optional<StringRef> kind = fields ? fields->getString("kind") : "";
-  return renderHtmlReport(kind == "run"          ? Document::Run
-                          : kind == "comparison" ? Document::Comparison
-                                                 : Document::Plan,
-                          text);
+  bool isPlan = kind != "run" && kind != "comparison";
+  return renderHtmlReport(isPlan ? "plan" : *kind, text);
 }
 
 static constexpr ReportForm kForms[] = {

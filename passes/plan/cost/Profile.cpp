@@ -306,7 +306,6 @@ void Profile::offerPieces(Segment &segment, std::vector<Placement> &offers) {
 /// pin that keeps the results of products lets the backward pass gather again.
 static void offerRegathering(RematProblem &remat,
                              std::vector<Placement> &offers) {
-  constexpr int64_t kAboveAnyLinkCost = 1 << 12;
   Placement placement{.remat = offers.front().remat,
                       .price = kAboveAnyLinkCost};
   if (llvm::any_of(remat.chooseRecomputed(placement),

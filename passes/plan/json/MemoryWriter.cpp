@@ -35,13 +35,11 @@ static Array describeLiveTensors(ArrayRef<LiveTensors> all, size_t most) {
 
 Array oslo::describePeakTensors(const Candidate &winner) {
   constexpr size_t kShown = 16;
-  auto fullest =
-      std::ranges::max_element(winner.memory, {}, &StageMemory::getPeak);
   auto stages = winner.compiled.getProgram().getOps<exec::StageOp>();
   Occupancy occupancy;
   return describeLiveTensors(
       listPeakTensors(
-          *std::next(stages.begin(), fullest - winner.memory.begin()),
+          *std::next(stages.begin(), std::ptrdiff_t(winner.getFullestStage())),
           occupancy),
       kShown);
 }

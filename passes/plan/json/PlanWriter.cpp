@@ -60,16 +60,6 @@ static Object describeReserve(const DeviceReserve &reserve) {
   return json;
 }
 
-static Object describeStageTime(const Candidate &winner, size_t stage) {
-  StepTime time = winner.simulation->stages[stage].time;
-  time.recompute = time.compute * winner.estimate.recomputedShares[stage];
-  time.compute -= time.recompute;
-  Object json;
-  for (const TimeTerm &term : kTimeTerms)
-    json[term.key] = time.*term.seconds;
-  return json;
-}
-
 static Array describeStages(const Candidate &winner) {
   Array stages;
   for (auto [stage, memory] : llvm::enumerate(winner.memory)) {
@@ -92,7 +82,7 @@ static Array describeStages(const Candidate &winner) {
                {"recomputed", recomputed},
                {"swapped", swapped},
                {"offloaded", offloaded},
-               {"time", describeStageTime(winner, stage)},
+               {"time", describeTime(winner.getStageTime(stage))},
                {"peak_bytes", memory.getPeak()},
                {"host_bytes", memory.host},
                {"memory", Object{{"parameters", memory.parameters},

@@ -12,7 +12,7 @@
 using namespace llvm;
 using namespace oslo;
 
-static json::Object describeTime(const StepTime &time) {
+json::Object oslo::describeTime(const StepTime &time) {
   json::Object causes;
   for (const TimeTerm &term : kTimeTerms)
     causes[term.key] = time.*term.seconds;

@@ -9,6 +9,9 @@
 
 namespace oslo {
 
+/// The seconds of each cause, by its key.
+llvm::json::Object describeTime(const StepTime &time);
+
 /// The fields that a plan shares with its runners-up: `layout`, `fits`,
 /// `step_seconds`, `time`, `peak_bytes` and `host_bytes`.
 llvm::json::Object describeCandidate(const Problem &problem,

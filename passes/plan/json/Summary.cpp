@@ -65,10 +65,9 @@ std::string oslo::describeShortfall(const JsonReader &plan) {
 }
 
 std::string oslo::describeSpeed(double base, double other) {
-  constexpr double kTie = 5e-4;
   bool isSlower = other > base;
   double ratio = isSlower ? other / base : base / other;
-  if (ratio < 1 + kTie)
+  if (ratio < 1 + kSpeedTie)
     return "as fast";
   if (ratio >= 2)
     return formatLarge(ratio) +

@@ -17,6 +17,9 @@ std::string describeBudgets(const JsonReader &plan);
 /// The same as an error message.
 std::string describeShortfall(const JsonReader &plan);
 
+/// Plans whose speeds differ by a smaller share are as fast as each other.
+inline constexpr double kSpeedTie = 5e-4;
+
 /// As in "4% slower", "2.50 times as fast" or "as fast", where `base` and
 /// `other` are the seconds that the same work takes.
 std::string describeSpeed(double base, double other);

@@ -11,11 +11,9 @@ using llvm::json::Object;
 /// Of the fullest stage. What its arena is below the estimate counts as
 /// transient.
 static Object describeHeadroom(const Candidate &winner) {
-  auto fullest =
-      std::ranges::max_element(winner.memory, {}, &StageMemory::getPeak);
-  const Headroom &parts =
-      winner.estimate.headroom[fullest - winner.memory.begin()];
-  int64_t bytes = fullest->reserve.headroom;
+  size_t fullest = winner.getFullestStage();
+  const Headroom &parts = winner.estimate.headroom[fullest];
+  int64_t bytes = winner.memory[fullest].reserve.headroom;
   return Object{{"bytes", bytes},
                 {"state", parts.state.device},
                 {"kept", parts.kept},

@@ -9,6 +9,9 @@
 
 namespace oslo {
 
+/// The `price` of a placement at which it gathers again, whatever the link.
+inline constexpr int64_t kAboveAnyLinkCost = 1 << 12;
+
 /// All that a plan says of the whole model.
 struct Layout : Partitioning {
   Schedule schedule = Schedule::OneFOneB;

@@ -55,7 +55,6 @@ SmallVector<Recomputation> Trainer::listRecomputations(const Pins &pins,
 
 Placement Trainer::place(const Layout &layout, size_t call, size_t begin,
                          Recomputation recomputation, Offload offload) const {
-  constexpr int64_t kAboveAnyLinkCost = 1 << 12;
   Placement placement{.offload = offload};
   std::optional<Span> layer = findLayer(call);
   if (!layer) {

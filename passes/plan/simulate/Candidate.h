@@ -21,9 +21,10 @@ struct Candidate {
     return simulation ? simulation->seconds : estimate.time.getTotal();
   }
   StepTime getTime() const {
-    if (!simulation)
-      return estimate.time;
-    size_t stage = simulation->getBusiest();
+    return simulation ? getStageTime(simulation->getBusiest()) : estimate.time;
+  }
+  /// Once simulated.
+  StepTime getStageTime(size_t stage) const {
     StepTime time = simulation->stages[stage].time;
     time.recompute = time.compute * estimate.recomputedShares[stage];
     time.compute -= time.recompute;
@@ -35,6 +36,11 @@ struct Candidate {
       return getMost(estimate.stages);
     return getMost(
         llvm::map_to_vector(memory, std::mem_fn(&StageMemory::getSpace)));
+  }
+  /// Once allocated: the first stage with the highest peak.
+  size_t getFullestStage() const {
+    return std::ranges::max_element(memory, {}, &StageMemory::getPeak) -
+           memory.begin();
   }
   bool fits(const Request &request) const {
     return getPeak().isWithin(request.getLimits());
