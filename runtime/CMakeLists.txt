@@ -17,7 +17,10 @@ function(oslo_runtime_library name)
   target_link_libraries(${name} PUBLIC OsloRuntimeOptions ${ARG_LINKS})
 endfunction()
 
+find_package(nlohmann_json REQUIRED)
+
 add_subdirectory(support)
+add_subdirectory(options)
 add_subdirectory(program)
 add_subdirectory(data)
 add_subdirectory(launch)

@@ -14,6 +14,12 @@ public:
   using std::runtime_error::runtime_error;
 };
 
+/// A wrong command line, which ends with exit status 2.
+class UsageError : public Error {
+public:
+  using Error::Error;
+};
+
 } // namespace oslo::runtime
 
 #endif // OSLO_RUNTIME_ERROR_H

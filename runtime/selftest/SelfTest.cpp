@@ -45,8 +45,8 @@ std::string describe(const AttentionShape &shape, RingHop hop) {
 /// With a rate and a decay so large that a wrong update shows.
 Settings makeSettings(const Program &program, int rank) {
   FitOptions options;
-  options.learningRate = 0.5;
-  options.weightDecay = 0.5;
+  options.rate.peak = 0.5;
+  options.optimizer.weightDecay = 0.5;
   Settings settings = stepSettings(options, program.optimizer, /*step=*/1,
                                    /*totalSteps=*/2, /*samples=*/INT32_MAX);
   std::ranges::copy(coordinatesOf(program.mesh, rank), settings.begin());

@@ -1,7 +1,5 @@
-# Apart from the trainer, so that the compiler can check flags that it forwards.
-oslo_runtime_library(OsloFitOptions FitOptions.cpp LINKS OsloSupport)
 oslo_runtime_library(OsloStepSettings StepSettings.cpp
-  LINKS OsloFitOptions OsloProgram)
+  LINKS OsloOptions OsloProgram)
 
 oslo_runtime_library(OsloTrainer
   Adapter.cpp BatchOrder.cpp Checkpoint.cpp Dataset.cpp Executor.cpp
@@ -9,6 +7,4 @@ oslo_runtime_library(OsloTrainer
   RunFile.cpp Save.cpp Shard.cpp SharedClock.cpp Slices.cpp State.cpp
   Statistics.cpp StepLog.cpp Trainer.cpp
   LINKS OsloData OsloLaunch OsloSelfTest OsloStepSettings)
-
-find_package(nlohmann_json REQUIRED)
 target_link_libraries(OsloTrainer PRIVATE nlohmann_json::nlohmann_json)

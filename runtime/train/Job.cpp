@@ -17,7 +17,7 @@ namespace fs = std::filesystem;
 
 StartingState resume(const program::Program &program, const Job &job,
                      const fs::path &checkpoint) {
-  if (!job.options.resume)
+  if (!job.options.saving.resume)
     fail(checkpoint, " belongs to an earlier run; add --resume to go on with "
                      "it, or choose another --out");
   StartingState state = openCheckpoint(program, job.identity, checkpoint);
@@ -30,7 +30,7 @@ StartingState resume(const program::Program &program, const Job &job,
 StartingState findStart(const program::Program &program, const Job &job,
                         Job::Checks checks) {
   std::error_code ignored;
-  if (fs::path checkpoint = job.options.out / kCheckpointFile;
+  if (fs::path checkpoint = job.options.saving.out / kCheckpointFile;
       fs::exists(checkpoint, ignored))
     return resume(program, job, checkpoint);
   const auto &[model, adapter] = job.weights;
@@ -52,14 +52,14 @@ StartingState findStart(const program::Program &program, const Job &job,
 /// pages and load code. A short run gives its last steps.
 StepRange chooseProfiledSteps(const Job &job) {
   int64_t next = job.start.stepsDone + 1, total = job.totalSteps;
-  if (const std::optional<StepRange> &asked = job.options.profileSteps) {
+  if (const std::optional<StepRange> &asked = job.options.run.profileSteps) {
     if (asked->first > total)
       throw UsageError(concat("--profile-steps starts at step ", asked->first,
                               ", but this run ends at step ", total));
     // The command that began a run may resume it, when those steps are done.
     return {std::max(next, asked->first), std::min(total, asked->last)};
   }
-  if (!job.options.profile || next > total)
+  if (!job.options.run.profile || next > total)
     return {};
   int64_t last = std::min(total, next + 4);
   return {std::min(last, std::max(next + 1, last - 2)), last};
@@ -77,20 +77,21 @@ void makeOutputFolder(const fs::path &folder) {
 
 Job::Job(const program::Program &program, const FitOptions &options,
          Checks checks)
-    : options(options), weights(findLastWeights(options.weights)),
-      dataset(program.inputs, options.data),
+    : options(options), weights(findLastWeights(options.weights.paths)),
+      dataset(program.inputs, options.data.path),
       order{dataset.rows(), program.inputs[0].sharding.shape[0],
-            options.shuffle ? std::optional(options.seed) : std::nullopt},
-      totalSteps(options.steps.value_or(order.stepsPerEpoch())),
+            options.data.shuffle ? std::optional(options.run.seed)
+                                 : std::nullopt},
+      totalSteps(options.run.steps.value_or(order.stepsPerEpoch())),
       identity{{"optimizer", program.optimizer == program::Optimizer::AdamW
                                  ? "adamw"
                                  : "sgd"},
                {"batch", std::to_string(order.batchSize)},
                {"rows", std::to_string(order.rows)},
-               {"seed", std::to_string(options.seed)},
-               {"shuffle", options.shuffle ? "on" : "off"}} {
-  if (!program.scalesLoss && !options.scalingFlag.empty())
-    throw UsageError(concat(options.scalingFlag,
+               {"seed", std::to_string(options.run.seed)},
+               {"shuffle", options.data.shuffle ? "on" : "off"}} {
+  if (!program.scalesLoss && !options.optimizer.scalingFlag.empty())
+    throw UsageError(concat(options.optimizer.scalingFlag,
                             " is for f16, but this trainer does not scale its "
                             "loss; drop the flag, or build with --dtype f16"));
   if (int64_t extra = order.rows % order.batchSize;
@@ -104,10 +105,10 @@ Job::Job(const program::Program &program, const FitOptions &options,
   if (!program.scalesLoss)
     start.scaling.scale.reset();
   else if (!start.scaling.scale)
-    start.scaling.scale = options.lossScale;
+    start.scaling.scale = options.optimizer.lossScale;
   if (checks == Checks::Contents)
     dataset.checkLeadingRows();
-  makeOutputFolder(options.out);
+  makeOutputFolder(options.saving.out);
 }
 
 } // namespace oslo::runtime

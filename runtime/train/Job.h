@@ -4,9 +4,9 @@
 #define OSLO_RUNTIME_TRAIN_JOB_H
 
 #include "runtime/data/Safetensors.h"
+#include "runtime/options/FitOptions.h"
 #include "runtime/train/BatchOrder.h"
 #include "runtime/train/Dataset.h"
-#include "runtime/train/FitOptions.h"
 #include "runtime/train/State.h"
 
 namespace oslo::runtime {

@@ -71,7 +71,8 @@ private:
     for (const program::Input &input : program.inputs)
       std::cout << "  input: " << input.name << " "
                 << formatShape(input.sharding.shape) << "\n";
-    std::cout << "\nFlags:\n" << fitFlagsHelp();
+    std::cout << "\nAny flag may also come from --config FILE.\n\n"
+              << describeFlags(FitOptions().flags());
   }
 
   void runSelfTest() {
@@ -143,7 +144,7 @@ private:
     // Ranks of an outside launcher share no folder but the output.
     bool meetsInOutput = placement.size > 1 && !placement.supervised;
     if (meetsInOutput) {
-      placement.rendezvous = job.options.out / placement.rendezvous;
+      placement.rendezvous = job.options.saving.out / placement.rendezvous;
       fs::create_directories(placement.rendezvous);
     }
     Rank rank = connect();

@@ -3,7 +3,7 @@
 #ifndef OSLO_RUNTIME_TRAIN_PROFILER_H
 #define OSLO_RUNTIME_TRAIN_PROFILER_H
 
-#include "runtime/train/FitOptions.h"
+#include "runtime/options/RunOptions.h"
 #include "runtime/train/SharedClock.h"
 #include "runtime/train/Slices.h"
 

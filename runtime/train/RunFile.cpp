@@ -42,7 +42,8 @@ static bool writePlan(const program::Program &program, const fs::path &out) {
 }
 
 RunFile::RunFile(const Rank &rank, const Job &job)
-    : rank(rank), out(job.options.out), contents(std::make_unique<Contents>()) {
+    : rank(rank), out(job.options.saving.out),
+      contents(std::make_unique<Contents>()) {
   if (rank.isLeader()) {
     int64_t next = job.start.stepsDone + 1;
     Json earlier = readEarlierRun(out), &run = contents->run;

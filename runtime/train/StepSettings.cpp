@@ -20,16 +20,15 @@ double learningRate(const FitOptions &options, int64_t step,
   auto ratio = [](int64_t part, int64_t whole) {
     return static_cast<double>(part) / static_cast<double>(whole);
   };
-  if (step < options.warmupSteps)
-    return options.learningRate * ratio(step, options.warmupSteps);
-  double progress =
-      ratio(step - options.warmupSteps, totalSteps - options.warmupSteps);
-  if (options.schedule == RateSchedule::Linear)
-    return options.learningRate * (1 - progress);
-  if (options.schedule == RateSchedule::Cosine)
-    return options.learningRate * (1 + std::cos(std::numbers::pi * progress)) /
-           2;
-  return options.learningRate;
+  if (step < options.rate.warmupSteps)
+    return options.rate.peak * ratio(step, options.rate.warmupSteps);
+  double progress = ratio(step - options.rate.warmupSteps,
+                          totalSteps - options.rate.warmupSteps);
+  if (options.rate.schedule == RateSchedule::Linear)
+    return options.rate.peak * (1 - progress);
+  if (options.rate.schedule == RateSchedule::Cosine)
+    return options.rate.peak * (1 + std::cos(std::numbers::pi * progress)) / 2;
+  return options.rate.peak;
 }
 
 program::Settings stepSettings(const FitOptions &options,
@@ -46,14 +45,14 @@ program::Settings stepSettings(const FitOptions &options,
   };
 
   setInteger(Setting::RandomKey,
-             hashIndex(streamKey(options.seed, "dropout"), step));
+             hashIndex(streamKey(options.run.seed, "dropout"), step));
   setInteger(Setting::Samples, samples);
   setReal(Setting::LearningRate, learningRate(options, step, totalSteps));
   setReal(Setting::WeightDecay,
-          options.weightDecay.value_or(
+          options.optimizer.weightDecay.value_or(
               optimizer == program::Optimizer::AdamW ? kAdamWeightDecay : 0));
-  setReal(Setting::ClipNorm, options.clipNorm > 0
-                                 ? options.clipNorm
+  setReal(Setting::ClipNorm, options.optimizer.clipNorm > 0
+                                 ? options.optimizer.clipNorm
                                  : std::numeric_limits<double>::infinity());
   setReal(Setting::Beta1, kBeta1);
   setReal(Setting::Beta2, kBeta2);

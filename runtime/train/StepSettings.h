@@ -3,8 +3,8 @@
 #ifndef OSLO_RUNTIME_TRAIN_STEPSETTINGS_H
 #define OSLO_RUNTIME_TRAIN_STEPSETTINGS_H
 
+#include "runtime/options/FitOptions.h"
 #include "runtime/program/Program.h"
-#include "runtime/train/FitOptions.h"
 #include "runtime/train/LossScaling.h"
 
 namespace oslo::runtime {

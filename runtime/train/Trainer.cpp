@@ -139,7 +139,7 @@ bool liesIn(const std::filesystem::path &weights,
 void saveOutput(const Rank &rank, const Job &job,
                 std::vector<SavedTensor> weights) {
   const Program &program = rank.program;
-  const std::filesystem::path &out = job.options.out;
+  const std::filesystem::path &out = job.options.saving.out;
   bool hasAdapter = trainsAdapter(program);
   if (hasAdapter)
     saveAdapter(rank, weights, out);
@@ -188,8 +188,9 @@ std::string describeStart(const Job &job) {
   if (job.start.stepsDone > 0)
     return concat("the checkpoint of step ", job.start.stepsDone);
   const auto &[model, adapter] = job.weights;
-  return (model.empty() ? concat("random weights (seed ", job.options.seed, ")")
-                        : model.string()) +
+  return (model.empty()
+              ? concat("random weights (seed ", job.options.run.seed, ")")
+              : model.string()) +
          (adapter.empty() ? "" : " and " + adapter.string());
 }
 
@@ -210,27 +211,27 @@ void announceProfile(const Job &job) {
     std::cout << "wrote the trace of "
               << (first == last ? concat("step ", first)
                                 : concat("steps ", first, " to ", last))
-              << " to " << (job.options.out / kProfileFile).string()
+              << " to " << (job.options.saving.out / kProfileFile).string()
               << ", which Perfetto opens";
   std::cout << std::endl;
 }
 
 bool wantsCheckpoint(const Job &job, int64_t stepsDone) {
-  int64_t every = job.options.saveEvery;
+  int64_t every = job.options.saving.every;
   return every > 0 && (stepsDone % every == 0 || stepsDone == job.totalSteps);
 }
 
 } // namespace
 
 void fit(const Rank &rank, Job &job, int terminalColumns) {
-  const std::filesystem::path &out = job.options.out;
+  const std::filesystem::path &out = job.options.saving.out;
   std::optional<StepLog> log;
   if (rank.isLeader()) {
     log.emplace(out / "log.jsonl", job.start.stepsDone);
     announce(rank.program, job);
   }
   RunFile runFile(rank, job);
-  loadState(rank, job.start, job.options.seed);
+  loadState(rank, job.start, job.options.run.seed);
   std::vector<SavedTensor> weights = weightsToSave(rank.program, job.start);
   // Unmapping lets the disk take back a checkpoint once it is replaced.
   job.start.parameters.clear();
@@ -253,7 +254,7 @@ void fit(const Rank &rank, Job &job, int terminalColumns) {
     if (step == job.start.stepsDone || record.step == job.totalSteps)
       runFile.noteMemory();
     checkFinite(record, runFile);
-    scaling.update(record.isSkipped(), job.options.growthInterval);
+    scaling.update(record.isSkipped(), job.options.optimizer.growthInterval);
     record.scaling.goodSteps = scaling.goodSteps;
     record.scaling.skippedSteps = scaling.skippedSteps;
     if (log) {
@@ -268,9 +269,10 @@ void fit(const Rank &rank, Job &job, int terminalColumns) {
     std::cout << scaling.skippedSteps << " of " << job.totalSteps
               << " steps were skipped, as their gradients overflowed"
               << std::endl;
-  if (rank.isLeader() && (job.options.profile || job.options.profileSteps))
+  if (rank.isLeader() &&
+      (job.options.run.profile || job.options.run.profileSteps))
     announceProfile(job);
-  if (!job.options.saveModel)
+  if (!job.options.saving.savesModel)
     return rank.communicator.barrier();
   saveOutput(rank, job, std::move(weights));
 }

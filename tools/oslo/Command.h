@@ -51,6 +51,8 @@ struct Command {
   llvm::StringRef operandName;
   /// Where further such words go, if there may be any.
   std::vector<std::string> *moreOperands = nullptr;
+  /// The parts of a `--config` file that it reads, if not that of its name.
+  std::vector<std::string_view> configSections;
   /// Paragraphs of the help, before and after the flags.
   std::string preface, afterword;
 };

@@ -2,6 +2,8 @@
 
 #include "tools/oslo/CommandLine.h"
 
+#include "runtime/Error.h"
+#include "runtime/options/Config.h"
 #include "tools/import/Messages.h"
 #include "tools/oslo/ModelFlags.h"
 #include "llvm/ADT/StringExtras.h"
@@ -55,6 +57,8 @@ static std::string getHelp(const Command &command) {
     for (StringRef text : split(flag.help, '\n'))
       help += formatv("  {0,-21} {1}\n", std::exchange(label, ""), text);
   }
+  help += formatv("  {0,-21} {1}\n", "--config FILE",
+                  "any of the flags, as a JSON object");
   return help + setOff(command.afterword) + kStatusHelp.str();
 }
 
@@ -133,6 +137,28 @@ Error oslo::parseArguments(Command &command, ArrayRef<StringRef> words) {
   return Error::success();
 }
 
+static Error parseWithConfig(Command &command, ArrayRef<StringRef> typed) {
+  runtime::ConfigReader reader{.sections = command.configSections,
+                               .takesModel = command.operandName == "model"};
+  if (reader.sections.empty())
+    reader.sections = {command.name};
+  for (const Flag &flag : command.flags)
+    (flag.takesValue() ? reader.flags : reader.switches).push_back(flag.name);
+  std::vector<std::string> words(typed.begin(), typed.end());
+  try {
+    words = reader.expand(words);
+  } catch (const runtime::UsageError &error) {
+    return wrongUsage(error.what());
+  } catch (const runtime::Error &error) {
+    return createStringError(error.what());
+  }
+  if (Error error = parseArguments(command, to_vector_of<StringRef>(words)))
+    return error;
+  if (reader.takesModel && command.operand->empty())
+    *command.operand = reader.model;
+  return Error::success();
+}
+
 static bool asksForHelp(StringRef word) {
   return word == "--help" || word == "-h";
 }
@@ -145,7 +171,7 @@ static Error reply(const std::string &text) {
 static Error run(Command &command, ArrayRef<StringRef> words) {
   if (any_of(words, asksForHelp))
     return reply(getHelp(command));
-  if (Error error = parseArguments(command, words))
+  if (Error error = parseWithConfig(command, words))
     return error;
   if (Error error = command.check())
     return error;

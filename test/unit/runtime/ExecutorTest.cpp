@@ -130,10 +130,10 @@ TEST_F(Allocation, StepsAllocateNothing) {
   auto device = backend.makeDevice(program, {});
   auto communicator = backend.makeCommunicator(program, {}, *device);
   FitOptions options;
-  options.data = write("a.npy", npyBytes("|u1", "1, 3", "\1\2\3"));
+  options.data.path = write("a.npy", npyBytes("|u1", "1, 3", "\1\2\3"));
   auto count = [&](int64_t steps) {
-    options.steps = steps;
-    options.out = at(std::to_string(steps));
+    options.run.steps = steps;
+    options.saving.out = at(std::to_string(steps));
     Job job(program, options, Job::Checks::Headers);
     int64_t before = allocations;
     fit({program, 0, *device, *communicator}, job, /*terminalColumns=*/0);

@@ -179,7 +179,7 @@ TEST_F(PlannedBinary, RefusesAMachineThatCannotRunIt) {
 
 TEST_F(PlannedBinary, WrongUsageExitsWithTwo) {
   EXPECT_EQ(fit(kOneRank, "--batch 2"), 2);
-  expectOneMessage("'--batch' is not a fit flag");
+  expectOneMessage("'--batch' is not a flag of fit");
   EXPECT_EQ(run(toy::makeProgram(kOneRank), ""), 2);
   EXPECT_EQ(run(toy::makeProgram(kOneRank), "--help"), 0);
   EXPECT_THAT(read("stdout"), HasSubstr("input_ids [5, 3]"));

@@ -24,12 +24,11 @@ FitOptions parse(std::vector<std::string> words) {
 TEST(FitOptions, TakesBothSpellings) {
   FitOptions options = parse({"--data", "a", "--lr=1e-3", "--no-shuffle",
                               "--steps", "3", "--lr-schedule", "cosine"});
-  EXPECT_EQ(options.learningRate, 1e-3);
-  EXPECT_EQ(options.steps, 3);
-  EXPECT_EQ(options.schedule, RateSchedule::Cosine);
-  EXPECT_FALSE(options.shuffle);
-  EXPECT_EQ(fitFlagTakesValue("--resume"), false);
-  EXPECT_EQ(fitFlagTakesValue("--batch"), std::nullopt);
+  EXPECT_EQ(options.rate.peak, 1e-3);
+  EXPECT_EQ(options.run.steps, 3);
+  EXPECT_EQ(options.rate.schedule, RateSchedule::Cosine);
+  EXPECT_FALSE(options.data.shuffle);
+  EXPECT_EQ(options.words.front(), "--data=a");
 }
 
 TEST(FitOptions, NamesWhatIsWrong) {
@@ -85,9 +84,9 @@ TEST(StepSettings, RatesWarmUpAndDecay) {
   FitOptions options = parse({"--data=a", "--lr=8", "--warmup=2"});
   EXPECT_EQ(learningRate(options, 1, 6), 4);
   EXPECT_EQ(learningRate(options, 5, 6), 8);
-  options.schedule = RateSchedule::Linear;
+  options.rate.schedule = RateSchedule::Linear;
   EXPECT_EQ(learningRate(options, 5, 6), 2);
-  options.schedule = RateSchedule::Cosine;
+  options.rate.schedule = RateSchedule::Cosine;
   EXPECT_DOUBLE_EQ(learningRate(options, 3, 6), 4 + std::sqrt(8));
 }
 
@@ -106,7 +105,7 @@ TEST(StepSettings, FollowTorch) {
   EXPECT_EQ(real(Setting::WeightDecay, 0, Optimizer::Sgd), 0);
   uint32_t key = word(Setting::RandomKey, 1);
   EXPECT_NE(word(Setting::RandomKey, 0), key);
-  options.seed = 1;
+  options.run.seed = 1;
   EXPECT_NE(word(Setting::RandomKey, 0), key);
   EXPECT_NE(word(Setting::RandomKey, 1), key);
 }

@@ -23,6 +23,7 @@ BuildCommand::BuildCommand() {
   name = "build";
   usage = "MODEL [flags] -o trainer";
   summary = "Plan, and compile a binary that trains the model";
+  configSections = {"plan", "build"};
   shape.addTo(*this);
   planning.addBuildFlagsTo(*this);
   flags.push_back(

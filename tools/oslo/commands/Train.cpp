@@ -1,14 +1,13 @@
 //===- Train.cpp - `oslo train` -------------------------------------------===//
 
 #include "runtime/data/Safetensors.h"
+#include "runtime/options/FitOptions.h"
 #include "runtime/support/Text.h"
-#include "runtime/train/FitOptions.h"
 #include "tools/import/Messages.h"
 #include "tools/oslo/BuildCache.h"
 #include "tools/oslo/Compilation.h"
 #include "tools/oslo/Output.h"
-
-#include "llvm/ADT/StringExtras.h"
+#include "tools/oslo/RuntimeFlags.h"
 
 #include <cerrno>
 #include <unistd.h>
@@ -24,7 +23,6 @@ struct TrainCommand : Command {
   /// Returns only if it fails: the planned binary replaces the process.
   Error run() override;
 
-  void addFitFlags();
   Expected<fs::path> findWeights(ModelSource &source) const;
 
   ModelFlags shape;
@@ -40,30 +38,9 @@ TrainCommand::TrainCommand() {
   summary = "Build, or take the binary from the cache, and run it";
   shape.addTo(*this);
   planning.addBuildFlagsTo(*this);
-  addFitFlags();
-}
-
-/// The runtime's help lists them, and explains them.
-void TrainCommand::addFitFlags() {
-  afterword = "Fit flags, where --weights defaults to MODEL's own:\n" +
-              runtime::fitFlagsHelp();
-  for (StringRef line : split(afterword, '\n')) {
-    auto [flag, rest] = getToken(line);
-    std::optional<bool> takesValue = runtime::fitFlagTakesValue(flag);
-    if (!takesValue)
-      continue;
-    if (auto own = std::ranges::find(flags, flag, &Flag::name);
-        own != flags.end()) {
-      own->help = "";
-      continue;
-    }
-    auto passOn = [this, flag](StringRef value) {
-      fitWords.push_back((flag + (value.empty() ? "" : "=") + value).str());
-      return "";
-    };
-    flags.push_back(
-        {flag, *takesValue ? getToken(rest).first : "", passOn, ""});
-  }
+  configSections = {"plan", "fit"};
+  addRuntimeFlags(*this, runtime::FitOptions().flags(), fitWords);
+  afterword += "\n--weights defaults to MODEL's own.\n";
 }
 
 Error TrainCommand::check() {
@@ -85,7 +62,7 @@ Error TrainCommand::check() {
 /// files' headers are checked.
 Expected<fs::path> TrainCommand::findWeights(ModelSource &source) const {
   fs::path given =
-      runtime::findLastWeights(runtime::parseFitOptions(fitWords).weights)
+      runtime::findLastWeights(runtime::parseFitOptions(fitWords).weights.paths)
           .model;
   fs::path weights = given;
   if (weights.empty())

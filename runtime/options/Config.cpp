@@ -1,0 +1,216 @@
+//===- Config.cpp - Flags from a file -------------------------------------===//
+
+#include "runtime/options/Config.h"
+
+#include "runtime/support/Text.h"
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <filesystem>
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <numeric>
+#include <set>
+
+namespace oslo::runtime {
+
+namespace {
+
+namespace fs = std::filesystem;
+using Json = nlohmann::ordered_json;
+
+constexpr std::array<std::string_view, 7> kSections{
+    "plan", "build", "fit", "evaluate", "predict", "tokenize", "export"};
+constexpr int kConfigVersion = 1;
+
+bool hasName(std::span<const std::string_view> names, std::string_view name) {
+  return std::ranges::find(names, name) != names.end();
+}
+
+size_t editDistance(std::string_view from, std::string_view to) {
+  std::vector<size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (char letter : from) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 1; j < row.size(); ++j)
+      diagonal =
+          std::exchange(row[j], std::min({row[j] + 1, row[j - 1] + 1,
+                                          diagonal + (letter != to[j - 1])}));
+  }
+  return row.back();
+}
+
+/// It may be a pipe.
+std::string readConfigText(const fs::path &path) {
+  constexpr size_t kMostBytes = 1 << 20;
+  std::string text(kMostBytes + 1, 0);
+  std::ifstream file(path, std::ios::binary);
+  file.read(text.data(), std::ssize(text));
+  if (!file.eof() && !file)
+    fail("cannot read ", path, ": ", describeErrno(errno));
+  text.resize(file.gcount());
+  if (text.size() > kMostBytes)
+    fail(path, " is over 1 MiB, too large for a file of flags");
+  if (text.find('\0') != std::string::npos)
+    fail(path, " is not UTF-8 text; save it as UTF-8");
+  return text;
+}
+
+Json parseConfig(const fs::path &path) {
+  constexpr int kMostDepth = 8;
+  std::vector<std::set<std::string>> keys;
+  auto check = [&](int depth, Json::parse_event_t event, Json &parsed) {
+    if (depth > kMostDepth)
+      fail(path, " nests deeper than any flag's value");
+    if (event == Json::parse_event_t::object_start)
+      keys.emplace_back();
+    else if (event == Json::parse_event_t::object_end)
+      keys.pop_back();
+    else if (event == Json::parse_event_t::key &&
+             !keys.back().insert(parsed).second)
+      fail(path, " has the key ", parsed.dump(),
+           " twice; to repeat a flag, give a list");
+    return true;
+  };
+  Json config;
+  try {
+    config = Json::parse(readConfigText(path), check, /*allow_exceptions=*/true,
+                         /*ignore_comments=*/true);
+  } catch (const Json::exception &error) {
+    // The library's message begins with its own code, in brackets.
+    std::string_view message = error.what();
+    fail(path, " is not JSON: ", message.substr(message.find("] ") + 2));
+  }
+  if (!config.is_object())
+    fail(path, " must hold an object of flags, such as {\"lr\": 1e-4}");
+  if (config.contains("version") && config["version"] != kConfigVersion)
+    fail(path, " has version ", config["version"].dump(),
+         ", but this release reads version ", kConfigVersion);
+  config.erase("version");
+  return config;
+}
+
+/// An object is `key=value,...`.
+std::string spell(const Json &value) {
+  if (!value.is_object())
+    return value.is_string() ? value.get<std::string>() : value.dump();
+  std::string text;
+  for (const auto &[key, item] : value.items())
+    text += concat(text.empty() ? "" : ",", key, "=",
+                   item.is_object() ? item.dump() : spell(item));
+  return text;
+}
+
+/// The words of one flag. With none, it still overrides an earlier entry.
+struct Entry {
+  std::string flag;
+  std::vector<std::string> words;
+};
+
+Entry readEntry(const ConfigReader &reader, const fs::path &path,
+                std::string key, const Json &value) {
+  std::string name =
+      key.substr(std::min(key.find_first_not_of('-'), key.size()));
+  std::ranges::replace(name, '_', '-');
+  std::string flag = (name.size() == 1 ? "-" : "--") + name;
+  bool isNegated = !hasName(reader.flags, flag) &&
+                   !hasName(reader.switches, flag) &&
+                   hasName(reader.switches, "--no-" + name);
+  Entry entry{isNegated ? "--no-" + name : flag, {}};
+  if (hasName(reader.switches, entry.flag)) {
+    if (!value.is_boolean() && !value.is_null())
+      throw UsageError(concat("\"", key, "\" in ", path,
+                              " needs true or false, but is ", value.dump()));
+    if (value == !isNegated)
+      entry.words.push_back(entry.flag);
+    return entry;
+  }
+  if (!hasName(reader.flags, flag))
+    throw UsageError(concat("\"", key, "\" in ", path,
+                            " is not a flag of this command",
+                            reader.suggest(flag).value_or(
+                                "; put the flags of another under its name, as "
+                                "in {\"plan\": {...}, \"fit\": {...}}")));
+  auto add = [&](const Json &item) {
+    entry.words.push_back(flag + "=" + spell(item));
+  };
+  if (value.is_object())
+    for (const auto &[part, item] : value.items())
+      add(Json{{part, item}});
+  else
+    // A lone value is a list of one here, and null a list of none.
+    std::for_each(value.begin(), value.end(), add);
+  return entry;
+}
+
+void readSection(ConfigReader &reader, const fs::path &path,
+                 const Json &section, std::vector<Entry> &entries) {
+  for (const auto &[key, value] : section.items()) {
+    if (value.is_object() && hasName(kSections, key))
+      continue;
+    if (key == "model" && reader.takesModel) {
+      reader.model = spell(value);
+      continue;
+    }
+    Entry entry = readEntry(reader, path, key, value);
+    std::erase_if(entries,
+                  [&](const Entry &old) { return old.flag == entry.flag; });
+    entries.push_back(std::move(entry));
+  }
+}
+
+void readConfig(ConfigReader &reader, const fs::path &path,
+                std::vector<Entry> &entries) {
+  Json config = parseConfig(path);
+  readSection(reader, path, config, entries);
+  for (std::string_view name : reader.sections)
+    if (auto section = config.find(name);
+        section != config.end() && section->is_object())
+      readSection(reader, path, *section, entries);
+}
+
+} // namespace
+
+std::vector<std::string>
+ConfigReader::expand(std::span<const std::string> words) {
+  auto nameOf = [](std::string_view word) {
+    return word.substr(0, word.find('='));
+  };
+  std::vector<Entry> entries;
+  std::vector<std::string> typed, expanded;
+  for (size_t i = 0; i < words.size(); ++i) {
+    if (nameOf(words[i]) != kConfigFlag) {
+      typed.push_back(words[i]);
+      continue;
+    }
+    std::string path;
+    if (words[i] != kConfigFlag)
+      path = words[i].substr(kConfigFlag.size() + 1);
+    else if (i + 1 < words.size() && !words[i + 1].starts_with("--"))
+      path = words[++i];
+    if (path.empty())
+      throw UsageError("--config needs a value: --config FILE");
+    readConfig(*this, path, entries);
+  }
+  for (const Entry &entry : entries)
+    if (std::ranges::find(typed, entry.flag, nameOf) == typed.end())
+      expanded.insert(expanded.end(), entry.words.begin(), entry.words.end());
+  expanded.insert(expanded.end(), typed.begin(), typed.end());
+  return expanded;
+}
+
+std::optional<std::string> ConfigReader::suggest(std::string_view name) const {
+  constexpr size_t kLettersPerEdit = 4;
+  size_t least = name.size() / kLettersPerEdit + 1;
+  std::optional<std::string> suggestion;
+  for (const auto *names : {&flags, &switches})
+    for (std::string_view known : *names)
+      if (size_t distance = editDistance(name, known); distance < least) {
+        least = distance;
+        suggestion = concat("; did you mean ", known, "?");
+      }
+  return suggestion;
+}
+
+} // namespace oslo::runtime

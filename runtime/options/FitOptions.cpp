@@ -1,0 +1,20 @@
+//===- FitOptions.cpp - The flags of the fit command ----------------------===//
+
+#include "runtime/options/FitOptions.h"
+
+namespace oslo::runtime {
+
+std::vector<FlagGroup> FitOptions::flags() {
+  return {
+      data.flags(), weights.flags(),   run.flags(),
+      rate.flags(), optimizer.flags(), saving.flags(),
+  };
+}
+
+FitOptions parseFitOptions(std::span<const std::string> words) {
+  FitOptions options;
+  options.words = parseFlags("fit", options.flags(), words);
+  return options;
+}
+
+} // namespace oslo::runtime
