@@ -1,3 +1,3 @@
 oslo_runtime_library(OsloLaunch
-  Launcher.cpp Placement.cpp Processes.cpp Terminal.cpp
+  Launcher.cpp Placement.cpp Processes.cpp Signals.cpp Terminal.cpp
   LINKS OsloSupport)

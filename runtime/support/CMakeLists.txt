@@ -1,2 +1,2 @@
 oslo_runtime_library(OsloSupport
-  File.cpp MachineMemory.cpp Pages.cpp TemporaryFolder.cpp Text.cpp)
+  File.cpp MachineMemory.cpp Pages.cpp Pulse.cpp TemporaryFolder.cpp Text.cpp)
