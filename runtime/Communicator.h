@@ -40,8 +40,14 @@ public:
                         std::span<const PeerBuffer> receives,
                         std::optional<uint32_t> event) = 0;
 
-  /// Blocks until every rank has called it, and gives the largest `value`.
-  virtual uint64_t maxOverRanks(uint64_t value) = 0;
+  /// Blocks until every rank has called it, and replaces each of a few words
+  /// by its largest value on any rank.
+  virtual void replaceByMax(std::span<uint64_t> words) = 0;
+
+  uint64_t maxOverRanks(uint64_t value) {
+    replaceByMax({&value, 1});
+    return value;
+  }
 
   void barrier() { maxOverRanks(0); }
 };

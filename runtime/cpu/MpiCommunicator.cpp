@@ -155,12 +155,11 @@ public:
       link->finish();
   }
 
-  uint64_t maxOverRanks(uint64_t value) override {
+  void replaceByMax(std::span<uint64_t> words) override {
     if (link) {
-      link->replaceByMax(value);
+      link->replaceByMax(words);
       link->finish();
     }
-    return value;
   }
 
 private:

@@ -65,8 +65,9 @@ void MpiLink::receive(int rank, std::span<std::byte> bytes) {
                     processes[rank], kTag, MPI_COMM_WORLD, requests->add()));
 }
 
-void MpiLink::replaceByMax(uint64_t &value) {
-  check(MPI_Iallreduce(MPI_IN_PLACE, &value, /*count=*/1, MPI_UINT64_T, MPI_MAX,
+void MpiLink::replaceByMax(std::span<uint64_t> words) {
+  check(MPI_Iallreduce(MPI_IN_PLACE, words.data(),
+                       static_cast<int>(words.size()), MPI_UINT64_T, MPI_MAX,
                        MPI_COMM_WORLD, requests->add()));
 }
 

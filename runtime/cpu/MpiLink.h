@@ -24,7 +24,7 @@ public:
   /// These return at once; the buffer is in use until `finish` returns.
   void send(int rank, std::span<const std::byte> bytes);
   void receive(int rank, std::span<std::byte> bytes);
-  void replaceByMax(uint64_t &value);
+  void replaceByMax(std::span<uint64_t> words);
 
   /// Blocks until everything that was posted has ended.
   void finish();

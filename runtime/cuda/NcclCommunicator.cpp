@@ -156,15 +156,19 @@ void NcclCommunicator::submit(const Team &team, std::optional<uint32_t> event,
   });
 }
 
-uint64_t NcclCommunicator::maxOver(const Team &team, uint64_t value) {
-  device.upload(device.scratch(), &value, sizeof(value));
+void NcclCommunicator::maxOver(const Team &team, std::span<uint64_t> words) {
+  device.upload(device.scratch(), words.data(), words.size_bytes());
   if (team.size > 1)
     submit(team, /*event=*/std::nullopt, [&](CUstream stream) {
-      nccl().ncclAllReduce(device.scratch(), device.scratch(), /*count=*/1,
+      nccl().ncclAllReduce(device.scratch(), device.scratch(), words.size(),
                            ncclUint64, ncclMax, team.comm.get(), stream);
     });
-  device.download(&value, device.scratch(), sizeof(value));
-  return value;
+  device.download(words.data(), device.scratch(), words.size_bytes());
+}
+
+void NcclCommunicator::meet(const Team &team) {
+  uint64_t word = 0;
+  maxOver(team, {&word, 1});
 }
 
 //===----------------------------------------------------------------------===//
@@ -193,7 +197,7 @@ NcclCommunicator::~NcclCommunicator() {
   try {
     // Teams are aborted, which could cut off a rank that is still receiving.
     if (world->comm)
-      maxOver(*world, 0);
+      meet(*world);
   } catch (const Error &) {
     // This rank's work is done, and the rank that failed reports it.
   }
@@ -261,7 +265,7 @@ NcclCommunicator::connect(const std::vector<int> &members, size_t index,
       shared.offer(id.internal);
     return isIdle(comm);
   });
-  maxOver(team, 0);
+  meet(team);
   if (position == 0)
     std::filesystem::remove(file);
   return team;
@@ -357,8 +361,8 @@ void NcclCommunicator::transfer(std::span<const PeerBuffer> sends,
       Lane::Transfers);
 }
 
-uint64_t NcclCommunicator::maxOverRanks(uint64_t value) {
-  return maxOver(*world, value);
+void NcclCommunicator::replaceByMax(std::span<uint64_t> words) {
+  maxOver(*world, words);
 }
 
 } // namespace oslo::runtime::cuda

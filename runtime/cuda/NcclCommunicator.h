@@ -27,7 +27,7 @@ public:
   void transfer(std::span<const PeerBuffer> sends,
                 std::span<const PeerBuffer> receives,
                 std::optional<uint32_t> event) override;
-  uint64_t maxOverRanks(uint64_t value) override;
+  void replaceByMax(std::span<uint64_t> words) override;
 
 private:
   /// Some ranks, connected. One rank or none need no `comm`.
@@ -41,7 +41,8 @@ private:
                       bool carriesTensors);
   void warmTransfers(const program::Program &program);
   void warmExchanges(const program::Program &program);
-  uint64_t maxOver(const Team &team, uint64_t value);
+  void maxOver(const Team &team, std::span<uint64_t> words);
+  void meet(const Team &team);
 
   /// Runs the NCCL calls that `post(stream)` makes as one operation.
   template <typename Post>

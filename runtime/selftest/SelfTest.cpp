@@ -48,7 +48,7 @@ Settings makeSettings(const Program &program, int rank) {
   options.rate.peak = 0.5;
   options.optimizer.weightDecay = 0.5;
   Settings settings = stepSettings(options, program.optimizer, /*step=*/1,
-                                   /*totalSteps=*/2, /*samples=*/INT32_MAX);
+                                   options.rate.peak, /*samples=*/INT32_MAX);
   std::ranges::copy(coordinatesOf(program.mesh, rank), settings.begin());
   return settings;
 }

@@ -6,5 +6,7 @@ oslo_runtime_library(OsloTrainer
   Initializer.cpp Job.cpp Main.cpp Probe.cpp Profiler.cpp Progress.cpp
   RunFile.cpp Save.cpp Shard.cpp SharedClock.cpp Slices.cpp State.cpp
   Statistics.cpp StepLog.cpp Trainer.cpp
+  FinalSave.cpp
+  Stepper.cpp
   LINKS OsloData OsloLaunch OsloSelfTest OsloStepSettings)
 target_link_libraries(OsloTrainer PRIVATE nlohmann_json::nlohmann_json)

@@ -22,6 +22,9 @@ struct StepRecord {
   /// The scale that the step ran at, and the counts after it.
   LossScaling scaling = {};
   std::span<const Statistic> statistics = {};
+  int64_t samples = 0;
+  /// Seconds for which the step waited for its batch.
+  double dataStall = 0;
 
   /// Whether its gradients overflowed, so that it changed nothing.
   bool isSkipped() const { return !std::isfinite(gradNorm); }

@@ -33,7 +33,7 @@ double learningRate(const FitOptions &options, int64_t step,
 
 program::Settings stepSettings(const FitOptions &options,
                                program::Optimizer optimizer, int64_t step,
-                               int64_t totalSteps, int64_t samples,
+                               double rate, int64_t samples,
                                const LossScaling &scaling) {
   using program::Setting;
   program::Settings settings{};
@@ -47,7 +47,7 @@ program::Settings stepSettings(const FitOptions &options,
   setInteger(Setting::RandomKey,
              hashIndex(streamKey(options.run.seed, "dropout"), step));
   setInteger(Setting::Samples, samples);
-  setReal(Setting::LearningRate, learningRate(options, step, totalSteps));
+  setReal(Setting::LearningRate, rate);
   setReal(Setting::WeightDecay,
           options.optimizer.weightDecay.value_or(
               optimizer == program::Optimizer::AdamW ? kAdamWeightDecay : 0));

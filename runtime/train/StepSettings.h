@@ -16,7 +16,7 @@ double learningRate(const FitOptions &options, int64_t step,
 /// All settings but the coordinates. `step` counts from 0.
 program::Settings stepSettings(const FitOptions &options,
                                program::Optimizer optimizer, int64_t step,
-                               int64_t totalSteps, int64_t samples,
+                               double rate, int64_t samples,
                                const LossScaling &scaling = {});
 
 } // namespace oslo::runtime

@@ -41,7 +41,7 @@ struct Recorder final : Communicator {
                 std::optional<uint32_t>) override {
     peers = {sends[0].rank, receives[0].rank};
   }
-  uint64_t maxOverRanks(uint64_t value) override { return value; }
+  void replaceByMax(std::span<uint64_t>) override {}
 
   std::vector<int> peers;
 };

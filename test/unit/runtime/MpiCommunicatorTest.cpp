@@ -203,6 +203,9 @@ TEST(Mpi, MaximumKeepsNan) {
 TEST(Mpi, AllRanksLearnTheLargestValue) {
   EXPECT_EQ(communicator->maxOverRanks(self == 3 ? 5ULL << 32 : self),
             5ULL << 32);
+  std::array<uint64_t, 2> words{self == 0 ? 7u : 1u, self == 2 ? 9u : 0u};
+  communicator->replaceByMax(words);
+  EXPECT_EQ(words, (std::array<uint64_t, 2>{7, 9}));
 }
 
 TEST(Mpi, TransfersArePostedTogetherAndMatchInOrder) {

@@ -27,8 +27,11 @@ struct DistantLeader : Communicator {
                 std::optional<uint32_t>) override {
     FAIL();
   }
-  uint64_t maxOverRanks(uint64_t value) override {
-    lastValue = value;
+  void replaceByMax(std::span<uint64_t> words) override {
+    lastValue = words[0];
+    words[0] = answer();
+  }
+  uint64_t answer() {
     if (origin)
       return readOwnClock() - *origin;
     origin = readOwnClock();

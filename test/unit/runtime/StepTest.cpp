@@ -94,7 +94,8 @@ TEST(StepSettings, FollowTorch) {
   FitOptions options = parse({"--data=a", "--clip=0"});
   auto word = [&](Setting setting, int64_t step,
                   Optimizer optimizer = Optimizer::AdamW) {
-    return stepSettings(options, optimizer, step, 9, 3)[int(setting)];
+    return stepSettings(options, optimizer, step, /*rate=*/1e-4,
+                        3)[int(setting)];
   };
   auto real = [&](auto... arguments) {
     return std::bit_cast<float>(word(arguments...));
@@ -112,8 +113,8 @@ TEST(StepSettings, FollowTorch) {
 
 TEST(StepSettings, AdamDoesNotCountSkippedSteps) {
   program::Settings settings =
-      stepSettings(parse({"--data=a"}), Optimizer::AdamW, /*step=*/4, 9, 3,
-                   {.scale = 8, .skippedSteps = 3});
+      stepSettings(parse({"--data=a"}), Optimizer::AdamW, /*step=*/4,
+                   /*rate=*/1e-4, 3, {.scale = 8, .skippedSteps = 3});
   auto real = [&](Setting setting) {
     return std::bit_cast<float>(settings[int(setting)]);
   };
