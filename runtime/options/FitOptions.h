@@ -4,6 +4,7 @@
 #define OSLO_RUNTIME_OPTIONS_FITOPTIONS_H
 
 #include "runtime/options/DataOptions.h"
+#include "runtime/options/LaunchOptions.h"
 #include "runtime/options/OptimizerOptions.h"
 #include "runtime/options/RateOptions.h"
 #include "runtime/options/RunOptions.h"
@@ -19,6 +20,7 @@ struct FitOptions {
   RateOptions rate;
   OptimizerOptions optimizer;
   SaveOptions saving;
+  LaunchOptions launch;
   /// The flags that were given, with those of any `--config`.
   std::vector<std::string> words;
 

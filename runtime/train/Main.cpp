@@ -8,6 +8,7 @@
 #include "runtime/selftest/SelfTest.h"
 #include "runtime/support/Text.h"
 #include "runtime/train/Probe.h"
+#include "runtime/train/Task.h"
 #include "runtime/train/Trainer.h"
 
 #include <algorithm>
@@ -21,6 +22,61 @@ using program::Program;
 
 constexpr int kFailure = 1, kWrongUsage = 2;
 
+Task fitTask(const Program &program, std::span<const std::string> flags) {
+  FitOptions options = parseFitOptions(flags);
+  auto open = [&program, options](bool checksContents) {
+    auto job = std::make_shared<Job>(program, options,
+                                     checksContents ? Job::Checks::Contents
+                                                    : Job::Checks::Headers);
+    return Work{job->identity, [job](const Rank &rank) {
+                  fit(rank, *job, terminalColumns());
+                  return Ending::Done;
+                }};
+  };
+  return {options.launch, options.words, options.saving.out,
+          /*savesOnSignal=*/true, open};
+}
+
+/// `oslo calibrate` calls it, as `probe SECONDS OUTPUT`.
+Task probeTask(const Program &program, std::span<const std::string> words) {
+  checkIsProbe(program);
+  std::optional<double> seconds =
+      words.size() == 2 ? parseNumber<double>(words[0]) : std::nullopt;
+  if (!seconds)
+    throw UsageError("probe takes a number of seconds and a file to write");
+  fs::path output = fs::absolute(words[1]);
+  Work work{{}, [=](const Rank &rank) {
+              probe(rank, *seconds, output);
+              return Ending::Done;
+            }};
+  return {{},
+          {words.begin(), words.end()},
+          output.parent_path(),
+          /*savesOnSignal=*/false,
+          [=](bool) { return work; }};
+}
+
+template <typename Options> std::string flagsOf() {
+  return describeFlags(Options().flags());
+}
+
+struct TaskCommand {
+  /// The help leaves out a command without `usage`.
+  std::string_view name, usage;
+  Task (*parse)(const Program &, std::span<const std::string> flags);
+  std::string (*describeFlags)();
+};
+
+constexpr std::array kCommands{
+    TaskCommand{"fit", "--data FILE [flags]", fitTask, flagsOf<FitOptions>},
+    TaskCommand{"probe", "", probeTask, nullptr},
+};
+
+const TaskCommand *findCommand(std::string_view name) {
+  const auto *found = std::ranges::find(kCommands, name, &TaskCommand::name);
+  return found == kCommands.end() ? nullptr : found;
+}
+
 class Command {
 public:
   Command(int argc, char **argv, Backend &backend)
@@ -33,20 +89,21 @@ public:
       fail(name, " holds no program; make a planned binary with `oslo build "
                  "MODEL -o trainer`");
     program = std::move(*appended);
+    std::string first = words.empty() ? "" : words[0];
+    const TaskCommand *command = findCommand(first);
     if (std::ranges::any_of(words, [](const std::string &word) {
           return word == "--help" || word == "-h";
         }))
-      return printHelp();
-    if (!words.empty() && words[0] == "self-test")
+      return printHelp(command && command->describeFlags ? *command
+                                                         : kCommands[0]);
+    if (first == "self-test")
       return runSelfTest();
-    if (!words.empty() && words[0] == "probe")
-      return runProbe();
-    if (words.empty() || words[0] != "fit")
+    if (!command)
       throw UsageError(concat(words.empty()
                                   ? "no command was given"
-                                  : "'" + words[0] + "' is not a command",
+                                  : "'" + first + "' is not a command",
                               "; try `", name, " fit --data FILE`, or --help"));
-    runFit(std::span(words).subspan(1));
+    runTask(*command);
   }
 
   /// Other ranks may be gone, so this does not run destructors that wait for
@@ -62,17 +119,22 @@ public:
   }
 
 private:
-  void printHelp() const {
-    std::cout << "Usage: " << name << " fit --data FILE [flags]\n       "
-              << name << " self-test\n\nTrains " << program.model
+  void printHelp(const TaskCommand &shown) const {
+    std::cout << "Usage: ";
+    for (const TaskCommand &command : kCommands)
+      if (!command.usage.empty())
+        std::cout << name << " " << command.name << " " << command.usage
+                  << "\n       ";
+    std::cout << name << " self-test\n\nTrains " << program.model
               << ".\n  ranks: " << program::numRanks(program.mesh)
               << (program.target == program::Target::Cpu ? " (CPU)\n"
                                                          : " (GPU)\n");
     for (const program::Input &input : program.inputs)
       std::cout << "  input: " << input.name << " "
                 << formatShape(input.sharding.shape) << "\n";
-    std::cout << "\nAny flag may also come from --config FILE.\n\n"
-              << describeFlags(FitOptions().flags());
+    std::cout << "\nThe flags of " << shown.name
+              << " follow. Any may also come from --config FILE.\n\n"
+              << shown.describeFlags();
   }
 
   void runSelfTest() {
@@ -81,18 +143,6 @@ private:
           concat("self-test takes no flags, but got '", words[1], "'"));
     backend.checkMachine(program, /*localRanks=*/1);
     selfTest(program, backend, std::cout);
-  }
-
-  /// `oslo calibrate` calls it, as `probe SECONDS OUTPUT`.
-  void runProbe() {
-    checkIsProbe(program);
-    std::optional<double> seconds =
-        words.size() == 3 ? parseNumber<double>(words[1]) : std::nullopt;
-    if (!seconds)
-      throw UsageError("probe takes a number of seconds and a file to write");
-    if (!findPlace())
-      return launchRanks();
-    probe(connect(), *seconds, words[2]);
   }
 
   /// Whether this process is a rank, and not the one to start them.
@@ -119,15 +169,16 @@ private:
     return {program, inMesh.rank, *device, *communicator};
   }
 
-  void runFit(std::span<const std::string> flags) {
+  void runTask(const TaskCommand &command) {
     // The wrong machine is worth saying first, even with no flags at all.
     bool isRank = findPlace();
-    bool checksContents = placement.rank == 0 && !placement.supervised;
-    Job job(program, parseFitOptions(flags),
-            checksContents ? Job::Checks::Contents : Job::Checks::Headers);
+    Task task = command.parse(program, std::span(words).subspan(1));
+    Work work = task.open(placement.rank == 0 && !placement.supervised);
     if (isRank)
-      return runRank(job);
-    job.start = {};
+      return runRank(task, work);
+    work = {};
+    words.resize(1);
+    words.insert(words.end(), task.words.begin(), task.words.end());
     launchRanks();
   }
 
@@ -140,17 +191,17 @@ private:
     });
   }
 
-  void runRank(Job &job) {
+  void runRank(const Task &task, const Work &work) {
     // Ranks of an outside launcher share no folder but the output.
     bool meetsInOutput = placement.size > 1 && !placement.supervised;
     if (meetsInOutput) {
-      placement.rendezvous = job.options.saving.out / placement.rendezvous;
+      placement.rendezvous = task.folder / placement.rendezvous;
       fs::create_directories(placement.rendezvous);
     }
     Rank rank = connect();
     if (meetsInOutput && placement.rank == 0)
       fs::remove_all(placement.rendezvous);
-    fit(rank, job, terminalColumns());
+    work.run(rank);
   }
 
   std::string name;
