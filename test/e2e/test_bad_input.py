@@ -178,8 +178,9 @@ def test_data_of_another_form(shape: tuple[int, ...], dtype: str, cause: str) ->
 
 def test_an_input_that_the_model_would_ignore() -> None:
     tokens = np.load("data.npy")
-    save_file({"input_ids": tokens, "position_ids": tokens}, "data.safetensors")
-    assert "position_ids" in refusal("oslo train model --data data.safetensors --importer native")
+    save_file({"input_ids": tokens, "token_type_ids": tokens}, "data.safetensors")
+    message = refusal("oslo train model --data data.safetensors --importer native")
+    assert "token_type_ids" in message
 
 
 @pytest.mark.parametrize("command", ["plan", "build -o trainer", "train --data data.npy"])

@@ -88,6 +88,7 @@ static Error readData(const std::filesystem::path &path, StepShape &shape) {
   shape.sequence = shape.sequence.value_or(extents[1]);
   shape.hasMask = tensors.contains(kMaskInput.str());
   shape.hasLabels = tensors.contains(kLabelsInput.str());
+  shape.hasPositions = tensors.contains(kPositionsInput.str());
   return Error::success();
 }
 
@@ -100,6 +101,8 @@ static Expected<StepShape> getStepShape(const ImportOptions &options) {
   if (!options.data.empty())
     if (Error error = readData(options.data, shape))
       return error;
+  if (options.packed)
+    shape.hasLabels = shape.hasPositions = true;
   return shape;
 }
 
@@ -157,8 +160,7 @@ static bool hasOtherInputs(const std::filesystem::path &data) {
   if (!data.empty())
     consumeError(
         catchRuntimeError([&] { tensors = runtime::openDataFile(data); }));
-  return tensors.contains("position_ids") ||
-         tensors.contains("token_type_ids") ||
+  return tensors.contains("token_type_ids") ||
          tensors.contains("inputs_embeds");
 }
 

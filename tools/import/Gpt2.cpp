@@ -107,9 +107,10 @@ Value Gpt2::buildMlp(LanguageModelBuilder &b, const std::string &path,
 }
 
 void Gpt2::build(ModelOp model) const {
-  LanguageModelBuilder b(model, shape, sequence, vocabulary, "transformer.");
+  LanguageModelBuilder b(model, shape, sequence, maxPositions, vocabulary,
+                         "transformer.");
   Value hidden = b.embedTokens("transformer.wte", width, deviation, tied);
-  hidden = b.addPositions("transformer.wpe", hidden, maxPositions, deviation);
+  hidden = b.addPositions("transformer.wpe", hidden, deviation);
   hidden = b.dropout(hidden, embeddingDropout);
   auto normalize = [&](const Twine &path, StringRef name) {
     return b.name(name, hidden,

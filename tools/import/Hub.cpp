@@ -4,6 +4,7 @@
 
 #include "dialects/oslo/Files.h"
 #include "runtime/data/Safetensors.h"
+#include "runtime/support/TokenizerFiles.h"
 #include "tools/import/Config.h"
 #include "tools/import/Messages.h"
 #include "tools/import/System.h"
@@ -65,6 +66,10 @@ fs::path HubRepository::getSnapshot() const {
   return folder / "snapshots" / commit;
 }
 
+fs::path HubRepository::getAbsenceMark(StringRef file) const {
+  return folder / ".no_exist" / commit / file.str();
+}
+
 //===----------------------------------------------------------------------===//
 // One file
 //===----------------------------------------------------------------------===//
@@ -100,6 +105,8 @@ Expected<bool> HubRepository::fetchFromHub(StringRef file) {
     absence = formatv("the hub answers with status {0}", response->status);
     if (response->status == 401 || response->status == 403)
       absence += "; a private or gated model needs HF_TOKEN";
+    if (response->status == 404 && !commit.empty())
+      consumeError(writeFile(getAbsenceMark(file), ""));
     return false;
   }
   if (Error error = store(file, *response))
@@ -192,6 +199,14 @@ Error HubRepository::fetchShards() {
   return Error::success();
 }
 
+Expected<fs::path> HubRepository::fetchTokenizer() {
+  for (StringRef file : runtime::kTokenizerFiles)
+    if (!pathExists(getAbsenceMark(file)))
+      if (Error error = fetch(file).takeError())
+        return error;
+  return getSnapshot();
+}
+
 Expected<fs::path> HubRepository::fetchWeights() {
   for (StringRef file : {runtime::kWeightsFile, runtime::kWeightsIndexFile}) {
     Expected<bool> found = fetch(file);
@@ -202,7 +217,7 @@ Expected<fs::path> HubRepository::fetchWeights() {
     if (file == runtime::kWeightsIndexFile)
       if (Error error = fetchShards())
         return error;
-    return getSnapshot();
+    return fetchTokenizer();
   }
   return makeError("cannot get {0} of '{1}': {2}", runtime::kWeightsFile, name,
                    absence);

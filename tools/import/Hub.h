@@ -23,7 +23,10 @@ public:
 
   /// The path of config.json in the cache.
   llvm::Expected<std::filesystem::path> fetchConfig();
-  /// The folder in the cache that then holds the weights.
+  /// The folder in the cache that then holds such files of a tokenizer as the
+  /// model has.
+  llvm::Expected<std::filesystem::path> fetchTokenizer();
+  /// The folder in the cache that then holds those and the weights.
   llvm::Expected<std::filesystem::path> fetchWeights();
 
 private:
@@ -39,6 +42,8 @@ private:
 
   std::string getUrl(llvm::StringRef file) const;
   std::filesystem::path getSnapshot() const;
+  /// An empty file there says that the commit has no `file`.
+  std::filesystem::path getAbsenceMark(llvm::StringRef file) const;
 
   std::string name, revision, commit;
   std::filesystem::path folder;

@@ -32,6 +32,9 @@ struct ImportOptions {
   bool raw = false;
   /// Of StableHLO: a pattern of the arguments that are parameters, or empty.
   std::string parameters = {};
+  /// Of a config.json: whether the model takes labels and position_ids,
+  /// whatever the data shows.
+  bool packed = false;
 };
 
 /// Gives a verified module with one `oslo.model`, by one of the functions

@@ -26,12 +26,12 @@ int64_t oslo::readLayerCount(Config &config, StringRef key, int64_t fallback) {
   return config.getInteger(key, 1, kMaxLayers).value_or(fallback);
 }
 
-LanguageModelBuilder::LanguageModelBuilder(ModelOp model,
-                                           const StepShape &shape,
-                                           int64_t sequence, int64_t vocabulary,
-                                           StringRef basePrefix)
+LanguageModelBuilder::LanguageModelBuilder(
+    ModelOp model, const StepShape &shape, int64_t sequence,
+    int64_t maxPositions, int64_t vocabulary, StringRef basePrefix)
     : TensorBuilder(model.getLoc(), model.getContext()), element(shape.element),
-      sequence(sequence), vocabulary(vocabulary), basePrefix(basePrefix) {
+      sequence(sequence), maxPositions(maxPositions), vocabulary(vocabulary),
+      basePrefix(basePrefix) {
   createBlock(&model.getRegion());
   tokens = input(kTokensInput, {shape.batch, sequence}, vocabulary);
   if (shape.hasMask)
@@ -39,6 +39,14 @@ LanguageModelBuilder::LanguageModelBuilder(ModelOp model,
   if (shape.hasLabels)
     labels =
         input(kLabelsInput, {shape.batch, sequence}, vocabulary, kIgnoredLabel);
+  if (shape.hasPositions)
+    positions = input(kPositionsInput, {shape.batch, sequence},
+                      std::max(sequence, maxPositions));
+  // As in transformers, positions tell documents apart unless there is a mask.
+  // A document's id is the place where it starts.
+  if (positions && !mask)
+    documents = map("bs,s->bs", {positions, iota(sequence)},
+                    [](ScalarBuilder &s) { return s[1] - s[0]; });
 }
 
 void LanguageModelBuilder::enter(const Twine &path) {
@@ -90,13 +98,13 @@ Value LanguageModelBuilder::embedTokens(const Twine &path, int64_t width,
 }
 
 Value LanguageModelBuilder::addPositions(const Twine &path, Value hidden,
-                                         int64_t maxPositions,
                                          double deviation) {
   enter(path);
   int64_t width = getTensorType(hidden).getShape().back();
   Value table = parameter(path + ".weight", {{maxPositions}, {width}},
                           /*mean=*/0, deviation);
-  return map("bsd,sd->bsd", {hidden, gather(table, iota(sequence))},
+  return map(positions ? "bsd,bsd->bsd" : "bsd,sd->bsd",
+             {hidden, gather(table, getPositions())},
              [](ScalarBuilder &s) { return s[0] + s[1]; });
 }
 
@@ -147,8 +155,8 @@ Value LanguageModelBuilder::attend(Value query, Value key, Value value,
                  *this, RankedTensorType::get(rows, getI32Type()), nextSite++));
   return AttentionOp::create(
              *this, query.getType(), RankedTensorType::get(rows, getF32Type()),
-             query, key, value, mask, /*documents=*/nullptr, /*bias=*/nullptr,
-             rowKeys, APFloat(static_cast<float>(scale)),
+             query, key, value, mask, documents, /*bias=*/nullptr, rowKeys,
+             APFloat(static_cast<float>(scale)),
              /*causal=*/true, APFloat(static_cast<float>(dropoutRate)),
              window < sequence ? window : 0, /*bias_indices=*/nullptr,
              /*ring=*/nullptr)

@@ -14,7 +14,7 @@ struct StepShape {
   /// If absent, the model's own limit up to `kLongestDefaultSequence`.
   std::optional<int64_t> sequence;
   mlir::Type element;
-  bool hasMask = false, hasLabels = false;
+  bool hasMask = false, hasLabels = false, hasPositions = false;
 
   static constexpr int64_t kLongestDefaultSequence = 2048;
   int64_t getSequence(int64_t maxPositions) const {
@@ -25,6 +25,7 @@ struct StepShape {
 inline constexpr llvm::StringLiteral kTokensInput = "input_ids";
 inline constexpr llvm::StringLiteral kMaskInput = "attention_mask";
 inline constexpr llvm::StringLiteral kLabelsInput = "labels";
+inline constexpr llvm::StringLiteral kPositionsInput = "position_ids";
 
 /// A matrix product's weight, as in `{"bsd,fd->bsf", {{inner}, {width}}}`.
 struct Projection {
@@ -41,14 +42,18 @@ class LanguageModelBuilder : public TensorBuilder {
 public:
   /// Adds the inputs. Files may leave out the `basePrefix` of a name.
   LanguageModelBuilder(ModelOp model, const StepShape &shape, int64_t sequence,
-                       int64_t vocabulary, llvm::StringRef basePrefix);
+                       int64_t maxPositions, int64_t vocabulary,
+                       llvm::StringRef basePrefix);
+
+  /// [batch, sequence] if the data gives them, else [sequence].
+  mlir::Value getPositions() { return positions ? positions : iota(sequence); }
 
   /// A tied table is the head's weight too.
   mlir::Value embedTokens(const llvm::Twine &path, int64_t width,
                           double deviation, bool tied,
                           std::optional<int64_t> padding = {});
   mlir::Value addPositions(const llvm::Twine &path, mlir::Value hidden,
-                           int64_t maxPositions, double deviation);
+                           double deviation);
   /// A layer norm has a bias, and an RMS norm has none.
   mlir::Value normalize(const llvm::Twine &path, NormKind kind,
                         mlir::Value input, double epsilon);
@@ -58,8 +63,9 @@ public:
                         double deviation);
   mlir::Value project(const llvm::Twine &path, mlir::Value input,
                       const Projection &projection);
-  /// Causal, and blind to the keys that the data masks. A query sees no more
-  /// than the last `window` keys, unless that is 0.
+  /// Causal, and blind to the keys that the data masks or that lie in other
+  /// documents. A query sees no more than the last `window` keys, unless that
+  /// is 0.
   mlir::Value attend(mlir::Value query, mlir::Value key, mlir::Value value,
                      double scale, double dropoutRate, int64_t window = 0);
   mlir::Value dropout(mlir::Value input, double rate);
@@ -83,10 +89,10 @@ private:
   mlir::Value getTargets();
 
   mlir::Type element;
-  int64_t sequence, vocabulary;
+  int64_t sequence, maxPositions, vocabulary;
   llvm::StringRef basePrefix;
   /// All but `tokens` may be null.
-  mlir::Value tokens, mask, labels, tiedTable;
+  mlir::Value tokens, mask, labels, positions, documents, tiedTable;
   int64_t nextSite = 0;
 };
 

@@ -91,7 +91,7 @@ private:
                      Value input) const;
 
   StepShape shape;
-  int64_t vocabulary, sequence, width, layers, inner;
+  int64_t vocabulary, maxPositions, sequence, width, layers, inner;
   /// Each of `keyHeads` serves `group` query heads.
   int64_t keyHeads, group, depth;
   /// For each layer; 0 stands for none.
@@ -184,7 +184,7 @@ Llama::Llama(Config &config, const StepShape &shape, const Variant &variant)
   if (padding && *padding < 0)
     *padding += vocabulary;
 
-  int64_t maxPositions =
+  maxPositions =
       config.getSize("max_position_embeddings", variant.maxPositions);
   sequence = shape.getSequence(maxPositions);
   rotary =
@@ -259,8 +259,9 @@ Value Llama::buildExperts(LanguageModelBuilder &b, const std::string &layer,
 }
 
 void Llama::build(ModelOp model) const {
-  LanguageModelBuilder b(model, shape, sequence, vocabulary, "model.");
-  RotaryTables tables(b, rotary, sequence);
+  LanguageModelBuilder b(model, shape, sequence, maxPositions, vocabulary,
+                         "model.");
+  RotaryTables tables(b, rotary, b.getPositions());
   Value hidden =
       b.embedTokens("model.embed_tokens", width, deviation, tied, padding);
   auto normalize = [&](const Twine &path, StringRef name) {

@@ -4,6 +4,7 @@
 
 #include "dialects/oslo/Files.h"
 #include "runtime/data/Safetensors.h"
+#include "runtime/support/TokenizerFiles.h"
 #include "tools/import/BuiltInShapes.h"
 #include "tools/import/Messages.h"
 #include "tools/import/System.h"
@@ -96,4 +97,40 @@ Expected<fs::path> ModelSource::fetchWeights() {
   if (Error error = refuseOtherWeights(folder))
     return error;
   return fs::path();
+}
+
+static bool holdsTokenizer(const fs::path &folder) {
+  return any_of(runtime::kTokenizerFiles, [&](StringRef file) {
+    return file != "generation_config.json" && pathExists(folder / file.str());
+  });
+}
+
+Expected<fs::path> ModelSource::fetchTokenizer() {
+  fs::path place;
+  if (repository) {
+    if (Error error = repository->fetchTokenizer().moveInto(place))
+      return error;
+  } else if (pathExists(name) && !isIr() && !isExport()) {
+    place = fs::absolute(name).parent_path();
+  }
+  return !place.empty() && holdsTokenizer(place) ? place : fs::path();
+}
+
+Expected<fs::path> oslo::fetchTokenizer(StringRef name) {
+  fs::path place = fs::absolute(name.str());
+  if (!pathExists(place)) {
+    std::optional<HubRepository> repository = HubRepository::fromName(name);
+    if (!repository)
+      return makeError("cannot open \"{0}\": no such file or directory", name);
+    if (Error error = repository->fetchConfig().takeError())
+      return makeError("'{0}' is no folder, and as a hub name: {1}", name,
+                       toString(std::move(error)));
+    if (Error error = repository->fetchTokenizer().moveInto(place))
+      return error;
+  }
+  if (!holdsTokenizer(place))
+    return makeError("\"{0}\" holds no tokenizer; give a hub name, or a folder "
+                     "with the files that save_pretrained writes",
+                     name);
+  return place;
 }

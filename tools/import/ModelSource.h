@@ -27,6 +27,8 @@ public:
 
   /// The folder of the weights, or an empty path if the source has none.
   llvm::Expected<std::filesystem::path> fetchWeights();
+  /// The folder of the tokenizer, or an empty path if the source has none.
+  llvm::Expected<std::filesystem::path> fetchTokenizer();
 
 private:
   ModelSource(llvm::StringRef name, llvm::StringRef text)
@@ -41,6 +43,9 @@ private:
   std::filesystem::path folder;
   std::optional<HubRepository> repository;
 };
+
+/// Likewise, of a folder or a hub name, which must have one.
+llvm::Expected<std::filesystem::path> fetchTokenizer(llvm::StringRef name);
 
 } // namespace oslo
 

@@ -1,4 +1,4 @@
-//===- Python.cpp - Running the exporter of oslo_opt ----------------------===//
+//===- Python.cpp - Running modules of oslo_opt ---------------------------===//
 
 #include "tools/import/Python.h"
 
@@ -7,7 +7,6 @@
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
-#include "llvm/Support/JSON.h"
 #include "llvm/Support/Process.h"
 #include "llvm/Support/Program.h"
 
@@ -71,9 +70,8 @@ static Strings listPythons() {
   return usable;
 }
 
-/// The build links the package's folder here. Without it, an installed one
-/// serves.
-static fs::path getPackageFolder() {
+/// The build links it here.
+fs::path oslo::getPackageFolder() {
   fs::path compiler = sys::fs::getMainExecutable("oslo", nullptr);
   return compiler.parent_path().parent_path() / "python";
 }
@@ -95,15 +93,15 @@ static Strings makeEnvironment() {
   return variables;
 }
 
-/// Gives the exporter's reply, or why there is none.
-static Expected<json::Value> askPython(const std::string &python,
-                                       const fs::path &folder) {
+/// Gives the module's reply, or why there is none.
+static Expected<json::Value>
+askPython(const std::string &python, StringRef module, const fs::path &folder) {
   Strings environment = makeEnvironment();
   std::string log = folder / "log", problem;
   sys::fs::remove(log);
   // -P keeps the working folder, which may be the model's, off Python's path.
   int status = sys::ExecuteAndWait(
-      python, {python, "-P", "-m", "oslo_opt._folders", folder.string()},
+      python, {python, "-P", "-m", module, folder.string()},
       SmallVector<StringRef>(environment.begin(), environment.end()),
       {StringRef(), StringRef(log), StringRef(log)}, /*SecondsToWait=*/0,
       /*MemoryLimit=*/0, &problem);
@@ -119,38 +117,48 @@ static Expected<json::Value> askPython(const std::string &python,
   return makeError("{0}: {1}", python, problem);
 }
 
-/// Leaves model.pt2 in `folder`, and gives the files that it depends on.
-static Expected<Strings> exportInto(const fs::path &folder,
-                                    const Strings &pythons) {
+static Expected<json::Value> askAnyPython(const PythonModule &module,
+                                          const fs::path &folder) {
   std::string firstFailure;
-  for (const std::string &python : pythons) {
-    Expected<json::Value> reply = askPython(python, folder);
-    if (!reply) {
-      std::string failure = toString(reply.takeError());
-      firstFailure = firstFailure.empty() ? failure : firstFailure;
-      continue;
-    }
-    Strings sources;
-    std::optional<std::string> error;
-    json::Path::Root root("reply");
-    json::ObjectMapper fields(*reply, root);
-    if (!fields || !fields.map("error", error) ||
-        (!error && !fields.map("sources", sources)))
-      return root.getError();
-    if (error)
-      return createStringError(*error);
-    return sources;
+  for (const std::string &python : listPythons()) {
+    Expected<json::Value> reply = askPython(python, module.name, folder);
+    if (reply)
+      return reply;
+    std::string failure = toString(reply.takeError());
+    firstFailure = firstFailure.empty() ? failure : firstFailure;
   }
   return makeError(
-      "this model is read through transformers, but no Python here can run it "
-      "({0}); with Python 3.11 or later, run 'pip install torch "
-      "transformers{1}', and put that Python on PATH or in OSLO_PYTHON",
+      "{0}, but no Python here can run it ({1}); with Python 3.11 or later, "
+      "run 'pip install {2}{3}', and put that Python on PATH or in OSLO_PYTHON",
+      module.purpose,
       firstFailure.empty() ? "there is none on PATH" : firstFailure,
+      module.packages,
       pathExists(getPackageFolder() / "oslo_opt") ? "" : " ./tools/python");
 }
 
+Error oslo::runPython(
+    const PythonModule &module, StringRef request,
+    function_ref<Error(const json::Value &, const fs::path &)> use) {
+  SmallString<128> unique;
+  sys::fs::createUniquePath(getCacheEntry({}).parent_path().string() +
+                                "/python-%%%%%%",
+                            unique, /*MakeAbsolute=*/true);
+  fs::path folder = unique.str().str();
+  scope_exit removeFolder([&] { sys::fs::remove_directories(unique); });
+  if (Error error = writeFile(folder / "request.json", request))
+    return makeError("{0}; set OSLO_CACHE_DIR to another folder",
+                     toString(std::move(error)));
+  Expected<json::Value> reply = askAnyPython(module, folder);
+  if (!reply)
+    return reply.takeError();
+  if (const json::Object *fields = reply->getAsObject())
+    if (std::optional<StringRef> error = fields->getString("error"))
+      return createStringError(*error);
+  return use(*reply, folder);
+}
+
 //===----------------------------------------------------------------------===//
-// The cache
+// The exporter's cache
 //===----------------------------------------------------------------------===//
 
 static fs::path getArchivePath(StringRef request, const Strings &sources) {
@@ -161,7 +169,7 @@ static fs::path getArchivePath(StringRef request, const Strings &sources) {
 }
 
 Expected<fs::path> oslo::runExporter(StringRef request) {
-  Strings pythons = listPythons(), keys = pythons;
+  Strings keys = listPythons();
   keys.push_back(getPackageFolder());
   keys.push_back(getEnvironment("PYTHONPATH"));
   // Which files tell the versions of the packages that these Pythons find.
@@ -173,25 +181,25 @@ Expected<fs::path> oslo::runExporter(StringRef request) {
       return archive;
   }
 
-  SmallString<128> unique;
-  sys::fs::createUniquePath(sourceList.parent_path().string() +
-                                "/export-%%%%%%",
-                            unique, /*MakeAbsolute=*/true);
-  fs::path folder = unique.str().str();
-  scope_exit removeFolder([&] { sys::fs::remove_directories(unique); });
-  if (Error error = writeFile(folder / "request.json", request))
-    return makeError("{0}; set OSLO_CACHE_DIR to another folder",
-                     toString(std::move(error)));
   if (sys::Process::StandardErrIsDisplayed())
     errs() << "exporting the model with transformers, once\n";
-  Expected<Strings> sources = exportInto(folder, pythons);
-  if (!sources)
-    return sources.takeError();
-  fs::path archive = getArchivePath(request, *sources);
-  if (std::error_code code =
-          sys::fs::rename((folder / "model.pt2").string(), archive.string()))
-    return createFileError(archive.string(), code);
-  if (Error error = writeFile(sourceList, join(*sources, "\n")))
+  fs::path archive;
+  auto keep = [&](const json::Value &reply, const fs::path &folder) -> Error {
+    Strings sources;
+    json::Path::Root root("reply");
+    json::ObjectMapper fields(reply, root);
+    if (!fields || !fields.map("sources", sources))
+      return root.getError();
+    archive = getArchivePath(request, sources);
+    if (std::error_code code =
+            sys::fs::rename((folder / "model.pt2").string(), archive.string()))
+      return createFileError(archive.string(), code);
+    return writeFile(sourceList, join(sources, "\n"));
+  };
+  if (Error error = runPython({"oslo_opt._folders",
+                               "this model is read through transformers",
+                               "torch transformers"},
+                              request, keep))
     return error;
   return archive;
 }

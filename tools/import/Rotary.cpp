@@ -172,18 +172,19 @@ static Scalar getFrequency(const RotaryConfig &config, Scalar pair) {
 template <typename Wave>
 static Value buildTable(TensorBuilder &b, Value positions, Value frequencies,
                         double amplitude) {
-  return b.map("s,p->sp", {positions, frequencies}, [&](ScalarBuilder &s) {
-    Scalar wave = (s[0].toFloat() * s[1]).apply<Wave>();
-    return amplitude == 1 ? wave : wave * amplitude;
-  });
+  bool isShared = getTensorType(positions).getRank() == 1;
+  return b.map(isShared ? "s,p->sp" : "bs,p->bsp", {positions, frequencies},
+               [&](ScalarBuilder &s) {
+                 Scalar wave = (s[0].toFloat() * s[1]).apply<Wave>();
+                 return amplitude == 1 ? wave : wave * amplitude;
+               });
 }
 
 RotaryTables::RotaryTables(TensorBuilder &b, const RotaryConfig &config,
-                           int64_t sequence) {
+                           Value positions) {
   Value frequencies = b.map(b.iota(config.depth / 2), [&](ScalarBuilder &s) {
     return getFrequency(config, s[0].toFloat());
   });
-  Value positions = b.iota(sequence);
   cosines =
       buildTable<math::CosOp>(b, positions, frequencies, config.amplitude);
   sines = buildTable<math::SinOp>(b, positions, frequencies, config.amplitude);
@@ -191,9 +192,10 @@ RotaryTables::RotaryTables(TensorBuilder &b, const RotaryConfig &config,
 
 Value RotaryTables::rotate(TensorBuilder &b, Value heads) const {
   int64_t last = getTensorType(heads).getRank() - 1;
-  int64_t pairs = getTensorType(cosines).getDimSize(1);
+  int64_t pairs = getTensorType(cosines).getShape().back();
+  StringRef table = getTensorType(cosines).getRank() == 2 ? "sp" : "bsp";
   StringRef term = last == 3 ? "bshp" : "bshgp";
-  std::string indices = Indices::join({term, term, "sp", "sp"}, term);
+  std::string indices = Indices::join({term, term, table, table}, term);
   SmallVector<Value> inputs = {b.slice(heads, last, 0, pairs),
                                b.slice(heads, last, pairs, pairs), cosines,
                                sines};

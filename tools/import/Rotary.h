@@ -33,13 +33,15 @@ struct RotaryConfig {
 
 class RotaryTables {
 public:
-  RotaryTables(TensorBuilder &b, const RotaryConfig &config, int64_t sequence);
+  /// `positions` is [sequence] or [batch, sequence].
+  RotaryTables(TensorBuilder &b, const RotaryConfig &config,
+               mlir::Value positions);
 
   /// `heads` is [batch, sequence, ..., depth].
   mlir::Value rotate(TensorBuilder &b, mlir::Value heads) const;
 
 private:
-  /// [sequence, depth / 2], in f32.
+  /// depth / 2 for each position, in f32.
   mlir::Value cosines, sines;
 };
 

@@ -44,6 +44,7 @@ oslo::importThroughTransformers(const Config &config, ImportOptions options,
                                      {"set", config.getSetKeys()},
                                      {"added", config.getAddedKeys()},
                                      {"columns", std::move(*columns)},
+                                     {"packed", options.packed},
                                      {"sequence", options.sequence}};
   Expected<std::filesystem::path> archive =
       runExporter(formatv("{0}", request).str());

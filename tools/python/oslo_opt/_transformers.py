@@ -28,9 +28,9 @@ def _refuse_grouped_experts(parts: list[Any]) -> None:
             raise ExportError(
                 f"{type(part).__name__} routes tokens to experts, which only the native importers "
                 "read; give oslo the folder of a causal language model of Mixtral, Qwen2-MoE or "
-                "Qwen3-MoE, with no position_ids in the data, or give oslo_opt a small model after "
-                'its set_experts_implementation("batched_mm"), which copies an expert\'s weights '
-                "for each token"
+                "Qwen3-MoE, or give oslo_opt a small model after its "
+                'set_experts_implementation("batched_mm"), which copies an expert\'s weights for '
+                "each token"
             )
 
 
