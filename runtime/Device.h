@@ -15,6 +15,14 @@ namespace oslo::runtime {
 enum class Lane : uint8_t { Compute, Collectives, Transfers, ToHost, ToDevice };
 inline constexpr size_t kNumLanes = 5;
 
+/// Of the copies between the arena and the host pool.
+struct SwapTotals {
+  /// In both directions.
+  uint64_t bytes = 0;
+  /// For how long kernels waited for them.
+  double stallSeconds = 0;
+};
+
 /// Owns a stage's arena and host pool, and one queue of work. Unless it says
 /// that it blocks, a method may return before its work has run; work runs in
 /// the order of the calls. Handles, plans and workspaces for every instruction
@@ -60,6 +68,8 @@ public:
                          bool toHost, uint32_t event) = 0;
   /// Makes later work wait for the copy or the communication of `event`.
   virtual void await(uint32_t event) = 0;
+  /// Those since the last call. Blocks until their `await`s have been passed.
+  virtual SwapTotals takeSwaps() = 0;
 
   /// To the arena or the host pool, from ordinary memory, which is free for
   /// reuse on return.

@@ -7,10 +7,12 @@
 #include "runtime/cpu/Matmul.h"
 #include "runtime/program/Walk.h"
 #include "runtime/support/Pages.h"
+#include "runtime/support/Stopwatch.h"
 
 #include <algorithm>
 #include <chrono>
 #include <cstring>
+#include <utility>
 
 namespace oslo::runtime::cpu {
 namespace {
@@ -93,9 +95,13 @@ public:
 
   void startCopy(void *destination, const void *source, uint64_t bytes,
                  bool toHost, uint32_t event) override {
+    Stopwatch stopwatch;
     copy(destination, source, bytes);
+    swaps.bytes += bytes;
+    swaps.stallSeconds += stopwatch.seconds();
   }
   void await(uint32_t event) override {}
+  SwapTotals takeSwaps() override { return std::exchange(swaps, {}); }
   void upload(void *destination, const void *source, uint64_t bytes) override {
     copy(destination, source, bytes);
   }
@@ -143,6 +149,7 @@ private:
   std::map<ConvolutionShape, ConvolutionFn> convolutions;
   std::map<AttentionShape, AttentionFn> attentions;
   uint64_t peak = 0;
+  SwapTotals swaps;
   std::vector<std::chrono::steady_clock::time_point> marks;
 };
 

@@ -19,6 +19,7 @@ endforeach()
 oslo_runtime_library(OsloCudaBackend
   CudaBackend.cpp CudaDevice.cpp Driver.cpp IdFile.cpp Kernels.cpp Matmuls.cpp
   Nccl.cpp NcclCommunicator.cpp Queue.cpp SharedLibrary.cpp Staging.cpp
+  SwapMeter.cpp
   LINKS OsloProgram ${CMAKE_DL_LIBS})
 target_include_directories(OsloCudaBackend SYSTEM PRIVATE ${includes})
 

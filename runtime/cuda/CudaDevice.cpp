@@ -17,6 +17,8 @@ CudaDevice::CudaDevice(const program::Program &program, int rank, int ordinal)
       workspace(allocateOnDevice(program::kCudaWorkspaceBytes, "cuBLASLt")),
       hostPages(program::stageAt(program, rank).hostPoolBytes, kHostPool),
       staging(streams),
+      swaps(streams, program.numEvents,
+            /*hasCopies=*/program::stageAt(program, rank).hostPoolBytes > 0),
       kernels(program.code, computeCapability(ordinal), streams),
       matmuls(streams, workspace.get()),
       convolutions(streams, workspace.get()) {
@@ -81,13 +83,12 @@ void CudaDevice::fill(void *buffer, uint64_t bytes, uint8_t value) {
 
 void CudaDevice::startCopy(void *destination, const void *source,
                            uint64_t bytes, bool toHost, uint32_t event) {
+  swaps.noteCopy(event, bytes);
   streams.submitBeside(toHost ? Lane::ToHost : Lane::ToDevice, event,
                        [&](CUstream stream) {
                          enqueueCopy(destination, source, bytes, stream);
                        });
 }
-
-void CudaDevice::await(uint32_t event) { streams.await(event); }
 
 void CudaDevice::upload(void *destination, const void *source, uint64_t bytes) {
   if (hostPages.contains(destination))

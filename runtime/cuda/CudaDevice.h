@@ -8,6 +8,7 @@
 #include "runtime/cuda/Kernels.h"
 #include "runtime/cuda/Matmuls.h"
 #include "runtime/cuda/Staging.h"
+#include "runtime/cuda/SwapMeter.h"
 #include "runtime/support/Pages.h"
 
 namespace oslo::runtime::cuda {
@@ -45,7 +46,8 @@ public:
   void fill(void *buffer, uint64_t bytes, uint8_t value) override;
   void startCopy(void *destination, const void *source, uint64_t bytes,
                  bool toHost, uint32_t event) override;
-  void await(uint32_t event) override;
+  void await(uint32_t event) override { swaps.await(event); }
+  SwapTotals takeSwaps() override { return swaps.take(); }
   void upload(void *destination, const void *source, uint64_t bytes) override;
   void download(void *destination, const void *source, uint64_t bytes) override;
   void mark(Lane lane) override { streams.mark(lane); }
@@ -60,6 +62,7 @@ private:
   Pages hostPages;
   Owned<std::byte *> pinnedPages;
   Staging staging;
+  SwapMeter swaps;
   Kernels kernels;
   Matmuls matmuls;
   std::vector<int32_t> groupsOnHost;

@@ -110,6 +110,23 @@ TEST_F(CudaDevice, SwapsOutAndBack) {
   EXPECT_TRUE(readWords(*device) == counting());
 }
 
+TEST_F(CudaDevice, AddsUpItsSwaps) {
+  constexpr uint64_t kCopies = 300, kCopyBytes = 256;
+  program::Program program = programOf(kCopyBytes);
+  program.stages[0].hostPoolBytes = kCopyBytes;
+  program.numEvents = 1;
+  auto device = load(program);
+  for (uint64_t i = 0; i < kCopies; ++i) {
+    device->startCopy(device->hostPool(), device->arena(), kCopyBytes,
+                      /*toHost=*/true, /*event=*/0);
+    device->await(0);
+  }
+  SwapTotals totals = device->takeSwaps();
+  EXPECT_EQ(totals.bytes, kCopies * kCopyBytes);
+  EXPECT_GT(totals.stallSeconds, 0);
+  EXPECT_EQ(device->takeSwaps().stallSeconds, 0);
+}
+
 TEST_F(CudaDevice, TheHostPoolIsExactAndReachable) {
   program::Program program = programOf(kBytes);
   program.stages[0].hostPoolBytes = kBytes;
