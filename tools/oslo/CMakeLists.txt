@@ -21,6 +21,7 @@ add_executable(oslo
   PlanFile.cpp
   PlanFlags.cpp
   ReportFlags.cpp
+  RunCommand.cpp
   RuntimeFlags.cpp
   StoredPlans.cpp
   Sweep.cpp

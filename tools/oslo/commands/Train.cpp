@@ -1,123 +1,27 @@
 //===- Train.cpp - `oslo train` -------------------------------------------===//
 
-#include "runtime/data/Safetensors.h"
 #include "runtime/options/FitOptions.h"
-#include "runtime/support/Text.h"
-#include "tools/import/Messages.h"
-#include "tools/oslo/BuildCache.h"
-#include "tools/oslo/Compilation.h"
-#include "tools/oslo/Output.h"
-#include "tools/oslo/RuntimeFlags.h"
-
-#include <cerrno>
-#include <unistd.h>
+#include "tools/oslo/RunCommand.h"
 
 using namespace llvm;
 using namespace oslo;
-namespace fs = std::filesystem;
 
 namespace {
-struct TrainCommand : Command {
-  TrainCommand();
-  Error check() override;
-  /// Returns only if it fails: the planned binary replaces the process.
-  Error run() override;
+struct TrainCommand : RunCommand {
+  TrainCommand() : RunCommand("fit", runtime::FitOptions().flags()) {
+    name = "train";
+    usage = "MODEL --data FILE [flags]";
+    summary = "Build, or take the binary from the cache, and run it";
+  }
 
-  Expected<fs::path> findWeights(ModelSource &source) const;
-
-  ModelFlags shape;
-  PlanFlags planning;
-  /// To be passed on to the planned binary.
-  std::vector<std::string> fitWords;
+  runtime::WeightOptions parseWords() const override {
+    return runtime::parseFitOptions(words).weights;
+  }
+  Error prepare(Compilation &compilation) override {
+    return compilation.checkData(shape.data);
+  }
 };
 } // namespace
-
-TrainCommand::TrainCommand() {
-  name = "train";
-  usage = "MODEL --data FILE [flags]";
-  summary = "Build, or take the binary from the cache, and run it";
-  shape.addTo(*this);
-  planning.addBuildFlagsTo(*this);
-  configSections = {"plan", "fit"};
-  addRuntimeFlags(*this, runtime::FitOptions().flags(), fitWords);
-  afterword += "\n--weights defaults to MODEL's own.\n";
-}
-
-Error TrainCommand::check() {
-  if (shape.model.empty() && !planning.planFile.empty())
-    return wrongUsage("no model was given, and a plan holds no weights; name "
-                      "the model to start from");
-  if (Error error = planning.check(*this, shape))
-    return error;
-  if (shape.data.empty())
-    return lacks("training data");
-  fitWords.push_back("--data=" + shape.data);
-  if (Error error =
-          catchRuntimeError([&] { runtime::parseFitOptions(fitWords); }))
-    return wrongUsage(toString(std::move(error)));
-  return Error::success();
-}
-
-/// The model's own weights, unless others are given or there are none. The
-/// files' headers are checked.
-Expected<fs::path> TrainCommand::findWeights(ModelSource &source) const {
-  fs::path given =
-      runtime::findLastWeights(runtime::parseFitOptions(fitWords).weights.paths)
-          .model;
-  fs::path weights = given;
-  if (weights.empty())
-    if (Error error = (source.isExport() ? cacheWeights(shape.model)
-                                         : source.fetchWeights())
-                          .moveInto(weights))
-      return error;
-  if (!weights.empty())
-    if (Error error = catchRuntimeError([&] { runtime::openWeights(weights); }))
-      return error;
-  return given.empty() ? weights : fs::path();
-}
-
-/// Returns only if it fails.
-static Error becomeTrainer(const fs::path &binary,
-                           std::vector<std::string> fitWords) {
-  fitWords.insert(fitWords.begin(), {"oslo", "fit"});
-  std::vector<char *> arguments;
-  for (std::string &word : fitWords)
-    arguments.push_back(word.data());
-  arguments.push_back(nullptr);
-  outs().flush();
-  execv(binary.c_str(), arguments.data());
-  return makeError("cannot start \"{0}\": {1}; set OSLO_CACHE_DIR to a folder "
-                   "that programs may run from",
-                   binary.string(), runtime::describeErrno(errno));
-}
-
-/// The cheaper a step is, the earlier it gets its chance to fail.
-Error TrainCommand::run() {
-  if (Error error = planning.checkFiles(shape))
-    return error;
-  Expected<Compilation> compilation = Compilation::start(shape, planning);
-  if (!compilation)
-    return compilation.takeError();
-  if (Error error = compilation->checkData(shape.data))
-    return error;
-  CacheEntry entry(compilation->describeInputs());
-  std::optional<std::string> cachedPlan = entry.readPlan();
-  if (Error error = reportPlan(planning.report,
-                               cachedPlan ? compilation->withSource(*cachedPlan)
-                                          : compilation->plan()))
-    return error;
-  Expected<fs::path> weights = findWeights(compilation->getSource());
-  if (!weights)
-    return weights.takeError();
-  if (!cachedPlan)
-    if (Error error = entry.fill(
-            [&](const std::string &path) { return compilation->emit(path); }))
-      return error;
-
-  if (!weights->empty())
-    fitWords.insert(fitWords.begin(), "--weights=" + weights->string());
-  return becomeTrainer(entry.getPath(), fitWords);
-}
 
 std::unique_ptr<Command> oslo::makeTrainCommand() {
   return std::make_unique<TrainCommand>();
