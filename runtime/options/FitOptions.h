@@ -9,12 +9,14 @@
 #include "runtime/options/RateOptions.h"
 #include "runtime/options/RunOptions.h"
 #include "runtime/options/SaveOptions.h"
+#include "runtime/options/ValidationOptions.h"
 #include "runtime/options/WeightOptions.h"
 
 namespace oslo::runtime {
 
 struct FitOptions {
   DataOptions data;
+  ValidationOptions validation;
   WeightOptions weights;
   RunOptions run;
   RateOptions rate;
