@@ -1,6 +1,6 @@
 oslo_tablegen(OsloPassesGen Passes.td Passes.h.inc "-gen-pass-decls -name Oslo")
 
-foreach(folder segment autodiff plan partition memory codegen pipeline schedule
+foreach(folder forward segment autodiff plan partition memory codegen pipeline schedule
                check emit finetune experts simplify)
   add_subdirectory(${folder})
 endforeach()

@@ -33,6 +33,18 @@ def LoraPass : Oslo_Pass<"oslo-lora"> {
   ];
 }
 
+def DropTrainingPass : Oslo_Pass<"oslo-drop-training"> {
+  let summary = "Make a model forward-only, to evaluate or to predict";
+  let description = [{
+    Runs on a model, before `--oslo-stack-weights`. All parameters are frozen, so
+    the plan has no gradients and no optimizer state.
+    Example: test/passes/forward/drop-training.mlir.
+  }];
+  let options = [
+    Option<"entry", "to", "std::string", [{"evaluate"}], "evaluate or predict">
+  ];
+}
+
 def StackWeightsPass : Oslo_Pass<"oslo-stack-weights"> {
   let summary = "Make one product of those that apply like weights to one tensor";
   let description = [{
@@ -44,9 +56,15 @@ def StackWeightsPass : Oslo_Pass<"oslo-stack-weights"> {
 def SegmentPass : Oslo_Pass<"oslo-segment"> {
   let summary = "Cut the model into segments, and share those that are equal";
   let description = [{
-    Cuts where little crosses, and leaves the model as a list of calls.
-    Example: test/passes/segment/segment.mlir.
+    Cuts where little crosses, and leaves the model as a list of calls. With
+    `forward-only`, the module gains the modules `@evaluate` and `@predict`, whose
+    models are cut at the same places, and which later passes compile by the same
+    plan. Example: test/passes/segment/segment.mlir.
   }];
+  let options = [
+    Option<"withForwardOnly", "forward-only", "bool", "false",
+           "also derive the models that evaluate and predict">
+  ];
 }
 
 def AutodiffPass : Oslo_Pass<"oslo-autodiff"> {

@@ -53,7 +53,7 @@ static LogicalResult verifyBinding(Operation *op) {
 
 static FailureOr<RankedTensorType>
 verifyShard(Operation *op, RankedTensorType global, LayoutAttr layout) {
-  if (failed(verifyBinding(op)) ||
+  if (failed(isa<OutputOp>(op) ? verifyOnDevice(op) : verifyBinding(op)) ||
       failed(verifyTensor(op, global.getShape(), global.getElementType())))
     return failure();
   if (std::ssize(layout.getSplits()) != global.getRank())
@@ -153,6 +153,48 @@ LogicalResult MetricsOp::verify() {
       succeeded(verifyBinding(*this)) &&
       succeeded(verifyHolds(*this, "the loss", getLoss(), {}, f32)) &&
       succeeded(verifyHolds(*this, "the norm", getSquaredGradNorm(), {}, f32)));
+}
+
+static LogicalResult verifyEntry(Operation *op, EntryPoint wanted) {
+  EntryPoint found = op->getParentOfType<ProgramOp>().getEntry();
+  if (found == wanted)
+    return success();
+  return op->emitOpError() << "is in a program to "
+                           << stringifyEntryPoint(found) << ", wanted one to "
+                           << stringifyEntryPoint(wanted);
+}
+
+LogicalResult MeanOp::verify() {
+  Type f32 = Float32Type::get(getContext());
+  return success(
+      succeeded(verifyEntry(*this, EntryPoint::Evaluate)) &&
+      succeeded(verifyBinding(*this)) &&
+      succeeded(verifyHolds(*this, "the sum", getSum(), {}, f32)) &&
+      succeeded(verifyHolds(*this, "the weight", getWeight(), {}, f32)));
+}
+
+LogicalResult OutputOp::verify() {
+  if (failed(verifyEntry(*this, EntryPoint::Predict)))
+    return failure();
+  FailureOr<RankedTensorType> local =
+      verifyShard(*this, cast<RankedTensorType>(getType()), getLayout());
+  if (failed(local))
+    return failure();
+  if (local->getRank() == 0 || getLayout().getPartialSum() ||
+      getLayout().getPartialMax())
+    return emitOpError("is a scalar or partial, wanted whole samples");
+  SmallVector<int64_t> shape(local->getShape());
+  if (std::optional<ArrayRef<int64_t>> given = getPiece()) {
+    ArrayRef<int64_t> piece = *given;
+    if (piece.size() != 3 || piece[0] < 0 || piece[0] >= local->getRank() ||
+        piece[1] < 0 || piece[2] < 1 || piece[2] > shape[piece[0]] - piece[1])
+      return emitOpError() << "has the piece [" << piece
+                           << "], wanted [dim, start, extent] within "
+                           << *local;
+    shape[piece[0]] = piece[2];
+  }
+  return verifyHolds(*this, "the output", getBuffer(), shape,
+                     local->getElementType());
 }
 
 } // namespace oslo::exec

@@ -62,11 +62,17 @@ class Exec_Binding<string mnemonic, list<Trait> traits = []>
 def Exec_ProgramOp
     : Exec_Scope<"program", [Symbol, SymbolTable, NoTerminator]> {
   let summary = "Kernels, routines, and one stage for each pipeline coordinate";
-  let description = [{ A routine comes after those that it calls. }];
+  let description = [{
+    A routine comes after those that it calls. A module has at most one program
+    for each `entry`. They share one arena, and bind their parameters alike. One
+    that does not train writes no parameter.
+  }];
   let arguments = (ins SymbolNameAttr:$sym_name, Oslo_Target:$target,
-                       Oslo_MeshAttr:$mesh, Oslo_Optimizer:$optimizer);
+                       Oslo_MeshAttr:$mesh, Oslo_Optimizer:$optimizer,
+                       DefaultValuedAttr<Oslo_Entry,
+                           "::oslo::EntryPoint::Train">:$entry);
   let assemblyFormat = [{
-    $sym_name `for` $target `mesh` $mesh `optimizer` $optimizer
+    $sym_name `for` $target `mesh` $mesh `optimizer` $optimizer (`to` $entry^)?
     attr-dict-with-keyword $region
   }];
   let hasVerifier = 0;
@@ -93,7 +99,7 @@ def Exec_RoutineOp
 }
 
 def Exec_StageOp : Exec_Scope<"stage", [NoTerminator, HasParent<"ProgramOp">]> {
-  let summary = "One training step of the ranks at a pipeline coordinate";
+  let summary = "What the ranks at a pipeline coordinate do with one batch";
   let description = [{ Its frame is the whole arena. }];
   let arguments = (ins Exec_Natural:$index,
                        OptionalAttr<Exec_Natural>:$arena_bytes,
@@ -175,6 +181,31 @@ def Exec_MetricsOp : Exec_Binding<"metrics"> {
   let summary = "Tells the trainer where to read two f32s after each step";
   let arguments = (ins Exec_Buffer:$loss, Exec_Buffer:$squared_grad_norm);
   let assemblyFormat = "$loss `,` $squared_grad_norm " # operandTypes;
+}
+
+def Exec_MeanOp : Exec_Binding<"mean"> {
+  let summary = "Tells the trainer where `evaluate` leaves a mean, as two f32s";
+  let arguments = (ins StrAttr:$name, Exec_Buffer:$sum, Exec_Buffer:$weight);
+  let assemblyFormat = "$name $sum `over` $weight " # operandTypes;
+}
+
+def Exec_OutputOp : Exec_Step<"output"> {
+  let summary = "Hands the trainer this micro-batch's shard of an output";
+  let description = [{
+    `index` orders the program's outputs, and `type` is the global tensor. With a
+    `piece` of [dim, start, extent], the buffer holds just that range of the
+    shard. The rest is as in `oslo.output`.
+  }];
+  let arguments = (ins Exec_Natural:$index, StrAttr:$name,
+                       TypeAttrOf<AnyRankedTensor>:$type, Oslo_LayoutAttr:$layout,
+                       Arg<Exec_Buffer, "", [MemRead]>:$buffer,
+                       OptionalAttr<DenseI64ArrayAttr>:$piece,
+                       OptionalAttr<DenseI64ArrayAttr>:$stored,
+                       UnitAttr:$optional, OptionalAttr<StrAttr>:$feeds,
+                       UnitAttr:$next_token);
+  let assemblyFormat = [{
+    $index $name $type $layout (`piece` $piece^)? `from` $buffer
+  }] # operandTypes;
 }
 
 //===----------------------------------------------------------------------===//

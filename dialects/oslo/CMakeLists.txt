@@ -13,6 +13,7 @@ oslo_library(OsloDialect
   AxisOrder.cpp
   ChoiceOps.cpp
   CompositeOps.cpp
+  ForwardOnly.cpp
   FourierStages.cpp
   ExpertOps.cpp
   FilledRows.cpp

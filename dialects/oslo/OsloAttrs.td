@@ -104,7 +104,11 @@ def Oslo_PortKind : Oslo_Enum<"PortKind", "kind of port", [
   ["Operand", "operand"], ["Result", "result"],
   ["OperandGrad", "operand_grad"], ["ResultGrad", "result_grad"],
   ["ParameterGrad", "parameter_grad"], ["Saved", "saved"],
-  ["Deferred", "deferred"], ["Loss", "loss"], ["Count", "count"]]>;
+  ["Deferred", "deferred"], ["Loss", "loss"], ["Count", "count"],
+  ["Output", "output"]]>;
+
+def Oslo_Entry : Oslo_Enum<"EntryPoint", "what a program does with a batch", [
+  ["Train", "train"], ["Evaluate", "evaluate"], ["Predict", "predict"]]>;
 
 //===----------------------------------------------------------------------===//
 // Attributes
@@ -181,7 +185,9 @@ def Oslo_PortAttr : Oslo_Attr<"Port", "port"> {
     both an argument and a result of one function is updated in place. Where a
     backward function reads a kept value, `keep` or `swap` overrides the call's
     placement. The `parameter_grad` of a buffer is the change that its update
-    asks for; once sharded, times the real samples of the shard.
+    asks for; once sharded, times the real samples of the shard. In a forward-only
+    model, `output` i is its i-th output, and `loss` 2i and 2i + 1 are the sum and
+    the weight of its i-th mean.
   }];
   let parameters = (ins EnumParameter<Oslo_PortKind>:$kind, "unsigned":$index,
                         Oslo_OptionalEnum<Oslo_Policy, "Auto">:$policy);

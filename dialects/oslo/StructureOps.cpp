@@ -24,7 +24,14 @@ static LogicalResult verifyLayout(Operation *op, LayoutAttr layout, Type type) {
 //===----------------------------------------------------------------------===//
 
 int64_t ModelOp::getBatchSize() {
-  return getTensorType(getBody()->back().getOperand(0)).getDimSize(0);
+  // The ops inside ask before the model is verified.
+  Value batched;
+  if (Operation &last = getBody()->back(); last.getNumOperands() > 0)
+    batched = last.getOperand(0);
+  else if (auto inputs = getOps<InputOp>(); !inputs.empty())
+    batched = *inputs.begin();
+  auto type = batched ? dyn_cast<RankedTensorType>(batched.getType()) : nullptr;
+  return type && type.getRank() > 0 ? type.getDimSize(0) : 0;
 }
 
 static LogicalResult verifyNames(Operation &op) {
@@ -46,8 +53,13 @@ static LogicalResult verifyMember(Operation &op, Form form) {
   if (isa<InputOp, ParameterOp>(op))
     return success();
   if (form == Form::Model) {
-    if (isa<UpdateOp>(op))
+    if (isa<UpdateOp, OutputOp, MetricOp>(op))
       return success();
+    if (auto mode = dyn_cast<ModeOp>(op))
+      return isa<RankedTensorType>(mode.getType())
+                 ? success()
+                 : op.emitOpError()
+                       << "has " << mode.getType() << ", wanted a tensor";
     if (!isa<DifferentiableOp, RandomKeysOp>(op) ||
         (getTiedOperand(op.getOpResult(0)) && !isa<ScatterMaxOp>(op)))
       return op.emitOpError("is not for a model, which holds primitives and "
@@ -75,10 +87,15 @@ LogicalResult ModelOp::verifyRegions() {
   if (getVersion() != kVersion)
     return emitOpError() << "has version " << getVersion()
                          << ", but this release reads version " << kVersion;
-  if (getBody()->getNumArguments() != 0 || !isa<LossOp>(getBody()->back()))
+  Operation &last = getBody()->back();
+  if (isForwardOnly() && (!isa<YieldOp>(last) || last.getNumOperands() != 0))
+    return emitOpError(
+        "is forward-only, wanted it to end in an empty oslo.yield");
+  if (getBody()->getNumArguments() != 0 ||
+      !(isForwardOnly() || isa<LossOp>(last)))
     return emitOpError("must have no arguments, and end in an oslo.loss");
 
-  llvm::StringSet<> names;
+  llvm::StringSet<> names, outputNames;
   for (Operation &op : getBody()->without_terminator()) {
     if (failed(verifyMember(op, getForm(*this))))
       return failure();
@@ -87,6 +104,12 @@ LogicalResult ModelOp::verifyRegions() {
       if (!names.insert(name).second)
         return op.emitOpError() << "repeats the name " << name;
     }
+    if (auto output = dyn_cast<OutputOp>(op);
+        output && !outputNames.insert(output.getName()).second)
+      return op.emitOpError() << "repeats the name " << output.getNameAttr();
+    if (auto metric = dyn_cast<MetricOp>(op);
+        metric && metric.getName() == "loss" && !isForwardOnly())
+      return op.emitOpError("is named as the loss is, wanted another name");
     if (auto input = dyn_cast<InputOp>(op);
         input && input.getType().getDimSize(0) != getBatchSize())
       return op.emitOpError()
@@ -232,7 +255,7 @@ LogicalResult SegmentOp::verifyRegions() {
         getResults(function).size() != function.getNumResults())
       return op.emitOpError("has an argument or result with no oslo.port");
     for (Operation &inner : function.front().without_terminator())
-      if (!isa<CostedOp, ExpandableOp, UpdateOp>(inner))
+      if (!isa<CostedOp, ExpandableOp, UpdateOp, OutputOp, MetricOp>(inner))
         return inner.emitOpError(
             "is in a segment, which holds only tensor ops");
   }
@@ -250,7 +273,7 @@ LogicalResult CallOp::verify() {
 
 static LogicalResult verifyPort(CallOp call, const Port &port, PlanOp plan) {
   if (llvm::is_contained({PortKind::Saved, PortKind::Deferred, PortKind::Loss,
-                          PortKind::Count},
+                          PortKind::Count, PortKind::Output},
                          port.kind))
     return success();
   auto describe = [&] {

@@ -5,7 +5,8 @@ def Oslo_ModelOp : Oslo_Op<"model", [Symbol, IsolatedFromAbove, SingleBlock,
   let summary = "A forward graph and its loss, written for one device";
   let description = [{
     `version` is that of the model format. After `--oslo-segment`, the body holds
-    only inputs, parameters, calls and the loss.
+    only inputs, parameters, calls and the loss. A forward-only model has outputs
+    or metrics in place of a loss, and ends in an empty `oslo.yield`.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, I64Attr:$version);
   let regions = (region SizedRegion<1>:$region);
@@ -17,6 +18,7 @@ def Oslo_ModelOp : Oslo_Op<"model", [Symbol, IsolatedFromAbove, SingleBlock,
     static constexpr int64_t kVersion = 1;
     /// The samples of one step: dimension 0 of every input.
     int64_t getBatchSize();
+    bool isForwardOnly();
   }];
 }
 
@@ -84,6 +86,35 @@ def Oslo_UpdateOp : Oslo_Op<"update"> {
   let extraClassDeclaration = [{
     bool isPerSample() { return getValue().getType() != getBuffer().getType(); }
   }];
+}
+
+def Oslo_OutputOp : Oslo_Op<"output"> {
+  let summary = "A named tensor that `predict` gives, samples first";
+  let description = [{
+    Files hold it reshaped to `stored`. An `optional` one is written only on
+    request. In a rollout it becomes the input that it `feeds`, or with
+    `next_token`, adds one position to it. Training ignores it.
+  }];
+  let arguments = (ins StrAttr:$name, Oslo_Tensor:$value,
+                       OptionalAttr<DenseI64ArrayAttr>:$stored,
+                       UnitAttr:$optional, OptionalAttr<StrAttr>:$feeds,
+                       UnitAttr:$next_token);
+  let assemblyFormat = [{
+    $name $value (`stored` $stored^)? (`optional` $optional^)?
+    (`feeds` $feeds^)? (`next_token` $next_token^)? attr-dict `:` type($value)
+  }];
+}
+
+def Oslo_MetricOp : Oslo_Op<"metric"> {
+  let summary = "A named mean that `evaluate` gives beside the loss";
+  let description = [{
+    The weighted mean of `terms` over the real samples of all batches. Without
+    `weights`, all are 1. Metrics of one name add up. Training ignores them.
+  }];
+  let arguments = (ins StrAttr:$name, Oslo_FloatTensor:$terms,
+                       Optional<Oslo_FloatTensor>:$weights);
+  let assemblyFormat =
+      "$name $terms (`weights` $weights^)? attr-dict `:` type(operands)";
 }
 
 def Oslo_LossOp : Oslo_Op<"loss", [Terminator, AttrSizedOperandSegments,
@@ -174,8 +205,8 @@ def Oslo_PlanOp : Oslo_Op<"plan", [HasParent<"::mlir::ModuleOp">]> {
 }
 
 def Oslo_YieldOp : Oslo_Op<"yield", [Pure, Terminator]> {
-  let summary = "Ends the body of a map, a loop, a fusion or a kernel";
+  let summary = "Ends a map, a loop, a fusion, a kernel or a forward-only model";
   let arguments = (ins Variadic<AnyType>:$values);
-  let assemblyFormat = "$values attr-dict `:` type($values)";
+  let assemblyFormat = "($values^)? attr-dict (`:` type($values)^)?";
   let hasVerifier = 0;
 }

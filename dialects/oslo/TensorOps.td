@@ -334,6 +334,24 @@ def Oslo_StopGradientOp : Oslo_Composite<"stop_gradient"> {
   let assemblyFormat = "$input " # signature;
 }
 
+def Oslo_ModeOp : Oslo_Op<"mode", [Pure, AllTypesMatch<["training", "evaluation",
+                                                        "result"]>]> {
+  let summary = "One operand in training, and the other in forward-only programs";
+  let description = [{
+    Each program is compiled with its own operand alone, so what only the other
+    needs costs it nothing. While a model is simplified, it may also stand in the
+    body of a map.
+  }];
+  let arguments = (ins AnyType:$training, AnyType:$evaluation);
+  let results = (outs AnyType:$result);
+  let builders = [OpBuilder<(ins "::mlir::Value":$training,
+                                 "::mlir::Value":$evaluation), [{
+    build($_builder, $_state, training.getType(), training, evaluation);
+  }]>];
+  let assemblyFormat = "$training `,` $evaluation attr-dict `:` type($result)";
+  let hasVerifier = 0;
+}
+
 def Oslo_RandomKeysOp
     : Oslo_Op<"random_keys", [Pure, DeclareOpInterfaceMethods<ExpandableOp>]> {
   let summary = "A hash of the seed, the step, `site` and each global index";

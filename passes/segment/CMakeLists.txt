@@ -1,2 +1,2 @@
 oslo_library(OsloSegment
-  Cuts.cpp ExpertRows.cpp SegmentPass.cpp StackWeights.cpp LINKS OsloDialect)
+  Cuts.cpp ExpertRows.cpp SegmentPass.cpp StackWeights.cpp LINKS OsloForward)

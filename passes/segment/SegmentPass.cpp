@@ -7,6 +7,7 @@
 #include "dialects/oslo/Tables.h"
 #include "passes/Passes.h"
 #include "passes/autodiff/Active.h"
+#include "passes/forward/Modes.h"
 #include "passes/segment/Cuts.h"
 #include "passes/segment/ExpertRows.h"
 
@@ -393,6 +394,7 @@ CallOp Segmenter::outline(const Piece &piece, ValueRange inputs, bool isLast) {
 }
 
 LogicalResult Segmenter::run() {
+  keepTraining(model);
   if (failed(removeDeadOps()))
     return failure();
   hoistUpdates();
@@ -425,6 +427,8 @@ LogicalResult Segmenter::run() {
 
 namespace {
 struct SegmentPass : oslo::impl::SegmentPassBase<SegmentPass> {
+  using Base::Base;
+
   void runOnOperation() override {
     FailureOr<ModelOp> model = getModel(getOperation(), Form::Model);
     if (failed(model) || failed(Segmenter(*model).run()))

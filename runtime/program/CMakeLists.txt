@@ -1,4 +1,5 @@
 oslo_runtime_library(OsloProgram
-  Convolution.cpp HostMemory.cpp Mesh.cpp Names.cpp PlannedBinary.cpp
+  Convolution.cpp EntryPoints.cpp
+  HostMemory.cpp Mesh.cpp Names.cpp PlannedBinary.cpp
   Serialization.cpp
   LINKS OsloSupport)

@@ -21,7 +21,7 @@
 
 namespace oslo::program {
 
-inline constexpr uint32_t kFormatVersion = 5;
+inline constexpr uint32_t kFormatVersion = 6;
 inline constexpr uint64_t kAlignment = 256;
 
 enum class Target : uint8_t { Cpu, Cuda };
@@ -391,8 +391,19 @@ struct Call {
   std::optional<int32_t> microbatch, siteBase;
 };
 
-using Instruction = std::variant<Launch, Matmul, Convolution, Attention,
-                                 Collective, Transfer, Copy, Await, Fill, Call>;
+/// Hands the trainer the running micro-batch's shard of an output, of which
+/// `buffer` holds `extent` elements from `start` on along `dim`, and all of
+/// each other dimension. Later work may overwrite the buffer.
+struct Delivery {
+  uint32_t output = 0; ///< Index into `Program::outputs`.
+  Ref buffer;
+  uint32_t dim = 0;
+  int64_t start = 0, extent = 0;
+};
+
+using Instruction =
+    std::variant<Launch, Matmul, Convolution, Attention, Collective, Transfer,
+                 Copy, Await, Fill, Call, Delivery>;
 
 struct Routine {
   std::string name;
@@ -472,6 +483,50 @@ struct InputSlot {
   uint64_t offset = 0, stride = 0;
 };
 
+/// Samples lie along dimension 0, and micro-batches as in an input. Padding may
+/// hold anything.
+struct Output {
+  std::string name;
+  /// The shape in files: `sharding.shape` reshaped.
+  std::vector<int64_t> storedShape;
+  Sharding sharding;
+  DType type = DType::F32;
+  /// Whether it is written only on request.
+  bool isOptional = false;
+  /// If not empty, the input that it replaces in a rollout, or with
+  /// `isNextToken`, extends by one position.
+  std::string feeds = {};
+  bool isNextToken = false;
+};
+
+/// Arena offsets of two f32 values that are whole on every rank after
+/// `evaluate`: sums over the batch's real samples, of weighted terms and of
+/// their weights.
+struct MeanSlot {
+  uint64_t sum = 0, weight = 0;
+};
+
+enum class EntryPoint : uint8_t { Train, Evaluate, Predict };
+
+/// A stage's part of a forward-only program. It reads the stage's parameters
+/// and changes none. It may overwrite the step's inputs, and whatever else a
+/// step does not hand to the next.
+struct ForwardStage {
+  uint64_t arenaBytes = 0, hostPoolBytes = 0;
+  /// Into the `inputs` of its `ForwardProgram`.
+  std::vector<InputSlot> inputs = {};
+  /// One for each of `Program::means`, in `evaluate`.
+  std::vector<MeanSlot> means = {};
+  Routine body = {};
+};
+
+struct ForwardProgram {
+  /// If not empty, the binary lacks this program: the reason and the way out.
+  std::string absence = "it was built without forward-only programs";
+  /// Those that it reads.
+  std::vector<Input> inputs = {};
+};
+
 /// What every rank of one pipeline coordinate runs. The arena and the host pool
 /// start as zeros.
 struct Stage {
@@ -481,6 +536,7 @@ struct Stage {
   /// Arena offsets of two f32 values that are whole on every rank after a step.
   uint64_t loss = 0, squaredGradNorm = 0;
   Routine step;
+  ForwardStage evaluate = {}, predict = {};
 };
 
 struct TensorType {
@@ -531,6 +587,14 @@ struct Program {
   /// adapter_config.json, the trained parameters are an adapter to the others.
   std::map<std::string, std::string> files;
   SelfTest selfTest;
+  /// Whether the stages have a `step`. One forward-only program may stand
+  /// alone.
+  bool trains = true;
+  ForwardProgram evaluate, predict;
+  /// The names of the means that `evaluate` gives. Those of one name add up, as
+  /// the first do, which are all "loss".
+  std::vector<std::string> means;
+  std::vector<Output> outputs;
 };
 
 /// Device memory that a CUDA rank takes for cuBLASLt and cuDNN, outside the

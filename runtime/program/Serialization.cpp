@@ -58,6 +58,7 @@ OSLO_FIELDS(Copy, source, destination, bytes, toHost, event)
 OSLO_FIELDS(Await, event)
 OSLO_FIELDS(Fill, buffer, bytes, value)
 OSLO_FIELDS(Call, routine, arguments, frameOffset, microbatch, siteBase)
+OSLO_FIELDS(Delivery, output, buffer, dim, start, extent)
 OSLO_FIELDS(Routine, name, body)
 OSLO_FIELDS(Parameter, name, aliases, storedShape, sharding, computeType, mean,
             deviation, role, isInteger, isComplex, values, origins, heldAlong,
@@ -66,14 +67,20 @@ OSLO_FIELDS(ParameterSlot, parameter, master, compute, optimizerState, spread,
             first, held)
 OSLO_FIELDS(Input, name, sharding, type, limit, ignored)
 OSLO_FIELDS(InputSlot, input, offset, stride)
+OSLO_FIELDS(Output, name, storedShape, sharding, type, isOptional, feeds,
+            isNextToken)
+OSLO_FIELDS(MeanSlot, sum, weight)
+OSLO_FIELDS(ForwardStage, arenaBytes, hostPoolBytes, inputs, means, body)
+OSLO_FIELDS(ForwardProgram, absence, inputs)
 OSLO_FIELDS(Stage, arenaBytes, hostPoolBytes, parameters, inputs, loss,
-            squaredGradNorm, step)
+            squaredGradNorm, step, evaluate, predict)
 OSLO_FIELDS(TensorType, element, elements)
 OSLO_FIELDS(Signature, buffers, arguments, precision)
 OSLO_FIELDS(SelfTest, signatures, cpuCode, attentionKernels)
 OSLO_FIELDS(Program, model, target, optimizer, scalesLoss, needsFullBatches,
             mesh, axisOrder, numEvents, groups, parameters, inputs, code,
-            routines, stages, files, selfTest)
+            routines, stages, files, selfTest, trains, evaluate, predict, means,
+            outputs)
 #undef OSLO_FIELDS
 
 template <typename T>

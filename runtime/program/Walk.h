@@ -7,14 +7,15 @@
 
 namespace oslo::program {
 
-/// Calls `visit` once on each instruction of kind `T` that `stage` can reach,
-/// however often its routine is called. The fallback of an epilogue counts as
-/// a launch.
+/// Calls `visit` once on each instruction of kind `T` that `stage` can reach
+/// from any entry point, however often its routine is called. The fallback of
+/// an epilogue counts as a launch.
 template <typename T, typename Visit>
 void forEachInstruction(const Program &program, const Stage &stage,
                         Visit visit) {
   std::vector<bool> reached(program.routines.size());
-  std::vector<const Routine *> routines{&stage.step};
+  std::vector<const Routine *> routines{&stage.step, &stage.evaluate.body,
+                                        &stage.predict.body};
   for (size_t next = 0; next < routines.size(); ++next) {
     for (const Instruction &instruction : routines[next]->body) {
       if (const auto *match = std::get_if<T>(&instruction))

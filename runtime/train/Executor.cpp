@@ -1,4 +1,4 @@
-//===- Executor.cpp - Runs a stage's step ---------------------------------===//
+//===- Executor.cpp - Runs a stage's programs -----------------------------===//
 
 #include "runtime/train/Executor.h"
 
@@ -43,11 +43,27 @@ Executor::Executor(const Rank &rank)
   });
 }
 
-void Executor::runStep(const Settings &stepSettings, bool withMarks) {
+void Executor::start(const Routine &entry, const Settings &given,
+                     bool withMarks) {
   isMarking = withMarks;
-  settings = stepSettings;
+  settings = given;
   std::ranges::copy(rank.coordinates(), settings.begin());
-  run(rank.stage().step, {rank.device.arena(), {}});
+  run(entry, {rank.device.arena(), {}});
+}
+
+void Executor::runStep(const Settings &stepSettings, bool withMarks) {
+  start(rank.stage().step, stepSettings, withMarks);
+}
+
+void Executor::evaluate(const Settings &batchSettings) {
+  start(rank.stage().evaluate.body, batchSettings, /*withMarks=*/false);
+}
+
+void Executor::predict(const Settings &batchSettings,
+                       const OutputSink &outputSink) {
+  sink = &outputSink;
+  start(rank.stage().predict.body, batchSettings, /*withMarks=*/false);
+  sink = nullptr;
 }
 
 void Executor::runAlone(const Instruction &instruction) {
@@ -147,6 +163,12 @@ void Executor::run(const Call &call, const Frame &frame) {
       {frame.base + call.frameOffset,
        resolve(call.arguments, frame, arguments[call.routine])});
   settings = callerSettings;
+}
+
+void Executor::run(const Delivery &delivery, const Frame &frame) {
+  (*sink)(delivery,
+          static_cast<int>(settings[static_cast<size_t>(Setting::Microbatch)]),
+          static_cast<const std::byte *>(resolve(delivery.buffer, frame)));
 }
 
 void *Executor::resolve(const Ref &ref, const Frame &frame) const {

@@ -114,6 +114,7 @@ private:
   void visit(const Attention &op) {
     addKernel(op.shape.backward ? "attention backward" : "attention forward");
   }
+  void visit(const Delivery &) { addKernel("output"); }
   void visit(const Fill &) { addKernel("fill"); }
 
   void visit(const Collective &op) {

@@ -1,0 +1,1 @@
+oslo_library(OsloForward DropTrainingPass.cpp Modes.cpp LINKS OsloDialect)
