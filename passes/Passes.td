@@ -106,7 +106,8 @@ def PlanPass : Oslo_Pass<"oslo-plan"> {
     Option<"pins", "pin", "std::string", "", "fixed choices, such as tp=2,pp=4">,
     Option<"ghostBatch", "ghost-batch", "bool", "false",
            "let each micro-batch have its own statistics across samples">,
-    Option<"optimizer", "optimizer", "std::string", [{"adamw"}], "adamw or sgd">,
+    Option<"optimizer", "optimizer", "std::string", [{"adamw"}],
+           "a kind and its options, as in sgd+momentum+ema">,
     Option<"planFile", "plan", "std::string", "",
            "take this plan JSON in place of a search">
   ];

@@ -48,7 +48,7 @@ static LogicalResult verifyBinding(Operation *op) {
     if (!isPersistent(buffer))
       return op->emitOpError() << "has operand " << index
                                << " in a buffer that is not persistent";
-  return isa<ParameterOp>(op) ? success() : verifyOnDevice(op);
+  return isa<ParameterOp, TableOp>(op) ? success() : verifyOnDevice(op);
 }
 
 static FailureOr<RankedTensorType>
@@ -108,7 +108,7 @@ LogicalResult ParameterOp::verify() {
                                                    : "two buffers")
                          << " for the master and compute copies";
   Optimizer optimizer = (*this)->getParentOfType<ProgramOp>().getOptimizer();
-  size_t states = isTrained && optimizer == Optimizer::AdamW ? 2 : 0;
+  size_t states = isTrained ? optimizer.getNumStates() : 0;
   if (getState().size() != states)
     return emitOpError() << "has " << getState().size()
                          << " state buffers, wanted " << states << " for "
@@ -126,6 +126,28 @@ LogicalResult ParameterOp::verify() {
                  llvm::all_of(getState(), [&](Value state) {
                    return holds("the optimizer's state", state, f32);
                  }));
+}
+
+LogicalResult TableOp::verify() {
+  if (failed(verifyBinding(*this)))
+    return failure();
+  int64_t elements = getBufferBytes(getMaster()) / int64_t(sizeof(float));
+  if (getRow() == 0 || elements % getRow() || elements / getRow() > INT32_MAX)
+    return emitOpError() << "has " << elements << " elements in rows of "
+                         << getRow() << ", wanted at most " << INT32_MAX
+                         << " whole rows";
+  Optimizer optimizer = (*this)->getParentOfType<ProgramOp>().getOptimizer();
+  if (size_t states = optimizer.getScalarStateNames().size();
+      getState().size() != states)
+    return emitOpError() << "has " << getState().size()
+                         << " state buffers, wanted " << states << " for "
+                         << stringifyOptimizer(optimizer);
+  for (Value column : getOperands().drop_front())
+    if (isOnHost(column) || getBufferBytes(column) != getBufferBytes(getEnds()))
+      return emitOpError() << "has a column of " << column.getType()
+                           << ", wanted " << getBufferBytes(getEnds())
+                           << " bytes on the device";
+  return success();
 }
 
 LogicalResult InputOp::verify() {

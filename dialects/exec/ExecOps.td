@@ -72,7 +72,8 @@ def Exec_ProgramOp
                        DefaultValuedAttr<Oslo_Entry,
                            "::oslo::EntryPoint::Train">:$entry);
   let assemblyFormat = [{
-    $sym_name `for` $target `mesh` $mesh `optimizer` $optimizer (`to` $entry^)?
+    $sym_name `for` $target `mesh` $mesh
+    `optimizer` custom<Optimizer>($optimizer) (`to` $entry^)?
     attr-dict-with-keyword $region
   }];
   let hasVerifier = 0;
@@ -163,6 +164,26 @@ def Exec_ParameterOp : Exec_Binding<"parameter"> {
     $name $type $layout (`spread` $spread^ `from` $first)?
     ($role^)? (`integer` $integer^)? (`complex` $complex^)?
     `master` $master `compute` $compute (`state` $state^)?
+  }] # operandTypes;
+}
+
+def Exec_TableOp : Exec_Binding<"table"> {
+  let summary = "Tells the trainer where to describe parameters to the update";
+  let description = [{
+    `master` covers the master copies of some parameters, in rows of `row`
+    elements that no two of them share. The other buffers have an entry for each
+    of those parameters, or for each member of a stack, in the order of their
+    bindings. Before the first step the trainer writes into `ends` the i32 row at
+    which this rank's part of each ends, and into `rates` and `decays` the f32s
+    of its group. `state` has f32s that the optimizer keeps from step to step,
+    alike on all ranks of the stage.
+  }];
+  let arguments = (ins Exec_Buffer:$master, Exec_Natural:$row,
+                       Exec_Buffer:$ends, Exec_Buffer:$rates,
+                       Exec_Buffer:$decays, Variadic<Exec_Buffer>:$state);
+  let assemblyFormat = [{
+    `of` $master `row` $row `ends` $ends `rates` $rates `decays` $decays
+    (`state` $state^)?
   }] # operandTypes;
 }
 
@@ -395,7 +416,8 @@ def Exec_CallOp
     : Exec_Step<"call", [DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "Runs a routine";
   let description = [{
-    `microbatch` and `site` hold for the length of the call. `--exec-allocate`
+    `microbatch` and `site` hold for the length of the call. In the update, `site`
+    is the row of an `exec.table` at which the buffers begin. `--exec-allocate`
     sets `frame`, where the callee's frame lies in the caller's.
   }];
   let arguments = (ins FlatSymbolRefAttr:$callee,

@@ -23,6 +23,7 @@ oslo_library(OsloDialect
   MapOp.cpp
   Members.cpp
   Names.cpp
+  Optimizer.cpp
   OsloAttrs.cpp
   OsloDialect.cpp
   RandomOps.cpp

@@ -3,6 +3,8 @@
 #ifndef OSLO_DIALECTS_OSLO_OSLOATTRS_H
 #define OSLO_DIALECTS_OSLO_OSLOATTRS_H
 
+#include "dialects/oslo/Optimizer.h"
+
 #include "mlir/IR/BuiltinAttributes.h"
 #include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/Dialect.h"

@@ -49,7 +49,11 @@ def Oslo_Setting : Oslo_Enum<"Setting", "run-time value", Oslo_Axes # [
   ["WeightDecay", "weight_decay"], ["ClipNorm", "clip_norm"],
   ["Beta1", "beta1"], ["Beta2", "beta2"], ["Epsilon", "epsilon"],
   ["BiasCorrection1", "bias_correction1"],
-  ["BiasCorrection2", "bias_correction2"], ["LossScale", "loss_scale"]]>;
+  ["BiasCorrection2", "bias_correction2"], ["LossScale", "loss_scale"],
+  ["L2Penalty", "l2_penalty"], ["Share1", "share1"], ["Share2", "share2"],
+  ["RootEpsilon", "root_epsilon"], ["Nesterov", "nesterov"],
+  ["InitialSum", "initial_sum"], ["TrustLimit", "trust_limit"],
+  ["AlwaysAdapt", "always_adapt"], ["AverageShare", "average_share"]]>;
 
 def Oslo_Reduction : Oslo_Enum<"Reduction", "reduction", [
   ["Sum", "sum"], ["Max", "max"]]>;
@@ -77,8 +81,16 @@ def Oslo_ContextMode : Oslo_Enum<"ContextMode", "form of split attention", [
 def Oslo_Target : Oslo_Enum<"Target", "back end", [
   ["Cpu", "cpu"], ["Cuda", "cuda"]]>;
 
-def Oslo_Optimizer : Oslo_Enum<"Optimizer", "optimizer", [
-  ["Sgd", "sgd"], ["AdamW", "adamw"]]>;
+def Oslo_Optimizer : Attr<And<[StrAttr.predicate, CPred<
+    "::oslo::symbolizeOptimizer(" #
+    "::llvm::cast<::mlir::StringAttr>($_self).getValue()).has_value()">]>,
+    "optimizer"> {
+  let storageType = "::mlir::StringAttr";
+  let returnType = "::oslo::Optimizer";
+  let convertFromStorage = "*::oslo::symbolizeOptimizer($_self.getValue())";
+  let constBuilderCall =
+      "$_builder.getStringAttr(::oslo::stringifyOptimizer($0))";
+}
 
 def Oslo_Schedule : Oslo_Enum<"Schedule", "pipeline schedule", [
   ["GPipe", "gpipe"], ["OneFOneB", "1f1b"], ["Interleaved", "interleaved"],

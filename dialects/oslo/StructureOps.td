@@ -198,7 +198,8 @@ def Oslo_PlanOp : Oslo_Op<"plan", [HasParent<"::mlir::ModuleOp">]> {
     (`unfused_attention` $unfused_attention^)?
     (`ghost_batches` $ghost_batches^)?
     custom<TensorMode>($tp_mode) (`cp_mode` $cp_mode^)?
-    (`zero` $zero^)? `schedule` $schedule `optimizer` $optimizer
+    (`zero` $zero^)? `schedule` $schedule
+    `optimizer` custom<Optimizer>($optimizer)
     `flops_per_byte` $flops_per_byte `link_cost` $link_cost attr-dict
   }];
   let hasVerifier = 0;

@@ -33,6 +33,11 @@ inline constexpr llvm::StringLiteral kTripAttr = "oslo.trip";
 /// checker does not compare the panels.
 inline constexpr llvm::StringLiteral kPanelAttr = "oslo.panel";
 
+/// On a map: that it gives each row of a flat buffer a value of the parameter
+/// that the row belongs to. So the result is equal wherever the parameters are,
+/// and split wherever they are. Without it the checker refuses more.
+inline constexpr llvm::StringLiteral kByParameterAttr = "oslo.by_parameter";
+
 /// On a transfer: a number for each operand that tells its tensor from all the
 /// others. On a collective among stages: numbers that do so for its one tensor.
 /// Without this claim, messages of one size could pass each other.

@@ -13,6 +13,9 @@ namespace oslo::emit {
 #define SAME_CASE(Enum, Case)                                                  \
   static_assert(static_cast<int>(Enum::Case) ==                                \
                 static_cast<int>(program::Enum::Case))
+#define SAME_OPTIMIZER(Case)                                                   \
+  static_assert(static_cast<int>(OptimizerKind::Case) ==                       \
+                static_cast<int>(program::Optimizer::Case))
 SAME_CASE(Axis, Pipeline);
 SAME_CASE(Axis, Data);
 SAME_CASE(Axis, Microbatch);
@@ -33,10 +36,27 @@ SAME_CASE(Setting, Epsilon);
 SAME_CASE(Setting, BiasCorrection1);
 SAME_CASE(Setting, BiasCorrection2);
 SAME_CASE(Setting, LossScale);
+SAME_CASE(Setting, L2Penalty);
+SAME_CASE(Setting, Share1);
+SAME_CASE(Setting, Share2);
+SAME_CASE(Setting, RootEpsilon);
+SAME_CASE(Setting, Nesterov);
+SAME_CASE(Setting, InitialSum);
+SAME_CASE(Setting, TrustLimit);
+SAME_CASE(Setting, AlwaysAdapt);
+SAME_CASE(Setting, AverageShare);
+SAME_OPTIMIZER(Sgd);
+SAME_OPTIMIZER(AdamW);
+SAME_OPTIMIZER(Adam);
+SAME_OPTIMIZER(RmsProp);
+SAME_OPTIMIZER(Adagrad);
+SAME_OPTIMIZER(Lamb);
+SAME_OPTIMIZER(NovoGrad);
 SAME_CASE(ParameterRole, Trained);
 SAME_CASE(ParameterRole, Frozen);
 SAME_CASE(ParameterRole, Buffer);
 #undef SAME_CASE
+#undef SAME_OPTIMIZER
 static_assert(getMaxEnumValForAxis() + 1 == program::kNumAxes);
 static_assert(getMaxEnumValForSetting() + 1 == program::kNumSettings);
 static_assert(exec::kAlignment == program::kAlignment);
@@ -52,13 +72,7 @@ program::Target convert(Target target) {
 }
 
 program::Optimizer convert(Optimizer optimizer) {
-  switch (optimizer) {
-  case Optimizer::Sgd:
-    return program::Optimizer::Sgd;
-  case Optimizer::AdamW:
-    return program::Optimizer::AdamW;
-  }
-  llvm_unreachable("unknown optimizer");
+  return static_cast<program::Optimizer>(optimizer.kind);
 }
 
 program::CollectiveKind convert(Collective kind) {

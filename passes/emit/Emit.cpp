@@ -57,6 +57,10 @@ FailureOr<program::Program> oslo::buildProgram(exec::ProgramOp op) {
   program.model = op.getSymName();
   program.target = emit::convert(op.getTarget());
   program.optimizer = emit::convert(op.getOptimizer());
+  for (StringRef name : op.getOptimizer().getStateNames())
+    program.stateNames.emplace_back(name);
+  for (StringRef name : op.getOptimizer().getScalarStateNames())
+    program.scalarStateNames.emplace_back(name);
   program.scalesLoss = module->hasAttr(kScalesLossAttr);
   if (auto source = module->getAttrOfType<StringAttr>(kNeedsFullBatchesAttr))
     program.needsFullBatches = source.str();

@@ -61,11 +61,8 @@ llvm::Expected<StoredPlan> PlanPass::readOptions() const {
     if (llvm::Error error = parseBytes(hostMemory).moveInto(request.hostBudget))
       return error;
   request.pins.cuts.assign(cuts.begin(), cuts.end());
-  std::optional<Optimizer> known = symbolizeOptimizer(optimizer);
-  if (!known)
-    return llvm::createStringError("unknown optimizer '" + optimizer +
-                                   "', wanted adamw or sgd");
-  request.optimizer = *known;
+  if (llvm::Error error = readOptimizer(optimizer).moveInto(request.optimizer))
+    return error;
   request.allowsGhostBatches = ghostBatch;
   return StoredPlan{request, {}, policies};
 }

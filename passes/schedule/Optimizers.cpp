@@ -52,7 +52,7 @@ SmallVector<Value> oslo::applyOptimizer(TensorBuilder &b, Optimizer optimizer,
                                         ValueRange state) {
   Value clipped = clip(b, grads, squaredNorm);
   SmallVector<Value> results =
-      optimizer == Optimizer::Sgd
+      optimizer.kind == OptimizerKind::Sgd
           ? SmallVector<Value>{applySgd(b, state.front(), clipped)}
           : applyAdamW(b, state.front(), clipped, state.drop_front());
   for (auto [result, old] : llvm::zip_equal(results, state))

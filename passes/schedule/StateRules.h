@@ -26,7 +26,7 @@ struct StateRules {
   /// How many ranks apply the same weights to different data.
   int64_t replicas = 1;
   Offload offload = Offload::None;
-  Optimizer optimizer = Optimizer::AdamW;
+  Optimizer optimizer = {};
   /// The bytes of one element in the compute type.
   int64_t width = 4;
   ParameterRole role = ParameterRole::Trained;
@@ -34,9 +34,9 @@ struct StateRules {
   bool isTrained() const { return role == ParameterRole::Trained; }
   /// A buffer's changes are summed as gradients are.
   bool hasSums() const { return role != ParameterRole::Frozen; }
-  /// The f32 buffers of optimizer state.
+  /// The f32 buffers of optimizer state, and the weights' average.
   int64_t getNumMoments() const {
-    return isTrained() && optimizer == Optimizer::AdamW ? 2 : 0;
+    return isTrained() ? optimizer.getNumStates() : 0;
   }
 
   /// A rank stores one of this many parts of the weights, the master copy, the

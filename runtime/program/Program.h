@@ -25,7 +25,15 @@ inline constexpr uint32_t kFormatVersion = 6;
 inline constexpr uint64_t kAlignment = 256;
 
 enum class Target : uint8_t { Cpu, Cuda };
-enum class Optimizer : uint8_t { Sgd, AdamW };
+enum class Optimizer : uint8_t {
+  Sgd,
+  AdamW,
+  Adam,
+  RmsProp,
+  Adagrad,
+  Lamb,
+  NovoGrad,
+};
 
 /// `Bool` takes one byte, 0 or 1.
 enum class DType : uint8_t { F32, BF16, F16, I32, Bool };
@@ -111,22 +119,31 @@ enum class Setting : uint8_t {
   TensorRow,
   Tensor,
   RandomKey,    ///< i32: a hash of the seed and the step.
-  SiteBase,     ///< i32: the first random call site of the running segment.
+  SiteBase,     ///< i32: a call's first random site, or a slice's first row.
   Samples,      ///< i32: how many rows of this step's batch count.
   RingRank,     ///< i32: this rank's place in the running `RingHop`.
   RingDistance, ///< i32: the distance of that hop.
   // f32 from here on.
   LearningRate,
-  WeightDecay,
-  ClipNorm, ///< Infinity when clipping is off.
+  WeightDecay, ///< 1 if a parameter's decay shrinks its weights, else 0.
+  ClipNorm,    ///< Infinity when clipping is off.
   Beta1,
   Beta2,
   Epsilon,
   BiasCorrection1, ///< 1 - beta1^step
   BiasCorrection2, ///< 1 - beta2^step
   LossScale,       ///< What gradients are multiplied by until the update.
+  L2Penalty,       ///< 1 if a parameter's decay adds to its gradient, else 0.
+  Share1,       ///< What a first moment takes of the gradient: often 1 - beta1.
+  Share2,       ///< Likewise for a second moment.
+  RootEpsilon,  ///< Added to a second moment under its root.
+  Nesterov,     ///< 1 or 0.
+  InitialSum,   ///< What Adagrad adds to its sums in this step.
+  TrustLimit,   ///< The largest trust ratio of LAMB.
+  AlwaysAdapt,  ///< 1 if that ratio applies without decay too, else 0.
+  AverageShare, ///< What the moving average takes of the new weights.
 };
-inline constexpr unsigned kNumSettings = kNumAxes + 14;
+inline constexpr unsigned kNumSettings = kNumAxes + 23;
 using Settings = std::array<uint32_t, kNumSettings>;
 
 /// Runs tasks [begin, end) of a CPU kernel. Tasks are independent, and results
@@ -459,12 +476,26 @@ struct ParameterSlot {
   uint32_t parameter = 0;
   Ref master;  ///< f32, unless it equals `compute`.
   Ref compute; ///< Equals `master` if it is f32, or if it is not trained.
-  std::vector<Ref> optimizerState; ///< f32; AdamW's two moments.
+  std::vector<Ref> optimizerState; ///< f32, as `Program::stateNames`.
   /// With `spread`, the shard lies from element `first` on in a flat bucket.
   /// The `i`th rank along those axes has the bucket's `held` elements from `i *
   /// held` on, and the addresses above are those of its part.
   AxisSet spread = 0;
   int64_t first = 0, held = 0;
+  /// One f32 in the arena for each of `Program::scalarStateNames`. It is of the
+  /// whole parameter, and every rank of the stage has it.
+  std::vector<Ref> scalarState = {};
+};
+
+/// Tells the update which parameter a row of some master copies belongs to. The
+/// trainer fills the three arrays, which have an entry for each of `slots`.
+struct ParameterTable {
+  Ref master; ///< Of the first row.
+  int64_t rowElements = 1;
+  std::vector<uint32_t> slots; ///< Into `Stage::parameters`.
+  /// Arena offsets of the i32 row at which this rank's part of each ends, of
+  /// the f32 factor on its rate, and of its f32 weight decay.
+  uint64_t ends = 0, rates = 0, decays = 0;
 };
 
 /// Samples lie along dimension 0. Rows that pad a batch repeat one of its real
@@ -536,6 +567,7 @@ struct Stage {
   /// Arena offsets of two f32 values that are whole on every rank after a step.
   uint64_t loss = 0, squaredGradNorm = 0;
   Routine step;
+  std::vector<ParameterTable> tables = {};
   ForwardStage evaluate = {}, predict = {};
 };
 
@@ -568,6 +600,9 @@ struct Program {
   std::string model;
   Target target = Target::Cpu;
   Optimizer optimizer = Optimizer::AdamW;
+  /// Of the state of each trained parameter, as in torch.optim. All starts as
+  /// zeros but "average", the weights' moving average, which starts as they do.
+  std::vector<std::string> stateNames, scalarStateNames;
   /// Whether gradients are computed at `Setting::LossScale` times their value.
   bool scalesLoss = false;
   /// If not empty, an op that would read the rows that pad a short batch.

@@ -64,7 +64,8 @@ OSLO_FIELDS(Parameter, name, aliases, storedShape, sharding, computeType, mean,
             deviation, role, isInteger, isComplex, values, origins, heldAlong,
             holder, logKey, logReduction)
 OSLO_FIELDS(ParameterSlot, parameter, master, compute, optimizerState, spread,
-            first, held)
+            first, held, scalarState)
+OSLO_FIELDS(ParameterTable, master, rowElements, slots, ends, rates, decays)
 OSLO_FIELDS(Input, name, sharding, type, limit, ignored)
 OSLO_FIELDS(InputSlot, input, offset, stride)
 OSLO_FIELDS(Output, name, storedShape, sharding, type, isOptional, feeds,
@@ -73,14 +74,14 @@ OSLO_FIELDS(MeanSlot, sum, weight)
 OSLO_FIELDS(ForwardStage, arenaBytes, hostPoolBytes, inputs, means, body)
 OSLO_FIELDS(ForwardProgram, absence, inputs)
 OSLO_FIELDS(Stage, arenaBytes, hostPoolBytes, parameters, inputs, loss,
-            squaredGradNorm, step, evaluate, predict)
+            squaredGradNorm, step, tables, evaluate, predict)
 OSLO_FIELDS(TensorType, element, elements)
 OSLO_FIELDS(Signature, buffers, arguments, precision)
 OSLO_FIELDS(SelfTest, signatures, cpuCode, attentionKernels)
-OSLO_FIELDS(Program, model, target, optimizer, scalesLoss, needsFullBatches,
-            mesh, axisOrder, numEvents, groups, parameters, inputs, code,
-            routines, stages, files, selfTest, trains, evaluate, predict, means,
-            outputs)
+OSLO_FIELDS(Program, model, target, optimizer, stateNames, scalarStateNames,
+            scalesLoss, needsFullBatches, mesh, axisOrder, numEvents, groups,
+            parameters, inputs, code, routines, stages, files, selfTest, trains,
+            evaluate, predict, means, outputs)
 #undef OSLO_FIELDS
 
 template <typename T>

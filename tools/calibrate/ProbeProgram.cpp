@@ -20,7 +20,7 @@ ProbeProgram::ProbeProgram(MLIRContext &context, const Cluster &cluster)
                          /*microbatch=*/1)),
       module(ModuleOp::create(UnknownLoc::get(&context))),
       program(module->getLoc(), "probes", cluster.target, mesh,
-              Optimizer::Sgd) {
+              {OptimizerKind::Sgd}) {
   addRoutine("", {}, {}, [](ExecBuilder &, ValueRange, ValueRange) {});
 }
 

@@ -17,7 +17,7 @@ struct Request {
   /// The bytes that each device may use.
   int64_t budget = 0;
   Pins pins;
-  Optimizer optimizer = Optimizer::AdamW;
+  Optimizer optimizer = {};
   /// The host memory that each rank may use, if not all its share.
   std::optional<int64_t> hostBudget = std::nullopt;
   /// Whether micro-batches may cut across an op that couples samples.

@@ -126,7 +126,7 @@ llvm::Error Trainer::check(const Request &request) const {
     return refuse("starts as many ranks on each node, but " +
                   Twine(cluster.devices) + " devices do not fill nodes of " +
                   Twine(cluster.devicesPerNode) + "; change --cluster");
-  if (request.optimizer != Optimizer::AdamW)
+  if (request.optimizer != Optimizer{OptimizerKind::AdamW})
     return refuse("trains with AdamW; drop --optimizer");
   if (pins.swap.value_or(false))
     return refuse("keeps activations on the device; drop the pin on swap");

@@ -255,7 +255,7 @@ std::vector<std::string> oslo::adviseChanges(const Problem &problem,
   adviseDevices(problem, advice);
   adviseBatch(problem, outcome.winner.plan.layout, advice);
   Request sgd = given;
-  sgd.optimizer = Optimizer::Sgd;
+  sgd.optimizer = {OptimizerKind::Sgd};
   if (given.optimizer != sgd.optimizer && fits(problem, sgd))
     advice.emplace_back("use --optimizer sgd, which keeps no moments");
   return advice;
