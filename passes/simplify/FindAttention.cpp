@@ -63,6 +63,7 @@ private:
   Value takeAll(function_ref<bool(Value)> isTaken);
   Band takeBand(BandCache &bands);
   Value takeKeyMask();
+  bool isMirrored(Value ofKey, Value ofQuery) const;
   Value takeDocuments();
   bool mayHideRows(bool hasMask, const Band &band) const;
   std::pair<Value, StringAttr> buildBias();
@@ -230,25 +231,37 @@ Value AttentionMatch::takeKeyMask() {
   return merge({build(mask, batch + keys), batch + keys}, {batch, keys});
 }
 
+/// Whether one formula gives both, read at the key and at the query.
+bool AttentionMatch::isMirrored(Value ofKey, Value ofQuery) const {
+  const Named *keyLeaf = expression.getLeaf(ofKey);
+  const Named *queryLeaf = expression.getLeaf(ofQuery);
+  if (keyLeaf || queryLeaf)
+    return keyLeaf && queryLeaf && keyLeaf->value == queryLeaf->value &&
+           renameIndices(keyLeaf->term, keys, queries) == queryLeaf->term;
+  return OperationEquivalence::isEquivalentTo(
+      ofKey.getDefiningOp(), ofQuery.getDefiningOp(),
+      [&](Value left, Value right) { return success(isMirrored(left, right)); },
+      /*markEquivalent=*/nullptr, OperationEquivalence::IgnoreLocations);
+}
+
 Value AttentionMatch::takeDocuments() {
-  const Named *documents = nullptr;
+  Value documents;
   takeAll([&](Value scalar) {
     auto test = scalar.getDefiningOp<arith::CmpIOp>();
     if (documents || !test || test.getPredicate() != arith::CmpIPredicate::eq ||
         !test.getLhs().getType().isInteger(32))
       return false;
-    const Named *ofQuery = expression.getLeaf(test.getLhs());
-    const Named *ofKey = expression.getLeaf(test.getRhs());
-    if (!ofQuery || !ofKey || ofQuery->value != ofKey->value)
-      return false;
-    if (StringRef(ofQuery->term).contains(keys))
+    Value ofQuery = test.getLhs(), ofKey = test.getRhs();
+    if (StringRef(getIndices(ofQuery)).contains(keys))
       std::swap(ofQuery, ofKey);
-    if (dropIndices(ofKey->term, batch) == keys &&
-        renameIndices(ofKey->term, keys, queries) == ofQuery->term)
+    if (dropIndices(getIndices(ofKey), batch) == keys &&
+        isMirrored(ofKey, ofQuery))
       documents = ofKey;
     return documents != nullptr;
   });
-  return documents ? merge(*documents, {batch, keys}) : nullptr;
+  if (!documents)
+    return nullptr;
+  return merge({build(documents, batch + keys), batch + keys}, {batch, keys});
 }
 
 /// Whether padding at the end of a sample can leave a query with no key. The
