@@ -18,8 +18,8 @@ constexpr std::string_view kMagic = "\x93NUMPY";
 /// `{'descr': '<i4', 'fortran_order': False, 'shape': (2, 3), }`.
 class HeaderParser {
 public:
-  HeaderParser(const std::filesystem::path &path, std::string_view header)
-      : path(path), header(header) {}
+  HeaderParser(const std::string &subject, std::string_view header)
+      : subject(subject), header(header) {}
 
   void parseInto(StoredTensor &tensor) {
     seek("descr");
@@ -38,7 +38,8 @@ public:
 private:
   void expect(bool condition) const {
     if (!condition)
-      fail(path, " has a malformed .npy header; save it again with numpy.save");
+      fail(subject,
+           " has a malformed .npy header; save it again with numpy.save");
   }
 
   void skipSpaces() {
@@ -79,33 +80,32 @@ private:
         {"i2", I16},  {"u4", U32}, {"i4", I32}, {"u8", U64},
         {"i8", I64},  {"f2", F16}, {"f4", F32}, {"f8", F64}};
     if (!acceptQuote())
-      fail(path,
+      fail(subject,
            " holds records, but an array of integers or floats is needed");
     tensor.bigEndian = accept(">");
     expect(tensor.bigEndian || accept("<") || accept("|") || accept("="));
     std::string_view name = rest.substr(0, rest.find_first_of("'\""));
     auto type = types.find(name);
     if (type == types.end())
-      fail(path, " holds elements of type '", name.substr(0, 16),
+      fail(subject, " holds elements of type '", name.substr(0, 16),
            "', but an array of integers or floats is needed");
     tensor.type = type->second;
   }
 
-  const std::filesystem::path &path;
+  const std::string &subject;
   std::string_view header, rest;
 };
 
 } // namespace
 
-StoredTensor openNpy(const std::filesystem::path &path) {
+StoredTensor parseNpy(const std::string &subject, std::string_view bytes,
+                      uint64_t size) {
   StoredTensor tensor;
-  tensor.file = std::make_shared<MappedFile>(path);
-  std::string_view bytes = tensor.file->bytes();
   if (!bytes.starts_with(kMagic))
-    fail(path, " is not a .npy file; save the array with numpy.save");
+    fail(subject, " is not a .npy file; save the array with numpy.save");
   auto take = [&](uint64_t count) {
-    if (bytes.size() - tensor.offset < count)
-      fail(path, " is cut off inside its header");
+    if (std::min(bytes.size(), size) - tensor.offset < count)
+      fail(subject, " is cut off inside its header");
     tensor.offset += count;
     return bytes.substr(tensor.offset - count, count);
   };
@@ -113,19 +113,27 @@ StoredTensor openNpy(const std::filesystem::path &path) {
   take(kMagic.size());
   int version = static_cast<uint8_t>(take(2)[0]);
   if (version < 1 || version > 3)
-    fail(path, " has .npy version ", version, ", but only 1 to 3 are known");
+    fail(subject, " has .npy version ", version, ", but only 1 to 3 are known");
   std::string_view length = take(version == 1 ? 2 : 4);
   uint32_t headerBytes = 0;
   std::memcpy(&headerBytes, length.data(), length.size());
-  HeaderParser(path, take(headerBytes)).parseInto(tensor);
+  HeaderParser(subject, take(headerBytes)).parseInto(tensor);
 
   std::optional<uint64_t> needed = storedBytes(tensor.type, tensor.shape);
   if (!needed)
-    fail(path, " has the impossible shape ", formatShape(tensor.shape));
-  if (uint64_t found = bytes.size() - tensor.offset; found != *needed)
-    fail(path, found < *needed ? " is cut off" : " is too long", ": shape ",
+    fail(subject, " has the impossible shape ", formatShape(tensor.shape));
+  if (uint64_t found = size - tensor.offset; found != *needed)
+    fail(subject, found < *needed ? " is cut off" : " is too long", ": shape ",
          formatShape(tensor.shape), " takes ", *needed, " bytes, but it holds ",
          found);
+  return tensor;
+}
+
+StoredTensor openNpy(const std::filesystem::path &path) {
+  auto file = std::make_shared<const MappedFile>(path);
+  StoredTensor tensor =
+      parseNpy(concat(path), file->bytes(), file->bytes().size());
+  tensor.file = std::move(file);
   return tensor;
 }
 

@@ -13,6 +13,11 @@ namespace oslo::runtime {
 /// floats, in either byte order and either element order. Throws `Error`.
 StoredTensor openNpy(const std::filesystem::path &path);
 
+/// Likewise, from the first `bytes` of the `size` that `subject` has. The
+/// result has no file.
+StoredTensor parseNpy(const std::string &subject, std::string_view bytes,
+                      uint64_t size);
+
 } // namespace oslo::runtime
 
 #endif // OSLO_RUNTIME_DATA_NPY_H

@@ -66,41 +66,41 @@ template <typename T> T load(const char *data, int64_t index, bool bigEndian) {
   return std::bit_cast<T>(bytes);
 }
 
-int64_t columnMajorIndex(const std::vector<int64_t> &shape, int64_t rowMajor) {
-  int64_t index = 0;
-  for (size_t dim = shape.size(); dim-- > 0;) {
-    index = index * shape[dim] + rowMajor % shape[dim];
-    rowMajor /= shape[dim];
-  }
-  return index;
+template <typename To>
+void convertTo(const StoredTensor &tensor, const char *data,
+               std::span<To> values) {
+  withElementType(tensor.type, [&]<typename From>(From) {
+    int64_t index = 0;
+    // The usual case has a loop of its own, which vectorises.
+    if (!tensor.bigEndian)
+      for (To &value : values)
+        value = convert<To>(load<From>(data, index++, /*bigEndian=*/false));
+    else
+      for (To &value : values)
+        value = convert<To>(load<From>(data, index++, /*bigEndian=*/true));
+  });
 }
 
 template <typename To>
 void readAs(const StoredTensor &tensor, int64_t first, std::span<To> values) {
   const char *data = tensor.file->bytes().data() + tensor.offset;
-  withElementType(tensor.type, [&]<typename From>(From) {
-    int64_t index = first;
-    // The usual case has a loop of its own, which vectorises.
-    if (!tensor.columnMajor && !tensor.bigEndian) {
-      for (To &value : values)
-        value = convert<To>(load<From>(data, index++, /*bigEndian=*/false));
-      return;
-    }
-    for (To &value : values) {
-      int64_t stored =
-          tensor.columnMajor ? columnMajorIndex(tensor.shape, index) : index;
-      value = convert<To>(load<From>(data, stored, tensor.bigEndian));
-      ++index;
-    }
-  });
+  uint64_t width = byteWidth(tensor.type);
+  if (!tensor.columnMajor)
+    return convertTo(tensor, data + first * width, values);
+  for (To &value : values)
+    convertTo(tensor, data + tensor.storedIndex(first++) * width,
+              std::span(&value, 1));
 }
 
 } // namespace
 
+uint64_t byteWidth(StoredType type) {
+  return withElementType(type, [](auto element) { return sizeof(element); });
+}
+
 std::optional<uint64_t> storedBytes(StoredType type,
                                     const std::vector<int64_t> &shape) {
-  int64_t bytes = withElementType(
-      type, [](auto element) -> int64_t { return sizeof(element); });
+  auto bytes = static_cast<int64_t>(byteWidth(type));
   for (int64_t size : shape)
     if (size < 0 || __builtin_mul_overflow(bytes, size, &bytes))
       return std::nullopt;
@@ -122,6 +122,25 @@ void StoredTensor::read(int64_t first, std::span<float> values) const {
 
 void StoredTensor::read(int64_t first, std::span<int64_t> values) const {
   readAs(*this, first, values);
+}
+
+void StoredTensor::convert(const char *data, std::span<float> values) const {
+  convertTo(*this, data, values);
+}
+
+void StoredTensor::convert(const char *data, std::span<int64_t> values) const {
+  convertTo(*this, data, values);
+}
+
+int64_t StoredTensor::storedIndex(int64_t rowMajor) const {
+  if (!columnMajor)
+    return rowMajor;
+  int64_t index = 0;
+  for (size_t dim = shape.size(); dim-- > 0;) {
+    index = index * shape[dim] + rowMajor % shape[dim];
+    rowMajor /= shape[dim];
+  }
+  return index;
 }
 
 } // namespace oslo::runtime

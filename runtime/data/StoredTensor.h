@@ -39,6 +39,8 @@ constexpr bool isFloat(StoredType type) {
   return !isInteger(type) && type != StoredType::Other;
 }
 
+uint64_t byteWidth(StoredType type);
+
 /// Nothing if a dimension is negative, or if the size overflows.
 std::optional<uint64_t> storedBytes(StoredType type,
                                     const std::vector<int64_t> &shape);
@@ -60,6 +62,12 @@ struct StoredTensor {
   void read(int64_t first, std::span<float> values) const;
   /// For integer types. Larger values than `int64_t` holds become its maximum.
   void read(int64_t first, std::span<int64_t> values) const;
+
+  /// Likewise, but of elements that have been fetched to `data`.
+  void convert(const char *data, std::span<float> values) const;
+  void convert(const char *data, std::span<int64_t> values) const;
+  /// Where an element lies among the stored ones.
+  int64_t storedIndex(int64_t rowMajor) const;
 };
 
 using TensorMap = std::map<std::string, StoredTensor>;

@@ -8,8 +8,11 @@
 namespace oslo::runtime {
 
 struct DataOptions {
+  /// One source or several; see `parseDataSpec`.
   std::filesystem::path path;
-  bool shuffle = true;
+  bool shuffle = true, dropLast = false;
+  /// What ends a document in a token file. The model's own if absent.
+  std::optional<int64_t> eosToken = {};
 
   FlagGroup flags();
 };

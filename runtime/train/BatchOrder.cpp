@@ -33,13 +33,45 @@ int64_t BatchOrder::samples(int64_t step) const {
   return std::min(batchSize, rows - step % stepsPerEpoch() * batchSize);
 }
 
-int64_t BatchOrder::row(int64_t step, int64_t position) const {
-  int64_t index = step % stepsPerEpoch() * batchSize + position % samples(step);
-  if (!shuffleSeed)
-    return index;
-  uint64_t key =
-      hashIndex(streamKey(*shuffleSeed, "shuffle"), step / stepsPerEpoch());
-  return static_cast<int64_t>(permute(index, rows, key));
+/// Which source sample `index` of a blend is from, and how many that has given
+/// before. The sources are halved again and again, and of any first samples a
+/// half gets its share, rounded to the nearest.
+static std::pair<size_t, int64_t>
+takeTurn(const std::vector<BatchOrder::Share> &blend, int64_t index) {
+  size_t first = 0, past = blend.size();
+  while (past - first > 1) {
+    size_t middle = (first + past) / 2;
+    int64_t before = first ? blend[first - 1].weightSoFar : 0;
+    __int128 part = blend[middle - 1].weightSoFar - before;
+    __int128 whole = blend[past - 1].weightSoFar - before;
+    auto shareOf = [&](int64_t count) {
+      return static_cast<int64_t>((count * part + whole / 2) / whole);
+    };
+    int64_t given = shareOf(index);
+    bool isInFirstHalf = shareOf(index + 1) > given;
+    (isInFirstHalf ? past : first) = middle;
+    index = isInFirstHalf ? given : index - given;
+  }
+  return {first, index};
+}
+
+Sample BatchOrder::sample(int64_t step, int64_t position) const {
+  Sample sample{0,
+                step % stepsPerEpoch() * batchSize + position % samples(step),
+                step / stepsPerEpoch()};
+  int64_t size = rows;
+  if (!blend.empty()) {
+    int64_t perEpoch = std::min(rows, stepsPerEpoch() * batchSize);
+    auto [source, turn] = takeTurn(blend, sample.epoch * perEpoch + sample.row);
+    size = blend[source].rows;
+    sample = {source, turn % size, turn / size};
+  }
+  if (shuffleSeed) {
+    uint64_t key = streamKey(*shuffleSeed, "shuffle") + sample.source;
+    sample.row = static_cast<int64_t>(
+        permute(sample.row, size, hashIndex(key, sample.epoch)));
+  }
+  return sample;
 }
 
 } // namespace oslo::runtime

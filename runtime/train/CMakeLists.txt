@@ -8,5 +8,6 @@ oslo_runtime_library(OsloTrainer
   Statistics.cpp StepLog.cpp Trainer.cpp
   FinalSave.cpp
   Stepper.cpp
+  BoundFile.cpp Feed.cpp RowReader.cpp
   LINKS OsloData OsloLaunch OsloSelfTest OsloStepSettings)
 target_link_libraries(OsloTrainer PRIVATE nlohmann_json::nlohmann_json)

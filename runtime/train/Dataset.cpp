@@ -1,168 +1,184 @@
-//===- Dataset.cpp - A data file bound to a program's inputs --------------===//
+//===- Dataset.cpp - Data files bound to a program's inputs ---------------===//
 
 #include "runtime/train/Dataset.h"
 
-#include "runtime/data/DataFile.h"
-#include "runtime/program/Mesh.h"
-#include "runtime/support/File.h"
-#include "runtime/support/Text.h"
-#include "runtime/train/Narrow.h"
+#include "runtime/data/DataSpec.h"
+#include "runtime/data/PythonStream.h"
+#include "runtime/data/TokenFile.h"
+#include "runtime/support/Hash.h"
+#include "runtime/train/RowReader.h"
 
 #include <algorithm>
-#include <limits>
+#include <cmath>
+#include <iomanip>
 
 namespace oslo::runtime {
 namespace {
 
-using program::DType;
-using program::Input;
+using Source = std::vector<BoundFile>;
 
-/// Models compute something else when given one of these, so ignoring it would
-/// train on the wrong loss. Other tensors, such as row ids, are passed over.
-bool changesTheLoss(std::string_view name) {
-  constexpr std::array kEndings{"attention_mask", "labels",
-                                "input_ids",      "position_ids",
-                                "token_type_ids", "inputs_embeds"};
-  return std::ranges::any_of(
-      kEndings, [&](const char *ending) { return name.ends_with(ending); });
+int64_t countRows(const Source &source) {
+  return source.back().firstRow + source.back().rows;
 }
 
-std::string listNames(const std::vector<Input> &inputs) {
-  std::string names;
-  for (const Input &input : inputs)
-    names += (names.empty() ? "'" : ", '") + input.name + "'";
-  return names;
+/// Weights become whole numbers that add up to about 2^40, so that turns are
+/// dealt without rounding.
+std::vector<BatchOrder::Share> shareOut(std::span<const SourceSpec> specs,
+                                        std::span<const Source> sources) {
+  long double total = 0, sum = 0;
+  for (const SourceSpec &spec : specs)
+    total += spec.weight.value_or(1);
+  std::vector<BatchOrder::Share> shares;
+  int64_t least = 1;
+  for (size_t i = 0; i < sources.size(); ++i) {
+    sum += specs[i].weight.value_or(1);
+    shares.push_back(
+        {countRows(sources[i]),
+         std::max<int64_t>(least, std::llround(std::ldexp(sum / total, 40)))});
+    least = shares.back().weightSoFar + 1;
+  }
+  return shares;
 }
 
-/// How many elements are converted at a time, on the stack.
-constexpr int64_t kChunk = 1024;
-
-template <typename T> std::vector<T> rowShape(const std::vector<T> &shape) {
-  return {shape.begin() + 1, shape.end()};
-}
-
-/// The values of an integer input lie in [first, last], or are `ignored`.
-std::pair<int64_t, int64_t> rangeOf(const Input &input) {
-  if (input.limit)
-    return {0, *input.limit - 1};
-  if (input.type == DType::Bool)
-    return {0, 1};
-  return {std::numeric_limits<int32_t>::min(),
-          std::numeric_limits<int32_t>::max()};
+/// How much of each file its fingerprint covers.
+uint64_t sampleBytesOf(size_t files) {
+  return std::max<uint64_t>(16 << 10, (16 << 20) / files);
 }
 
 } // namespace
 
-Dataset::Dataset(const std::vector<Input> &inputs, std::filesystem::path file)
-    : path(std::move(file)) {
+Dataset::Dataset(const program::Program &program,
+                 std::span<const program::Input> wanted,
+                 const DataOptions &options, uint64_t seed)
+    : inputs(wanted.begin(), wanted.end()),
+      needsFullBatches(program.needsFullBatches), seed(seed) {
   if (inputs.empty())
-    fail("this program takes no inputs, so it cannot train on ", path);
-  TensorMap tensors = openDataFile(path);
-  if (auto array = tensors.extract("")) {
-    if (inputs.size() != 1)
-      fail(path, " holds one array, but this program takes ", listNames(inputs),
-           "; give a .safetensors with those, or rebuild with --data ", path);
-    tensors[inputs[0].name] = array.mapped();
+    fail("this program takes no inputs, so it cannot train on ", options.path);
+  if (options.eosToken)
+    eosTokens = {*options.eosToken};
+  else if (program.files.contains("config.json"))
+    eosTokens = findEosTokens(program.files.at("config.json"));
+
+  std::vector<SourceSpec> specs = parseDataSpec(options.path);
+  BindingRules rules{inputs, program.inputs, options.path,
+                     /*derivesForRows=*/specs.size() > 1,
+                     /*hasEosTokens=*/!eosTokens.empty()};
+  size_t files = 0;
+  for (const SourceSpec &spec : specs) {
+    if (spec.weight || sources.empty())
+      sources.emplace_back();
+    Source &source = sources.back();
+    size_t before = source.size();
+    for (const DataFile &file : openShards(spec.pattern)) {
+      BoundFile bound(file, rules);
+      bound.firstRow = source.empty() ? 0 : countRows(source);
+      if (bound.rows > 0)
+        source.push_back(std::move(bound));
+    }
+    if (source.size() == before)
+      fail(std::filesystem::path(spec.pattern),
+           " has no rows: a token file needs at least ",
+           inputs[0].sharding.shape.back(), " tokens, the length of one");
+    files += source.size() - before;
   }
-  for (const Input &input : inputs) {
-    auto tensor = tensors.extract(input.name);
-    if (!tensor)
-      fail(path, " has no '", input.name,
-           "', which this program takes; add it, or rebuild with --data ",
-           path);
-    bind(input, tensor.mapped());
+
+  order = {0, inputs[0].sharding.shape[0],
+           options.shuffle ? std::optional(seed) : std::nullopt,
+           options.dropLast};
+  for (Source &source : sources) {
+    order.rows += countRows(source);
+    for (BoundFile &file : source) {
+      file.stampFiles(sampleBytesOf(files));
+      if (file.header.kind == DataFile::Kind::Stream && files > 1)
+        fail(
+            "a stream from Python cannot be joined or blended with other data");
+    }
   }
-  for (const auto &[name, tensor] : tensors)
-    if (changesTheLoss(name))
-      fail(path, " holds '", name,
-           "', but this program was built to take only ", listNames(inputs),
-           "; rebuild with --data ", path);
+  if (sources.size() > 1)
+    order.blend = shareOut(specs, sources);
+  if (sources[0][0].header.kind == DataFile::Kind::Stream)
+    addStream(sources[0][0]);
+  if (stepsPerEpoch() == 0)
+    fail("--drop-last leaves nothing of ", order.rows, " rows, as a batch has ",
+         order.batchSize, "; drop the flag, or give more data");
 }
 
-void Dataset::bind(const Input &input, const StoredTensor &tensor) {
-  std::vector<int64_t> shape = rowShape(input.sharding.shape);
-  if (rowShape(tensor.shape) != shape)
-    fail("rows of '", input.name, "' in ", path, " have shape ",
-         formatShape(rowShape(tensor.shape)),
-         ", but this program was built for ", formatShape(shape),
-         "; reshape the data, or build for its shape");
-  bool wantsIntegers = input.type == DType::I32 || input.type == DType::Bool;
-  if (wantsIntegers != isInteger(tensor.type))
-    fail("'", input.name, "' in ", path, " holds ",
-         wantsIntegers ? "floats" : "integers", ", but this program takes ",
-         wantsIntegers ? "integers" : "floats");
-  columns.push_back({&input, tensor, program::numElements(shape)});
-}
-
-Shard Dataset::tileOf(uint32_t input, const program::Mesh &mesh,
-                      const program::Coordinates &coordinates) const {
-  const auto &[shape, localShape, splits] = columns.at(input).input->sharding;
-  return {mesh,
-          {rowShape(shape), rowShape(localShape), rowShape(splits)},
-          coordinates};
-}
-
-void Dataset::readIntegers(const Column &column, int64_t first,
-                           std::span<int64_t> values) const {
-  column.tensor.read(first, values);
-  const Input &input = *column.input;
-  auto [least, most] = rangeOf(input);
-  for (const int64_t &value : values)
-    if (int64_t index = first + (&value - values.data());
-        (value < least || value > most) && value != input.ignored)
-      fail("row ", index / column.rowLength, " of '", input.name, "' in ", path,
-           " holds ", value, " at position ", index % column.rowLength,
-           ", but the model takes values from ", least, " to ", most,
-           input.ignored ? concat(", or ", *input.ignored) : "");
-}
-
-void Dataset::convert(const Column &column, int64_t first, int64_t count,
-                      std::byte *destination) const {
-  DType type = column.input->type;
-  if (isFloat(column.tensor.type)) {
-    std::array<float, kChunk> chunk;
-    std::span floats(chunk.data(), count);
-    column.tensor.read(first, floats);
-    return storeFloats(floats, type, destination);
+void Dataset::addStream(const BoundFile &example) {
+  DataFile batch = example.header;
+  uint64_t offset = 0;
+  for (auto &[name, column] : batch.columns) {
+    column.shape[0] = order.batchSize;
+    column.offset = offset;
+    offset += storedBytes(column.type, column.shape).value_or(0);
   }
-  std::array<int64_t, kChunk> chunk;
-  std::span integers(chunk.data(), count);
-  readIntegers(column, first, integers);
-  if (type == DType::Bool)
-    storeAs<bool, int64_t>(integers, destination);
-  else
-    storeAs<int32_t, int64_t>(integers, destination);
+  streamed = example;
+  streamed->header = std::move(batch);
+  streamed->stamp = {};
+  streamed->stamp.path = PythonStream::batchFile(example.header.path);
+  order.rows = example.header.streamRows.value_or(0);
 }
 
-void Dataset::readTile(uint32_t input, int64_t row, const Shard &tile,
-                       std::byte *destination) const {
-  const Column &column = columns[input];
-  uint64_t width = program::byteWidth(column.input->type);
-  std::byte *end = destination;
-  auto readRun = [&](Shard::Run run) {
-    std::fill(end, destination + run.local * width, std::byte{});
-    for (int64_t done = 0; done < run.length; done += kChunk)
-      convert(column, row * column.rowLength + run.global + done,
-              std::min(kChunk, run.length - done),
-              destination + (run.local + done) * width);
-    end = destination + (run.local + run.length) * width;
-  };
-  tile.forEachRun(0, tile.size(), std::ref(readRun));
-  std::fill(end, destination + tile.size() * width, std::byte{});
+std::optional<int64_t> Dataset::rows() const {
+  return order.rows > 0 ? std::optional(order.rows) : std::nullopt;
+}
+
+std::optional<int64_t> Dataset::stepsPerEpoch() const {
+  return rows() ? std::optional(order.stepsPerEpoch()) : std::nullopt;
+}
+
+Metadata Dataset::identity() const {
+  uint64_t hash = 0;
+  auto add = [&](uint64_t word) { hash = hashIndex(hash, word); };
+  for (const BatchOrder::Share &share : order.blend) {
+    add(share.rows);
+    add(share.weightSoFar);
+  }
+  for (const Source &source : sources)
+    for (const BoundFile &file : source) {
+      add(file.stamp.fingerprint);
+      add(file.indexStamp.fingerprint);
+      if (file.splitsAtEos())
+        std::ranges::for_each(eosTokens, add);
+    }
+  // A stream's first rows may be augmented at random.
+  return {{"data",
+           streamed ? "from Python"
+                    : concat(std::hex, std::setfill('0'), std::setw(16), hash)},
+          {"batch", std::to_string(order.batchSize)},
+          {"rows", rows() ? std::to_string(order.rows) : "unknown"},
+          {"seed", std::to_string(seed)},
+          {"shuffle", order.shuffleSeed ? "on" : "off"},
+          {"drop_last", order.dropLast ? "on" : "off"}};
+}
+
+DataPosition Dataset::positionAfter(int64_t steps) const {
+  int64_t perEpoch = stepsPerEpoch().value_or(INT64_MAX);
+  return {steps / perEpoch, steps % perEpoch};
 }
 
 void Dataset::checkLeadingRows() const {
   constexpr int64_t kMaxValues = int64_t{1} << 24;
-  std::array<int64_t, kChunk> chunk;
-  for (const Column &column : columns) {
-    if (!isInteger(column.tensor.type))
-      continue;
-    int64_t end = std::min(rows() * column.rowLength, kMaxValues);
-    for (int64_t first = 0; first < end; first += kChunk)
-      readIntegers(column, first,
-                   std::span(chunk).first(std::min(kChunk, end - first)));
-    column.tensor.file->dropPages();
-  }
+  RowReader reader(*this);
+  for (uint32_t input = 0; input < inputs.size(); ++input)
+    for (const Source &source : sources) {
+      int64_t left = kMaxValues / static_cast<int64_t>(sources.size());
+      for (auto file = source.begin(); file != source.end() && left > 0; ++file)
+        left -= reader.checkValues(*file, input, left);
+    }
+}
+
+void Dataset::checkFull(int64_t samples) const {
+  if (checksFullBatches && samples < order.batchSize)
+    fail(needsFullBatches, " reads across the samples, so every batch must be ",
+         "full, but the last has ", samples, " of ", order.batchSize,
+         " rows; give the data a multiple of ", order.batchSize,
+         " rows, or add --drop-last");
+}
+
+void Dataset::checkFullBatches(std::optional<int64_t> steps) {
+  checksFullBatches = !needsFullBatches.empty();
+  if (rows() && steps.value_or(INT64_MAX) >= order.stepsPerEpoch())
+    checkFull(order.samples(order.stepsPerEpoch() - 1));
 }
 
 } // namespace oslo::runtime

@@ -1,52 +1,62 @@
-//===- Dataset.h - A data file bound to a program's inputs ------*- C++ -*-===//
+//===- Dataset.h - Data files bound to a program's inputs -------*- C++ -*-===//
 
 #ifndef OSLO_RUNTIME_TRAIN_DATASET_H
 #define OSLO_RUNTIME_TRAIN_DATASET_H
 
-#include "runtime/data/StoredTensor.h"
-#include "runtime/train/Shard.h"
-
-#include <filesystem>
+#include "runtime/data/DataPosition.h"
+#include "runtime/data/Safetensors.h"
+#include "runtime/options/DataOptions.h"
+#include "runtime/train/BatchOrder.h"
+#include "runtime/train/BoundFile.h"
 
 namespace oslo::runtime {
 
+/// All that is known of the data without a device. A `Feed` reads it.
 class Dataset {
 public:
-  /// Fails unless the file holds what `inputs` need, by name, type and shape.
-  Dataset(const std::vector<program::Input> &inputs,
-          std::filesystem::path path);
+  /// Fails unless every file holds what `inputs` need, by name, type and
+  /// shape. They may be fewer than the program trains on.
+  Dataset(const program::Program &program,
+          std::span<const program::Input> inputs, const DataOptions &options,
+          uint64_t seed);
 
-  int64_t rows() const { return columns.front().tensor.shape[0]; }
+  /// Both are unknown for a Python iterable without a length.
+  std::optional<int64_t> rows() const;
+  std::optional<int64_t> stepsPerEpoch() const;
+  int64_t batchSize() const { return order.batchSize; }
 
-  /// The part of each row that the rank at `coordinates` holds.
-  Shard tileOf(uint32_t input, const program::Mesh &mesh,
-               const program::Coordinates &coordinates) const;
+  /// What decides the batches. It depends on the files' contents, and not on
+  /// their paths or times.
+  Metadata identity() const;
 
-  /// Writes one tile of a row in the input's type, with zeros as its padding,
-  /// and reads nothing else. Fails on a value outside the input's range.
-  /// Allocates nothing.
-  void readTile(uint32_t input, int64_t row, const Shard &tile,
-                std::byte *destination) const;
+  /// Where a run stands after so many steps, if `stepsPerEpoch` is known.
+  DataPosition positionAfter(int64_t steps) const;
 
   /// Checks the ranges of as many first rows as take a fraction of a second.
   void checkLeadingRows() const;
 
+  /// If the program cannot take a short batch, fails if one comes within
+  /// `steps`: now, or where that is unknown, as it is read.
+  void checkFullBatches(std::optional<int64_t> steps);
+
 private:
-  struct Column {
-    const program::Input *input;
-    StoredTensor tensor;
-    int64_t rowLength;
-  };
+  friend class Feed;
+  friend class RowReader;
+  friend struct Tile;
 
-  void bind(const program::Input &input, const StoredTensor &tensor);
-  /// `first` is a row-major index into the whole tensor.
-  void readIntegers(const Column &column, int64_t first,
-                    std::span<int64_t> values) const;
-  void convert(const Column &column, int64_t first, int64_t count,
-               std::byte *destination) const;
+  void checkFull(int64_t samples) const;
+  void addStream(const BoundFile &example);
 
-  std::filesystem::path path;
-  std::vector<Column> columns;
+  std::vector<program::Input> inputs;
+  std::string needsFullBatches;
+  bool checksFullBatches = false;
+  uint64_t seed;
+  std::vector<int64_t> eosTokens;
+  /// The files of each source of a blend, or else all files as one source.
+  std::vector<std::vector<BoundFile>> sources;
+  /// For a stream, where Python puts each batch.
+  std::optional<BoundFile> streamed;
+  BatchOrder order;
 };
 
 } // namespace oslo::runtime

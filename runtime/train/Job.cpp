@@ -78,29 +78,21 @@ void makeOutputFolder(const fs::path &folder) {
 Job::Job(const program::Program &program, const FitOptions &options,
          Checks checks)
     : options(options), weights(findLastWeights(options.weights.paths)),
-      dataset(program.inputs, options.data.path),
-      order{dataset.rows(), program.inputs[0].sharding.shape[0],
-            options.data.shuffle ? std::optional(options.run.seed)
-                                 : std::nullopt},
-      totalSteps(options.run.steps.value_or(order.stepsPerEpoch())),
-      identity{{"optimizer", program.optimizer == program::Optimizer::AdamW
-                                 ? "adamw"
-                                 : "sgd"},
-               {"batch", std::to_string(order.batchSize)},
-               {"rows", std::to_string(order.rows)},
-               {"seed", std::to_string(options.run.seed)},
-               {"shuffle", options.data.shuffle ? "on" : "off"}} {
+      dataset(program, program.inputs, options.data, options.run.seed),
+      identity(dataset.identity()) {
+  if (!options.run.steps && !dataset.stepsPerEpoch())
+    throw UsageError("the data has no length; add --steps N");
+  totalSteps =
+      options.run.steps ? *options.run.steps : *dataset.stepsPerEpoch();
+  identity["optimizer"] =
+      program.optimizer == program::Optimizer::AdamW ? "adamw" : "sgd";
   if (!program.scalesLoss && !options.optimizer.scalingFlag.empty())
     throw UsageError(concat(options.optimizer.scalingFlag,
                             " is for f16, but this trainer does not scale its "
                             "loss; drop the flag, or build with --dtype f16"));
-  if (int64_t extra = order.rows % order.batchSize;
-      extra && totalSteps >= order.stepsPerEpoch() &&
-      !program.needsFullBatches.empty())
-    fail(program.needsFullBatches, " reads across the samples, so every batch ",
-         "must be full, but the last has ", extra, " of ", order.batchSize,
-         " rows; give the data a multiple of ", order.batchSize, " rows");
+  dataset.checkFullBatches(totalSteps);
   start = findStart(program, *this, checks);
+  position = dataset.positionAfter(start.stepsDone);
   profiled = chooseProfiledSteps(*this);
   if (!program.scalesLoss)
     start.scaling.scale.reset();

@@ -5,7 +5,6 @@
 
 #include "runtime/data/Safetensors.h"
 #include "runtime/options/FitOptions.h"
-#include "runtime/train/BatchOrder.h"
 #include "runtime/train/Dataset.h"
 #include "runtime/train/State.h"
 
@@ -26,11 +25,12 @@ struct Job {
   FitOptions options;
   WeightPaths weights;
   Dataset dataset;
-  BatchOrder order;
   int64_t totalSteps;
   /// What must not change when the run is resumed.
   Metadata identity;
   StartingState start;
+  /// Of the first batch to come.
+  DataPosition position;
   /// Those of the steps to come that are to be profiled.
   StepRange profiled;
 };

@@ -25,6 +25,9 @@ struct StepRecord {
   int64_t samples = 0;
   /// Seconds for which the step waited for its batch.
   double dataStall = 0;
+  int64_t epoch = 0; ///< Counts from 0.
+  /// Whether its batch was the epoch's last, and the last that there is.
+  bool endsEpoch = false, endsData = false;
 
   /// Whether its gradients overflowed, so that it changed nothing.
   bool isSkipped() const { return !std::isfinite(gradNorm); }

@@ -4,6 +4,7 @@
 #define OSLO_RUNTIME_TRAIN_STEPPER_H
 
 #include "runtime/train/Executor.h"
+#include "runtime/train/Feed.h"
 #include "runtime/train/Job.h"
 #include "runtime/train/Statistics.h"
 
@@ -14,31 +15,22 @@ class Stepper {
 public:
   Stepper(const Rank &rank, Job &job);
 
-  /// `step` counts from 0. `withMarks` is for a profile. The record has this
-  /// rank's times, and no memory.
+  /// Takes the next batch. `step` counts from 0. `withMarks` is for a profile.
+  /// The record has this rank's times, and no memory.
   StepRecord run(int64_t step, double rate, const LossScaling &scaling,
                  bool withMarks);
 
-private:
-  /// Consecutive positions of the batch, for one input.
-  struct Microbatch {
-    uint32_t input;
-    int64_t firstPosition, rows;
-    uint64_t offset;
-    Shard tile;
-    uint64_t tileBytes;
-  };
+  /// Where the next step's batch lies.
+  DataPosition position() const { return feed.position(); }
 
-  void addMicrobatches(const program::InputSlot &slot);
-  void upload(const Microbatch &microbatch, int64_t step);
+private:
   double download(uint64_t offset);
 
   const Rank &rank;
   Job &job;
   Executor executor;
   Statistics statistics;
-  std::vector<Microbatch> microbatches;
-  std::vector<std::byte> staging;
+  Feed feed;
 };
 
 } // namespace oslo::runtime

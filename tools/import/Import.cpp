@@ -2,14 +2,28 @@
 
 #include "tools/import/Import.h"
 
+#include "runtime/data/DataFile.h"
 #include "tools/import/Messages.h"
 
 using namespace mlir;
 using namespace oslo;
 
+/// Token files tell nothing of the inputs. Whoever needs the data reports its
+/// faults.
+static bool holdsFlatTokens(const std::filesystem::path &data) {
+  bool isFlat = false;
+  if (!data.empty())
+    consumeError(catchRuntimeError(
+        [&] { isFlat = runtime::describeData(data).empty(); }));
+  return isFlat;
+}
+
 llvm::Expected<OwningOpRef<ModuleOp>>
-oslo::importModel(const ModelSource &source, const ImportOptions &options,
+oslo::importModel(const ModelSource &source, const ImportOptions &given,
                   MLIRContext &context) {
+  ImportOptions options = given;
+  if (holdsFlatTokens(options.data))
+    options.data.clear();
   if (source.isExport() && !options.overrides.empty())
     return makeError("--set contradicts {0}, whose graph no config describes "
                      "any more; drop the flag, or export it again",

@@ -231,8 +231,11 @@ Error Compilation::checkData(const std::filesystem::path &path) {
     input.limit = op.getLimit();
     input.ignored = op.getIgnored();
   });
-  return catchRuntimeError(
-      [&] { runtime::Dataset(inputs, path).checkLeadingRows(); });
+  // The trainer will check that it knows where documents end.
+  runtime::DataOptions options{.path = path, .eosToken = 0};
+  return catchRuntimeError([&] {
+    runtime::Dataset({}, inputs, options, /*seed=*/0).checkLeadingRows();
+  });
 }
 
 //===----------------------------------------------------------------------===//

@@ -3,7 +3,7 @@
 #include "runtime/data/DataFile.h"
 #include "runtime/data/Npy.h"
 #include "runtime/support/Float16.h"
-#include "runtime/train/Dataset.h"
+#include "runtime/train/RowReader.h"
 #include "test/unit/runtime/Testing.h"
 
 #include <cmath>
@@ -128,37 +128,42 @@ TEST_F(Tensors, FollowsAnIndexInsideItsFolder) {
 }
 
 TEST_F(Tensors, DataHasEqualRows) {
-  EXPECT_ERROR(openDataFile(make("", "")), "no tensors");
-  EXPECT_ERROR(openDataFile(make(entry("a", "U8", "0,3", 0, 0), "")),
+  EXPECT_ERROR(describeData(make("", "")), "no tensors");
+  EXPECT_ERROR(describeData(make(entry("a", "U8", "0,3", 0, 0), "")),
                "no rows");
-  EXPECT_ERROR(openDataFile(make(entry("a", "U8", "1", 0, 1) + "," +
+  EXPECT_ERROR(describeData(make(entry("a", "U8", "1", 0, 1) + "," +
                                      entry("b", "U8", "2", 1, 3),
                                  "123")),
                "has 2 rows");
-  EXPECT_ERROR(openDataFile(write("a.txt", "")), "cannot tell the format");
+  EXPECT_ERROR(describeData(write("a.csv", "")), "cannot tell the format");
 }
 
 program::Input input(const char *name, DType type = DType::I32) {
   return {name, {{4, 2}, {4, 2}, {0, 0}}, type, 10, -100};
 }
 
+Dataset open(std::span<const program::Input> inputs,
+             const std::filesystem::path &path) {
+  return {{}, inputs, {.path = path}, /*seed=*/0};
+}
+
 template <typename T>
 std::vector<T> readTile(const Dataset &dataset, uint32_t input, int64_t row,
                         const program::Mesh &mesh, int rank) {
-  Shard tile = dataset.tileOf(input, mesh, program::coordinatesOf(mesh, rank));
-  std::vector<T> values(tile.size(), T(-1));
-  dataset.readTile(input, row, tile,
-                   reinterpret_cast<std::byte *>(values.data()));
+  Tile tile(dataset, input, mesh, program::coordinatesOf(mesh, rank));
+  std::vector<T> values(tile.bytes / sizeof(T));
+  RowReader(dataset).read(tile, {.row = row},
+                          reinterpret_cast<std::byte *>(values.data()));
   return values;
 }
 
 TEST_F(Tensors, FeedInputsByName) {
   std::vector inputs{input("labels"), input("x", DType::BF16)};
-  Dataset dataset(inputs, make(entry("x", "F32", "1,2", 0, 8) + "," +
-                                   entry("labels", "I64", "1,2", 8, 24) + "," +
-                                   entry("id", "U8", "1", 24, 25),
-                               bytesOf<float>({1, -2}) +
-                                   bytesOf<int64_t>({9, -100}) + "x"));
+  Dataset dataset = open(inputs, make(entry("x", "F32", "1,2", 0, 8) + "," +
+                                          entry("labels", "I64", "1,2", 8, 24) +
+                                          "," + entry("id", "U8", "1", 24, 25),
+                                      bytesOf<float>({1, -2}) +
+                                          bytesOf<int64_t>({9, -100}) + "x"));
   program::Mesh mesh = program::makeMesh();
   EXPECT_THAT(readTile<int32_t>(dataset, 0, 0, mesh, 0), ElementsAre(9, -100));
   EXPECT_THAT(readTile<uint16_t>(dataset, 1, 0, mesh, 0),
@@ -179,7 +184,8 @@ TEST_F(Tensors, EachRankReadsItsTileAlone) {
   std::string values(30, 0);
   std::iota(values.begin(), values.end(), 0);
   values[15 + 8] = 99;
-  Dataset dataset(inputs, write("a.npy", npyBytes("|u1", "2, 3, 5", values)));
+  Dataset dataset =
+      open(inputs, write("a.npy", npyBytes("|u1", "2, 3, 5", values)));
   auto tileOf = [&](int rank) {
     return readTile<int32_t>(dataset, 0, 1, mesh, rank);
   };
@@ -197,7 +203,8 @@ TEST_F(Tensors, LongRowsAreReadWhole) {
   std::string values(2500, 0);
   for (size_t i = 0; i < values.size(); ++i)
     values[i] = char(i % 101);
-  Dataset dataset(inputs, write("a.npy", npyBytes("|u1", "1, 2500", values)));
+  Dataset dataset =
+      open(inputs, write("a.npy", npyBytes("|u1", "1, 2500", values)));
   EXPECT_THAT(readTile<int32_t>(dataset, 0, 0, program::makeMesh(), 0),
               testing::ElementsAreArray(values));
 }
@@ -207,22 +214,20 @@ TEST_F(Tensors, MustMatchTheInputs) {
   auto masked = make(entry("ids", "U8", "1,2", 0, 2) + "," +
                          entry("attention_mask", "U8", "1,2", 2, 4),
                      "\1\1\1\1");
-  EXPECT_ERROR(Dataset(one, masked), "holds 'attention_mask'");
-  EXPECT_ERROR(Dataset(two, masked), "has no 'labels'");
+  EXPECT_ERROR(open(one, masked), "holds 'attention_mask'");
+  EXPECT_ERROR(open(two, masked), "has no 'labels'");
   auto array = [&](auto... parts) {
     return write("a.npy", npyBytes(parts...));
   };
-  EXPECT_ERROR(Dataset(two, array("|u1", "1, 2", "12")), "rebuild with --data");
-  EXPECT_ERROR(Dataset(one, array("|u1", "1, 3", "123")),
+  EXPECT_ERROR(open(two, array("|u1", "1, 2", "12")), "rebuild with --data");
+  EXPECT_ERROR(open(one, array("|u1", "1, 3", "123")),
                "have shape [3], but this program was built for [2]");
-  EXPECT_ERROR(Dataset(one, array("<f2", "1, 2", "1234")), "holds floats");
-  EXPECT_ERROR(
-      Dataset(one, array("|u1", "2, 2", "\1\2\3\12")).checkLeadingRows(),
-      "row 1 of 'ids'");
-  EXPECT_ERROR(
-      Dataset(one, array("<i8", "1, 2", bytesOf<int64_t>({1, 1LL << 32})))
-          .checkLeadingRows(),
-      "holds 4294967296");
+  EXPECT_ERROR(open(one, array("<f2", "1, 2", "1234")), "holds floats");
+  EXPECT_ERROR(open(one, array("|u1", "2, 2", "\1\2\3\12")).checkLeadingRows(),
+               "row 1 of 'ids'");
+  EXPECT_ERROR(open(one, array("<i8", "1, 2", bytesOf<int64_t>({1, 1LL << 32})))
+                   .checkLeadingRows(),
+               "holds 4294967296");
 }
 
 } // namespace

@@ -48,7 +48,7 @@ std::vector<int64_t> epoch(const BatchOrder &order, int64_t index) {
   for (int64_t i = 0; i < order.stepsPerEpoch(); ++i) {
     int64_t step = index * order.stepsPerEpoch() + i;
     for (int64_t position = 0; position < order.samples(step); ++position)
-      rows.push_back(order.row(step, position));
+      rows.push_back(order.sample(step, position).row);
   }
   return rows;
 }
@@ -76,7 +76,8 @@ TEST(BatchOrder, ShufflesEvenlyBySeedAndEpoch) {
 TEST(BatchOrder, AShortBatchRepeatsItsOwnRows) {
   BatchOrder order{10, 4, std::nullopt};
   EXPECT_EQ(order.samples(2), 2);
-  EXPECT_THAT((std::array{order.row(2, 1), order.row(2, 2), order.row(2, 5)}),
+  EXPECT_THAT((std::array{order.sample(2, 1).row, order.sample(2, 2).row,
+                          order.sample(2, 5).row}),
               ElementsAre(9, 8, 9));
 }
 
