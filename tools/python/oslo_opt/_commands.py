@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import sys
 import tempfile
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -11,21 +10,19 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from safetensors.numpy import save_file
-
+from ._data import is_path, open_data, serve_data, take_example
 from ._errors import CompilerError, DisagreementError, ExportError, NoPlanFitsError, OsloError
 from ._flags import BuildFlags, FitFlags, ForecastFlags, PathLike, RehearseFlags, to_words
 from ._process import find_compiler, run
 from ._results import Exported, Plan, Rehearsal, Report, Run, Sweep, Trainer
-from ._trees import map_arrays, name_arrays, to_numpy
+from ._streams import Stream
+from ._trees import is_instance
 
 if TYPE_CHECKING:
     from ._subject import Subject
     from .jax import JaxSubject
 
 Loss = Callable[..., Any]
-
-_DEFAULT_BATCH = 8
 
 
 def export(
@@ -53,7 +50,7 @@ def export(
         per_sample: The model is written for one sample, and is mapped over the batch.
         dynamic: For some inputs, the dimensions besides the batch that later data may change.
     """
-    if _is_instance(model, "oslo_opt.jax", "Model"):
+    if is_instance(model, "oslo_opt.jax", "Model"):
         from .jax import JaxSubject
 
         if loss or per_sample or dynamic:
@@ -86,10 +83,11 @@ def plan(
     that the command line takes. `data` is arrays nested like the example, or a file. With `plan`,
     it gives the figures of that one, edited or not.
     """
+    data = open_data(data, model, flags)
     source = _resolve(model, data, loss, per_sample, flags)
-    with _scratch() as scratch:
+    with _scratch() as scratch, serve_data(source, data, scratch) as served:
         settings = dict(flags) if plan else _add_optimizer(source, flags, only="optimizer")
-        settings |= _write_data(source, data, scratch) | _write_plan(plan, scratch)
+        settings |= served | _write_plan(plan, scratch)
         return _compile("plan", source, settings, scratch)
 
 
@@ -113,10 +111,11 @@ def sweep(
         f"{key}={values if isinstance(values, str) else ','.join(map(str, values))}"
         for key, values in over.items()
     ]
+    data = open_data(data, model, flags)
     source = _resolve(model, data, loss, per_sample, flags)
-    with _scratch() as scratch:
+    with _scratch() as scratch, serve_data(source, data, scratch) as served:
         settings = _add_optimizer(source, flags, only="optimizer")
-        settings |= {"sweep": axes, **_write_data(source, data, scratch)}
+        settings |= {"sweep": axes, **served}
         result, report, error = _ask(["plan", os.fspath(source), *to_words(settings)], scratch)
     if error and error.status != NoPlanFitsError.STATUS:
         raise error
@@ -164,11 +163,12 @@ def build(
     **flags: Unpack[BuildFlags],
 ) -> Trainer:
     """Compiles a binary that trains the model, by a given `plan` or after a search."""
+    data = open_data(data, model, flags)
     source = _resolve(model, data, loss, per_sample, flags)
     binary = Path(path).absolute()
-    with _scratch() as scratch:
+    with _scratch() as scratch, serve_data(source, data, scratch) as served:
         settings = {} if plan else _add_optimizer(source, flags, only="optimizer")
-        settings |= {**flags, **_write_data(source, data, scratch), **_write_plan(plan, scratch)}
+        settings |= {**flags, **served, **_write_plan(plan, scratch)}
         chosen = _compile("build", source, settings, scratch, words=["-o", str(binary)])
     exported = source if isinstance(source, Exported) else None
     return Trainer(binary, chosen, exported, adds_experts=bool(flags.get("experts")))
@@ -192,6 +192,7 @@ def fit(
     `lora`, the adapter stays in `out`, for `peft.PeftModel.from_pretrained`. With `experts`, the
     object has no place for the result, so it is left as it was.
     """
+    data = open_data(data, model, flags)
     trainer = model if isinstance(model, Trainer) else None
     source = trainer.exported if trainer else _resolve(model, data, loss, per_sample, flags)
     subject = source._subject if isinstance(source, Exported) else None
@@ -200,12 +201,14 @@ def fit(
     lasting = ("save_every", "resume", "lora", "profile", "profile_steps")
     if not taker or any(flags.get(name) for name in lasting):
         out = out or "run"
-    with _scratch() as scratch:
+    with _scratch() as scratch, serve_data(source, data, scratch) as served:
         folder = Path(out or scratch / "run")
-        settings = _add_optimizer(source, flags) | _write_data(source, data, scratch)
+        settings = _add_optimizer(source, flags) | served
         settings |= {"out": folder, **_write_plan(plan, scratch)}
         if (trainer or plan) and "optimizer" not in flags:
             settings.pop("optimizer", None)
+        if isinstance(source, str) and not plan and isinstance(data, Stream) and data.batch:
+            settings.setdefault("batch", data.batch)
         if holder and "weights" not in flags:
             settings["weights"] = holder.save_weights(scratch / "start.safetensors")
         elif holder and Path(flags["weights"], "adapter_config.json").exists():
@@ -233,24 +236,19 @@ def _place(subject: "Subject | JaxSubject", path: PathLike | None, name: str) ->
     return exported
 
 
-def _is_instance(model: Any, module: str, name: str) -> bool:
-    """Without importing a framework that the user has not."""
-    return module in sys.modules and isinstance(model, getattr(sys.modules[module], name))
-
-
 def _wrap(model: Any, example: Any, loss: Loss | None, per_sample: bool) -> "Subject":
-    if _is_instance(model, "keras", "Layer"):
+    if is_instance(model, "keras", "Layer"):
         from ._keras import KerasSubject
 
         if per_sample:
             raise ExportError("per_sample is for PyTorch modules; a Keras model takes a batch")
         return KerasSubject(model, example, loss)
-    if not _is_instance(model, "torch.nn", "Module"):
+    if not is_instance(model, "torch.nn", "Module"):
         raise ExportError(
             f"the model is a {type(model).__name__}, wanted a torch.nn.Module or a Keras 3 model, "
             "or an oslo_opt.jax.Model"
         )
-    if any(_is_instance(part, "transformers", "PreTrainedModel") for part in model.modules()):
+    if any(is_instance(part, "transformers", "PreTrainedModel") for part in model.modules()):
         from ._transformers import TransformersSubject
 
         return TransformersSubject(model, example, loss, per_sample)
@@ -266,10 +264,9 @@ def _resolve(
         if loss or per_sample:
             raise OsloError("loss and per_sample apply to an export, and this model is past that")
         return model if isinstance(model, Exported) else os.fspath(model)
-    if data is None or isinstance(data, str | os.PathLike):
+    if data is None or is_path(data):
         raise OsloError("a model is exported with an example; give arrays, or call export first")
-    rows = flags.get("batch") or _DEFAULT_BATCH
-    example = map_arrays(lambda _, array: array[:rows] if array.ndim else array, data)
+    example = take_example(data, flags.get("batch"))
     return export(model, example, loss=loss, per_sample=per_sample)
 
 
@@ -285,17 +282,6 @@ def _add_optimizer(
 def _scratch() -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="oslo-") as folder:
         yield Path(folder)
-
-
-def _write_data(source: Exported | str | None, data: Any, scratch: Path) -> dict[str, Any]:
-    if data is None or isinstance(data, str | os.PathLike):
-        return {"data": data}
-    arrays = source._subject.name_data(data) if isinstance(source, Exported) else name_arrays(data)
-    if list(arrays) == [""]:
-        arrays = {"input_ids": arrays[""]}
-    file = scratch / "data.safetensors"
-    save_file({name: to_numpy(array) for name, array in arrays.items()}, file)
-    return {"data": file}
 
 
 def _write_plan(plan: Plan | PathLike | None, scratch: Path) -> dict[str, Any]:

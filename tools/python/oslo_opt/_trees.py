@@ -1,12 +1,18 @@
 """Arrays nested in dicts, tuples, lists and dataclasses. An array's name is its dotted path."""
 
 import dataclasses
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from ._errors import OsloError
+
+
+def is_instance(value: Any, module: str, name: str) -> bool:
+    """Without importing a framework that the user has not."""
+    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
 
 
 def map_arrays(function: Callable[[str, Any], Any], tree: Any, path: str = "") -> Any:
