@@ -8,7 +8,9 @@ from safetensors.torch import save_file
 from torch.nn.utils.rnn import pad_sequence
 
 from families import make_model
-from product import cluster_flags, read_log, refusal, run
+from oslo_opt import ExportError
+from oslo_opt._packing import call_packed
+from product import cluster_flags, read_log, run
 from reference import TOLERANCES, load_model
 
 # The lengths of each row's documents. What is left of a row is padding.
@@ -70,10 +72,31 @@ def test_native_families(name: str, layout: str) -> None:
 
 def test_a_family_whose_attention_transformers_leaves_open() -> None:
     assert_trains_as_unpacked(make_model("BloomForCausalLM"), "--cluster local:2")
+    # No tensor has an element for each pair of positions.
+    ir = run("oslo import model --data data.safetensors").stdout
+    assert ir.count(" documents %") == 2
+    assert f"{LENGTH}x{LENGTH}" not in ir
 
 
-def test_a_family_that_carries_a_state_along_the_row() -> None:
-    model = make_model("MambaForCausalLM")
-    model.save_pretrained("model")
-    write_packed_rows(model.config.vocab_size)
-    assert "drop --pack" in refusal(TRAIN)
+@pytest.mark.parametrize("family", ["BioGpt", "Falcon", "Gemma2", "Mpt", "OPT", "Qwen3", "XGLM"])
+def test_the_exporter_hides_an_earlier_document(family: str) -> None:
+    model = make_model(f"{family}ForCausalLM", use_cache=False).eval()
+    tokens = torch.randint(4, model.config.vocab_size, (1, 14))
+    positions = torch.cat([torch.arange(6), torch.arange(8)])[None]
+    packed = call_packed(model, {"input_ids": tokens, "position_ids": positions})
+    torch.testing.assert_close(packed.logits[:, 6:], model(input_ids=tokens[:, 6:]).logits)
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [
+        ("MambaForCausalLM", "carries a state"),
+        ("BartForCausalLM", "counts positions"),
+        ("RobertaForCausalLM", "counts positions"),
+        ("OpenAIGPTLMHeadModel", "its own attention mask"),
+    ],
+)
+def test_a_family_that_cannot_keep_documents_apart(name: str, reason: str) -> None:
+    inputs = dict.fromkeys(["input_ids", "position_ids"], torch.arange(4)[None])
+    with pytest.raises(ExportError, match=reason):
+        call_packed(make_model(name), inputs)

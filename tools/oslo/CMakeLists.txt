@@ -25,6 +25,7 @@ add_executable(oslo
   RuntimeFlags.cpp
   StoredPlans.cpp
   Sweep.cpp
+  TextData.cpp
   Versus.cpp
   commands/Build.cpp
   commands/Calibrate.cpp
@@ -33,6 +34,7 @@ add_executable(oslo
   commands/Rehearse.cpp
   commands/Report.cpp
   commands/Schema.cpp
+  commands/Tokenize.cpp
   commands/Train.cpp
   rehearse/Agreement.cpp
   rehearse/Recomputation.cpp

@@ -61,6 +61,7 @@ std::unique_ptr<Command> makeImportCommand();
 std::unique_ptr<Command> makePlanCommand();
 std::unique_ptr<Command> makeBuildCommand();
 std::unique_ptr<Command> makeTrainCommand();
+std::unique_ptr<Command> makeTokenizeCommand();
 std::unique_ptr<Command> makeReportCommand();
 std::unique_ptr<Command> makeRehearseCommand();
 std::unique_ptr<Command> makeCalibrateCommand();

@@ -15,9 +15,9 @@ char StatusError::ID;
 
 /// In the order of the help.
 static constexpr std::unique_ptr<Command> (*kCommands[])() = {
-    makeImportCommand,    makePlanCommand,   makeBuildCommand,
-    makeTrainCommand,     makeReportCommand, makeRehearseCommand,
-    makeCalibrateCommand, makeSchemaCommand,
+    makeImportCommand,   makePlanCommand,      makeBuildCommand,
+    makeTrainCommand,    makeTokenizeCommand,  makeReportCommand,
+    makeRehearseCommand, makeCalibrateCommand, makeSchemaCommand,
 };
 
 static auto makeCommands() {

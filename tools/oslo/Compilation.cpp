@@ -78,6 +78,39 @@ Error Compilation::readPlanFlags() {
                                : file->checkCluster(flags.cluster);
 }
 
+/// Replaces text in `options` by what it tells of the model. A graph has its
+/// inputs already, and the text must suit those.
+Error Compilation::describeText(ImportOptions &options) {
+  TextFiles files = listAllTextFiles(shape.data);
+  if (files.empty())
+    return Error::success();
+  options.data.clear();
+  if (source.isIr() || source.isExport() || !shape.config.empty())
+    return Error::success();
+  Expected<Tokenizer> tokenizer = Tokenizer::forConfig(source, shape);
+  if (!tokenizer)
+    return tokenizer.takeError();
+  Expected<Tokens> blank = tokenizer->cacheBlank(files);
+  if (!blank)
+    return blank.takeError();
+  options.data = blank->path;
+  llvm::append_range(options.overrides, blank->overrides);
+  return Error::success();
+}
+
+Error Compilation::checkPacking() {
+  std::vector<Column> columns = getColumns();
+  auto takes = [&](StringRef name) {
+    return std::ranges::find(columns, name, &Column::name) != columns.end();
+  };
+  if (!shape.pack || (takes("position_ids") && !takes("attention_mask")))
+    return Error::success();
+  return makeError("--pack needs a model that takes position_ids and no "
+                   "attention_mask, and with this data {0} is none; drop the "
+                   "flag",
+                   shape.model);
+}
+
 Error Compilation::import() {
   auto getType = [&](StringRef name) {
     return name.empty() ? Type() : parseType(name, context.get());
@@ -94,7 +127,10 @@ Error Compilation::import() {
       .importer = shape.importer,
       .inEvalMode = shape.mode == "eval",
       .raw = shape.raw,
-      .parameters = shape.parameters};
+      .parameters = shape.parameters,
+      .packed = shape.pack};
+  if (Error error = describeText(options))
+    return error;
   std::optional<runtime::TemporaryFolder> folder;
   if (!shape.columns.empty()) {
     if (Error error = catchRuntimeError([&] { folder.emplace(); }))
@@ -104,6 +140,8 @@ Error Compilation::import() {
       return error;
   }
   if (Error error = importModel(source, options, *context).moveInto(module))
+    return error;
+  if (Error error = checkPacking())
     return error;
   return adaptModel(shape, *module);
 }
@@ -192,6 +230,11 @@ llvm::json::Object Compilation::getCompleteConfig() {
   for (const auto &[key, size] : listNativeSizes(shape.config, *context))
     config[key.str()] = size;
   return config;
+}
+
+Expected<Tokenizer> Compilation::makeTokenizer() {
+  return Tokenizer::forInputs(source, shape, getFile(*module, kConfigFile),
+                              getColumns());
 }
 
 void Compilation::print(raw_ostream &stream) {

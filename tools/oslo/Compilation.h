@@ -6,6 +6,7 @@
 #include "tools/import/Import.h"
 #include "tools/oslo/PlanFile.h"
 #include "tools/oslo/PlanFlags.h"
+#include "tools/oslo/TextData.h"
 
 namespace oslo {
 
@@ -31,6 +32,9 @@ public:
   /// imported from a stored plan's config.
   llvm::json::Object getCompleteConfig();
 
+  /// For text that fits the inputs.
+  llvm::Expected<Tokenizer> makeTokenizer();
+
   void print(llvm::raw_ostream &stream);
   /// Before `plan`: the IR and every option that the program depends on.
   std::vector<std::string> describeInputs();
@@ -52,6 +56,8 @@ private:
   static llvm::Expected<Compilation>
   open(const ModelFlags &shape, const std::optional<PlanFlags> &planning);
   llvm::Error readPlanFlags();
+  llvm::Error describeText(ImportOptions &options);
+  llvm::Error checkPacking();
   llvm::Error import();
 
   ModelSource source;

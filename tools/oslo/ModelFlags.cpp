@@ -43,6 +43,15 @@ void ModelFlags::addTo(Command &command) {
        "transformers (default: native where that serves)"},
       {"--data", "FILE", storeText(data),
        ".npy or .safetensors; tells which inputs exist"},
+      {"--tokenizer", "NAME", storeText(tokenizer),
+       "a folder or hub model, for text (default: MODEL)"},
+      {"--pack", "", storeSwitch(pack),
+       "put several documents in a row, each blind to the others"},
+      {"--target-seq", "N", storeSize(targetSequence),
+       "tokens per target of a text's source (default: --seq)"},
+      {"--mask-rate", "X", storePositive(maskRate),
+       "the share of a text that a masked language model\n"
+       "predicts (default: 0.15)"},
       {"--mode", "train|eval", storeText(mode),
        "which graph of a .pt2 to take (default: train)"},
       {"--parameters", "REGEX", storeText(parameters),
@@ -77,6 +86,8 @@ void ModelFlags::addTo(Command &command) {
 }
 
 Error ModelFlags::check() const {
+  if (maskRate > 1)
+    return wrongUsage("--mask-rate is a share of the tokens, so at most 1");
   if (topK && !experts)
     return wrongUsage(
         "--top-k describes new experts; add --experts N, or for a "

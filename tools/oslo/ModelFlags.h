@@ -19,6 +19,11 @@ struct ModelFlags {
   std::string importer;
   bool raw = false;
 
+  std::string tokenizer;
+  bool pack = false;
+  std::optional<int64_t> targetSequence;
+  std::optional<double> maskRate;
+
   std::optional<int64_t> experts, topK;
   std::optional<double> capacityFactor, balanceLoss;
 

@@ -8,6 +8,7 @@
 #include "tools/import/Messages.h"
 #include "tools/import/System.h"
 #include "tools/oslo/CommandLine.h"
+#include "tools/oslo/TextData.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -139,7 +140,7 @@ ModelFlags PlanFile::complete(ModelFlags flags) const {
   StringRef dtype = model->getString("dtype").value_or("");
   if (is_contained({"f32", "bf16", "f16"}, dtype))
     flags.defaultDtype = dtype;
-  if (flags.data.empty())
+  if (flags.data.empty() || !listAllTextFiles(flags.data).empty())
     flags.columns = readColumns(*model);
   return flags;
 }

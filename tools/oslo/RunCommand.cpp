@@ -55,6 +55,26 @@ Expected<fs::path> RunCommand::findWeights(ModelSource &source) const {
   return given.empty() ? weights : fs::path();
 }
 
+/// Puts tokens in place of the text in each flag that names data.
+Error RunCommand::tokenizeText(Compilation &compilation) {
+  for (std::string &word : words) {
+    auto [flag, value] = StringRef(word).split('=');
+    if (!flag.ends_with("-data") || listAllTextFiles(value.str()).empty())
+      continue;
+    Expected<Tokenizer> tokenizer = compilation.makeTokenizer();
+    if (!tokenizer)
+      return tokenizer.takeError();
+    tokenizer->forPrediction = task == "predict";
+    Expected<std::string> tokens = tokenizer->replaceText(value.str());
+    if (!tokens)
+      return tokens.takeError();
+    if (flag == "--data")
+      shape.data = *tokens;
+    word = (flag + "=" + *tokens).str();
+  }
+  return Error::success();
+}
+
 /// Returns only if it fails.
 static Error becomeTrainer(const fs::path &binary, StringRef task,
                            std::vector<std::string> words) {
@@ -77,6 +97,8 @@ Error RunCommand::run() {
   Expected<Compilation> compilation = Compilation::start(shape, planning);
   if (!compilation)
     return compilation.takeError();
+  if (Error error = tokenizeText(*compilation))
+    return error;
   if (Error error = prepare(*compilation))
     return error;
   CacheEntry entry(compilation->describeInputs());

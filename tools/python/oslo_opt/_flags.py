@@ -16,6 +16,10 @@ class PlanFlags(TypedDict, total=False):
     dtype: Literal["f32", "bf16", "f16"]
     set: Mapping[str, Any]
     importer: Literal["native", "export"]
+    tokenizer: PathLike
+    pack: bool
+    target_seq: int
+    mask_rate: float
     mode: Literal["train", "eval"]
     parameters: str
     experts: int

@@ -1,0 +1,1 @@
+"""Turns text into rows of tokens for `oslo tokenize`. It needs transformers, but no PyTorch."""
