@@ -248,6 +248,7 @@ def test_a_masked_language_model() -> None:
     ("config", "labels", "wanted"),
     [
         ({}, [1, 0, True], [1, 0, 1]),
+        ({"num_labels": 12}, ["10", "2", "10"], [10, 2, 10]),
         ({}, ["wet", "dry", "wet"], [1, 0, 1]),
         ({"id2label": {"0": "wet", "1": "dry"}}, ["wet", "dry", 1], [0, 1, 1]),
         ({"num_labels": 1}, [0.5, -100, 2], [[0.5], [-100], [2]]),
@@ -335,6 +336,7 @@ FAULTS = [
 
 def test_a_fault_is_told_with_its_file_and_line() -> None:
     tokenizer = make_tokenizer()
+    assert 'cannot open "bad.jsonl": no such file' in refusal("bad.jsonl", tokenizer)
     for content, message in FAULTS:
         Path("bad.jsonl").write_bytes(content)
         assert re.match(f"bad.jsonl{message}", refusal("bad.jsonl", tokenizer))

@@ -67,6 +67,10 @@ def _read_config(request: Request) -> Any:
 def _make_task(request: Request, config: Any, output: Path) -> Task:
     kind, inputs = _find_task(config), request["inputs"]
     settings = Settings([_read_path(file) for file in request["files"]], **request["settings"])
+    for path in settings.files:
+        if not os.access(path, os.R_OK):
+            cause = "permission denied" if path.exists() else "no such file or directory"
+            raise TextError(f'cannot open "{path}": {cause}')
     if kind is not CausalTask and (settings.pack or output.suffix == ".npy"):
         asked = "--pack" if settings.pack else "a file of tokens alone"
         raise TextError(f"{asked} is for causal language models, not {config.architectures[0]}")

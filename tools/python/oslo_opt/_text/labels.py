@@ -36,6 +36,7 @@ class LabelTask(Task):
         self._problem: str = config.problem_type or usual
         self._is_single = self._problem.startswith("single")
         self._classes = {name: int(index) for index, name in config.id2label.items()}
+        self._numbers = {str(index): index for index in range(self._count)}
         if all(name == f"LABEL_{index}" for name, index in self._classes.items()):
             self._name_classes()
 
@@ -49,7 +50,7 @@ class LabelTask(Task):
             names |= found
             if len(names) > self._count:
                 break
-        if not names:
+        if all(name in self._numbers for name in names):
             return
         if len(names) != self._count:
             raise TextError(
@@ -57,7 +58,8 @@ class LabelTask(Task):
                 'name them with --set \'id2label={"0": "NAME", ...}\', or change their number '
                 "with --set num_labels=N"
             )
-        self._classes = {name: index for index, name in enumerate(sorted(names))}
+        ordered = sorted(names, key=lambda name: name.zfill(20) if name.isdigit() else name)
+        self._classes = {name: index for index, name in enumerate(ordered)}
         self.config_changes = {
             "id2label": dict(enumerate(self._classes)),
             "label2id": self._classes,
@@ -113,8 +115,9 @@ class LabelTask(Task):
         return [float(index in chosen) for index in range(self._count)]
 
     def _find_class(self, record: Record, label: Any) -> int:
-        if isinstance(label, str) and label in self._classes:
-            return self._classes[label]
+        for classes in (self._classes, self._numbers):
+            if isinstance(label, str) and label in classes:
+                return classes[label]
         if _is_number(label) and label in range(self._count):
             return int(label)
         raise record.refuse(
