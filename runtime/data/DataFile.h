@@ -77,9 +77,6 @@ std::vector<DataFile> openShards(const std::string &pattern,
 /// the first shard of its richest source. Empty for token files, which fit rows
 /// of any length. The tensors cannot be read. Throws `Error`.
 TensorMap describeData(const std::string &spec);
-inline TensorMap openDataFile(const std::string &spec) {
-  return describeData(spec);
-}
 
 } // namespace oslo::runtime
 

@@ -4,6 +4,7 @@
 
 #include "runtime/support/File.h"
 #include "runtime/support/Hash.h"
+#include "runtime/support/Pulse.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
@@ -40,7 +41,7 @@ Status statusOf(int descriptor, const fs::path &path) {
 }
 
 uint64_t fingerprintOf(int descriptor, const FileStamp &file) {
-  uint64_t hash = file.size;
+  uint64_t size = file.size - std::min(file.start, file.size), hash = size;
   auto add = [&](uint64_t offset, uint64_t end) {
     std::array<uint64_t, 2048> words;
     for (; offset < end; offset += sizeof(words)) {
@@ -53,15 +54,15 @@ uint64_t fingerprintOf(int descriptor, const FileStamp &file) {
         hash = hashIndex(hash, word);
     }
   };
-  if (file.size <= file.sampleBytes) {
-    add(0, file.size);
+  if (size <= file.sampleBytes) {
+    add(file.start, file.size);
     return hash;
   }
   // Each piece costs a seek.
   uint64_t pieces = std::clamp<uint64_t>(file.sampleBytes / 4096, 2, 64);
-  uint64_t length = file.sampleBytes / pieces, last = file.size - length;
+  uint64_t length = file.sampleBytes / pieces, last = size - length;
   for (uint64_t piece = 0; piece < pieces; ++piece) {
-    uint64_t offset = last * piece / (pieces - 1);
+    uint64_t offset = file.start + last * piece / (pieces - 1);
     add(offset, offset + length);
   }
   return hash;
@@ -69,8 +70,8 @@ uint64_t fingerprintOf(int descriptor, const FileStamp &file) {
 
 } // namespace
 
-FileStamp::FileStamp(fs::path file, uint64_t sampleBytes)
-    : path(std::move(file)), sampleBytes(sampleBytes) {
+FileStamp::FileStamp(fs::path file, uint64_t start, uint64_t sampleBytes)
+    : path(std::move(file)), sampleBytes(sampleBytes), start(start) {
   File opened(path, O_RDONLY);
   Status status = statusOf(opened.descriptor(), path);
   size = status.size;
@@ -92,6 +93,7 @@ void readExactly(int descriptor, const fs::path &path, uint64_t offset,
     bytes = bytes.subspan(got);
     offset += got;
   }
+  noteProgress();
 }
 
 OpenFiles::~OpenFiles() {

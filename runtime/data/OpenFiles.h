@@ -13,14 +13,14 @@ namespace oslo::runtime {
 /// A file as it was when the run began.
 struct FileStamp {
   FileStamp() = default;
-  /// Hashes all of the file if it has at most `sampleBytes`, and else that much
-  /// in pieces from its start to its end.
-  FileStamp(std::filesystem::path path, uint64_t sampleBytes);
+  /// Hashes all from `start` on if that is at most `sampleBytes`, and else that
+  /// much in pieces from there to the end.
+  FileStamp(std::filesystem::path path, uint64_t start, uint64_t sampleBytes);
 
   std::filesystem::path path;
   /// 0 for a file that is meant to change.
   uint64_t sampleBytes = 0;
-  uint64_t size = 0, fingerprint = 0;
+  uint64_t start = 0, size = 0, fingerprint = 0;
   int64_t modified = 0;
 };
 

@@ -3,6 +3,7 @@
 #include "runtime/data/PythonStream.h"
 
 #include "runtime/support/File.h"
+#include "runtime/support/Pulse.h"
 
 #include <fcntl.h>
 #include <sys/socket.h>
@@ -55,7 +56,10 @@ PythonStream::Reply PythonStream::fetch(const Request &request,
   Reply reply{};
   moveAll(socket, std::as_bytes(std::span(&request, 1)), ::send);
   moveAll(socket, std::as_bytes(rows), ::send);
-  moveAll(socket, std::as_writable_bytes(std::span(&reply, 1)), ::recv);
+  while (reply.samples == 0) {
+    moveAll(socket, std::as_writable_bytes(std::span(&reply, 1)), ::recv);
+    noteProgress();
+  }
   return reply;
 }
 

@@ -25,6 +25,7 @@ public:
     DataPosition position;
     int64_t rows;
   };
+  /// One without samples says only that Python is replaying earlier batches.
   struct Reply {
     int64_t samples, endsEpoch, isLast, digest;
   };

@@ -164,9 +164,14 @@ BoundFile::BoundFile(DataFile file, const BindingRules &rules)
 }
 
 void BoundFile::stampFiles(uint64_t sampleBytes) {
-  stamp = {header.path, sampleBytes};
+  // The header is left out: safetensors writes its metadata in any order.
+  uint64_t start = UINT64_MAX;
+  for (const auto &[name, column] : header.columns)
+    start = std::min(start,
+                     column.deflated ? column.deflated->offset : column.offset);
+  stamp = {header.path, start, sampleBytes};
   if (header.index)
-    indexStamp = {header.index->path, sampleBytes};
+    indexStamp = {header.index->path, /*start=*/0, sampleBytes};
 }
 
 bool BoundFile::splitsAtEos() const {

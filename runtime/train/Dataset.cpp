@@ -137,6 +137,13 @@ Metadata Dataset::identity() const {
     for (const BoundFile &file : source) {
       add(file.stamp.fingerprint);
       add(file.indexStamp.fingerprint);
+      for (const auto &[name, column] : file.header.columns)
+        add(hashBytes(concat(name, " ", static_cast<int>(column.type),
+                             column.bigEndian, column.columnMajor,
+                             formatShape(column.shape))));
+      if (const std::optional<Masking> &masking = file.header.masking)
+        add(hashBytes(concat(masking->token, " ", masking->vocabulary, " ",
+                             masking->rate)));
       if (file.splitsAtEos())
         std::ranges::for_each(eosTokens, add);
     }

@@ -75,7 +75,7 @@ static void requireCausalLanguageModel(Config &config, const Family &family) {
 static Error readData(const std::filesystem::path &path, StepShape &shape) {
   runtime::TensorMap tensors;
   if (Error error =
-          catchRuntimeError([&] { tensors = runtime::openDataFile(path); }))
+          catchRuntimeError([&] { tensors = runtime::describeData(path); }))
     return error;
   auto tokens = tensors.find(tensors.contains("") ? "" : kTokensInput.str());
   if (tokens == tensors.end())
@@ -159,7 +159,7 @@ static bool hasOtherInputs(const std::filesystem::path &data) {
   runtime::TensorMap tensors;
   if (!data.empty())
     consumeError(
-        catchRuntimeError([&] { tensors = runtime::openDataFile(data); }));
+        catchRuntimeError([&] { tensors = runtime::describeData(data); }));
   return tensors.contains("token_type_ids") ||
          tensors.contains("inputs_embeds");
 }

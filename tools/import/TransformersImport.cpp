@@ -24,7 +24,7 @@ describeColumns(const std::filesystem::path &data) {
     return nullptr;
   runtime::TensorMap tensors;
   if (Error error =
-          catchRuntimeError([&] { tensors = runtime::openDataFile(data); }))
+          catchRuntimeError([&] { tensors = runtime::describeData(data); }))
     return error;
   json::Object columns;
   for (const auto &[name, tensor] : tensors)

@@ -7,6 +7,7 @@ target_link_libraries(toy-runtime PRIVATE OsloToyModel)
 oslo_unit_test(RuntimeTest
   DataTest.cpp ExecutorTest.cpp LaunchTest.cpp PlannedBinaryTest.cpp
   ProgramTest.cpp SharedClockTest.cpp StateTest.cpp StepTest.cpp
+  FeedTest.cpp
   LINKS OsloToyModel)
 add_dependencies(RuntimeTest toy-runtime)
 target_compile_definitions(RuntimeTest PRIVATE

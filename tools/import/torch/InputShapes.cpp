@@ -30,7 +30,7 @@ static Error addDataDemands(const Program &program,
                             std::vector<Demand> &demands) {
   runtime::TensorMap tensors;
   if (Error error =
-          catchRuntimeError([&] { tensors = runtime::openDataFile(path); }))
+          catchRuntimeError([&] { tensors = runtime::describeData(path); }))
     return error;
   bool isOneArray = tensors.contains("") && program.inputs.size() == 1;
   for (const Input &input : program.inputs) {

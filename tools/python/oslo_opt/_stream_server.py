@@ -86,11 +86,12 @@ class _Server:
         for _ in range(request.ranks - 1):
             _receive_request(self._accept())
         while True:
-            reply = self._write_batch(request)
-            for rank in self._ranks:
-                # The others may still want this batch.
-                with suppress(OSError):
-                    rank.sendall(reply, socket.MSG_NOSIGNAL)
+            while not (batch := self._stream.take(request, self._flatten)):
+                if self._is_stopping:
+                    return
+                self._reply(0, 0, 0, 0)
+            samples = self._write(batch.arrays, request.size)
+            self._reply(samples, batch.ends_epoch, batch.is_last, batch.digest)
             # They all ask for the same, and by asking say that they have read the last.
             request, *_ = map(_receive_request, self._ranks)
 
@@ -104,15 +105,19 @@ class _Server:
         for rank in ranks:
             rank.close()
 
-    def _write_batch(self, request: Request) -> bytes:
-        batch = self._stream.take(request, self._flatten)
-        samples = count_rows(batch.arrays)
+    def _reply(self, *fields: int) -> None:
+        for rank in self._ranks:
+            # If one has left, the others may still want this batch.
+            with suppress(OSError):
+                rank.sendall(_REPLY.pack(*fields), socket.MSG_NOSIGNAL)
+
+    def _write(self, arrays: Arrays, size: int) -> int:
+        samples = count_rows(arrays)
         with self._batch_file.open("r+b") as file:
-            for name in sorted(batch.arrays):
-                array = batch.arrays[name]
+            for _, array in sorted(arrays.items()):
                 file.write(array.tobytes())
-                file.seek(array[0].nbytes * (request.size - samples), os.SEEK_CUR)
-        return _REPLY.pack(samples, batch.ends_epoch, batch.is_last, batch.digest)
+                file.seek(array[0].nbytes * (size - samples), os.SEEK_CUR)
+        return samples
 
 
 def _hang_up(sockets: list[socket.socket]) -> None:

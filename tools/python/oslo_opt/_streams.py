@@ -54,7 +54,8 @@ class Stream(ABC):
         """Up to so many first rows, as a nested batch. They are not lost."""
 
     @abstractmethod
-    def take(self, request: Request, flatten: Flatten) -> Batch: ...
+    def take(self, request: Request, flatten: Flatten) -> Batch | None:
+        """None if it has only come a batch closer to the one that is wanted."""
 
 
 class IndexedStream(Stream):
@@ -166,22 +167,21 @@ class IteratedStream(Stream):
             held += count_rows(name_arrays(batches[-1]))
         return join_trees(batches, rows)
 
-    def take(self, request: Request, flatten: Flatten) -> Batch:
+    def take(self, request: Request, flatten: Flatten) -> Batch | None:
         self._rewind(request)
-        while self._pass.taken < request.batch:
-            batch = self._next(request, flatten)
-            if batch.ends_epoch or (
-                self._pass.taken == request.batch and request.digest not in (0, batch.digest)
-            ):
-                raise OsloError(
-                    f"cannot resume: the data was replayed up to batch {request.batch} of epoch "
-                    f"{request.epoch + 1}, but it is not what the earlier run saw; give data that "
-                    "starts from its beginning and repeats itself, or a map-style Dataset"
-                )
         batch = self._next(request, flatten)
-        if self.rows:
-            self._check_length(request, batch, self.rows)
-        return batch
+        if self._pass.taken > request.batch:
+            if self.rows:
+                self._check_length(request, batch, self.rows)
+            return batch
+        has_arrived = self._pass.taken == request.batch
+        if batch.ends_epoch or (has_arrived and request.digest != batch.digest):
+            raise OsloError(
+                f"cannot resume: the data was replayed up to batch {request.batch} of epoch "
+                f"{request.epoch + 1}, but it is not what the earlier run saw; give data that "
+                "starts from its beginning and repeats itself, or a map-style Dataset"
+            )
+        return None
 
     def _rewind(self, request: Request) -> None:
         is_ahead = self._pass.epoch == request.epoch and self._pass.taken <= request.batch
@@ -207,8 +207,7 @@ class IteratedStream(Stream):
         digest = 0
         for array in arrays.values():
             digest = zlib.crc32(array.tobytes(), digest)
-        # 0 stands for no digest.
-        return Batch(arrays, ends, ends and is_read_once(self._data), digest + 1)
+        return Batch(arrays, ends, ends and is_read_once(self._data), digest)
 
     @staticmethod
     def _check_length(request: Request, batch: Batch, rows: int) -> None:
