@@ -56,10 +56,6 @@ constexpr std::array<std::string_view, size_t(StoredType::Other)> kTypeNames{
 
 constexpr std::string_view kComplexTypeName = "C64";
 
-StoredType parseType(const std::string &name) {
-  return StoredType(std::ranges::find(kTypeNames, name) - kTypeNames.begin());
-}
-
 std::optional<std::vector<int64_t>> parseSizes(const Json &entry,
                                                const char *key) {
   auto isSize = [](const Json &size) {
@@ -194,23 +190,18 @@ TensorMap openWeights(const fs::path &path) {
        "; save the weights as safetensors");
 }
 
-WeightPaths findLastWeights(std::span<const fs::path> paths) {
-  auto exists = [](const fs::path &path) {
-    std::error_code ignored;
-    return fs::is_regular_file(path, ignored);
-  };
-  WeightPaths found;
-  for (const fs::path &path : paths) {
-    bool isAdapter = path.filename() == kAdapterFile;
-    bool holdsAdapter = exists(path / kAdapterFile);
-    if (isAdapter || holdsAdapter)
-      found.adapter = isAdapter ? path : path / kAdapterFile;
-    if (holdsAdapter
-            ? exists(path / kWeightsFile) || exists(path / kWeightsIndexFile)
-            : !isAdapter)
-      found.model = path;
-  }
-  return found;
+bool holdsModel(const fs::path &folder) {
+  std::error_code ignored;
+  return fs::is_regular_file(folder / kWeightsFile, ignored) ||
+         fs::is_regular_file(folder / kWeightsIndexFile, ignored);
+}
+
+std::string_view typeName(StoredType type) {
+  return kTypeNames.at(size_t(type));
+}
+
+StoredType parseType(std::string_view name) {
+  return StoredType(std::ranges::find(kTypeNames, name) - kTypeNames.begin());
 }
 
 SafetensorsLayout layOutSafetensors(std::span<const NamedShape> tensors,
@@ -233,11 +224,10 @@ SafetensorsLayout layOutSafetensors(std::span<const NamedShape> tensors,
     end += storedBytes(tensor.type, tensor.shape).value();
     std::vector<int64_t> shape = tensor.shape;
     shape.resize(shape.size() - tensor.isComplex);
-    header[tensor.name] = {{"dtype", tensor.isComplex
-                                         ? kComplexTypeName
-                                         : kTypeNames.at(size_t(tensor.type))},
-                           {"shape", shape},
-                           {"data_offsets", {begin, end}}};
+    header[tensor.name] = {
+        {"dtype", tensor.isComplex ? kComplexTypeName : typeName(tensor.type)},
+        {"shape", shape},
+        {"data_offsets", {begin, end}}};
     layout.offsets[index] = begin;
   }
   std::string text = header.dump();

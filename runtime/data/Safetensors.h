@@ -33,14 +33,11 @@ Safetensors openSafetensors(const std::filesystem::path &path);
 /// `kWeightsFile` or `kWeightsIndexFile`.
 TensorMap openWeights(const std::filesystem::path &path);
 
-/// Either may be empty.
-struct WeightPaths {
-  std::filesystem::path model, adapter;
-};
+bool holdsModel(const std::filesystem::path &folder);
 
-/// The last model and the last `kAdapterFile` among files and folders. A folder
-/// may hold both.
-WeightPaths findLastWeights(std::span<const std::filesystem::path> paths);
+/// As safetensors spells types; `StoredType::Other` has no name.
+std::string_view typeName(StoredType type);
+StoredType parseType(std::string_view name);
 
 struct NamedShape {
   std::string name;

@@ -29,6 +29,8 @@ struct FlagValue {
   double fraction() const;
   /// Of "90", "90s", "15m", "1.5h" or "2d"; above 0.
   double seconds() const;
+  /// Of a size such as "512MiB" or "5GB".
+  uint64_t bytes() const;
   std::filesystem::path path() const;
   /// The index of the text among `names`.
   size_t choice(std::initializer_list<std::string_view> names) const;

@@ -82,6 +82,25 @@ void renameFile(const fs::path &from, const fs::path &to) {
     failOn("write", to);
 }
 
+void syncPath(const fs::path &path) {
+  // Some file systems cannot sync a folder, and need not.
+  if (File file(path, O_RDONLY);
+      ::fsync(file.descriptor()) != 0 && errno != EINVAL && errno != ENOTSUP)
+    failOn("write", path);
+}
+
+void makeFolder(const fs::path &path) {
+  std::error_code error;
+  fs::create_directories(path, error);
+  if (error || ::access(path.c_str(), W_OK) != 0)
+    fail("cannot write to the folder ", path, ": ",
+         describeErrno(error ? error.value() : errno));
+}
+
+fs::path partialPath(const fs::path &path) {
+  return path.parent_path() / ("." + path.filename().string() + ".partial");
+}
+
 void writeFileAtomically(const fs::path &path, std::string_view bytes,
                          unsigned mode) {
   std::error_code ignored;

@@ -50,6 +50,16 @@ private:
 void renameFile(const std::filesystem::path &from,
                 const std::filesystem::path &to);
 
+/// Blocks until a file, or the names in a folder, would survive a power cut.
+void syncPath(const std::filesystem::path &path);
+
+/// With the folders above it. It may exist already.
+void makeFolder(const std::filesystem::path &path);
+
+/// A hidden name beside `path`, for it to be written under. It is the same in
+/// every run, so that the next one finds what an interrupted one left.
+std::filesystem::path partialPath(const std::filesystem::path &path);
+
 /// Readers see the old file or the new one, never a part of it.
 void writeFileAtomically(const std::filesystem::path &path,
                          std::string_view bytes, unsigned mode = 0666);

@@ -36,13 +36,12 @@ static void checkKind(const Json &config, const fs::path &path) {
 }
 
 /// The shapes of its tensors do not tell how an adapter is scaled.
-static void checkConfig(const program::Program &program, const fs::path &path) {
-  if (std::error_code ignored; !fs::exists(path, ignored))
-    return;
+static void checkConfig(const program::Program &program,
+                        const std::string &config, const fs::path &path) {
   auto parse = [](std::string_view text) {
     return Json::parse(text, /*cb=*/nullptr, /*allow_exceptions=*/false);
   };
-  Json given = parse(MappedFile(path).bytes());
+  Json given = parse(config);
   if (!given.is_object())
     fail(path, " is damaged: a JSON object was expected");
   checkKind(given, path);
@@ -58,11 +57,21 @@ static void checkConfig(const program::Program &program, const fs::path &path) {
 
 void openAdapter(const program::Program &program, const fs::path &path,
                  StartingState &state) {
+  std::optional<std::string> config;
+  if (std::error_code ignored;
+      fs::exists(folderOf(path) / kAdapterConfigFile, ignored))
+    config = MappedFile(folderOf(path) / kAdapterConfigFile).bytes();
+  takeAdapter(program, openAdapterTensors(path), config, path, state);
+}
+
+void takeAdapter(const program::Program &program, WholeTensors tensors,
+                 const std::optional<std::string> &config, const fs::path &path,
+                 StartingState &state) {
   if (!trainsAdapter(program))
     fail(path, " is an adapter, but this trainer has none; build it with "
                "--lora, or name the model's own file as --weights");
-  checkConfig(program, path.parent_path() / kAdapterConfigFile);
-  TensorMap tensors = openSafetensors(path).tensors;
+  if (config)
+    checkConfig(program, *config, folderOf(path) / kAdapterConfigFile);
   for (size_t i = 0; i < program.parameters.size(); ++i) {
     const program::Parameter &parameter = program.parameters[i];
     if (parameter.role != ParameterRole::Trained)
@@ -78,23 +87,6 @@ void openAdapter(const program::Program &program, const fs::path &path,
     fail(path, " has the tensor '", tensors.begin()->first,
          "', but this trainer does not; build it with the adapter's "
          "--lora-targets");
-}
-
-void saveAdapter(const Rank &rank, std::vector<SavedTensor> &weights,
-                 const fs::path &folder) {
-  auto isTrained = [&](const SavedTensor &tensor) {
-    return !tensor.original && rank.program.parameters[tensor.parameter].role ==
-                                   ParameterRole::Trained;
-  };
-  std::vector<SavedTensor> adapter;
-  std::ranges::copy_if(weights, std::back_inserter(adapter), isTrained);
-  saveTensors(rank, adapter, {{"format", "pt"}}, folder / kAdapterFile);
-  std::erase_if(weights, isTrained);
-}
-
-void removeAdapter(const fs::path &folder) {
-  fs::remove(folder / kAdapterConfigFile);
-  fs::remove(folder / kAdapterFile);
 }
 
 } // namespace oslo::runtime

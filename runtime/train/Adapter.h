@@ -8,7 +8,6 @@
 #ifndef OSLO_RUNTIME_TRAIN_ADAPTER_H
 #define OSLO_RUNTIME_TRAIN_ADAPTER_H
 
-#include "runtime/train/Save.h"
 #include "runtime/train/State.h"
 
 namespace oslo::runtime {
@@ -19,13 +18,11 @@ namespace oslo::runtime {
 void openAdapter(const program::Program &program,
                  const std::filesystem::path &path, StartingState &state);
 
-/// Writes the adapter's tensors to `folder`, and takes them out of `weights`.
-/// Every rank calls it.
-void saveAdapter(const Rank &rank, std::vector<SavedTensor> &weights,
-                 const std::filesystem::path &folder);
-
-/// Removes that of an earlier run, which readers would apply to the new model.
-void removeAdapter(const std::filesystem::path &folder);
+/// The same for `tensors` and the text of their `config`, which came from
+/// `path`.
+void takeAdapter(const program::Program &program, WholeTensors tensors,
+                 const std::optional<std::string> &config,
+                 const std::filesystem::path &path, StartingState &state);
 
 } // namespace oslo::runtime
 

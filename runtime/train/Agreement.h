@@ -22,6 +22,8 @@ struct Agreement {
   uint64_t signal = 0;
   uint64_t isOutOfTime = 0;
   uint64_t wantsSave = 0;
+  /// For `Checkpoints::settle`.
+  uint64_t saveStatus = 0;
 };
 
 /// One reduction, which every rank must join. `Words` is a struct of uint64_t.

@@ -2,12 +2,13 @@ oslo_runtime_library(OsloStepSettings StepSettings.cpp
   LINKS OsloOptions OsloProgram)
 
 oslo_runtime_library(OsloTrainer
-  Adapter.cpp BatchOrder.cpp Checkpoint.cpp Dataset.cpp Executor.cpp
+  Adapter.cpp BatchOrder.cpp Dataset.cpp Executor.cpp
   Initializer.cpp Job.cpp Main.cpp Probe.cpp Profiler.cpp Progress.cpp
   RunFile.cpp Save.cpp Shard.cpp SharedClock.cpp Slices.cpp State.cpp
   Statistics.cpp StepLog.cpp Trainer.cpp
-  FinalSave.cpp
+  Checkpoints.cpp FinalSave.cpp Output.cpp Restore.cpp SaveLayout.cpp
+  Snapshot.cpp Together.cpp
   Stepper.cpp
   BoundFile.cpp Feed.cpp RowReader.cpp
-  LINKS OsloData OsloLaunch OsloSelfTest OsloStepSettings)
+  LINKS OsloCheckpoint OsloLaunch OsloSelfTest OsloStepSettings)
 target_link_libraries(OsloTrainer PRIVATE nlohmann_json::nlohmann_json)

@@ -2,7 +2,9 @@
 
 #include "runtime/train/FinalSave.h"
 
-#include "runtime/train/Adapter.h"
+#include "runtime/train/Output.h"
+#include "runtime/train/Save.h"
+#include "runtime/train/Together.h"
 
 #include <algorithm>
 #include <iostream>
@@ -10,58 +12,69 @@
 namespace oslo::runtime {
 
 using namespace program;
+namespace fs = std::filesystem;
 
-std::vector<SavedTensor> weightsToSave(const Program &program,
-                                       const StartingState &start) {
-  std::vector<SavedTensor> weights;
-  for (uint32_t parameter = 0; parameter < program.parameters.size();
-       ++parameter) {
-    const ParameterSource &source = start.parameters[parameter];
-    bool isFrozen = program.parameters[parameter].role == ParameterRole::Frozen;
-    if (firstSlot(program, parameter))
-      for (const std::string &name : source.names)
-        weights.push_back({name, parameter, std::nullopt,
-                           isFrozen ? source.weights : std::nullopt});
+/// Beside an adapter, the model is saved only if no file holds it as it is now.
+static bool savesModel(const Program &program, const StartingState &start) {
+  return !trainsAdapter(program) || start.given.model.empty() ||
+         std::ranges::any_of(
+             program.parameters, [](const Parameter &parameter) {
+               return parameter.origins ||
+                      (parameter.role == ParameterRole::Buffer &&
+                       isInFiles(parameter));
+             });
+}
+
+/// With the `state` of trained parameters in place of their weights, if any.
+static void saveFolder(const Rank &rank, const StartingState &start,
+                       const fs::path &folder, std::optional<size_t> state) {
+  const Program &program = rank.program;
+  bool hasAdapter = trainsAdapter(program);
+  std::vector<SavedTensor> model, adapter;
+  for (uint32_t index = 0; index < program.parameters.size(); ++index) {
+    const ParameterSource &source = start.parameters[index];
+    bool isTrained = program.parameters[index].role == ParameterRole::Trained;
+    for (const std::string &name : source.names)
+      (hasAdapter && isTrained ? adapter : model)
+          .push_back(
+              {name, index, isTrained ? state : std::nullopt, source.weights});
   }
   for (const auto &[name, tensor] : start.carried)
-    weights.push_back({name, 0, std::nullopt, tensor});
-  return weights;
-}
+    model.push_back({name, 0, std::nullopt, tensor});
 
-static bool liesIn(const std::filesystem::path &weights,
-                   const std::filesystem::path &folder) {
-  std::error_code ignored;
-  return equivalent(weights, folder, ignored) ||
-         (!is_directory(weights, ignored) &&
-          equivalent(absolute(weights).parent_path(), folder, ignored));
-}
-
-void saveOutput(const Rank &rank, const Job &job,
-                std::vector<SavedTensor> weights) {
-  const Program &program = rank.program;
-  const std::filesystem::path &out = job.options.saving.out;
-  bool hasAdapter = trainsAdapter(program);
   if (hasAdapter)
-    saveAdapter(rank, weights, out);
-  else if (rank.isLeader())
-    removeAdapter(out);
-  bool savesModel =
-      !hasAdapter || job.weights.model.empty() ||
-      std::ranges::any_of(program.parameters, [](const Parameter &parameter) {
-        return parameter.origins || (parameter.role == ParameterRole::Buffer &&
-                                     isInFiles(parameter));
-      });
-  if (savesModel)
-    saveModel(rank, weights, out);
-  else if (rank.isLeader() && !liesIn(job.weights.model, out))
-    removeModel(out);
-  saveFiles(rank, out);
+    saveTensors(rank, adapter, folder / kAdapterFile);
+  if (savesModel(program, start))
+    saveModel(rank, model, folder);
+  runTogether(rank, [&] {
+    if (!rank.isLeader())
+      return;
+    // Readers would apply what an earlier run left to the new weights.
+    if (!hasAdapter)
+      removeAdapter(folder);
+    if (!savesModel(program, start) && !areWeightsOf(start.given.model, folder))
+      removeModel(folder);
+    writeFiles(folder, start.files);
+  });
+}
+
+void saveOutput(const Rank &rank, const StartingState &start,
+                const fs::path &out) {
+  const Program &program = rank.program;
+  saveFolder(rank, start, out, std::nullopt);
+  std::optional<size_t> average = findAverage(program);
+  if (average)
+    saveFolder(rank, start, out / kAverageFolder, average);
   if (rank.isLeader())
     std::cout << "saved the "
-              << (!hasAdapter  ? "model"
-                  : savesModel ? "model and its adapter"
-                               : "adapter")
-              << " in " << out.string() << std::endl;
+              << (!trainsAdapter(program)      ? "model"
+                  : savesModel(program, start) ? "model and its adapter"
+                                               : "adapter")
+              << " in " << out.string()
+              << (average ? ", and its moving average in " +
+                                (out / kAverageFolder).string()
+                          : "")
+              << std::endl;
 }
 
 } // namespace oslo::runtime

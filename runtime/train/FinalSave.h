@@ -3,18 +3,14 @@
 #ifndef OSLO_RUNTIME_TRAIN_FINALSAVE_H
 #define OSLO_RUNTIME_TRAIN_FINALSAVE_H
 
-#include "runtime/train/Job.h"
-#include "runtime/train/Save.h"
+#include "runtime/train/State.h"
 
 namespace oslo::runtime {
 
-/// What never changes is copied from its source, where it has all its bits.
-std::vector<SavedTensor> weightsToSave(const program::Program &program,
-                                       const StartingState &start);
-
-/// Beside an adapter, the model is saved only if no file holds it as it is now.
-void saveOutput(const Rank &rank, const Job &job,
-                std::vector<SavedTensor> weights);
+/// Writes the model, the adapter or both, and again with any moving average.
+/// `start` is as `keepConstants` left it. Every rank calls it.
+void saveOutput(const Rank &rank, const StartingState &start,
+                const std::filesystem::path &out);
 
 } // namespace oslo::runtime
 

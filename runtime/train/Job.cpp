@@ -3,50 +3,11 @@
 #include "runtime/train/Job.h"
 
 #include "runtime/support/Text.h"
-#include "runtime/train/Adapter.h"
-#include "runtime/train/Checkpoint.h"
+#include "runtime/train/Restore.h"
 
 #include <algorithm>
-#include <cerrno>
-#include <unistd.h>
 
 namespace oslo::runtime {
-namespace {
-
-namespace fs = std::filesystem;
-
-StartingState resume(const program::Program &program, const Job &job,
-                     const fs::path &checkpoint) {
-  if (!job.options.saving.resume)
-    fail(checkpoint, " belongs to an earlier run; add --resume to go on with "
-                     "it, or choose another --out");
-  StartingState state = openCheckpoint(program, job.identity, checkpoint);
-  if (state.stepsDone > job.totalSteps)
-    fail(checkpoint, " is at step ", state.stepsDone,
-         ", past this run's total of ", job.totalSteps, "; raise --steps");
-  return state;
-}
-
-StartingState findStart(const program::Program &program, const Job &job,
-                        Job::Checks checks) {
-  std::error_code ignored;
-  if (fs::path checkpoint = job.options.saving.out / kCheckpointFile;
-      fs::exists(checkpoint, ignored))
-    return resume(program, job, checkpoint);
-  const auto &[model, adapter] = job.weights;
-  StartingState state;
-  if (model.empty()) {
-    state = stateFromSeed(program);
-  } else {
-    TensorMap tensors = openWeights(model);
-    state = stateFromWeights(program, tensors, model);
-    if (checks == Job::Checks::Contents)
-      checkTiedWeights(state, tensors, model);
-  }
-  if (!adapter.empty())
-    openAdapter(program, adapter, state);
-  return state;
-}
 
 /// By default the third to the fifth of those to come, as the first ones touch
 /// pages and load code. A short run gives its last steps.
@@ -65,16 +26,6 @@ StepRange chooseProfiledSteps(const Job &job) {
   return {std::min(last, std::max(next + 1, last - 2)), last};
 }
 
-void makeOutputFolder(const fs::path &folder) {
-  std::error_code error;
-  fs::create_directories(folder, error);
-  if (error || ::access(folder.c_str(), W_OK) != 0)
-    fail("cannot write to the folder ", folder, ": ",
-         describeErrno(error ? error.value() : errno));
-}
-
-} // namespace
-
 Job::Job(const program::Program &program, const FitOptions &options,
          Checks checks)
     : options(options), weights(findLastWeights(options.weights.paths)),
@@ -91,16 +42,15 @@ Job::Job(const program::Program &program, const FitOptions &options,
                             " is for f16, but this trainer does not scale its "
                             "loss; drop the flag, or build with --dtype f16"));
   dataset.checkFullBatches(totalSteps);
-  start = findStart(program, *this, checks);
-  position = dataset.positionAfter(start.stepsDone);
+  start = findStart(program, weights, options.saving, identity,
+                    checks == Checks::Contents);
+  if (start.stepsDone > totalSteps)
+    fail(start.checkpoint->folder, " is at step ", start.stepsDone,
+         ", past this run's total of ", totalSteps, "; raise --steps");
   profiled = chooseProfiledSteps(*this);
-  if (!program.scalesLoss)
-    start.scaling.scale.reset();
-  else if (!start.scaling.scale)
-    start.scaling.scale = options.optimizer.lossScale;
   if (checks == Checks::Contents)
     dataset.checkLeadingRows();
-  makeOutputFolder(options.saving.out);
+  makeFolder(options.saving.out);
 }
 
 } // namespace oslo::runtime

@@ -35,6 +35,8 @@ struct Job {
   StepRange profiled;
 };
 
+StepRange chooseProfiledSteps(const Job &job);
+
 } // namespace oslo::runtime
 
 #endif // OSLO_RUNTIME_TRAIN_JOB_H

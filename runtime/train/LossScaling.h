@@ -3,9 +3,10 @@
 #ifndef OSLO_RUNTIME_TRAIN_LOSSSCALING_H
 #define OSLO_RUNTIME_TRAIN_LOSSSCALING_H
 
+#include "runtime/checkpoint/Entries.h"
+
 #include <cmath>
-#include <cstdint>
-#include <optional>
+#include <limits>
 
 namespace oslo::runtime {
 
@@ -37,6 +38,28 @@ struct LossScaling {
         *scale *= 2;
       goodSteps = 0;
     }
+  }
+
+  void save(Entries &entries) const {
+    if (scale) {
+      entries.put("loss_scale", *scale);
+      entries.put("good_steps", goodSteps);
+    }
+    // Adam's count needs it even if the run goes on in another type.
+    entries.put("skipped_steps", skippedSteps);
+  }
+
+  /// A stored scale replaces this one, if there is one.
+  void restore(const Entries &entries) {
+    constexpr int64_t kMost = std::numeric_limits<int64_t>::max();
+    skippedSteps = entries.get<int64_t>("skipped_steps", 0, kMost).value_or(0);
+    if (!scale)
+      return;
+    scale =
+        entries
+            .get("loss_scale", kLeastScale, std::numeric_limits<float>::max())
+            .value_or(*scale);
+    goodSteps = entries.get<int64_t>("good_steps", 0, kMost).value_or(0);
   }
 };
 

@@ -8,8 +8,7 @@
 #ifndef OSLO_RUNTIME_TRAIN_SAVE_H
 #define OSLO_RUNTIME_TRAIN_SAVE_H
 
-#include "runtime/data/Safetensors.h"
-#include "runtime/train/Rank.h"
+#include "runtime/train/State.h"
 
 namespace oslo::runtime {
 
@@ -19,12 +18,8 @@ struct SavedTensor {
   /// An index into `ParameterSlot::optimizerState`; the weights if absent.
   std::optional<size_t> moment;
   /// If present, it is copied as it is, and `parameter` means nothing.
-  std::optional<StoredTensor> original = std::nullopt;
+  std::optional<WholeTensor> original = std::nullopt;
 };
-
-/// The slot of the first stage that holds a parameter, or null.
-const program::ParameterSlot *firstSlot(const program::Program &program,
-                                        uint32_t parameter);
 
 /// Null unless `rank` is the first of those that hold equal copies of its
 /// elements of the parameter.
@@ -33,20 +28,14 @@ const program::ParameterSlot *ownedSlot(const Rank &rank, uint32_t parameter);
 /// Replaces `path` atomically with a safetensors file of whole tensors. What
 /// comes from the device is f32, or i64 if it counts.
 void saveTensors(const Rank &rank, std::span<const SavedTensor> tensors,
-                 const Metadata &metadata, const std::filesystem::path &path);
+                 const std::filesystem::path &path);
 
 /// Replaces the weights in `folder`, as transformers lays them out.
 /// Weights beyond `maxFileBytes` are sharded with an index. A
 /// reader never sees a mix of old and new weights.
 void saveModel(const Rank &rank, std::span<const SavedTensor> weights,
                const std::filesystem::path &folder,
-               uint64_t maxFileBytes = 5'000'000'000);
-
-/// Removes what `saveModel` wrote. One rank calls it.
-void removeModel(const std::filesystem::path &folder);
-
-/// Adds `Program::files` to `folder`.
-void saveFiles(const Rank &rank, const std::filesystem::path &folder);
+               uint64_t maxFileBytes = kMaxWeightsFileBytes);
 
 } // namespace oslo::runtime
 

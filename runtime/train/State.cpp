@@ -2,9 +2,7 @@
 
 #include "runtime/train/State.h"
 
-#include "runtime/data/Safetensors.h"
-#include "runtime/support/File.h"
-#include "runtime/support/Text.h"
+#include "runtime/train/Adapter.h"
 #include "runtime/train/Initializer.h"
 #include "runtime/train/Narrow.h"
 #include "runtime/train/Shard.h"
@@ -16,10 +14,8 @@
 namespace oslo::runtime {
 namespace {
 
+using program::bitOf;
 using program::DType;
-
-/// Writes consecutive elements of a whole tensor, from a global index on.
-using ElementReader = std::function<void(int64_t, std::span<float>)>;
 
 struct Destination {
   std::byte *buffer;
@@ -30,17 +26,8 @@ class ShardLoader {
 public:
   explicit ShardLoader(Device &device) : device(device) {}
 
-  void load(const StoredPart &part, const StoredTensor &tensor,
-            std::span<const Destination> destinations) {
-    auto read = [&](int64_t first, std::span<float> run) {
-      tensor.read(first, run);
-    };
-    load(part, read, destinations, tensor.file.get());
-  }
-
   void load(const StoredPart &part, const ElementReader &read,
-            std::span<const Destination> destinations,
-            const MappedFile *file = nullptr) {
+            std::span<const Destination> destinations) {
     for (int64_t begin = part.begin; begin < part.end;
          begin += kStagingElements) {
       int64_t end = std::min(part.end, begin + kStagingElements);
@@ -51,8 +38,6 @@ public:
       });
       for (const Destination &destination : destinations)
         upload(destination, part.position(begin));
-      if (file)
-        file->dropPages();
     }
   }
 
@@ -77,7 +62,11 @@ ElementReader readTable(std::string_view bytes) {
   };
 }
 
-bool haveEqualValues(const StoredTensor &left, const StoredTensor &right) {
+ElementReader readTensor(const WholeTensor &tensor) {
+  return std::bind_front(&WholeTensor::read, &tensor);
+}
+
+bool haveEqualValues(const WholeTensor &left, const WholeTensor &right) {
   std::vector<float> leftValues, rightValues;
   int64_t size = program::numElements(left.shape);
   for (int64_t first = 0; first < size && leftValues == rightValues;
@@ -86,13 +75,54 @@ bool haveEqualValues(const StoredTensor &left, const StoredTensor &right) {
     rightValues.resize(leftValues.size());
     left.read(first, leftValues);
     right.read(first, rightValues);
-    left.file->dropPages();
-    right.file->dropPages();
   }
   return leftValues == rightValues;
 }
 
 } // namespace
+
+std::vector<StateSlot> statesOf(const program::Program &program,
+                                const program::ParameterSlot &slot) {
+  std::vector<StateSlot> states;
+  for (size_t i = 0; i < slot.optimizerState.size(); ++i)
+    states.push_back({program.stateNames.at(i), slot.optimizerState[i]});
+  for (size_t i = 0; i < slot.scalarState.size(); ++i)
+    states.push_back({program.scalarStateNames.at(i), slot.scalarState[i],
+                      /*isScalar=*/true});
+  return states;
+}
+
+std::optional<size_t> findAverage(const program::Program &program) {
+  auto found = std::ranges::find(program.stateNames, kAverageState);
+  if (found == program.stateNames.end())
+    return std::nullopt;
+  return found - program.stateNames.begin();
+}
+
+const program::ParameterSlot *firstSlot(const program::Program &program,
+                                        uint32_t parameter) {
+  for (const program::Stage &stage : program.stages)
+    for (const program::ParameterSlot &slot : stage.parameters)
+      if (slot.parameter == parameter)
+        return &slot;
+  return nullptr;
+}
+
+program::AxisSet copyingAxes(const program::Program &program,
+                             const program::ParameterSlot &slot) {
+  const program::Parameter &parameter = program.parameters[slot.parameter];
+  program::AxisSet others = bitOf(program::Axis::Pipeline) |
+                            bitOf(program::Axis::Microbatch) | slot.spread |
+                            parameter.heldAlong;
+  for (program::AxisSet axes : parameter.sharding.splits)
+    others |= axes;
+  return ~others;
+}
+
+bool isConstant(const program::Program &program, uint32_t parameter) {
+  return program.parameters[parameter].role == program::ParameterRole::Frozen ||
+         !firstSlot(program, parameter);
+}
 
 bool trainsAdapter(const program::Program &program) {
   return program.files.contains(kAdapterConfigFile);
@@ -113,15 +143,15 @@ StartingState stateFromSeed(const program::Program &program) {
   return state;
 }
 
-const StoredTensor &findTensor(const TensorMap &tensors,
-                               const std::string &name,
-                               const program::Parameter &parameter,
-                               const std::filesystem::path &path) {
+const WholeTensor &findTensor(const WholeTensors &tensors,
+                              const std::string &name,
+                              const program::Parameter &parameter,
+                              const std::filesystem::path &path) {
   auto found = tensors.find(name);
   if (found == tensors.end())
     fail(path, " has no tensor '", name,
          "'; give the weights of the model that this program was built for");
-  const StoredTensor &tensor = found->second;
+  const WholeTensor &tensor = found->second;
   if (tensor.isComplex != parameter.isComplex &&
       (tensor.isComplex || tensor.shape != parameter.storedShape))
     fail("tensor '", name, "' in ", path, " is ",
@@ -138,7 +168,7 @@ const StoredTensor &findTensor(const TensorMap &tensors,
 
 /// Starts the last parameter of `state` from a tensor that it replaces.
 static void takeOrigin(const program::Parameter &parameter,
-                       const TensorMap &tensors,
+                       const WholeTensors &tensors,
                        const std::filesystem::path &path,
                        StartingState &state) {
   const std::vector<std::string> &origins = *parameter.origins;
@@ -153,13 +183,12 @@ static void takeOrigin(const program::Parameter &parameter,
 }
 
 StartingState stateFromWeights(const program::Program &program,
-                               const TensorMap &tensors,
+                               const WholeTensors &tensors,
                                const std::filesystem::path &path) {
   StartingState state;
   state.carried = tensors;
   std::erase_if(state.carried, [](const auto &entry) {
-    return entry.first.starts_with(kOptimizerPrefix) ||
-           entry.second.type == StoredType::Other;
+    return entry.second.type == StoredType::Other;
   });
   for (const program::Parameter &parameter : program.parameters) {
     ParameterSource &source = state.parameters.emplace_back();
@@ -186,7 +215,7 @@ StartingState stateFromWeights(const program::Program &program,
   return state;
 }
 
-void checkTiedWeights(const StartingState &state, const TensorMap &tensors,
+void checkTiedWeights(const StartingState &state, const WholeTensors &tensors,
                       const std::filesystem::path &path) {
   for (const ParameterSource &source : state.parameters)
     for (size_t i = 1; i < source.names.size(); ++i)
@@ -195,6 +224,23 @@ void checkTiedWeights(const StartingState &state, const TensorMap &tensors,
         fail("the model ties '", source.names[0], "' to '", source.names[i],
              "', but they differ in ", path,
              "; build it untied, or remove one of them");
+}
+
+StartingState stateFromFiles(const program::Program &program,
+                             const WeightPaths &weights, bool checksContents) {
+  StartingState state;
+  if (weights.model.empty()) {
+    state = stateFromSeed(program);
+  } else {
+    WholeTensors tensors = openModel(weights.model);
+    state = stateFromWeights(program, tensors, weights.model);
+    if (checksContents)
+      checkTiedWeights(state, tensors, weights.model);
+  }
+  if (!weights.adapter.empty())
+    openAdapter(program, weights.adapter, state);
+  state.given = weights;
+  return state;
 }
 
 void loadState(const Rank &rank, const StartingState &state, uint64_t seed) {
@@ -209,17 +255,42 @@ void loadState(const Rank &rank, const StartingState &state, uint64_t seed) {
         {rank.address(slot.compute), parameter.computeType}};
     if (slot.compute != slot.master)
       copies.push_back({rank.address(slot.master), DType::F32});
+    for (const StateSlot &kept : statesOf(rank.program, slot)) {
+      Destination destination{rank.address(kept.ref), DType::F32};
+      auto saved = source.states.find(kept.name);
+      if (saved == source.states.end()) {
+        if (kept.name == kAverageState)
+          copies.push_back(destination);
+      } else if (kept.isScalar) {
+        float value = 0;
+        saved->second.read(0, {&value, 1});
+        rank.device.upload(destination.buffer, &value, sizeof(value));
+      } else {
+        loader.load(part, readTensor(saved->second), {&destination, 1});
+      }
+    }
     if (source.weights)
-      loader.load(part, *source.weights, copies);
+      loader.load(part, readTensor(*source.weights), copies);
     else if (!parameter.values.bytes.empty())
       loader.load(part, readTable(parameter.values.bytes), copies);
     else
       loader.load(part, Initializer(parameter, seed), copies);
+  }
+}
 
-    for (size_t i = 0; i < source.optimizerState.size(); ++i) {
-      Destination moment{rank.address(slot.optimizerState.at(i)), DType::F32};
-      loader.load(part, source.optimizerState[i], {&moment, 1});
-    }
+void keepConstants(const program::Program &program, uint64_t seed,
+                   StartingState &state) {
+  for (uint32_t index = 0; index < program.parameters.size(); ++index) {
+    const program::Parameter &parameter = program.parameters[index];
+    ParameterSource &source = state.parameters[index];
+    source.states.clear();
+    if (source.names.empty() || !isConstant(program, index))
+      source.weights.reset();
+    else if (!source.weights)
+      source.weights =
+          computeTensor(parameter.isInteger ? StoredType::I64 : StoredType::F32,
+                        parameter.storedShape, parameter.isComplex,
+                        Initializer(parameter, seed));
   }
 }
 

@@ -4,8 +4,7 @@
 
 #include "runtime/support/Text.h"
 #include "runtime/train/Agreement.h"
-#include "runtime/train/Checkpoint.h"
-#include "runtime/train/FinalSave.h"
+#include "runtime/train/Checkpoints.h"
 #include "runtime/train/Profiler.h"
 #include "runtime/train/Progress.h"
 #include "runtime/train/RunFile.h"
@@ -21,7 +20,8 @@ namespace {
 using namespace program;
 
 /// Lets an overflow pass while the loss scale can be lowered.
-void checkFinite(const StepRecord &record, RunFile &runFile) {
+void checkFinite(const StepRecord &record, RunFile &runFile,
+                 Checkpoints &checkpoints) {
   bool lossIsFinite = std::isfinite(record.loss);
   if (lossIsFinite && (!record.isSkipped() || record.scaling.canBackOff()))
     return;
@@ -36,6 +36,7 @@ void checkFinite(const StepRecord &record, RunFile &runFile) {
       record.step == 1 ? "check the weights and the data"
                        : "try a lower --lr, or a --warmup",
       scale ? ", or build with --dtype bf16, whose range is wider" : "");
+  checkpoints.dropAfter(record.step - 2);
   runFile.noteDivergence(record.step, message);
   fail(message);
 }
@@ -72,28 +73,27 @@ void announceProfile(const Job &job) {
   std::cout << std::endl;
 }
 
-bool wantsCheckpoint(const Job &job, int64_t stepsDone) {
-  int64_t every = job.options.saving.every;
-  return every > 0 && (stepsDone % every == 0 || stepsDone == job.totalSteps);
-}
-
 } // namespace
 
 void fit(const Rank &rank, Job &job, int terminalColumns) {
   const std::filesystem::path &out = job.options.saving.out;
+  Checkpoints checkpoints(rank, job.options.saving, job.identity, job.start,
+                          job.options.run.seed);
+  // The checkpoint may have turned out to be damaged.
+  job.profiled = chooseProfiledSteps(job);
   std::optional<StepLog> log;
   if (rank.isLeader()) {
     log.emplace(out / "log.jsonl", job.start.stepsDone);
     announce(rank.program, job);
   }
   RunFile runFile(rank, job);
-  loadState(rank, job.start, job.options.run.seed);
-  std::vector<SavedTensor> weights = weightsToSave(rank.program, job.start);
-  // Unmapping lets the disk take back a checkpoint once it is replaced.
-  job.start.parameters.clear();
-  job.start.carried.clear();
 
-  LossScaling scaling = job.start.scaling;
+  LossScaling scaling;
+  if (rank.program.scalesLoss)
+    scaling.scale = job.options.optimizer.lossScale;
+  scaling.restore(job.start.entries);
+  if (auto position = job.start.entries.get<std::string>("data_position"))
+    job.position = DataPosition::parse(*position);
   Stepper stepper(rank, job);
   Progress progress(stdout, terminalColumns, job.totalSteps);
   std::optional<Profiler> profiler;
@@ -107,14 +107,16 @@ void fit(const Rank &rank, Job &job, int terminalColumns) {
         stepper.run(step, learningRate(job.options, step, job.totalSteps),
                     scaling, isProfiled && profiler->begin());
     Agreement agreed = agree(rank.communicator,
-                             Agreement{.peakBytes = rank.device.peakBytes()});
+                             Agreement{.peakBytes = rank.device.peakBytes(),
+                                       .wantsSave = checkpoints.isDue(step + 1),
+                                       .saveStatus = checkpoints.status()});
     record.peakBytes = agreed.peakBytes;
     record.hostBytes = hostBytes;
     if (isProfiled)
       runFile.noteProfile(profiler->end(record.step));
     if (step == job.start.stepsDone || record.step == job.totalSteps)
       runFile.noteMemory();
-    checkFinite(record, runFile);
+    checkFinite(record, runFile, checkpoints);
     scaling.update(record.isSkipped(), job.options.optimizer.growthInterval);
     record.scaling.goodSteps = scaling.goodSteps;
     record.scaling.skippedSteps = scaling.skippedSteps;
@@ -122,10 +124,16 @@ void fit(const Rank &rank, Job &job, int terminalColumns) {
       log->append(record);
       progress.show(record);
     }
-    if (wantsCheckpoint(job, record.step))
-      saveCheckpoint(rank, weights, record.step, scaling, job.identity,
-                     out / kCheckpointFile);
+    checkpoints.settle(agreed.saveStatus);
+    if (agreed.wantsSave ||
+        (record.step == job.totalSteps && checkpoints.isEnabled())) {
+      Entries entries;
+      scaling.save(entries);
+      entries.put("data_position", stepper.position().format());
+      checkpoints.save(record.step, entries);
+    }
   }
+  checkpoints.finish();
   if (rank.isLeader() && scaling.skippedSteps > 0)
     std::cout << scaling.skippedSteps << " of " << job.totalSteps
               << " steps were skipped, as their gradients overflowed"
@@ -135,7 +143,7 @@ void fit(const Rank &rank, Job &job, int terminalColumns) {
     announceProfile(job);
   if (!job.options.saving.savesModel)
     return rank.communicator.barrier();
-  saveOutput(rank, job, std::move(weights));
+  checkpoints.saveOutput();
 }
 
 } // namespace oslo::runtime

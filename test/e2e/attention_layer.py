@@ -269,7 +269,7 @@ def assert_same_step(
     Path("layer.mlir").write_text(Writer(layer).write())
     save_inputs(layer)
     run(f"oslo build layer.mlir --optimizer sgd {cluster_flags(layout, device)} {flags} -o trainer")
-    run(f"./trainer fit {FIT_FLAGS} --out {out}")
+    run(f"./trainer fit {FIT_FLAGS} --out {out} --overwrite")
     assert_pins_hold(layout, out)
     for name, (error, tolerance) in errors_of_step(layer, out).items():
         assert error <= tolerance, name

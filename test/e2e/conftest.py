@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("comparison", "figures", "product", "profiles", "reference")
+pytest.register_assert_rewrite(
+    "checkpoints", "comparison", "figures", "product", "profiles", "reference"
+)
 pytest_plugins = ["pages"]
 
 os.environ["KERAS_BACKEND"] = "torch"

@@ -11,8 +11,8 @@ from reference import TOLERANCES
 def train_on_one_rank(model: str, fit_flags: str) -> None:
     """Writes one/, and start/ with the weights from the seed. `model` has the shape flags."""
     run(f"oslo build {model} --cluster local:1 --pin remat=none,swap=none -o one-rank")
-    run(f"./one-rank fit {fit_flags} --out one")
-    run(f"./one-rank fit {fit_flags} --steps 1 --lr 0 --out start")
+    run(f"./one-rank fit {fit_flags} --out one --overwrite")
+    run(f"./one-rank fit {fit_flags} --steps 1 --lr 0 --out start --overwrite")
 
 
 def assert_same_as_one_rank(out: str = "run", dtype: str = "f32") -> None:

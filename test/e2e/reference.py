@@ -180,7 +180,7 @@ def assert_same_training(training: Training) -> str:
     file, data = save_data(training)
     command = (
         f"oslo train model --data {file} {cluster_flags(training.layout, training.device)}"
-        f" {training.build_flags} {training.fit_flags}"
+        f" {training.build_flags} {training.fit_flags} --overwrite"
     )
     run(command)
     assert_pins_hold(training.layout)
@@ -198,6 +198,6 @@ def assert_same_training_by_plan(training: Training, flags: str = "", pieces: in
     plan = json.loads(written.stdout)
     plan["placements"][-1]["pieces"] = pieces
     Path("plan.json").write_text(json.dumps(plan))
-    run(f"oslo train {shape} --plan plan.json --poison {training.fit_flags}")
+    run(f"oslo train {shape} --plan plan.json --poison {training.fit_flags} --overwrite")
     assert json.loads(Path("run/plan.json").read_text())["placements"] == plan["placements"]
     assert_run_is_right(data, training)

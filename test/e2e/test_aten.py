@@ -43,7 +43,7 @@ def assert_trains_alike(
     model: nn.Module, data: Tensors, batch: int, loss_of: Callable[[Tensors], Any], flags: str = ""
 ) -> None:
     save_file(data, "data.safetensors")
-    run(f"oslo train model.pt2 --batch {batch} {TRAIN} {flags}")
+    run(f"oslo train model.pt2 --batch {batch} {TRAIN} {flags} --overwrite")
     before = copy_state(model)
     count = len(next(iter(data.values())))
     losses = train(model, lambda rows: loss_of(rows_of(data, rows)), count, batch)

@@ -87,7 +87,7 @@ def test_the_saved_config_has_the_overrides() -> None:
 
 def test_the_cache_holds_one_binary_for_each_program() -> None:
     def train(flags: str) -> dict[Path, int]:
-        run(f"oslo train model --data data.npy --steps 1 {flags}")
+        run(f"oslo train model --data data.npy --steps 1 --overwrite {flags}")
         return {file: file.stat().st_mtime_ns for file in Path("cache").glob("*-*")}
 
     first = train("")

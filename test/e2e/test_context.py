@@ -57,7 +57,8 @@ def test_dropout_masks_are_those_of_one_rank() -> None:
     write_tokens(rows=8, length=21)
 
     def train(layout: str) -> list[float]:
-        run(f"oslo train model --data data.npy --batch 4 --steps 2 {cluster_flags(layout)}")
+        flags = f"--batch 4 --steps 2 --overwrite {cluster_flags(layout)}"
+        run(f"oslo train model --data data.npy {flags}")
         return read_log("loss") + read_log("grad_norm")
 
     wanted = train("1")
@@ -85,6 +86,7 @@ def test_four_ranks_hold_about_a_quarter_of_the_activations() -> None:
 
     def measure(layout: str) -> float:
         flags = cluster_flags(f"{layout},remat=none,swap=none")
+        flags += " --overwrite"
         run(f"oslo train model --data data.npy --batch 1 --steps 1 --optimizer sgd {flags}")
         return read_log("peak_bytes")[0]
 

@@ -9,6 +9,7 @@ from safetensors.numpy import save_file
 from safetensors.torch import load_file
 from safetensors.torch import save_file as save_weights
 
+from checkpoints import assert_same_checkpoint, read_checkpoint
 from product import (
     DROPOUT,
     VOCABULARY,
@@ -44,11 +45,11 @@ def test_the_scale_saves_small_gradients() -> None:
     write_tokens()
 
     def first_moment(flags: str) -> torch.Tensor:
-        run(f"oslo train model --data data.npy --cluster local:1 --steps 1 --save-every 1 {flags}")
-        checkpoint = Path("run/checkpoint.safetensors")
-        moment = load_file(checkpoint)["optimizer/0/model.layers.0.mlp.up_proj.weight"]
-        checkpoint.unlink()
-        return moment
+        fit = "--data data.npy --steps 1 --save-every 1 --overwrite"
+        run(f"oslo train model --cluster local:1 {fit} {flags}")
+        return torch.tensor(
+            read_checkpoint()["optimizer/exp_avg/model.layers.0.mlp.up_proj.weight"]
+        )
 
     wanted = first_moment("--dtype f32")
     assert (first_moment("--dtype f16") - wanted).norm() < 0.01 * wanted.norm()
@@ -74,12 +75,6 @@ def write_batches(file: str, kinds: list[str]) -> None:
     save_file({"input_ids": tokens, "labels": labels.reshape(tokens.shape)}, file)
 
 
-def assert_same_state(out: str, other: str) -> None:
-    found, wanted = (load_file(f"{folder}/checkpoint.safetensors") for folder in (out, other))
-    assert any(name.startswith("optimizer/") for name in wanted)
-    torch.testing.assert_close(found, wanted, rtol=0, atol=0)
-
-
 @pytest.mark.parametrize("pins", ["zero=0", "zero=2,swap=all"])
 def test_all_ranks_skip_a_step_that_overflows_on_one(pins: str) -> None:
     save_random_model("llama")
@@ -98,7 +93,7 @@ def test_all_ranks_skip_a_step_that_overflows_on_one(pins: str) -> None:
     assert read_log("skipped_steps") == [0, 1, 1]
     first, last = read_log("grad_norm", "plain")
     assert read_log("grad_norm") == [first, None, last]
-    assert_same_state("run", "plain")
+    assert_same_checkpoint("run", "plain")
 
 
 def test_a_run_changes_its_type() -> None:

@@ -10,6 +10,7 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
+from checkpoints import read_checkpoint
 from product import read_json, read_log, refusal, run, write_config, write_tokens
 from reference import Training, assert_same_training, save_random_model
 from standins import use_standins
@@ -81,7 +82,8 @@ def test_untouched_tensors_keep_their_bits_through_a_checkpoint() -> None:
         assert torch.equal(saved[name], source[name])
     assert torch.equal(saved["lm_head.weight"], saved["transformer.wte.weight"])
     assert not torch.equal(saved["lm_head.weight"], source["lm_head.weight"])
-    assert "optimizer/0/transformer.wpe.weight" not in load_file("run/checkpoint.safetensors")
+    assert "optimizer/exp_avg/transformer.wte.weight" in read_checkpoint()
+    assert "optimizer/exp_avg/transformer.wpe.weight" not in read_checkpoint()
 
 
 def test_refuses_patterns_and_plans_that_do_not_suit() -> None:

@@ -46,7 +46,7 @@ from reference import Training, assert_same_training, save_random_model
 
 # AdamW would hide a gradient of the wrong scale, and a first step a read of stale memory.
 SGD = "--optimizer sgd"
-FIT = "--steps 3 --lr 0.05 --clip 0"
+FIT = "--steps 3 --lr 0.05 --clip 0 --overwrite"
 
 
 def train(model: str, layout: str, fit_flags: str) -> None:
@@ -212,7 +212,7 @@ def test_bf16_gradients_are_summed_in_f32(zero: int) -> None:
     """https://github.com/deepspeedai/DeepSpeed/issues/2768"""
     write_config("llama", num_hidden_layers=1)
     np.save("data.npy", np.tile(np.arange(8), (1024, 1)))
-    fit = "--data data.npy --steps 1"
+    fit = "--data data.npy --steps 1 --overwrite"
     train("model --dtype bf16 --batch 1", "1", fit)
     one_row = read_log("grad_norm")
     train("model --dtype bf16 --batch 1024", f"2:dp=2,microbatch=1,zero={zero}", fit)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from checkpoints import assert_same_checkpoint
 from product import DROPOUT, read_json, read_log, refusal, run, write_config, write_tokens
 from standins import use_standins
 
@@ -23,8 +24,9 @@ def _model():
 def assert_same_run(out, other):
     for key in ("loss", "grad_norm"):
         assert read_log(key, out) == read_log(key, other)
-    for name in ("model.safetensors", "checkpoint.safetensors"):
-        assert Path(out, name).read_bytes() == Path(other, name).read_bytes(), name
+    weights, wanted = (Path(run, "model.safetensors").read_bytes() for run in (out, other))
+    assert weights == wanted
+    assert_same_checkpoint(out, other)
 
 
 def test_another_order_changes_no_bit_on_cpu_ranks():
@@ -42,7 +44,7 @@ def train_on_standins(monkeypatch, flags, out="run"):
     use_standins(monkeypatch)
     log = Path(f"{out}.communicators").resolve()
     monkeypatch.setenv("OSLO_STANDIN_COMMUNICATORS", str(log))
-    run(f"oslo train {MODEL} {FIT} --steps 1 {flags} --out {out}")
+    run(f"oslo train {MODEL} {FIT} --steps 1 {flags} --out {out} --overwrite")
     members = defaultdict(dict)
     for name, rank, gpu, is_wide in map(str.split, log.read_text().splitlines()):
         members[name, is_wide == "1"][int(rank)] = int(gpu)

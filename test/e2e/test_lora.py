@@ -154,7 +154,7 @@ def test_a_drawn_model_is_saved_with_its_adapter() -> None:
 
 def test_a_run_leaves_no_weights_of_an_earlier_one() -> None:
     def train(flags: str) -> set[str]:
-        run(f"oslo train model --data data.npy --steps 1 {flags}")
+        run(f"oslo train model --data data.npy --steps 1 --overwrite {flags}")
         return {file.name for file in Path("run").glob("*model.safetensors")}
 
     save_random_model("gpt2", n_layer=1)

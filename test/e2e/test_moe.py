@@ -213,7 +213,7 @@ def test_jitter_is_the_same_under_any_layout() -> None:
     run(f"{train} --cluster local:1 --out one")
     run(f"{train} {cluster_flags('2:tp=2,sp=1,microbatch=4,remat=full')}")
     assert read_log("grad_norm") == pytest.approx(read_log("grad_norm", "one"), rel=1e-4)
-    run(f"{train} --cluster local:1 --set router_jitter_noise=0")
+    run(f"{train} --cluster local:1 --set router_jitter_noise=0 --overwrite")
     assert read_log("grad_norm") != pytest.approx(read_log("grad_norm", "one"), rel=1e-3)
 
 

@@ -62,7 +62,7 @@ EXCHANGE_CASES = {
 
 def train(trainer: str) -> tuple[list[float], bytes]:
     # AdamW would hide the scale of a gradient, were it not for the norm.
-    run(f"./{trainer} fit --data data.npy --steps 3 --lr 1e-2 --clip 0.1 --out run")
+    run(f"./{trainer} fit --data data.npy --steps 3 --lr 1e-2 --clip 0.1 --overwrite")
     result = read_log("loss") + read_log("grad_norm"), Path("run/model.safetensors").read_bytes()
     for file in Path("run").iterdir():
         file.unlink()
@@ -160,4 +160,4 @@ def test_poison_changes_no_bit_and_shows_a_stale_read() -> None:
     lines.remove(next(line for line in lines[head:] if "exec.matmul" in line))
     Path("stale.mlir").write_text("\n".join(lines))
     run("oslo-opt stale.mlir --exec-poison --exec-emit=output=stale -o /dev/null")
-    assert "not a number" in run("./stale fit --data data.npy --steps 1", FAILED).stderr
+    assert "not a number" in run("./stale fit --data data.npy --steps 1 --out bad", FAILED).stderr

@@ -38,7 +38,7 @@ def write_packed_rows(vocabulary: int) -> list[torch.Tensor]:
 def assert_trains_as_unpacked(model: Any, flags: str) -> None:
     model.save_pretrained("model")
     documents = write_packed_rows(model.config.vocab_size)
-    run(f"{TRAIN} {flags}")
+    run(f"{TRAIN} {flags} --overwrite")
 
     labels = pad_sequence(documents, batch_first=True, padding_value=-100)
     batch = {"input_ids": labels.clamp(min=1), "attention_mask": labels >= 0, "labels": labels}

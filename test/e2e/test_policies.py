@@ -195,7 +195,8 @@ def test_policies_are_part_of_the_cache_key() -> None:
         entry = {"device": ".*", policy: ["mlp.up"]}
         Path("policy.json").write_text(json.dumps({"version": 1, "policies": [entry]}))
         for flags in ("--policy policy.json", f"--{policy} mlp.up"):
-            run(f"oslo train model --data {file} --cluster local:1 --steps 1 {flags} --json p.json")
+            fit = f"--data {file} --steps 1 --overwrite"
+            run(f"oslo train model {fit} --cluster local:1 {flags} --json p.json")
             assert read_json("p.json")["policies"][policy] == ["mlp.up"]
 
 
@@ -238,7 +239,8 @@ def test_any_loss_can_be_cut() -> None:
     for pieces in (1, 3):
         edited["placements"][-1]["pieces"] = pieces
         Path("plan.json").write_text(json.dumps(edited))
-        run(f"oslo train {model} --plan plan.json --data data.safetensors --steps 3 --lr 1")
+        fit = "--data data.safetensors --steps 3 --lr 1 --overwrite"
+        run(f"oslo train {model} --plan plan.json {fit}")
         losses.append(read_log("loss") + read_log("grad_norm"))
     assert losses[1] == pytest.approx(losses[0], rel=2e-5)
 

@@ -98,9 +98,9 @@ def test_four_ranks() -> None:
 def test_which_steps_are_traced() -> None:
     build("1")
     for steps, wanted in ((1, [1]), (2, [2]), (4, [2, 3, 4]), (9, [3, 4, 5])):
-        run(f"{FIT} --steps {steps} --profile --no-save")
+        run(f"{FIT} --steps {steps} --profile --no-save --overwrite")
         assert traced_steps() == [f"step {step}" for step in wanted]
-    run(f"{FIT} --steps 2 --no-save")
+    run(f"{FIT} --steps 2 --no-save --overwrite")
     assert not Path("run/profile.json").exists()
 
     kept = f"{FIT} --no-save --save-every 5 --resume"

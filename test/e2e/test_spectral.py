@@ -75,7 +75,8 @@ class Experiment:
 def test_layouts() -> None:
     experiment = Experiment()
     for layout in "1", "6:h=3,w=2,microbatch=3,zero=3,remat=full", "8:w=2,tp=2,pp=2":
-        run(f"oslo train model.pt2 --batch {BATCH} {TRAIN} {cluster_flags(layout)} --poison")
+        flags = f"{cluster_flags(layout)} --poison --overwrite"
+        run(f"oslo train model.pt2 --batch {BATCH} {TRAIN} {flags}")
         experiment.assert_matches()
 
 

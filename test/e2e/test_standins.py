@@ -89,7 +89,7 @@ def assert_same_bits(command: str, orders: list[dict[str, Any]]) -> None:
         with pytest.MonkeyPatch.context() as patch:
             for name, value in variables.items():
                 patch.setenv(f"OSLO_STANDIN_{name}", str(value))
-            run(f"{command} --out again")
+            run(f"{command} --out again --overwrite")
         is_same = trained_weights("again") == trained_weights("run")
         assert is_same, variables
 
@@ -232,7 +232,7 @@ def edit_kernels(pattern: str, replacement: str) -> None:
     assert edits > 0
 
 
-FIT = "./trainer fit --data data.npy --steps 1"
+FIT = "./trainer fit --data data.npy --steps 1 --overwrite"
 
 
 def build_sound_binary(layout: str, monkeypatch: pytest.MonkeyPatch) -> None:

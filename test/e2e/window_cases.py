@@ -93,7 +93,7 @@ class Subject:
     ) -> None:
         run(
             f"oslo train {self.source} --dtype {dtype} {cluster_flags(layout, device)} --steps 1"
-            f" --optimizer sgd --lr {RATE} --weight-decay 0 --clip 0 --no-shuffle --out run"
+            f" --optimizer sgd --lr {RATE} --weight-decay 0 --clip 0 --no-shuffle --overwrite"
             f" {flags}" + (" --loss-scale 1024" if dtype == "f16" else "")
         )
         assert_pins_hold(layout)

@@ -140,7 +140,7 @@ class OsloTrainer:
         return [
             *(self.folder / "trainer", "fit", "--data", self.folder / "tokens.npy"),
             *("--steps", steps, "--lr", LEARNING_RATE, "--clip", CLIP_NORM),
-            *("--out", self.folder, "--no-save"),
+            *("--out", self.folder, "--no-save", "--overwrite"),
         ]
 
     def peak_bytes(self) -> int:

@@ -29,6 +29,7 @@ add_executable(oslo
   Versus.cpp
   commands/Build.cpp
   commands/Calibrate.cpp
+  commands/Export.cpp
   commands/Import.cpp
   commands/Plan.cpp
   commands/Rehearse.cpp
@@ -36,6 +37,8 @@ add_executable(oslo
   commands/Schema.cpp
   commands/Tokenize.cpp
   commands/Train.cpp
+  export/Merge.cpp
+  export/Trained.cpp
   rehearse/Agreement.cpp
   rehearse/Recomputation.cpp
   rehearse/SmallLayout.cpp

@@ -62,6 +62,7 @@ std::unique_ptr<Command> makePlanCommand();
 std::unique_ptr<Command> makeBuildCommand();
 std::unique_ptr<Command> makeTrainCommand();
 std::unique_ptr<Command> makeTokenizeCommand();
+std::unique_ptr<Command> makeExportCommand();
 std::unique_ptr<Command> makeReportCommand();
 std::unique_ptr<Command> makeRehearseCommand();
 std::unique_ptr<Command> makeCalibrateCommand();

@@ -2,7 +2,7 @@
 
 #include "tools/oslo/RunCommand.h"
 
-#include "runtime/data/Safetensors.h"
+#include "runtime/checkpoint/ModelFolder.h"
 #include "runtime/support/Text.h"
 #include "tools/import/Messages.h"
 #include "tools/oslo/BuildCache.h"
@@ -50,7 +50,7 @@ Expected<fs::path> RunCommand::findWeights(ModelSource &source) const {
                           .moveInto(weights))
       return error;
   if (!weights.empty())
-    if (Error error = catchRuntimeError([&] { runtime::openWeights(weights); }))
+    if (Error error = catchRuntimeError([&] { runtime::openModel(weights); }))
       return error;
   return given.empty() ? weights : fs::path();
 }

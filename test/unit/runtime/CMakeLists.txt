@@ -5,6 +5,7 @@ set_target_properties(toy-runtime PROPERTIES
 target_link_libraries(toy-runtime PRIVATE OsloToyModel)
 
 oslo_unit_test(RuntimeTest
+  CheckpointTest.cpp
   DataTest.cpp ExecutorTest.cpp LaunchTest.cpp PlannedBinaryTest.cpp
   ProgramTest.cpp SharedClockTest.cpp StateTest.cpp StepTest.cpp
   FeedTest.cpp

@@ -89,6 +89,7 @@ TEST_F(PlannedBinary, LearnsAndKeepsTheNamesOfItsWeights) {
   EXPECT_LT(losses.back(), losses.front() / 10);
   EXPECT_THAT(openWeights(at("run")),
               testing::ElementsAre(testing::Key("head")));
+  EXPECT_EQ(read("run/config.json"), "{}");
   EXPECT_THAT(read("stdout"), HasSubstr("\nstep 60/60  loss"));
 }
 
@@ -96,7 +97,8 @@ TEST_F(PlannedBinary, TrainsTheSameUnderEveryLayout) {
   ASSERT_EQ(fit(kOneRank, "--steps 7 --out one"), 0) << read("stderr");
   for (Mesh mesh :
        {meshOf(1, 3, 2, 1), meshOf(2, 1, 1, 2), meshOf(1, 2, 3, 4)}) {
-    ASSERT_EQ(fit(mesh, "--steps 7 --out many"), 0) << read("stderr");
+    ASSERT_EQ(fit(mesh, "--steps 7 --out many --overwrite"), 0)
+        << read("stderr");
     EXPECT_EQ(read("stderr"), "");
     expectSameRun("many", "one");
   }
@@ -121,8 +123,10 @@ TEST_F(PlannedBinary, ResumesUnderAnotherLayout) {
   ASSERT_EQ(fit(kOneRank, "--steps 7 --out whole"), 0);
   ASSERT_EQ(fit(meshOf(1, 1, 1, 2), "--steps 2 --save-every 2 --resume"), 0)
       << read("stderr");
-  // These steps reach the log but no checkpoint, as after a crash.
   ASSERT_EQ(fit(kOneRank, "--steps 4 --resume"), 0);
+  // Those steps are now in the log but in no checkpoint, as after a crash.
+  ASSERT_GT(std::filesystem::remove_all(at("run/checkpoints/step-00000004")),
+            0U);
   ASSERT_EQ(fit(meshOf(2, 2, 1, 1), "--steps 7 --save-every 5 --resume"), 0)
       << read("stderr");
   expectSameRun("run", "whole");

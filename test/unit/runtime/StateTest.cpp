@@ -2,7 +2,6 @@
 
 #include "runtime/train/State.h"
 #include "runtime/support/Float16.h"
-#include "runtime/train/Checkpoint.h"
 #include "runtime/train/Initializer.h"
 #include "runtime/train/Save.h"
 #include "runtime/train/Shard.h"
@@ -66,14 +65,14 @@ TEST(Initializer, IsNormalAndAFunctionOfTheIndex) {
 class State : public FolderTest {
 protected:
   /// Tensor `i` holds i * `step`, then the numbers that follow.
-  TensorMap weights(const std::vector<NamedShape> &shapes, float step = 0) {
+  WholeTensors weights(const std::vector<NamedShape> &shapes, float step = 0) {
     std::string bytes = layOutSafetensors(shapes, {}).header;
     for (size_t i = 0; i < shapes.size(); ++i) {
       std::vector<float> values(numElements(shapes[i].shape));
       std::iota(values.begin(), values.end(), float(i) * step);
       bytes += bytesOf(values);
     }
-    return openWeights(write("in.safetensors", bytes));
+    return openModel(write("in.safetensors", bytes));
   }
 
   Rank start(int index = 0) {
@@ -99,7 +98,8 @@ TEST_F(State, FindsWeightsByAnyName) {
   EXPECT_ERROR(names({{"extra", {1}}}), "has no tensor 'table'");
   EXPECT_ERROR(names({{"table", {5, 7}}}),
                "has shape [5, 7], but the model needs [7, 5]");
-  TensorMap untied = weights({{"head", {7, 5}}, {"table", {7, 5}}}, /*step=*/1);
+  WholeTensors untied =
+      weights({{"head", {7, 5}}, {"table", {7, 5}}}, /*step=*/1);
   EXPECT_ERROR(
       checkTiedWeights(stateFromWeights(program, untied, "w"), untied, "w"),
       "they differ");
@@ -141,10 +141,10 @@ TEST_F(State, EachRankLoadsAndSavesItsShareOfABucket) {
 
     // Each rank writes to an empty file, which only the leader renames.
     std::vector<NamedShape> shapes{{"table", {7, 5}}};
-    std::string header = layOutSafetensors(shapes, {}).header;
+    std::string header = layOutSafetensors(shapes, {{"format", "pt"}}).header;
     write(".out.partial", header);
     std::vector<SavedTensor> saved{{"table", 0, {}}};
-    saveTensors(rank, saved, {}, at("out"));
+    saveTensors(rank, saved, at("out"));
     std::string bytes = read(index == 0 ? "out" : ".out.partial");
     bytes.resize(header.size() + total.size() * sizeof(float));
     std::ranges::transform(
@@ -160,28 +160,12 @@ TEST_F(State, EachRankLoadsAndSavesItsShareOfABucket) {
       << "each written once";
 }
 
-TEST_F(State, ACheckpointKeepsTheLossScale) {
-  Rank rank = start();
-  std::vector<SavedTensor> saved{{"table", 0, {}}};
-  auto reopen = [&](const LossScaling &scaling) {
-    saveCheckpoint(rank, saved, /*stepsDone=*/9, scaling, {}, at("c"));
-    LossScaling found = openCheckpoint(program, {}, at("c")).scaling;
-    return std::tuple(found.scale, found.goodSteps, found.skippedSteps);
-  };
-  EXPECT_THAT(reopen({1234567.9F, 2, 3}), testing::FieldsAre(1234567.9F, 2, 3));
-  EXPECT_THAT(reopen({}), testing::FieldsAre(std::nullopt, 0, 0));
-  EXPECT_THAT(reopen({std::nullopt, 0, 3}),
-              testing::FieldsAre(std::nullopt, 0, 3));
-  EXPECT_ERROR(reopen({NAN, 0, 0}), "has the loss_scale 'nan'");
-  EXPECT_ERROR(reopen({4, 0, 10}), "must be from 0 to 9");
-}
-
 TEST_F(State, SurvivesStagingAndShardedFiles) {
   std::vector<int64_t> shape{3, kStagingElements / 2 + 1};
   program.parameters[0].storedShape = shape;
   program.parameters[0].sharding = {shape, shape, {0, 0}};
   program.stages[0].arenaBytes = 4 * numElements(shape);
-  TensorMap source = weights({{"table", shape}});
+  WholeTensors source = weights({{"table", shape}});
   Rank rank = start();
   loadState(rank, stateFromWeights(program, source, "w"), 0);
 
@@ -197,8 +181,6 @@ TEST_F(State, SurvivesStagingAndShardedFiles) {
   }
   EXPECT_EQ(openSafetensors(at(kWeightsFile)).metadata,
             (Metadata{{"format", "pt"}}));
-  saveFiles(rank, folder.path());
-  EXPECT_EQ(read("config.json"), "{}");
 }
 
 } // namespace

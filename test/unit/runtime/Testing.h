@@ -36,8 +36,8 @@ inline std::string safetensorsBytes(const std::string &header,
   return bytesOf<uint64_t>({header.size()}) + header + data;
 }
 
-template <typename T = float>
-std::vector<T> valuesOf(const StoredTensor &tensor) {
+template <typename T = float, typename Tensor>
+std::vector<T> valuesOf(const Tensor &tensor) {
   std::vector<T> values(*storedBytes(StoredType::U8, tensor.shape));
   tensor.read(0, values);
   return values;

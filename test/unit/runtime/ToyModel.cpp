@@ -165,6 +165,7 @@ Program makeProgram(const Mesh &mesh) {
        {Launch{AccumulateKernel,
                {argument(0), argument(1), argument(2), argument(3)}}}}};
   program.stages.assign(stages, makeStage(microbatches, kVocabulary * columns));
+  program.stateNames = {"exp_avg", "exp_avg_sq"};
   program.files = {{"config.json", "{}"}};
   return program;
 }

@@ -25,7 +25,7 @@ def errors_of_layer(trainer: Trainer) -> Errors:
 
     layer = attention_layer.Layer(**trainer.case["layer"])
     attention_layer.save_inputs(layer)
-    trainer.run("fit", *attention_layer.FIT_FLAGS.split())
+    trainer.run("fit", "--overwrite", *attention_layer.FIT_FLAGS.split())
     return attention_layer.errors_of_step(layer)
 
 
@@ -42,7 +42,8 @@ def errors_of_training(trainer: Trainer) -> Errors:
     file, data = reference.save_data(training)
     if copies > 1:
         np.save(file, np.load(file).repeat(copies, axis=0))
-    trainer.run("fit", "--weights", "model", "--data", file, *training.fit_flags.split())
+    flags = ["--weights", "model", "--data", file, "--overwrite", *training.fit_flags.split()]
+    trainer.run("fit", *flags)
     return reference.errors_of_run(data, training)
 
 

@@ -111,6 +111,7 @@ class Trainer:
         save_file({name: inputs[name] for name in names}, self.folder / "random.safetensors")
         self.run(
             *("fit", "--data", "random.safetensors", "--steps", steps, "--out", "timed"),
+            "--overwrite",
             *("--lr", LEARNING_RATE, "--clip", CLIP_NORM, "--no-save", *flags),
         )
         lines = (self.folder / "timed/log.jsonl").read_text().splitlines()

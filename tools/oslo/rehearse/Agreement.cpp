@@ -2,9 +2,8 @@
 
 #include "tools/oslo/rehearse/Agreement.h"
 
-#include "runtime/data/Safetensors.h"
-#include "runtime/train/Checkpoint.h"
-#include "runtime/train/State.h"
+#include "runtime/checkpoint/Checkpoint.h"
+#include "runtime/checkpoint/RunFolder.h"
 #include "tools/import/Messages.h"
 #include "tools/import/System.h"
 
@@ -61,32 +60,26 @@ Distances rehearse::compareSteps(const std::vector<double> &found,
 static std::vector<fs::path> listWeightFiles(const fs::path &folder) {
   std::vector<fs::path> files;
   for (const fs::directory_entry &entry : fs::directory_iterator(folder))
-    if (entry.path().extension() == ".safetensors" &&
-        entry.path().filename() != runtime::kCheckpointFile)
+    if (entry.path().extension() == ".safetensors")
       files.push_back(entry.path());
   sort(files);
   return files;
 }
 
-static runtime::TensorMap openAll(const fs::path &folder) {
+static runtime::WholeTensors openAll(const fs::path &folder) {
   runtime::TensorMap tensors;
   for (const fs::path &file : listWeightFiles(folder))
     tensors.merge(runtime::openSafetensors(file).tensors);
-  return tensors;
+  return runtime::wrapTensors(tensors);
 }
 
-static runtime::TensorMap openFirstMoments(const Run &run) {
-  runtime::TensorMap moments;
-  for (const auto &[key, tensor] :
-       runtime::openSafetensors(run.out / runtime::kCheckpointFile).tensors)
-    if (StringRef name = key; name.consume_front(runtime::kOptimizerPrefix) &&
-                              name.consume_front("0/"))
-      moments.emplace(name, tensor);
-  return moments;
+static runtime::WholeTensors openFirstMoments(const Run &run) {
+  fs::path last = runtime::RunFolder(run.out).checkpointAt(run.losses.size());
+  return runtime::Checkpoint(last).states["exp_avg"];
 }
 
 /// Empty if there is no such tensor.
-static std::vector<float> readAll(const runtime::TensorMap &tensors,
+static std::vector<float> readAll(const runtime::WholeTensors &tensors,
                                   const std::string &name) {
   auto found = tensors.find(name);
   if (found == tensors.end())
@@ -106,13 +99,13 @@ struct Gap {
 
 /// The start and the end of the run that was found, and then of the one that
 /// was wanted. An empty start stands for zeros.
-using Ends = std::array<runtime::TensorMap, 4>;
+using Ends = std::array<runtime::WholeTensors, 4>;
 
 static std::vector<Gap> measureGaps(const Ends &ends) {
   std::vector<Gap> gaps;
   for (const auto &[name, last] : ends.back()) {
     SmallVector<std::vector<float>> values;
-    for (const runtime::TensorMap &tensors : ends)
+    for (const runtime::WholeTensors &tensors : ends)
       values.push_back(tensors.empty() ? std::vector<float>(
                                              product_of(last.shape, int64_t{1}))
                                        : readAll(tensors, name));
@@ -196,7 +189,9 @@ Error rehearse::nudgeWeights(const fs::path &from, const fs::path &to,
     for (const auto &[name, tensor] : tensors) {
       if (tensor.type != runtime::StoredType::F32)
         continue;
-      for (auto [index, value] : enumerate(readAll(tensors, name)))
+      std::vector<float> values(product_of(tensor.shape, int64_t{1}));
+      tensor.read(0, values);
+      for (auto [index, value] : enumerate(values))
         support::endian::write32le(
             &(*bytes)[tensor.offset + index * sizeof(float)],
             bit_cast<uint32_t>(float(value * factor(random))));

@@ -79,7 +79,10 @@ class FitFlags(BuildFlags, total=False):
     seed: int
     shuffle: bool
     save: bool
-    save_every: int
+    save_every: int | str
+    keep_last: int
+    save_memory: str
+    overwrite: bool
     resume: bool
     profile: bool
     profile_steps: int | str

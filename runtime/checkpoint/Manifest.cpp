@@ -1,0 +1,84 @@
+//===- Manifest.cpp - The index of a checkpoint ---------------------------===//
+
+#include "runtime/checkpoint/Manifest.h"
+
+#include "runtime/support/Checksum.h"
+
+#include <nlohmann/json.hpp>
+
+namespace oslo::runtime {
+
+namespace fs = std::filesystem;
+using Json = nlohmann::json;
+
+static constexpr int kVersion = 2;
+
+// NOLINTBEGIN(readability-identifier-naming, misc-use-internal-linkage): the
+// library finds these by name.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Part, name, bytes, salt)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest::SmallFile, bytes, checksum)
+
+static void to_json(Json &json, const Piece &piece) {
+  json = {piece.begin, piece.end, piece.part, piece.offset};
+}
+
+static void from_json(const Json &json, Piece &piece) {
+  piece = {json.at(0), json.at(1), json.at(2), json.at(3)};
+}
+
+static void to_json(Json &json, const TensorRecord &tensor) {
+  json = {{"names", tensor.names},   {"parameter", tensor.parameter},
+          {"state", tensor.state},   {"dtype", typeName(tensor.type)},
+          {"shape", tensor.shape},   {"view", tensor.view},
+          {"tile", tensor.tile},     {"complex", tensor.isComplex},
+          {"count", tensor.isCount}, {"adapter", tensor.isAdapter},
+          {"pieces", tensor.pieces}};
+}
+
+static void from_json(const Json &json, TensorRecord &tensor) {
+  tensor = {json.at("names"), json.at("parameter"),
+            json.at("state"), parseType(json.at("dtype").get<std::string>()),
+            json.at("shape"), json.at("view"),
+            json.at("tile"),  json.at("complex"),
+            json.at("count"), json.at("adapter"),
+            json.at("pieces")};
+}
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Section, parts, tensors)
+// NOLINTEND(readability-identifier-naming, misc-use-internal-linkage)
+
+std::string formatManifest(const Manifest &manifest) {
+  Json json{
+      {"oslo_checkpoint", kVersion},       {"step", manifest.step},
+      {"best_step", manifest.bestStep},    {"identity", manifest.identity},
+      {"entries", manifest.entries.texts}, {"changing", manifest.changing},
+      {"frozen", manifest.frozen},         {"files", manifest.files}};
+  uint32_t sum = checksum(json.dump());
+  json["checksum"] = sum;
+  return json.dump() + '\n';
+}
+
+Manifest readManifest(const fs::path &folder) {
+  fs::path path = folder / kManifestFile;
+  if (std::error_code error; !fs::exists(path, error) && !error)
+    throw Damage(concat(path, " is missing"));
+  try {
+    Json json = Json::parse(MappedFile(path).bytes());
+    Json sum = json.at("checksum");
+    json.erase("checksum");
+    if (sum != checksum(json.dump()))
+      throw Damage(concat(path, " is damaged: it does not match its checksum"));
+    if (const Json &version = json.at("oslo_checkpoint"); version != kVersion)
+      fail(folder, " is a checkpoint of version ", version.dump(),
+           ", but this release reads version ", kVersion,
+           "; export it with the release that wrote it");
+    return {json.at("step"),     json.at("best_step"),
+            json.at("identity"), {json.at("entries").get<Metadata>()},
+            json.at("changing"), json.at("frozen"),
+            json.at("files")};
+  } catch (const Json::exception &) {
+    throw Damage(concat(path, " is damaged: it is not the JSON of a manifest"));
+  }
+}
+
+} // namespace oslo::runtime

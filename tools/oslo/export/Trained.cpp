@@ -1,0 +1,88 @@
+//===- Trained.cpp - What a run has trained -------------------------------===//
+
+#include "tools/oslo/export/Trained.h"
+
+#include "runtime/checkpoint/RunFolder.h"
+
+using namespace oslo;
+using namespace oslo::runtime;
+namespace fs = std::filesystem;
+
+[[noreturn]] static void failOnAverage(const fs::path &path) {
+  fail(path, " holds no moving average; drop --average, or train with one");
+}
+
+static std::optional<std::string> take(Files &files, const char *name) {
+  auto node = files.extract(name);
+  return node ? std::optional(node.mapped()) : std::nullopt;
+}
+
+static Trained openCheckpoint(const fs::path &path, bool takesAverage) {
+  Checkpoint checkpoint(path);
+  Trained trained;
+  trained.source = concat("step ", checkpoint.manifest.step);
+  trained.model = checkpoint.model;
+  trained.adapter = checkpoint.adapter;
+  for (const auto &[name, file] : checkpoint.manifest.files)
+    trained.tokenizer[name] = checkpoint.readFile(name);
+  trained.config = take(trained.tokenizer, kConfigFile);
+  trained.adapterConfig = take(trained.tokenizer, kAdapterConfigFile);
+  if (!takesAverage)
+    return trained;
+  const WholeTensors &averages = checkpoint.states[kAverageState];
+  if (averages.empty())
+    failOnAverage(path);
+  for (const TensorRecord &record : checkpoint.manifest.changing.tensors)
+    if (averages.contains(record.parameter))
+      for (const std::string &name : record.names)
+        (record.isAdapter ? trained.adapter : trained.model)[name] =
+            averages.at(record.parameter);
+  return trained;
+}
+
+static std::optional<std::string> readIfThere(const fs::path &folder,
+                                              const char *name) {
+  if (std::error_code ignored;
+      folder.empty() || !fs::exists(folder / name, ignored))
+    return std::nullopt;
+  return std::string(MappedFile(folder / name).bytes());
+}
+
+Trained Trained::open(const fs::path &path, bool takesAverage) {
+  std::error_code ignored;
+  if (!fs::is_directory(path, ignored))
+    fail(path, " is no folder; name a run's --out, or one of its checkpoints");
+  if (isCheckpoint(path))
+    return openCheckpoint(fs::is_symlink(path) ? fs::canonical(path) : path,
+                          takesAverage);
+  RunFolder run(path);
+  if (std::vector<int64_t> steps = run.listSteps(); !steps.empty())
+    return openCheckpoint(run.checkpointAt(steps.front()), takesAverage);
+
+  fs::path folder = takesAverage ? path / kAverageFolder : path;
+  bool hasAdapter = fs::exists(folder / kAdapterFile, ignored);
+  if (takesAverage && !fs::exists(folder, ignored))
+    failOnAverage(path);
+  if (!hasAdapter && !holdsModel(folder))
+    fail(path, " holds neither a checkpoint nor a model; name a run's --out, ",
+         "once it has saved one");
+  return {path.string(),
+          holdsModel(folder) ? openModel(folder) : WholeTensors(),
+          hasAdapter ? openAdapterTensors(folder / kAdapterFile)
+                     : WholeTensors(),
+          readTokenizer(folder),
+          readIfThere(folder, kConfigFile),
+          readIfThere(folder, kAdapterConfigFile)};
+}
+
+void Trained::setBase(const fs::path &path) {
+  fs::path base = findLastWeights({&path, 1}).model;
+  if (adapter.empty() || base.empty())
+    fail("--weights names the model of an adapter, but ",
+         adapter.empty() ? "the run has no adapter" : "it is an adapter too");
+  model = openModel(base);
+  if (tokenizer.empty())
+    tokenizer = readTokenizer(folderOf(base));
+  if (!config)
+    config = readIfThere(folderOf(base), kConfigFile);
+}
