@@ -106,7 +106,7 @@ void MapOp::print(OpAsmPrinter &printer) {
 //===----------------------------------------------------------------------===//
 
 static LogicalResult verifyScalarOp(Operation &op) {
-  if (!isa<SettingOp>(op) &&
+  if (!isa<SettingOp, ModeOp>(op) &&
       !isa_and_nonnull<arith::ArithDialect, math::MathDialect>(op.getDialect()))
     return op.emitOpError(
         "is in a map, which holds only arith, math and oslo.setting ops");
@@ -115,7 +115,7 @@ static LogicalResult verifyScalarOp(Operation &op) {
                                    type.isSignlessInteger(1)))
     return op.emitOpError() << "yields " << op.getResultTypes()
                             << " in a map, wanted one f32, i32 or i1";
-  if (type.isF32() && !hasDerivative(&op))
+  if (type.isF32() && !isa<ModeOp>(op) && !hasDerivative(&op))
     return op.emitOpError(
         "has no known derivative; spell it with other arith and math ops");
   return success();

@@ -2,6 +2,7 @@ oslo_tablegen(OsloSimplifyGen Passes.td
   Passes.h.inc "-gen-pass-decls -name OsloSimplify")
 
 oslo_library(OsloSimplify
+  AddMetrics.cpp
   CleanUp.cpp
   Dataflow.cpp
   Expression.cpp
@@ -15,6 +16,7 @@ oslo_library(OsloSimplify
   MatchNorms.cpp
   MatchSoftmax.cpp
   MergeMaps.cpp
+  Modes.cpp
   Modules.cpp
   NameActivations.cpp
   Origins.cpp

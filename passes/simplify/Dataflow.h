@@ -17,6 +17,18 @@ bool multipliesMatrices(mlir::Operation *op);
 llvm::DenseSet<mlir::Operation *> findAncestors(ModelOp model, OpTest isGoal,
                                                 OpTest isBarrier = {});
 
+/// As `findAncestors`, but through one operand of each `oslo.mode` alone.
+llvm::DenseSet<mlir::Operation *> findOpsOfMode(ModelOp model, bool isTraining,
+                                                OpTest isGoal);
+
+/// What the loss and the updates need in training. A rewrite should treat those
+/// ops as it would if there were no others.
+llvm::DenseSet<mlir::Operation *> findTrainingOps(ModelOp model);
+
+/// Null unless just one use of `value` is by one of `ops`.
+mlir::OpOperand *getOnlyUse(mlir::Value value,
+                            const llvm::DenseSet<mlir::Operation *> &ops);
+
 /// The ops that pass `isSource`, and those that depend on one of them.
 llvm::DenseSet<mlir::Operation *> findDescendants(ModelOp model,
                                                   OpTest isSource);

@@ -3,6 +3,7 @@
 #include "dialects/oslo/Segment.h"
 #include "dialects/oslo/Source.h"
 #include "passes/simplify/CleanUp.h"
+#include "passes/simplify/Dataflow.h"
 #include "passes/simplify/Scores.h"
 #include "passes/simplify/View.h"
 
@@ -51,12 +52,15 @@ public:
       : softmax(softmax), b(softmax), space(b), expression(softmax.getLoc()),
         all(space.add(softmax.getType().getShape())), keys(1, all.back()) {}
 
-  bool match() { return matchScores() && matchValues() && assignRoles(); }
+  /// Beside `readers`, other ops may read the softmax, which then stays.
+  bool match(const DenseSet<Operation *> &readers) {
+    return matchScores() && matchValues(readers) && assignRoles();
+  }
   void rewrite(BandCache &bands);
 
 private:
   bool matchScores();
-  bool matchValues();
+  bool matchValues(const DenseSet<Operation *> &readers);
   bool assignRoles();
 
   std::string getIndices(Value scalar) const;
@@ -114,17 +118,15 @@ bool AttentionMatch::matchScores() {
   return !StringRef(query.term).contains(keys);
 }
 
-static Operation *getOnlyUser(Operation *op) {
-  return op->hasOneUse() ? *op->user_begin() : nullptr;
-}
-
-bool AttentionMatch::matchValues() {
-  dropout = dyn_cast_if_present<DropoutOp>(getOnlyUser(softmax));
-  Operation *weights = dropout ? dropout.getOperation() : softmax;
-  mixing = dyn_cast_if_present<ContractOp>(getOnlyUser(weights));
+bool AttentionMatch::matchValues(const DenseSet<Operation *> &readers) {
+  OpOperand *weights = getOnlyUse(softmax, readers);
+  dropout = weights ? dyn_cast<DropoutOp>(weights->getOwner()) : nullptr;
+  if (dropout)
+    weights = getOnlyUse(dropout, readers);
+  mixing = weights ? dyn_cast<ContractOp>(weights->getOwner()) : nullptr;
   if (!mixing)
     return false;
-  unsigned side = weights->use_begin()->getOperandNumber();
+  unsigned side = weights->getOperandNumber();
   Indices indices = mixing.getParsedIndices();
   StringRef weighing = indices.operands[side];
   std::string own = dropIndices(indices.operands[1 - side], weighing);
@@ -352,9 +354,11 @@ struct FindAttentionPass
     if (failed(model))
       return signalPassFailure();
     BandCache bands;
+    DenseSet<Operation *> training = findTrainingOps(*model);
     for (SoftmaxOp softmax : llvm::to_vector(model->getOps<SoftmaxOp>()))
       if (AttentionMatch attention(softmax);
-          softmax.getType().getElementType().isF32() && attention.match())
+          softmax.getType().getElementType().isF32() &&
+          attention.match(training))
         attention.rewrite(bands);
     cleanUp(*model);
   }

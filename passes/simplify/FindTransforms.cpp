@@ -90,9 +90,10 @@ static void hoistTables(ModelOp model, const DenseSet<Operation *> &tables) {
   });
   DenseSet<Operation *> sources =
       findAncestors(model, [&](Operation *op) { return tables.contains(op); });
+  DenseSet<Operation *> training = findTrainingOps(model);
   int64_t count = 0;
   for (ConstantOp op : llvm::to_vector(model.getOps<ConstantOp>())) {
-    if (needed.contains(op) || !isFloatTensor(op) ||
+    if (needed.contains(op) || !training.contains(op) || !isFloatTensor(op) ||
         op.getType().getNumElements() <
             (sources.contains(op) ? kLeastOfProducts : kLeastOfOthers))
       continue;

@@ -145,7 +145,7 @@ bool Marker::isAveragedBy(OpOperand &use) const {
     if (!other.getConstant())
       return false;
   } else if (!isa<arith::AddFOp, arith::SubFOp, arith::NegFOp, arith::SelectOp,
-                  ReduceOp, MeanOp, ReshapeOp>(op)) {
+                  ModeOp, ReduceOp, MeanOp, ReshapeOp>(op)) {
     return false;
   }
   return isAveraged(op->getResult(0));
@@ -303,7 +303,8 @@ Value Marker::rewrite(Operation *op) {
 
 void Marker::findWhatSeesPadding() {
   for (Operation &op : *model.getBody())
-    if (llvm::any_of(op.getOpOperands(),
+    if (op.getNumResults() > 0 &&
+        llvm::any_of(op.getOpOperands(),
                      [&](OpOperand &use) { return dims.seesPadding(use); }))
       return model->getParentOp()->setAttr(
           kNeedsFullBatchesAttr, b.getStringAttr(describeSource(&op)));

@@ -3,6 +3,7 @@
 #include "dialects/oslo/Segment.h"
 #include "dialects/oslo/Source.h"
 #include "passes/simplify/CleanUp.h"
+#include "passes/simplify/Dataflow.h"
 #include "passes/simplify/Expression.h"
 #include "passes/simplify/Origins.h"
 
@@ -36,13 +37,17 @@ static bool adjustsProduct(MapOp map, const Origins &origins) {
 /// For each map, the one that it becomes a part of, which may be itself.
 static DenseMap<Operation *, MapOp> findRoots(ModelOp model) {
   Origins origins(model);
+  DenseSet<Operation *> training = findTrainingOps(model);
   DenseMap<Operation *, MapOp> roots;
   DenseMap<Operation *, size_t> sizes;
   auto maps = llvm::to_vector(model.getOps<MapOp>());
   for (MapOp map : llvm::reverse(maps)) {
     size_t size = map.getBody()->getOperations().size() - 1;
-    auto users = llvm::map_to_vector(
-        map->getUsers(), [&](Operation *user) { return roots.lookup(user); });
+    // For its other users, a map that training merges also stays.
+    SmallVector<MapOp> users;
+    for (Operation *user : map->getUsers())
+      if (training.contains(user) || !training.contains(map))
+        users.push_back(roots.lookup(user));
     MapOp root = !users.empty() && llvm::all_equal(users) ? users[0] : nullptr;
     if (!root || sizes[root] + size > kMaxScalarOps ||
         root.getType().getNumElements() != map.getType().getNumElements() ||

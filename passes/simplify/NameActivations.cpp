@@ -41,14 +41,15 @@ private:
 
   ModelOp model;
   Origins origins;
-  /// What the loss depends on, and what a product does.
-  DenseSet<Operation *> forward, layers;
+  /// What the loss depends on, what a step runs, and what a product depends on.
+  DenseSet<Operation *> forward, training, layers;
 };
 } // namespace
 
 Namer::Namer(ModelOp model)
     : model(model), origins(model),
-      forward(findAncestors(model, llvm::IsaPred<LossOp>)),
+      forward(findOpsOfMode(model, /*isTraining=*/true, llvm::IsaPred<LossOp>)),
+      training(findTrainingOps(model)),
       layers(findAncestors(model, multipliesMatrices)) {}
 
 SmallVector<Operation *> Namer::listActivations() {
@@ -81,7 +82,7 @@ Operation *Namer::getSource(Operation *adjustment) const {
       llvm::filter_to_vector(adjustment->getOperands(), [&](Value operand) {
         return origins.hasInput(operand);
       });
-  if (sources.size() != 1 || !sources.front().hasOneUse() ||
+  if (sources.size() != 1 || !getOnlyUse(sources.front(), training) ||
       !isActivation(sources.front().getDefiningOp()))
     return nullptr;
   return sources.front().getDefiningOp();

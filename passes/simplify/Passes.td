@@ -8,6 +8,11 @@ include "mlir/Pass/PassBase.td"
 
 class Oslo_Pass<string name> : Pass<name, "::mlir::ModuleOp">;
 
+def SinkModesPass : Oslo_Pass<"oslo-sink-modes"> {
+  let summary = "Put each oslo.mode inside a map, until --oslo-lift-modes";
+  let description = [{ Example: test/passes/simplify/modes.mlir. }];
+}
+
 def TrimSpectraPass : Oslo_Pass<"oslo-trim-spectra"> {
   let summary = "Keep Fourier transforms from modes that are dropped or zero";
   let description = [{ Example: test/passes/simplify/trim-spectra.mlir. }];
@@ -98,4 +103,19 @@ def SetPrecisionPass : Oslo_Pass<"oslo-set-precision"> {
   let options = [
     Option<"element", "element", "std::string", [{"f32"}], "f32, bf16 or f16">
   ];
+}
+
+def LiftModesPass : Oslo_Pass<"oslo-lift-modes"> {
+  let summary = "Make of a map with modes one map for each, and a mode of the two";
+  let description = [{ Example: test/passes/simplify/modes.mlir. }];
+}
+
+def AddMetricsPass : Oslo_Pass<"oslo-add-metrics"> {
+  let summary = "Derive metrics and outputs from the loss's cross-entropies";
+  let description = [{
+    A model with no metrics gets an accuracy for each, and one with no outputs
+    gets the logits. A language model also gets a perplexity, and its likeliest
+    tokens as the one output that is not optional. A second run adds nothing.
+    Example: test/passes/simplify/add-metrics.mlir.
+  }];
 }

@@ -30,6 +30,12 @@ struct WeightedMean {
   /// Null for ones.
   Value weights = nullptr;
 };
+
+/// A term of the loss, with its coefficient in each mode.
+struct ModalTerm {
+  std::vector<Polynomial::Power> powers;
+  float training = 0, evaluation = 0;
+};
 } // namespace
 
 static Formula getElement(Value tensor) {
@@ -135,18 +141,40 @@ matchWeightedMean(TensorBuilder &b, std::vector<Polynomial::Power> powers) {
   return std::nullopt;
 }
 
+/// Where the modes have different losses, most terms are in both.
+static std::vector<ModalTerm> listTerms(const Formula &loss) {
+  bool differs = loss.is<ModeOp>();
+  Polynomial training = Polynomial::expand(differs ? loss[0] : loss);
+  Polynomial evaluation = differs ? Polynomial::expand(loss[1]) : training;
+  std::vector<ModalTerm> terms;
+  for (const Polynomial::Term &term : training.getTerms())
+    terms.push_back({term.powers, float(term.coefficient)});
+  for (const Polynomial::Term &term : evaluation.getTerms()) {
+    auto same = llvm::find_if(terms, [&](const ModalTerm &known) {
+      return std::ranges::is_permutation(known.powers, term.powers);
+    });
+    (same == terms.end() ? terms.emplace_back(ModalTerm{term.powers}) : *same)
+        .evaluation = float(term.coefficient);
+  }
+  return terms;
+}
+
 LogicalResult oslo::findWeightedMeans(LossOp loss) {
   Origins origins(loss.getParentOp());
   TensorBuilder b(loss);
-  Polynomial total = Polynomial::expand(getElement(loss.getTerms().front()));
   SmallVector<Value> terms, weights;
-  for (const Polynomial::Term &term : total.getTerms()) {
+  for (const ModalTerm &term : listTerms(getElement(loss.getTerms().front()))) {
     std::optional<WeightedMean> mean = matchWeightedMean(b, term.powers);
     if (!mean || (mean->weights && origins.hasParameter(mean->weights)))
       return failure();
-    auto coefficient = float(term.coefficient);
     terms.push_back(b.map(mean->terms, [&](ScalarBuilder &s) {
-      return coefficient == 1 ? s[0] : s[0] * coefficient;
+      auto scale = [&](float factor) {
+        return factor == 1 ? s[0] : factor == 0 ? s.f32(0) : s[0] * factor;
+      };
+      Scalar trained = scale(term.training);
+      return term.training == term.evaluation
+                 ? trained
+                 : trained.apply<ModeOp>(scale(term.evaluation));
     }));
     weights.push_back(mean->weights);
   }

@@ -188,6 +188,8 @@ void Narrower::run() {
       convert(op->getOpOperands(), wide);
       continue;
     }
+    if (op->getNumResults() == 0)
+      continue;
     Value result = op->getResult(0);
     if (!isFloatTensor(result))
       continue;

@@ -12,6 +12,7 @@ namespace oslo {
 } // namespace oslo
 
 void oslo::addSimplifyPasses(mlir::OpPassManager &passes, mlir::Type element) {
+  passes.addPass(createSinkModesPass());
   passes.addPass(createTrimSpectraPass());
   passes.addPass(createShowFactorsPass());
   passes.addPass(createFindCompositesPass());
@@ -24,6 +25,11 @@ void oslo::addSimplifyPasses(mlir::OpPassManager &passes, mlir::Type element) {
   passes.addPass(createFindTransformsPass());
   passes.addPass(createNameActivationsPass());
   passes.addPass(createSetPrecisionPass({mlir::debugString(element)}));
+  passes.addPass(createLiftModesPass());
+}
+
+void oslo::addMetricsPass(mlir::OpPassManager &passes) {
+  passes.addPass(createAddMetricsPass());
 }
 
 void oslo::registerSimplifyPasses() { registerOsloSimplifyPasses(); }

@@ -16,6 +16,9 @@ namespace oslo {
 /// `element` is the float type to compute in.
 void addSimplifyPasses(mlir::OpPassManager &passes, mlir::Type element);
 
+/// For a model from any source, once it is simplified.
+void addMetricsPass(mlir::OpPassManager &passes);
+
 /// Registers each of those passes.
 void registerSimplifyPasses();
 

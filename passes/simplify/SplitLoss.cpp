@@ -75,7 +75,7 @@ static bool isAffine(Block &body, ArrayRef<bool> marked) {
     auto count = llvm::count_if(op.getOperands(), varies);
     if (count == 0)
       continue;
-    if (!(isa<arith::AddFOp, arith::SubFOp, arith::NegFOp>(op) ||
+    if (!(isa<arith::AddFOp, arith::SubFOp, arith::NegFOp, ModeOp>(op) ||
           (isa<arith::MulFOp>(op) && count == 1) ||
           (isa<arith::DivFOp>(op) && !varies(op.getOperand(1))) ||
           (isa<arith::SelectOp>(op) && !varies(op.getOperand(0)))))

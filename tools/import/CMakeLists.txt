@@ -14,6 +14,7 @@ oslo_library(OsloImport
   Formulas.cpp
   Fourier.cpp
   Gpt2.cpp
+  Graft.cpp
   Http.cpp
   Hub.cpp
   Import.cpp

@@ -2,6 +2,7 @@
 
 #include "tools/import/Import.h"
 
+#include "passes/simplify/Simplify.h"
 #include "runtime/data/DataFile.h"
 #include "tools/import/Messages.h"
 
@@ -18,8 +19,8 @@ static bool holdsFlatTokens(const std::filesystem::path &data) {
   return isFlat;
 }
 
-llvm::Expected<OwningOpRef<ModuleOp>>
-oslo::importModel(const ModelSource &source, const ImportOptions &given,
+static llvm::Expected<OwningOpRef<ModuleOp>>
+importByKind(const ModelSource &source, const ImportOptions &given,
                   MLIRContext &context) {
   ImportOptions options = given;
   if (holdsFlatTokens(options.data))
@@ -37,4 +38,18 @@ oslo::importModel(const ModelSource &source, const ImportOptions &given,
   if (source.isIr())
     return importIr(source, options, context);
   return importConfig(source, options, context);
+}
+
+llvm::Expected<OwningOpRef<ModuleOp>>
+oslo::importModel(const ModelSource &source, const ImportOptions &options,
+                  MLIRContext &context) {
+  auto module = importByKind(source, options, context);
+  if (!module || options.raw)
+    return module;
+  PassManager passes(&context);
+  addMetricsPass(passes);
+  if (llvm::Error error =
+          catchDiagnostic(context, [&] { return passes.run(**module); }))
+    return error;
+  return module;
 }

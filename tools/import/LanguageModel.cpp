@@ -175,9 +175,10 @@ Value LanguageModelBuilder::jitter(Value input, double amount) {
     return input;
   Value keys = RandomKeysOp::create(
       *this, getTensorType(input).clone(getI32Type()), nextSite++);
-  return map({input, keys}, [&](ScalarBuilder &s) {
+  Value noisy = map({input, keys}, [&](ScalarBuilder &s) {
     return s[0] * (s[1].toFloat() * (amount * 0x1p-31) + 1);
   });
+  return ModeOp::create(*this, noisy, input);
 }
 
 Value LanguageModelBuilder::name(StringRef name, Value source, Value value) {

@@ -14,6 +14,7 @@ public:
   RawModel(mlir::MLIRContext &context, llvm::StringRef name);
 
   mlir::ModuleOp getModule() { return *module; }
+  ModelOp getModel() { return model; }
 
   /// Sets the location of the ops that follow.
   void enter(llvm::StringRef modulePath, llvm::StringRef sourceOp);
@@ -24,14 +25,20 @@ public:
   ParameterOp parameter(llvm::StringRef name, Dims shape);
   void setInitial(ParameterOp parameter, double mean, double deviation);
 
+  /// `finish` drops it unless it has the samples first, is translated whole,
+  /// and needs only the inputs and parameters that training does.
+  void output(llvm::StringRef name, Value value);
+  /// `why` names the way out too. The first reason stays.
+  void refuseEvaluation(const llvm::Twine &why);
+
   /// Stands in for a result of the current op, which cannot be translated.
   /// `finish` reports all that matter to the model. `problem` follows the op's
   /// name, as in "is not supported", and is empty if an operand is to blame.
   Value standIn(mlir::RankedTensorType type, mlir::ValueRange operands,
                 llvm::StringRef problem);
 
-  /// Erases the ops that neither `loss` nor an update depends on, but for
-  /// inputs and parameters.
+  /// Erases the ops that neither `loss`, an update nor an output depends on,
+  /// but for inputs and parameters.
   void eraseDeadOps(Value loss);
 
   /// Ends the model with the scalar `loss`, verifies it, and simplifies it
@@ -40,6 +47,9 @@ public:
   finish(Value loss, int64_t batch, const ImportOptions &options);
 
 private:
+  void keepWhatEvaluates();
+  void keepOutputsOfSamples();
+
   mlir::OwningOpRef<mlir::ModuleOp> module;
   ModelOp model;
   llvm::DenseSet<mlir::StringAttr> initialized;

@@ -7,6 +7,7 @@
 #include "passes/plan/cluster/Cluster.h"
 #include "passes/plan/json/PlanText.h"
 #include "passes/plan/json/Summary.h"
+#include "passes/simplify/Simplify.h"
 #include "tools/oslo-opt/ImportPass.h"
 #include "tools/report/ReportFiles.h"
 
@@ -107,6 +108,7 @@ static bool hasGpus(StringRef name) {
 static void buildPipeline(OpPassManager &passes,
                           const CompileOptions &options) {
   passes.addPass(createImportPass(hasGpus(options.cluster) ? "bf16" : "f32"));
+  addMetricsPass(passes);
   if (!options.freeze.empty())
     passes.addPass(createFreezePass({llvm::to_vector(options.freeze)}));
   addStepPasses(passes);

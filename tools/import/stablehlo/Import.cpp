@@ -6,6 +6,7 @@
 #include "tools/import/stablehlo/StableHlo.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Regex.h"
 
 using namespace mlir;
@@ -152,6 +153,33 @@ static Expected<unsigned> findLoss(func::FuncOp main) {
   return *loss;
 }
 
+/// By its path, but for its place in a tuple such as (loss, outputs).
+static std::string nameResult(func::FuncOp main, unsigned number) {
+  auto getKeys = [&](unsigned result) {
+    auto path = main.getResultAttrOfType<StringAttr>(result, "jax.result_info");
+    return path ? TreePath(path).keys : "";
+  };
+  auto shorten = [&](StringRef keys) {
+    auto [first, rest] = keys.split('.');
+    bool isPlace = llvm::all_of(first, llvm::isDigit);
+    return !isPlace                                    ? keys.str()
+           : main.getNumResults() == 2 && rest.empty() ? "output"
+                                                       : rest.str();
+  };
+  std::string name = shorten(getKeys(number));
+  auto isScalar = [&](unsigned other) {
+    RankedTensorType type = translateType(main.getResultTypes()[other]);
+    return type && type.getRank() == 0;
+  };
+  auto isNamesake = [&](unsigned other) {
+    return other != number && shorten(getKeys(other)) == name &&
+           !isScalar(other);
+  };
+  if (name.empty() || llvm::any_of(llvm::seq(main.getNumResults()), isNamesake))
+    return "output" + std::to_string(number);
+  return name;
+}
+
 bool oslo::isStableHlo(ModuleOp module) {
   return !module.getOps<func::FuncOp>().empty() &&
          module.getOps<ModelOp>().empty() && module.getOps<SegmentOp>().empty();
@@ -185,5 +213,8 @@ oslo::importStableHlo(ModuleOp source, const ImportOptions &options) {
   b.require(*loss < results.size(), "does not end by returning its results");
   if (b.hasComplaint())
     return makeError("@main {0}", b.takeComplaint());
+  for (auto [number, result] : llvm::enumerate(results))
+    if (number != *loss && number < main.getNumResults())
+      b.output(nameResult(main, number), result);
   return b.finish(results[*loss], *batch, options);
 }

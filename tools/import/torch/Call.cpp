@@ -106,6 +106,8 @@ int64_t Call::integer(StringRef name, std::optional<int64_t> usual) {
   return usual && !has(name) ? *usual : toInteger(number(name));
 }
 
+bool Call::forcesEvaluation() const { return interpreter.forcesEvaluation; }
+
 bool Call::flag(StringRef name, bool usual) { return number(name, usual) != 0; }
 
 StringRef Call::text(StringRef name, StringRef usual) {

@@ -52,6 +52,7 @@ public:
   RawModel &b;
   Symbols symbols;
   int64_t nextSite = 0;
+  bool forcesEvaluation = false;
 
 private:
   struct Frame {

@@ -37,8 +37,9 @@ Value torch::buildLogSoftmax(ArrayBuilder &b, Value input, int64_t dim) {
 
 Value torch::buildDropout(Call &call, Value input, double rate) {
   ArrayBuilder &b = call.b;
-  if (rate == 0 || !b.require(rate > 0 && rate <= 1,
-                              "has a rate of {0}, wanted 0 to 1", rate))
+  if (rate == 0 || call.forcesEvaluation() ||
+      !b.require(rate > 0 && rate <= 1, "has a rate of {0}, wanted 0 to 1",
+                 rate))
     return input;
   if (rate == 1)
     return b.scaled(input, 0);

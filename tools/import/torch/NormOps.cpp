@@ -127,11 +127,16 @@ static Results batchOrInstanceNorm(Call &call) {
   ArrayBuilder &b = call.b;
   Value input = call.self();
   StringRef op = call.getOp();
-  if (!call.flag("training|use_input_stats", op.contains("with_update")))
-    return applyAffine(
-        call,
-        standardize(call, b.minus(input, perChannel(call, "running_mean")),
-                    perChannel(call, "running_var")));
+  if (!call.flag("training|use_input_stats", op.contains("with_update")) ||
+      (call.forcesEvaluation() && call.has("running_mean"))) {
+    // In the shape of a batch's own, they are all that the modes differ in.
+    auto running = [&](StringRef name) {
+      return b.unsqueeze(perChannel(call, name), 0);
+    };
+    Value centered = b.minus(input, running("running_mean"));
+    return applyAffine(call,
+                       standardize(call, centered, running("running_var")));
+  }
 
   Extents dims = dimsBetween(2, rankOf(input));
   if (!op.starts_with("instance"))

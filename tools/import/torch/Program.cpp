@@ -76,7 +76,8 @@ static Error readOutputs(Field module, Program &program) {
           state.update = spec["arg"]["name"].text();
     if (spec.getKey() != "user_output")
       continue;
-    bool isNamedLoss = leaf < names.size() && names[leaf++] == "loss";
+    std::string name = leaf < names.size() ? names[leaf++] : "";
+    bool isNamedLoss = name == "loss";
     Argument output = readArgument(spec["arg"]);
     auto info = program.graph.tensors.find(output.text);
     if (output.kind != Argument::Tensor || info == program.graph.tensors.end())
@@ -89,7 +90,12 @@ static Error readOutputs(Field module, Program &program) {
                        "with .mean()");
     if (isScalar && (isNamedLoss || program.loss.empty()))
       program.loss = output.text;
+    if (!isScalar && !name.empty())
+      program.outputs.push_back({output.text, name});
   }
+  // As in `return loss, logits`.
+  if (program.outputs.size() == 1 && all_of(program.outputs[0].name, isDigit))
+    program.outputs[0].name = "output";
   if (program.loss.empty())
     return makeError("the model returns no float scalar to minimize; return "
                      "the loss from its forward, or pass one to "
@@ -157,6 +163,8 @@ static Error readHints(Field root, Program &program) {
                      kHintsEntry, version, kHintsVersion);
   if (root["name"].exists())
     program.name = root["name"].text();
+  if (root["evaluation_error"].exists())
+    program.evaluationError = root["evaluation_error"].text();
   for (auto [input, name] : llvm::zip(program.inputs, root["inputs"].items()))
     if (name.exists())
       input.name = name.text();
@@ -234,4 +242,10 @@ Expected<Export> Export::open(const std::filesystem::path &path,
   if (!program)
     return program.takeError();
   return Export{std::move(*archive), std::move(*program)};
+}
+
+Expected<std::optional<Program>> Export::readEvaluation() const {
+  if (!is_contained(archive.getPrograms(), kEvalProgram))
+    return std::nullopt;
+  return readProgram(archive, /*inEvalMode=*/true);
 }

@@ -110,8 +110,9 @@ struct State {
   std::string update;
 };
 
+/// An input or an output.
 struct Input {
-  /// In the graph, and in data files.
+  /// In the graph, and in files.
   std::string argument, name;
 };
 
@@ -119,19 +120,24 @@ struct Program {
   std::string name;
   Graph graph;
   std::vector<State> states;
-  std::vector<Input> inputs;
+  std::vector<Input> inputs, outputs;
   /// The tensor to minimize.
   std::string loss;
   /// The least and the greatest value of symbols.
   llvm::StringMap<std::pair<int64_t, int64_t>> ranges;
   /// Texts to save beside the weights.
   std::map<std::string, std::string> files;
+  /// If not empty, why the exporter could not record evaluation mode.
+  std::string evaluationError;
 };
 
 struct Export {
   /// Reads no tensor's data. Each input and the loss are in `graph.tensors`.
   static llvm::Expected<Export> open(const std::filesystem::path &path,
                                      bool inEvalMode);
+
+  /// Nothing if the archive holds one mode alone.
+  llvm::Expected<std::optional<Program>> readEvaluation() const;
 
   Archive archive;
   Program program;

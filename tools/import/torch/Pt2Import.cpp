@@ -1,12 +1,15 @@
 //===- Pt2Import.cpp - Models that torch.export has traced ----------------===//
 
 #include "dialects/oslo/Files.h"
+#include "dialects/oslo/Source.h"
+#include "tools/import/Graft.h"
 #include "tools/import/Messages.h"
 #include "tools/import/torch/InputShapes.h"
 #include "tools/import/torch/Interpreter.h"
 #include "tools/import/torch/Payloads.h"
 
 #include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/StringSet.h"
 
 #include <cmath>
 
@@ -38,10 +41,15 @@ public:
       : archive(archive), program(program), b(context, program.name),
         interpreter(b, program.graph, symbols) {}
 
-  Expected<OwningOpRef<ModuleOp>> import(const ImportOptions &options);
+  Expected<OwningOpRef<ModuleOp>> import(const Export &source,
+                                         const ImportOptions &options);
 
 private:
-  int64_t declareInputs();
+  Error translate();
+  Error settleWeights();
+  Error addEvaluation(const Export &source, const ImportOptions &options);
+  Error checkForcedEvaluation();
+  void declareInputs();
   void declareWeights();
   void declare(Weight &weight);
   Error addUpdate(Weight &weight);
@@ -53,12 +61,12 @@ private:
   RawModel b;
   Interpreter interpreter;
   std::vector<Weight> weights;
+  int64_t batch = 0;
+  Value loss;
 };
 } // namespace
 
-/// Gives the batch.
-int64_t Pt2Importer::declareInputs() {
-  int64_t batch = 0;
+void Pt2Importer::declareInputs() {
   for (const Input &input : program.inputs) {
     const TensorInfo &info = program.graph.tensors.at(input.argument);
     Extents shape = *interpreter.symbols.evaluate(info);
@@ -68,7 +76,6 @@ int64_t Pt2Importer::declareInputs() {
         input.argument,
         Tensor(b.input(input.name, shape, getElementType(b, info.type))));
   }
-  return batch;
 }
 
 /// Tensors without data all name one empty entry, tied or not.
@@ -190,28 +197,110 @@ Error Pt2Importer::chooseInitial(Weight &weight) {
   return Error::success();
 }
 
-Expected<OwningOpRef<ModuleOp>>
-Pt2Importer::import(const ImportOptions &options) {
-  int64_t batch = declareInputs();
+Error Pt2Importer::translate() {
+  declareInputs();
   declareWeights();
   if (b.hasComplaint())
     return makeError("an input or a parameter {0}", b.takeComplaint());
   interpreter.run();
-  Value loss = interpreter.read(program.loss);
+  loss = interpreter.read(program.loss);
   if (loss &&
       llvm::is_contained(
           llvm::map_range(weights, std::mem_fn(&Weight::initial)), loss))
     return makeError("the loss does not depend on the inputs");
   if (!loss)
     return archive.isDamaged("no op gives its loss '" + program.loss + "'");
-  for (Weight &weight : weights)
-    if (Error error = addUpdate(weight))
-      return error;
+  return Error::success();
+}
 
+Error Pt2Importer::settleWeights() {
   b.eraseDeadOps(loss);
   for (Weight &weight : weights)
     if (Error error = settle(weight))
       return error;
+  return Error::success();
+}
+
+/// Of an export of one mode, only dropout and norms tell what the other does.
+Error Pt2Importer::checkForcedEvaluation() {
+  constexpr StringLiteral kWayOut =
+      ", and the export does not say if it would in evaluation mode; export "
+      "the model with oslo_opt.export, which records both modes";
+  DenseSet<Value> changed;
+  for (Weight &weight : weights)
+    if (weight.tensor->read(b) != weight.initial ||
+        llvm::any_of(weight.states, [&](const State *state) {
+          // What a norm would have written is a stand-in now.
+          Value value = interpreter.read(state->update);
+          return value && !value.getDefiningOp<UnrealizedConversionCastOp>();
+        }))
+      changed.insert(weight.parameter);
+  b.eraseDeadOps(loss);
+  for (RandomKeysOp keys : b.getModel().getOps<RandomKeysOp>())
+    return makeError("{0} draws random numbers{1}", describeSource(keys),
+                     kWayOut);
+  for (ParameterOp buffer : b.getModel().getOps<ParameterOp>())
+    if (changed.contains(buffer) && !buffer.use_empty())
+      return makeError("the model changes '{0}' as it runs{1}",
+                       buffer.getName(), kWayOut);
+  return Error::success();
+}
+
+/// Fails if the model can only be trained.
+Error Pt2Importer::addEvaluation(const Export &source,
+                                 const ImportOptions &options) {
+  if (!program.evaluationError.empty())
+    return makeError("evaluation mode could not be exported: {0}",
+                     program.evaluationError);
+  Expected<std::optional<Program>> recorded = source.readEvaluation();
+  if (!recorded)
+    return recorded.takeError();
+  const Program &evaluated = recorded->has_value() ? **recorded : program;
+  Expected<Symbols> symbols = chooseSizes(evaluated, options);
+  if (!symbols)
+    return symbols.takeError();
+  Pt2Importer other(archive, evaluated, *symbols, *b.getContext());
+  other.interpreter.forcesEvaluation = !recorded->has_value();
+  if (Error error = other.translate())
+    return error;
+  for (const Input &output : evaluated.outputs) {
+    Argument named;
+    named.kind = Argument::Tensor;
+    named.text = output.argument;
+    if (Datum *datum = other.interpreter.lookup(named);
+        datum && datum->tensor && !datum->chosen)
+      other.b.output(output.name, datum->tensor->read(other.b));
+  }
+  if (other.b.hasComplaint())
+    return makeError("an output {0}", other.b.takeComplaint());
+  if (!recorded->has_value())
+    if (Error error = other.checkForcedEvaluation())
+      return error;
+
+  // What training changes is no constant, even if evaluation leaves it alone.
+  llvm::StringSet<> changing;
+  for (const Weight &weight : weights)
+    if (weight.changes)
+      changing.insert(weight.getState().name);
+  for (Weight &weight : other.weights)
+    weight.changes = changing.contains(weight.getState().name);
+  if (Error error = other.settleWeights())
+    return error;
+  loss = graftEvaluation(b, loss, other.b, other.loss);
+  return Error::success();
+}
+
+Expected<OwningOpRef<ModuleOp>>
+Pt2Importer::import(const Export &source, const ImportOptions &options) {
+  if (Error error = translate())
+    return error;
+  for (Weight &weight : weights)
+    if (Error error = addUpdate(weight))
+      return error;
+  if (Error error = settleWeights())
+    return error;
+  if (Error error = addEvaluation(source, options))
+    b.refuseEvaluation(toString(std::move(error)));
   for (const auto &[name, text] : program.files)
     setFile(b.getModule(), name, text);
   return b.finish(loss, batch, options);
@@ -227,5 +316,6 @@ oslo::importPt2(const std::filesystem::path &path, const ImportOptions &options,
   Expected<Symbols> symbols = chooseSizes(program, options);
   if (!symbols)
     return symbols.takeError();
-  return Pt2Importer(archive, program, *symbols, context).import(options);
+  return Pt2Importer(archive, program, *symbols, context)
+      .import(*opened, options);
 }

@@ -15,7 +15,8 @@ using namespace oslo::formula;
 using namespace oslo::torch;
 
 static double getRate(Call &call) {
-  return call.flag("train", /*usual=*/true) ? call.number("p") : 0;
+  bool trains = call.flag("train", /*usual=*/true) && !call.forcesEvaluation();
+  return trains ? call.number("p") : 0;
 }
 
 /// Drops whole channels.

@@ -69,6 +69,9 @@ public:
   int64_t countResults() const;
   /// A number for a random op, which no other has.
   int64_t takeSite();
+  /// Whether dropout is off and norms use their running statistics, whatever
+  /// the arguments say.
+  bool forcesEvaluation() const;
   /// Null, or which rows of the arguments exist; see Selections.h.
   mlir::Value getChosenRows() const;
   /// Overwrites the tensor `name`, and all that alias it.

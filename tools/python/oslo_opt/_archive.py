@@ -42,9 +42,7 @@ _OTHER_SIZES = "for another size, export with an example of that size"
 Dimensions = Mapping[str, Sequence[int]]
 
 
-def write_archive(
-    subject: Subject, file: Path, *, weights: bool, dynamic: Dimensions, with_eval: bool = True
-) -> None:
+def write_archive(subject: Subject, file: Path, *, weights: bool, dynamic: Dimensions) -> None:
     if unknown := dynamic.keys() - subject.example.keys():
         raise ExportError(f"dynamic names {sorted(unknown)}, wanted {list(subject.example)}")
     programs = {"model": _record(subject, dynamic, training=True)}
@@ -56,12 +54,12 @@ def write_archive(
         )
     if not weights:
         _drop_parameters(programs["model"])
-    if with_eval:
-        try:
-            programs["eval"] = _drop_parameters(_record(subject, dynamic, training=False))
-        except ExportError as error:
-            warnings.warn(f"only training mode is recorded: {error}", stacklevel=3)
     extra = {"version": 1, "name": subject.name, "inputs": list(subject.example)}
+    try:
+        programs["eval"] = _drop_parameters(_record(subject, dynamic, training=False))
+    except ExportError as error:
+        warnings.warn(f"only training mode is recorded: {error}", stacklevel=3)
+        extra["evaluation_error"] = str(error)
     file.parent.mkdir(parents=True, exist_ok=True)
     with file.open("wb") as stream, _quietly():
         package_pt2(

@@ -92,7 +92,7 @@ def main(folder: Path) -> None:
     reply: dict[str, Any] = {"sources": _list_sources()}
     try:
         subject = _FolderSubject(request)
-        write_archive(subject, folder / "model.pt2", weights=False, dynamic={}, with_eval=False)
+        write_archive(subject, folder / "model.pt2", weights=False, dynamic={})
     except Exception as error:
         reply = {"error": _describe_failure(error, json.loads(request["config"]))}
     (folder / "reply.json").write_text(json.dumps(reply))

@@ -25,6 +25,7 @@ __all__ = ["Model", "dropout"]
 class Model:
     """`loss(params, batch)`, which gives a scalar, and the tree of parameters to train.
 
+    It may give `(scalar, outputs)` instead, for `oslo_opt.predict`.
     `oslo_opt.fit` replaces `params` by the trained tree.
     """
 
@@ -57,7 +58,10 @@ class JaxSubject:
                 _replace_leaves(example, "batch", inputs),
             )
             # As with has_aux, the loss may come first in a tuple.
-            return result[0] if isinstance(result, tuple) else result
+            if not isinstance(result, tuple):
+                return result
+            outputs = _name_leaves(result[1] if len(result) == 2 else result[1:], "output")
+            return outputs | {"loss": result[0]}
 
         self._jaxpr, self._result = jax.make_jaxpr(forward, return_shape=True)(*self._arguments)
         params, inputs = self._arguments
