@@ -11,6 +11,7 @@ import pytest
 
 from product import read_log, refusal, run, write_tokens
 from reference import save_random_model
+from texts import CHATML, make_tokenizer
 
 COMMIT = "c0ffee" * 6 + "abcd"
 TOKEN = "token-of-the-test"
@@ -106,6 +107,15 @@ def test_training_fills_the_standard_cache(hub: Server, monkeypatch: pytest.Monk
     assert not hub.authorizations, "no request should have been made"
     run("oslo train model --data data.npy --steps 1 --out local")
     assert read_log("loss", "online") == read_log("loss", "offline") == read_log("loss", "local")
+
+
+def test_the_tokenizer_comes_with_the_weights(hub: Server) -> None:
+    make_tokenizer(template=CHATML).save_pretrained("model")
+    run(TRAIN)
+    for name in ("tokenizer.json", "chat_template.jinja", "generation_config.json"):
+        assert Path("run", name).read_bytes() == Path("model", name).read_bytes()
+    absent = huggingface_hub.try_to_load_from_cache("owner/tiny", "vocab.txt", "hf/hub")
+    assert absent is huggingface_hub._CACHED_NO_EXIST
 
 
 def test_the_token_goes_to_the_hub_alone(hub: Server, storage: Server) -> None:

@@ -56,6 +56,7 @@ def test_text_in_a_blend_with_rows() -> None:
     train = "oslo train model --tokenizer tokenizer --data a.txt:3,rows.npy:1 --steps 2"
     assert "rows of 12" in run(train).stdout
     assert len(read_log("loss")) == 2
+    assert read_json("run/tokenizer.json") == read_json("tokenizer/tokenizer.json")
 
 
 def test_the_names_of_labels_reach_the_run() -> None:

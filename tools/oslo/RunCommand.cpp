@@ -55,6 +55,20 @@ Expected<fs::path> RunCommand::findWeights(ModelSource &source) const {
   return given.empty() ? weights : fs::path();
 }
 
+/// For the run to save. Weights that are given bring their own, unless another
+/// is named or makes the tokens.
+Error RunCommand::passOnTokenizer(ModelSource &source) {
+  bool isLeftToWeights =
+      !runtime::findLastWeights(parseWords().paths).model.empty() &&
+      shape.tokenizer.empty() && listAllTextFiles(shape.data).empty();
+  if (task != "fit" || isLeftToWeights)
+    return Error::success();
+  Expected<fs::path> folder = findTokenizer(source, shape);
+  if (folder && !folder->empty())
+    words.push_back("--tokenizer=" + folder->string());
+  return folder.takeError();
+}
+
 /// Puts tokens in place of the text in each flag that names data.
 Error RunCommand::tokenizeText(Compilation &compilation) {
   for (std::string &word : words) {
@@ -97,6 +111,8 @@ Error RunCommand::run() {
   Expected<Compilation> compilation = Compilation::start(shape, planning);
   if (!compilation)
     return compilation.takeError();
+  if (Error error = passOnTokenizer(compilation->getSource()))
+    return error;
   if (Error error = tokenizeText(*compilation))
     return error;
   if (Error error = prepare(*compilation))

@@ -28,6 +28,7 @@ struct RunCommand : Command {
   std::vector<std::string> words;
 
 private:
+  llvm::Error passOnTokenizer(ModelSource &source);
   llvm::Error tokenizeText(Compilation &compilation);
   llvm::Expected<std::filesystem::path> findWeights(ModelSource &source) const;
 
