@@ -6,8 +6,9 @@ namespace oslo::runtime {
 
 std::vector<FlagGroup> FitOptions::flags() {
   return {
-      data.flags(), validation.flags(), weights.flags(), run.flags(),
-      rate.flags(), optimizer.flags(),  saving.flags(),  launch.flags(),
+      data.flags(),      validation.flags(), weights.flags(),
+      run.flags(),       rate.flags(),       monitor.flags(),
+      optimizer.flags(), saving.flags(),     launch.flags(),
   };
 }
 

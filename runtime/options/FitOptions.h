@@ -5,6 +5,7 @@
 
 #include "runtime/options/DataOptions.h"
 #include "runtime/options/LaunchOptions.h"
+#include "runtime/options/MonitorOptions.h"
 #include "runtime/options/OptimizerOptions.h"
 #include "runtime/options/RateOptions.h"
 #include "runtime/options/RunOptions.h"
@@ -20,6 +21,7 @@ struct FitOptions {
   WeightOptions weights;
   RunOptions run;
   RateOptions rate;
+  MonitorOptions monitor;
   OptimizerOptions optimizer;
   SaveOptions saving;
   LaunchOptions launch;

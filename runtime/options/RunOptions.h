@@ -16,10 +16,16 @@ struct StepRange {
 };
 
 struct RunOptions {
-  std::optional<int64_t> steps; ///< One epoch if absent.
+  /// At most one is given. With neither, the run takes one epoch.
+  std::optional<int64_t> steps, epochs;
+  std::optional<double> secondsAllowed;
   uint64_t seed = 0;
   bool profile = false;
   std::optional<StepRange> profileSteps;
+  std::optional<int64_t> lineEvery;
+  bool writesEvents = false;
+  /// The socket at which Python serves its callbacks, if it has any.
+  std::filesystem::path callbacks;
 
   FlagGroup flags();
 };

@@ -158,11 +158,6 @@ Metadata Dataset::identity() const {
           {"drop_last", order.dropLast ? "on" : "off"}};
 }
 
-DataPosition Dataset::positionAfter(int64_t steps) const {
-  int64_t perEpoch = stepsPerEpoch().value_or(INT64_MAX);
-  return {steps / perEpoch, steps % perEpoch};
-}
-
 void Dataset::checkLeadingRows() const {
   constexpr int64_t kMaxValues = int64_t{1} << 24;
   RowReader reader(*this);

@@ -29,9 +29,6 @@ public:
   /// their paths or times.
   Metadata identity() const;
 
-  /// Where a run stands after so many steps, if `stepsPerEpoch` is known.
-  DataPosition positionAfter(int64_t steps) const;
-
   /// Checks the ranges of as many first rows as take a fraction of a second.
   void checkLeadingRows() const;
 

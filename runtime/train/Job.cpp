@@ -2,6 +2,8 @@
 
 #include "runtime/train/Job.h"
 
+#include "runtime/control/Schedule.h"
+#include "runtime/control/Steering.h"
 #include "runtime/support/Text.h"
 #include "runtime/train/Restore.h"
 
@@ -11,8 +13,9 @@ namespace oslo::runtime {
 
 /// By default the third to the fifth of those to come, as the first ones touch
 /// pages and load code. A short run gives its last steps.
-StepRange chooseProfiledSteps(const Job &job) {
-  int64_t next = job.start.stepsDone + 1, total = job.totalSteps;
+static StepRange chooseProfiledSteps(const Job &job) {
+  int64_t next = job.start.stepsDone + 1,
+          total = job.totalSteps.value_or(INT64_MAX);
   if (const std::optional<StepRange> &asked = job.options.run.profileSteps) {
     if (asked->first > total)
       throw UsageError(concat("--profile-steps starts at step ", asked->first,
@@ -26,15 +29,32 @@ StepRange chooseProfiledSteps(const Job &job) {
   return {std::min(last, std::max(next + 1, last - 2)), last};
 }
 
+static std::optional<int64_t> countSteps(const RunOptions &options,
+                                         std::optional<int64_t> stepsPerEpoch) {
+  if (options.steps || !stepsPerEpoch)
+    return options.steps;
+  int64_t epochs = options.epochs.value_or(1), steps = 0;
+  if (__builtin_mul_overflow(epochs, *stepsPerEpoch, &steps))
+    throw UsageError(concat(epochs, " epochs of ", *stepsPerEpoch,
+                            " steps are too many to count; lower --epochs"));
+  return steps;
+}
+
+void Job::followStart() {
+  std::optional<std::string> stored =
+      start.entries.get<std::string>(kPositionEntry);
+  position = stored ? DataPosition::parse(*stored) : DataPosition{};
+  profiled = chooseProfiledSteps(*this);
+}
+
 Job::Job(const program::Program &program, const FitOptions &options,
          Checks checks)
     : options(options), weights(findLastWeights(options.weights.paths)),
       dataset(program, program.inputs, options.data, options.run.seed),
       identity(dataset.identity()) {
-  if (!options.run.steps && !dataset.stepsPerEpoch())
-    throw UsageError("the data has no length; add --steps N");
-  totalSteps =
-      options.run.steps ? *options.run.steps : *dataset.stepsPerEpoch();
+  totalSteps = countSteps(options.run, dataset.stepsPerEpoch());
+  checkSchedule(options.rate, totalSteps);
+  checkMetric(options.monitor, options.rate, /*validationKeys=*/{});
   identity["optimizer"] =
       program.optimizer == program::Optimizer::AdamW ? "adamw" : "sgd";
   if (!program.scalesLoss && !options.optimizer.scalingFlag.empty())
@@ -44,10 +64,11 @@ Job::Job(const program::Program &program, const FitOptions &options,
   dataset.checkFullBatches(totalSteps);
   start = findStart(program, weights, options.saving, identity,
                     checks == Checks::Contents);
-  if (start.stepsDone > totalSteps)
+  if (totalSteps && start.stepsDone > *totalSteps)
     fail(start.checkpoint->folder, " is at step ", start.stepsDone,
-         ", past this run's total of ", totalSteps, "; raise --steps");
-  profiled = chooseProfiledSteps(*this);
+         ", past this run's total of ", *totalSteps, "; raise ",
+         options.run.epochs ? "--epochs" : "--steps");
+  followStart();
   if (checks == Checks::Contents)
     dataset.checkLeadingRows();
   makeFolder(options.saving.out);

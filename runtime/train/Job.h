@@ -5,10 +5,13 @@
 
 #include "runtime/data/Safetensors.h"
 #include "runtime/options/FitOptions.h"
+#include "runtime/support/Stopwatch.h"
 #include "runtime/train/Dataset.h"
 #include "runtime/train/State.h"
 
 namespace oslo::runtime {
+
+inline constexpr const char *kPositionEntry = "data_position";
 
 /// Needs no device, so bad input is found before any rank starts.
 struct Job {
@@ -22,10 +25,15 @@ struct Job {
   Job(const program::Program &program, const FitOptions &options,
       Checks checks);
 
+  /// Sets `position` and `profiled` by `start`.
+  void followStart();
+
+  Stopwatch age;
   FitOptions options;
   WeightPaths weights;
   Dataset dataset;
-  int64_t totalSteps;
+  /// Unknown for epochs of data that has no length.
+  std::optional<int64_t> totalSteps;
   /// What must not change when the run is resumed.
   Metadata identity;
   StartingState start;
@@ -34,8 +42,6 @@ struct Job {
   /// Those of the steps to come that are to be profiled.
   StepRange profiled;
 };
-
-StepRange chooseProfiledSteps(const Job &job);
 
 } // namespace oslo::runtime
 

@@ -18,6 +18,13 @@ static constexpr const char *kRunFile = "run.json", *kPlanFile = "plan.json";
 
 struct RunFile::Contents {
   Json run;
+
+  /// A message may quote a path that is not UTF-8.
+  std::string format() const {
+    return run.dump(/*indent=*/-1, ' ', /*ensure_ascii=*/false,
+                    Json::error_handler_t::replace) +
+           '\n';
+  }
 };
 
 /// An empty object unless the folder holds one of this version.
@@ -43,6 +50,7 @@ static bool writePlan(const program::Program &program, const fs::path &out) {
 
 RunFile::RunFile(const Rank &rank, const Job &job)
     : rank(rank), out(job.options.saving.out),
+      monitored(job.options.monitor.key),
       contents(std::make_unique<Contents>()) {
   if (rank.isLeader()) {
     int64_t next = job.start.stepsDone + 1;
@@ -53,11 +61,12 @@ RunFile::RunFile(const Rank &rank, const Job &job)
            {"device",
             rank.program.target == program::Target::Cpu ? "cpu" : "cuda"},
            {"ranks", program::numRanks(rank.program.mesh)},
-           {"total_steps", job.totalSteps},
            {"starts", Json::array()},
            {"plan_since",
             keepsPlan ? std::min(next, earlier["plan_since"].get<int64_t>())
                       : next}};
+    if (job.totalSteps)
+      run["total_steps"] = *job.totalSteps;
     for (const Json &start : earlier.value("starts", run["starts"]))
       if (start.is_number() && start < next)
         run["starts"].push_back(start);
@@ -75,7 +84,7 @@ RunFile::~RunFile() = default;
 
 void RunFile::write() {
   if (rank.isLeader())
-    writeFileAtomically(out / kRunFile, contents->run.dump() + '\n');
+    writeFileAtomically(out / kRunFile, contents->format());
   rank.communicator.barrier();
 }
 
@@ -99,9 +108,33 @@ void RunFile::noteProfile(const std::string &summary) {
   write();
 }
 
-void RunFile::noteDivergence(int64_t step, const std::string &message) {
-  contents->run["diverged"] = {{"step", step}, {"message", message}};
+static Json describe(const Outcome &outcome) {
+  constexpr std::array kReasons{"finished", "early_stop", "callback",
+                                "signal",   "time_limit", "diverged",
+                                "failed"};
+  return {{"reason", kReasons[size_t(outcome.reason)]},
+          {"step", outcome.step},
+          {"message", outcome.message}};
+}
+
+void RunFile::noteEnd(const Outcome &outcome,
+                      std::optional<Steering::Best> best) {
+  contents->run["ended"] = describe(outcome);
+  if (best)
+    contents->run["best"] = {
+        {"key", monitored}, {"step", best->step}, {"value", best->value}};
   write();
+}
+
+void RunFile::noteFailure(int64_t step, const char *message) noexcept {
+  try {
+    if (!rank.isLeader() || contents->run.contains("ended"))
+      return;
+    contents->run["ended"] = describe({Outcome::Reason::Failed, step, message});
+    writeFileAtomically(out / kRunFile, contents->format());
+  } catch (const std::exception &) { // NOLINT(bugprone-empty-catch)
+    // The first failure is the one to tell.
+  }
 }
 
 } // namespace oslo::runtime

@@ -3,7 +3,9 @@
 #ifndef OSLO_RUNTIME_TRAIN_RUNFILE_H
 #define OSLO_RUNTIME_TRAIN_RUNFILE_H
 
+#include "runtime/control/Steering.h"
 #include "runtime/train/Job.h"
+#include "runtime/train/Outcome.h"
 #include "runtime/train/Rank.h"
 
 #include <memory>
@@ -23,7 +25,9 @@ public:
   void noteMemory();
   /// `summary` is JSON, and only the leader's counts.
   void noteProfile(const std::string &summary);
-  void noteDivergence(int64_t step, const std::string &message);
+  void noteEnd(const Outcome &outcome, std::optional<Steering::Best> best);
+  /// Unless an end is noted. It waits for no other rank, and may write nothing.
+  void noteFailure(int64_t step, const char *message) noexcept;
 
 private:
   struct Contents;
@@ -31,6 +35,7 @@ private:
 
   const Rank &rank;
   std::filesystem::path out;
+  std::string monitored;
   std::unique_ptr<Contents> contents;
 };
 

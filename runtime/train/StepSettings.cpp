@@ -7,29 +7,12 @@
 #include <bit>
 #include <cmath>
 #include <limits>
-#include <numbers>
 
 namespace oslo::runtime {
 
 // The defaults of torch.optim.AdamW.
 static constexpr double kBeta1 = 0.9, kBeta2 = 0.999, kEpsilon = 1e-8,
                         kAdamWeightDecay = 0.01;
-
-double learningRate(const FitOptions &options, int64_t step,
-                    int64_t totalSteps) {
-  auto ratio = [](int64_t part, int64_t whole) {
-    return static_cast<double>(part) / static_cast<double>(whole);
-  };
-  if (step < options.rate.warmupSteps)
-    return options.rate.peak * ratio(step, options.rate.warmupSteps);
-  double progress = ratio(step - options.rate.warmupSteps,
-                          totalSteps - options.rate.warmupSteps);
-  if (options.rate.schedule == RateSchedule::Linear)
-    return options.rate.peak * (1 - progress);
-  if (options.rate.schedule == RateSchedule::Cosine)
-    return options.rate.peak * (1 + std::cos(std::numbers::pi * progress)) / 2;
-  return options.rate.peak;
-}
 
 program::Settings stepSettings(const FitOptions &options,
                                program::Optimizer optimizer, int64_t step,

@@ -9,10 +9,6 @@
 
 namespace oslo::runtime {
 
-/// Follows the schedulers of transformers. `step` counts from 0.
-double learningRate(const FitOptions &options, int64_t step,
-                    int64_t totalSteps);
-
 /// All settings but the coordinates. `step` counts from 0.
 program::Settings stepSettings(const FitOptions &options,
                                program::Optimizer optimizer, int64_t step,

@@ -12,7 +12,9 @@ namespace oslo::runtime {
 Stepper::Stepper(const Rank &rank, Job &job)
     : rank(rank), job(job), executor(rank), statistics(rank),
       feed(job.dataset, rank, rank.stage().inputs) {
-  feed.start(job.position, job.totalSteps - job.start.stepsDone);
+  feed.start(job.position, job.totalSteps ? std::optional(*job.totalSteps -
+                                                          job.start.stepsDone)
+                                          : std::nullopt);
 }
 
 StepRecord Stepper::run(int64_t step, double rate, const LossScaling &scaling,
@@ -38,7 +40,7 @@ StepRecord Stepper::run(int64_t step, double rate, const LossScaling &scaling,
     rank.device.mark(Lane::Compute);
   record.seconds = stopwatch.seconds();
   record.learningRate = rate;
-  record.scaling = scaling;
+  record.lossScale = scaling.scale;
   return record;
 }
 

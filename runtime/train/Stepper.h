@@ -6,6 +6,7 @@
 #include "runtime/train/Executor.h"
 #include "runtime/train/Feed.h"
 #include "runtime/train/Job.h"
+#include "runtime/train/LossScaling.h"
 #include "runtime/train/Statistics.h"
 
 namespace oslo::runtime {

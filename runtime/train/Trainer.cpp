@@ -2,148 +2,228 @@
 
 #include "runtime/train/Trainer.h"
 
-#include "runtime/support/Text.h"
+#include "runtime/log/Recorder.h"
 #include "runtime/train/Agreement.h"
-#include "runtime/train/Checkpoints.h"
+#include "runtime/train/Announcements.h"
 #include "runtime/train/Profiler.h"
-#include "runtime/train/Progress.h"
 #include "runtime/train/RunFile.h"
-#include "runtime/train/StepSettings.h"
 #include "runtime/train/Stepper.h"
 
-#include <cmath>
-#include <iostream>
-
 namespace oslo::runtime {
+
 namespace {
 
-using namespace program;
+using Reason = Outcome::Reason;
 
-/// Lets an overflow pass while the loss scale can be lowered.
-void checkFinite(const StepRecord &record, RunFile &runFile,
-                 Checkpoints &checkpoints) {
-  bool lossIsFinite = std::isfinite(record.loss);
-  if (lossIsFinite && (!record.isSkipped() || record.scaling.canBackOff()))
-    return;
-  std::optional<float> scale = record.scaling.scale;
-  std::string message = concat(
-      "the ", lossIsFinite ? "gradient norm" : "loss", " of step ", record.step,
-      " is ",
-      std::isnan(lossIsFinite ? record.gradNorm : record.loss) ? "not a number"
-                                                               : "infinite",
-      lossIsFinite && scale ? concat(" even at a loss scale of ", *scale) : "",
-      ", so training stopped without saving; ",
-      record.step == 1 ? "check the weights and the data"
-                       : "try a lower --lr, or a --warmup",
-      scale ? ", or build with --dtype bf16, whose range is wider" : "");
-  checkpoints.dropAfter(record.step - 2);
-  runFile.noteDivergence(record.step, message);
-  fail(message);
-}
+class Trainer {
+public:
+  Trainer(const Rank &rank, Job &job, Checkpoints &checkpoints,
+          RunFile &runFile, int terminalColumns);
+  Ending run();
+  int64_t step() const { return stepsDone; }
 
-std::string describeStart(const Job &job) {
-  if (job.start.stepsDone > 0)
-    return concat("the checkpoint of step ", job.start.stepsDone);
-  const auto &[model, adapter] = job.weights;
-  return (model.empty()
-              ? concat("random weights (seed ", job.options.run.seed, ")")
-              : model.string()) +
-         (adapter.empty() ? "" : " and " + adapter.string());
-}
+private:
+  std::optional<Reason> takeStep();
+  StepRecord compute();
+  Requests settle(StepRecord &record);
+  void checkFinite(const StepRecord &record);
+  bool judge(StepRecord &record);
+  Requests ownRequests(const Decision &callback = {}) const;
+  bool isFinished() const;
+  std::optional<Reason> reasonToEnd(const Requests &requests) const;
+  void save(bool isBest);
 
-void announce(const Program &program, const Job &job) {
-  int ranks = numRanks(program.mesh);
-  std::cout << "training " << program.model << " on " << ranks
-            << (program.target == Target::Cpu ? " CPU rank" : " GPU")
-            << (ranks == 1 ? "" : "s") << " from " << describeStart(job)
-            << std::endl;
-}
-
-void announceProfile(const Job &job) {
-  auto [first, last] = job.profiled;
-  if (job.profiled.size() == 0)
-    std::cout
-        << "profiled nothing, as those steps were done before this run resumed";
-  else
-    std::cout << "wrote the trace of "
-              << (first == last ? concat("step ", first)
-                                : concat("steps ", first, " to ", last))
-              << " to " << (job.options.saving.out / kProfileFile).string()
-              << ", which Perfetto opens";
-  std::cout << std::endl;
-}
+  const Rank &rank;
+  Job &job;
+  const FitOptions &options = job.options;
+  Checkpoints &checkpoints;
+  RunFile &runFile;
+  int64_t stepsDone = job.start.stepsDone;
+  bool hasData = true;
+  uint64_t hostBytes = 0;
+  LossScaling scaling;
+  Steering steering{options.monitor, options.rate, job.totalSteps,
+                    job.start.entries};
+  Stepper stepper{rank, job};
+  std::optional<Profiler> profiler;
+  /// Only the leader has these.
+  std::optional<Recorder> recorder;
+  std::optional<Callback> callback;
+};
 
 } // namespace
 
-void fit(const Rank &rank, Job &job, int terminalColumns) {
-  const std::filesystem::path &out = job.options.saving.out;
+Trainer::Trainer(const Rank &rank, Job &job, Checkpoints &checkpoints,
+                 RunFile &runFile, int terminalColumns)
+    : rank(rank), job(job), checkpoints(checkpoints), runFile(runFile) {
+  if (rank.program.scalesLoss)
+    scaling.scale = options.optimizer.lossScale;
+  scaling.restore(job.start.entries);
+  if (job.profiled.size() > 0)
+    profiler.emplace(rank, job.profiled, options.saving.out);
+  if (rank.isLeader()) {
+    recorder.emplace(options.saving.out, stepsDone, options.run.writesEvents,
+                     Progress::Setup{stdout, terminalColumns, job.totalSteps,
+                                     options.run.lineEvery,
+                                     SampleWork::of(rank.program)});
+    if (!options.run.callbacks.empty())
+      callback.emplace(options.run.callbacks);
+    announceStart(rank.program, job, steering.rate);
+  }
+  // This also keeps the slowest rank's loading out of the first step's time.
+  hostBytes = rank.communicator.maxOverRanks(rank.device.hostBytes());
+}
+
+Ending Trainer::run() {
+  std::optional<Reason> reason = reasonToEnd({});
+  while (!reason)
+    reason = takeStep();
+  if (recorder)
+    recorder->finish();
+
+  Outcome outcome = describeEnding(*reason, stepsDone, options);
+  if (outcome.isResumable() || checkpoints.isEnabled())
+    save(/*isBest=*/false);
+  checkpoints.finish();
+  if (rank.isLeader())
+    announceEnd(job, outcome, steering, scaling);
+  if (options.saving.savesModel && !outcome.isInterrupted())
+    checkpoints.saveOutput();
+  runFile.noteEnd(outcome, steering.best());
+  return outcome.isInterrupted() ? Ending::Stopped : Ending::Done;
+}
+
+std::optional<Reason> Trainer::takeStep() {
+  StepRecord record = compute();
+  Requests requests = settle(record);
+  bool isBest = judge(record);
+  std::string_view line = recorder ? recorder->write(record) : "";
+  // A callback or a validation takes time, so the ranks ask each other again.
+  if (!options.run.callbacks.empty() || !record.validation.empty())
+    requests = agree(rank.communicator,
+                     ownRequests(callback ? callback->ask(line) : Decision{}));
+  if (requests.callback.setsRate)
+    steering.rate.hold(requests.callback.rate());
+  if (isBest || requests.wantsSave || requests.callback.saves)
+    save(isBest);
+  return reasonToEnd(requests);
+}
+
+StepRecord Trainer::compute() {
+  bool isProfiled = profiler && job.profiled.contains(stepsDone + 1);
+  StepRecord record = stepper.run(stepsDone, steering.rate.at(stepsDone),
+                                  scaling, isProfiled && profiler->begin());
+  if (isProfiled)
+    runFile.noteProfile(profiler->end(record.step));
+  checkFinite(record);
+  scaling.update(record.isSkipped(), options.optimizer.growthInterval);
+  record.goodSteps = scaling.goodSteps;
+  record.skippedSteps = scaling.skippedSteps;
+  stepsDone = record.step;
+  hasData = !record.endsData;
+  if (stepsDone == job.start.stepsDone + 1 || isFinished())
+    runFile.noteMemory();
+  return record;
+}
+
+/// Lets an overflow pass while the loss scale can be lowered.
+void Trainer::checkFinite(const StepRecord &record) {
+  if (std::isfinite(record.loss) &&
+      (!record.isSkipped() || scaling.canBackOff()))
+    return;
+  if (recorder)
+    recorder->finish();
+  // A save of the step before holds the very weights that failed.
+  checkpoints.dropAfter(record.step - 2);
+  Outcome outcome = describeDivergence(record, checkpoints.newest());
+  runFile.noteEnd(outcome, /*best=*/std::nullopt);
+  fail(outcome.message);
+}
+
+Requests Trainer::ownRequests(const Decision &callback) const {
+  return {.hasSignal = stopRequested(),
+          .isOutOfTime = job.age.seconds() >=
+                         options.run.secondsAllowed.value_or(INFINITY),
+          .wantsSave = checkpoints.isDue(stepsDone),
+          .callback = callback};
+}
+
+/// Completes the record with what all ranks have measured.
+Requests Trainer::settle(StepRecord &record) {
+  constexpr double kNanoseconds = 1e9;
+  SwapTotals swaps = rank.device.takeSwaps();
+  Agreement agreed = agree(
+      rank.communicator,
+      Agreement{.peakBytes = rank.device.peakBytes(),
+                .swappedBytes = swaps.bytes,
+                .dataStall = uint64_t(record.dataStall * kNanoseconds),
+                .swapStall = uint64_t(swaps.stallSeconds * kNanoseconds),
+                .saveStall = uint64_t(checkpoints.takeStall() * kNanoseconds),
+                .saveStatus = checkpoints.status(),
+                .requests = ownRequests()});
+  checkpoints.settle(agreed.saveStatus);
+  record.peakBytes = agreed.peakBytes;
+  record.hostBytes = hostBytes;
+  record.swappedBytes = agreed.swappedBytes;
+  record.dataStall = double(agreed.dataStall) / kNanoseconds;
+  record.swapStall = double(agreed.swapStall) / kNanoseconds;
+  record.saveStall = double(agreed.saveStall) / kNanoseconds;
+  return agreed.requests;
+}
+
+/// Validates if that is due, and says whether to keep this step as the best.
+bool Trainer::judge(StepRecord &record) {
+  using Check = Steering::Check;
+  bool isRegular = options.validation.isOn()
+                       ? options.validation.isDue(record.step, record.endsEpoch,
+                                                  /*endsRun=*/false)
+                       : record.endsEpoch;
+  return steering.observe(record, isRegular      ? Check::Regular
+                                  : isFinished() ? Check::Last
+                                                 : Check::None);
+}
+
+bool Trainer::isFinished() const {
+  return !hasData || (job.totalSteps ? stepsDone >= *job.totalSteps
+                                     : stepper.position().epoch >=
+                                           options.run.epochs.value_or(1));
+}
+
+std::optional<Reason> Trainer::reasonToEnd(const Requests &requests) const {
+  if (isFinished())
+    return Reason::Finished;
+  if (steering.hasLostPatience())
+    return Reason::EarlyStop;
+  if (requests.callback.stops)
+    return Reason::Callback;
+  if (requests.hasSignal)
+    return Reason::Signal;
+  if (requests.isOutOfTime)
+    return Reason::TimeLimit;
+  return std::nullopt;
+}
+
+void Trainer::save(bool isBest) {
+  Entries entries;
+  scaling.save(entries);
+  steering.save(entries);
+  entries.put(kPositionEntry, stepper.position().format());
+  checkpoints.save(stepsDone, entries, isBest);
+}
+
+Ending fit(const Rank &rank, Job &job, int terminalColumns) {
   Checkpoints checkpoints(rank, job.options.saving, job.identity, job.start,
                           job.options.run.seed);
-  // The checkpoint may have turned out to be damaged.
-  job.profiled = chooseProfiledSteps(job);
-  std::optional<StepLog> log;
-  if (rank.isLeader()) {
-    log.emplace(out / "log.jsonl", job.start.stepsDone);
-    announce(rank.program, job);
-  }
+  // A damaged checkpoint may have given way to an earlier one.
+  job.followStart();
   RunFile runFile(rank, job);
-
-  LossScaling scaling;
-  if (rank.program.scalesLoss)
-    scaling.scale = job.options.optimizer.lossScale;
-  scaling.restore(job.start.entries);
-  if (auto position = job.start.entries.get<std::string>("data_position"))
-    job.position = DataPosition::parse(*position);
-  Stepper stepper(rank, job);
-  Progress progress(stdout, terminalColumns, job.totalSteps);
-  std::optional<Profiler> profiler;
-  if (job.profiled.size() > 0)
-    profiler.emplace(rank, job.profiled, out);
-  // Otherwise the first step's time would include the slowest rank's loading.
-  uint64_t hostBytes = rank.communicator.maxOverRanks(rank.device.hostBytes());
-  for (int64_t step = job.start.stepsDone; step < job.totalSteps; ++step) {
-    bool isProfiled = profiler && job.profiled.contains(step + 1);
-    StepRecord record =
-        stepper.run(step, learningRate(job.options, step, job.totalSteps),
-                    scaling, isProfiled && profiler->begin());
-    Agreement agreed = agree(rank.communicator,
-                             Agreement{.peakBytes = rank.device.peakBytes(),
-                                       .wantsSave = checkpoints.isDue(step + 1),
-                                       .saveStatus = checkpoints.status()});
-    record.peakBytes = agreed.peakBytes;
-    record.hostBytes = hostBytes;
-    if (isProfiled)
-      runFile.noteProfile(profiler->end(record.step));
-    if (step == job.start.stepsDone || record.step == job.totalSteps)
-      runFile.noteMemory();
-    checkFinite(record, runFile, checkpoints);
-    scaling.update(record.isSkipped(), job.options.optimizer.growthInterval);
-    record.scaling.goodSteps = scaling.goodSteps;
-    record.scaling.skippedSteps = scaling.skippedSteps;
-    if (log) {
-      log->append(record);
-      progress.show(record);
-    }
-    checkpoints.settle(agreed.saveStatus);
-    if (agreed.wantsSave ||
-        (record.step == job.totalSteps && checkpoints.isEnabled())) {
-      Entries entries;
-      scaling.save(entries);
-      entries.put("data_position", stepper.position().format());
-      checkpoints.save(record.step, entries);
-    }
+  Trainer trainer(rank, job, checkpoints, runFile, terminalColumns);
+  try {
+    return trainer.run();
+  } catch (const std::exception &error) {
+    runFile.noteFailure(trainer.step(), error.what());
+    throw;
   }
-  checkpoints.finish();
-  if (rank.isLeader() && scaling.skippedSteps > 0)
-    std::cout << scaling.skippedSteps << " of " << job.totalSteps
-              << " steps were skipped, as their gradients overflowed"
-              << std::endl;
-  if (rank.isLeader() &&
-      (job.options.run.profile || job.options.run.profileSteps))
-    announceProfile(job);
-  if (!job.options.saving.savesModel)
-    return rank.communicator.barrier();
-  checkpoints.saveOutput();
 }
 
 } // namespace oslo::runtime

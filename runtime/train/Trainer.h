@@ -3,6 +3,7 @@
 #ifndef OSLO_RUNTIME_TRAIN_TRAINER_H
 #define OSLO_RUNTIME_TRAIN_TRAINER_H
 
+#include "runtime/launch/Signals.h"
 #include "runtime/train/Job.h"
 #include "runtime/train/Rank.h"
 
@@ -10,7 +11,7 @@ namespace oslo::runtime {
 
 /// Loads the rank's shards, runs the job's remaining steps and saves the model.
 /// Every rank calls it. `terminalColumns` is 0 if standard output is a pipe.
-void fit(const Rank &rank, Job &job, int terminalColumns);
+Ending fit(const Rank &rank, Job &job, int terminalColumns);
 
 } // namespace oslo::runtime
 

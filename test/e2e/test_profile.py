@@ -126,7 +126,7 @@ def test_a_large_run_that_diverges() -> None:
     ranks = read_profile()
     assert list(ranks) == ["stage 0, rank 0 (measured)", "stage 1, rank 9 (measured)"]
     about = read_json("run/profile.json")["otherData"]
-    assert about["last_step"] == read_json("run/run.json")["diverged"]["step"]
+    assert about["last_step"] == read_json("run/run.json")["ended"]["step"]
     assert 0 < about["detailed_microbatches"] < about["microbatches"] == 64
     for lanes in ranks.values():
         assert sum(map(len, lanes.values())) <= 300_000 / (20 * 2) * about["last_step"]

@@ -49,7 +49,7 @@ static std::optional<int64_t> findStep(const Fields &fields) {
 }
 
 static void addStep(RunLog &log, int64_t step, const Fields &fields) {
-  constexpr size_t kMostColumns = 32;
+  constexpr size_t kMostColumns = 64;
   while (!log.steps.empty() && log.steps.back() >= step)
     log.steps.pop_back();
   log.steps.push_back(step);
@@ -135,7 +135,9 @@ static json::Object thinColumn(StringRef key, ArrayRef<double> values,
 json::Object report::thinCurves(const RunLog &log) {
   constexpr size_t kMostPoints = 1000;
   constexpr std::array kNoCurves{"good_steps", "skipped_steps", "peak_bytes",
-                                 "host_bytes"};
+                                 "host_bytes", "swapped_bytes", "epoch",
+                                 "time",       "samples_per_s", "tokens_per_s",
+                                 "mfu"};
   size_t size = log.steps.size();
   size_t stride = std::max<size_t>(1, divideCeil(size, kMostPoints));
   ArrayRef<double> losses = log.get("loss"), norms = log.get("grad_norm");

@@ -25,16 +25,40 @@ static constexpr int64_t kRunFileVersion = 1;
 
 static bool isFiniteValue(double value) { return std::isfinite(value); }
 
+static std::optional<std::string> stateAfter(StringRef reason) {
+  return StringSwitch<std::optional<std::string>>(reason)
+      .Cases({"finished", "diverged", "failed"}, reason.str())
+      .Cases({"early_stop", "callback", "signal", "time_limit"}, "stopped")
+      .Default(std::nullopt);
+}
+
+static void addEnding(Object &run, const JsonReader &ended) {
+  std::string reason = ended["reason"].text();
+  Object ending{{"step", ended["step"].integer()},
+                {"message", ended["message"].text()}};
+  run["state"] = ended["reason"].name(stateAfter);
+  if (reason == "diverged") {
+    run["diverged"] = std::move(ending);
+  } else if (reason != "finished") {
+    ending["reason"] = reason;
+    run["stopped"] = std::move(ending);
+  }
+}
+
 static void addProgress(Object &run, const RunLog &log,
                         const JsonReader &notes) {
   int64_t steps = log.steps.empty() ? 0 : log.steps.back();
   run["steps"] = steps;
   run["state"] = "unknown";
-  if (notes.exists()) {
-    int64_t total = notes["total_steps"].integer();
-    run["total_steps"] = total;
-    run["state"] = steps >= total ? "finished" : "unfinished";
-  }
+  if (notes.exists())
+    run["state"] = "unfinished";
+  if (JsonReader total = notes["total_steps"]; total.exists())
+    run["total_steps"] = total.integer();
+  // A step that diverges is not logged.
+  if (JsonReader ended = notes["ended"];
+      ended.exists() &&
+      ended["step"].integer() <= steps + (ended["reason"].text() == "diverged"))
+    addEnding(run, ended);
   Array resumed;
   for (const JsonReader &start : notes["starts"].items())
     if (start.integer() > 1 && start.integer() <= steps)
@@ -49,10 +73,7 @@ static void addProgress(Object &run, const RunLog &log,
       });
   // The trainer stops before it would log such a loss, but other tools may not.
   size_t finite = losses.rend() - find_if(reverse(losses), isFiniteValue);
-  if (JsonReader diverged = notes["diverged"]; diverged.exists())
-    run["diverged"] = Object{{"step", diverged["step"].integer()},
-                             {"message", diverged["message"].text()}};
-  else if (finite < losses.size())
+  if (!run.get("diverged") && finite < losses.size())
     run["diverged"] = Object{{"step", log.steps[finite]},
                              {"message", "no later loss is finite"}};
   if (run.get("diverged"))
@@ -66,6 +87,52 @@ static void addProgress(Object &run, const RunLog &log,
                        {"last", losses[finite - 1]},
                        {"least", *least},
                        {"least_step", log.steps[least - losses.begin()]}};
+}
+
+static void addValidation(Object &run, const RunLog &log,
+                          const JsonReader &notes) {
+  Array metrics;
+  for (const auto &[key, values] : log.columns) {
+    if (!key.starts_with("val_"))
+      continue;
+    double sign = key.ends_with("accuracy") ? -1 : 1;
+    std::optional<size_t> best, last;
+    for (auto [i, value] : enumerate(values)) {
+      if (!std::isfinite(value))
+        continue;
+      last = i;
+      if (!best || sign * value < sign * values[*best])
+        best = i;
+    }
+    if (best && last)
+      metrics.push_back(Object{{"key", key.str()},
+                               {"last", values[*last]},
+                               {"last_step", log.steps[*last]},
+                               {"best", values[*best]},
+                               {"best_step", log.steps[*best]}});
+  }
+  if (!metrics.empty())
+    run["validation"] = std::move(metrics);
+  if (JsonReader best = notes["best"]; best.exists())
+    run["kept_best"] =
+        Object{{"key", best["key"].text()}, {"step", best["step"].integer()}};
+}
+
+static void addStalls(Object &run, const RunLog &log) {
+  auto total = [&](const Twine &key) {
+    double sum = 0;
+    for (double seconds : log.get(key.str()))
+      sum += seconds > 0 && std::isfinite(sum + seconds) ? seconds : 0;
+    return sum;
+  };
+  // The other stalls are a part of the step's time.
+  double whole = total("step_s") + total("save_stall_s");
+  if (log.get("data_stall_s").empty() || !std::isnormal(whole))
+    return;
+  Object stalls;
+  for (StringRef cause : {"data", "swap", "save"})
+    stalls[cause] = std::min(1.0, total(cause + "_stall_s") / whole);
+  run["stalls"] = std::move(stalls);
 }
 
 /// The first of the steps that ran under the folder's plan.
@@ -291,7 +358,9 @@ Expected<Object> oslo::readRun(const fs::path &folder) {
             .integer();
   }
   addProgress(run, *log, notes);
+  addValidation(run, *log, notes);
   addSpeed(run, *log, notes, plan);
+  addStalls(run, *log);
   addMemory(run, *log, notes);
   if (!notes["profile"]["ranks"].items().empty())
     run["profile"] = describeProfile(notes["profile"], plan);

@@ -26,8 +26,8 @@ public:
       : fields(fields), run(json, problem), plan(run["plan"]) {}
 
   std::string draw() const {
-    return drawState() + drawLoss() + drawSpeed() + drawCauses() +
-           drawStages() + drawPeak();
+    return drawState() + drawLoss() + drawValidation() + drawSpeed() +
+           drawCauses() + drawStages() + drawPeak();
   }
 
 private:
@@ -36,6 +36,7 @@ private:
                         std::string (*format)(double)) const;
   std::string drawState() const;
   std::string drawLoss() const;
+  std::string drawValidation() const;
   std::string drawSpeed() const;
   std::string drawCauses() const;
   std::string drawStages() const;
@@ -97,16 +98,21 @@ std::string RunScreen::drawState() const {
 
   std::string state = run["state"].text();
   std::string words = formatCount(run["steps"].integer(), "step");
+  std::string done = run["total_steps"].exists()
+                         ? formatStep(run["steps"]) + " of " +
+                               formatCount(run["total_steps"].integer(), "step")
+                         : words;
   if (state == "diverged")
     words = paint(Style::Red, "diverged") + " at step " +
             formatStep(run["diverged"]["step"]) + ": " +
             run["diverged"]["message"].text();
   else if (state == "finished")
     words = "finished its " + words;
+  else if (JsonReader stopped = run["stopped"]; stopped.exists())
+    words = paint(state == "failed" ? Style::Red : Style::Yellow, state) +
+            " after " + done + ": " + stopped["message"].text();
   else if (state == "unfinished")
-    words = formatStep(run["steps"]) + " of " +
-            formatCount(run["total_steps"].integer(), "step") +
-            " done; it is still going, or was stopped";
+    words = done + " done; it is still going, or was killed";
   if (std::vector<JsonReader> resumed = run["resumed_at"].items();
       !resumed.empty())
     words += (resumed.size() > 1
@@ -135,6 +141,32 @@ std::string RunScreen::drawLoss() const {
   return drawHeading("Loss") + drawParagraph(words) + curve;
 }
 
+std::string RunScreen::drawValidation() const {
+  constexpr int kRows = 4;
+  std::vector<JsonReader> metrics = run["validation"].items();
+  std::string kept;
+  if (JsonReader best = run["kept_best"]; best.exists())
+    kept =
+        drawParagraph("checkpoints/best is that of step " +
+                      formatStep(best["step"]) + ", by " + best["key"].text());
+  if (metrics.empty())
+    return kept;
+  std::vector<Row> rows;
+  for (auto [metric, value] : zip(metrics, *fields.getArray("validation"))) {
+    auto show = [&](StringRef key) {
+      const json::Object *numbers = value.getAsObject();
+      return formatValue(numbers ? numbers->getNumber(key).value_or(NAN) : NAN);
+    };
+    rows.push_back({metric["key"].text(), paint(Style::Bold, show("last")),
+                    "  the best was", show("best") + ",",
+                    "at step " + formatStep(metric["best_step"])});
+  }
+  return drawHeading("Validation",
+                     "after step " + formatStep(metrics.front()["last_step"])) +
+         drawTable(rows, "lrlrl") + kept +
+         drawCurve("val_loss", kRows, formatValue);
+}
+
 std::string RunScreen::drawSpeed() const {
   JsonReader speed = run["speed"];
   if (!speed.exists())
@@ -149,6 +181,13 @@ std::string RunScreen::drawSpeed() const {
                      unit, formatShare(speed["mfu"].number()),
                      formatRatio(seconds, predicted), formatSeconds(predicted));
   }
+  constexpr double kLeastStall = 0.02;
+  for (auto [key, cause] :
+       {std::pair("data", "data"), {"swap", "swaps"}, {"save", "saves"}})
+    if (JsonReader share = run["stalls"][key];
+        share.exists() && share.number() >= kLeastStall)
+      words += formatv("; {0} of the time waiting for {1}",
+                       formatShare(share.number()), cause);
   int64_t count = speed["timed_steps"].integer();
   std::string timed = speed["timed"].text();
   std::string note =

@@ -9,6 +9,7 @@ oslo_unit_test(RuntimeTest
   DataTest.cpp ExecutorTest.cpp LaunchTest.cpp PlannedBinaryTest.cpp
   ProgramTest.cpp SharedClockTest.cpp StateTest.cpp StepTest.cpp
   FeedTest.cpp
+  ControlTest.cpp LogTest.cpp
   LINKS OsloToyModel)
 add_dependencies(RuntimeTest toy-runtime)
 target_compile_definitions(RuntimeTest PRIVATE

@@ -1,7 +1,6 @@
-//===- StepTest.cpp - Flags, batches, settings and the log ----------------===//
+//===- StepTest.cpp - Flags, batches and settings -------------------------===//
 
 #include "runtime/train/BatchOrder.h"
-#include "runtime/train/Progress.h"
 #include "runtime/train/StepSettings.h"
 #include "test/unit/runtime/Testing.h"
 
@@ -39,7 +38,7 @@ TEST(FitOptions, NamesWhatIsWrong) {
   EXPECT_ERROR(parse({"--loss-scale", "0.5"}), "1 or more");
   EXPECT_ERROR(parse({"--out", "--resume"}), "--out needs a value");
   EXPECT_ERROR(parse({"--resume=0"}), "no value");
-  EXPECT_ERROR(parse({"--lr-schedule", "step"}), "constant, linear or cosine");
+  EXPECT_ERROR(parse({"--lr-schedule", "step"}), "cosine, wsd or plateau");
   EXPECT_THROW(parse({"--batch", "2"}), UsageError);
 }
 
@@ -79,16 +78,6 @@ TEST(BatchOrder, AShortBatchRepeatsItsOwnRows) {
   EXPECT_THAT((std::array{order.sample(2, 1).row, order.sample(2, 2).row,
                           order.sample(2, 5).row}),
               ElementsAre(9, 8, 9));
-}
-
-TEST(StepSettings, RatesWarmUpAndDecay) {
-  FitOptions options = parse({"--data=a", "--lr=8", "--warmup=2"});
-  EXPECT_EQ(learningRate(options, 1, 6), 4);
-  EXPECT_EQ(learningRate(options, 5, 6), 8);
-  options.rate.schedule = RateSchedule::Linear;
-  EXPECT_EQ(learningRate(options, 5, 6), 2);
-  options.rate.schedule = RateSchedule::Cosine;
-  EXPECT_DOUBLE_EQ(learningRate(options, 3, 6), 4 + std::sqrt(8));
 }
 
 TEST(StepSettings, FollowTorch) {
@@ -137,40 +126,6 @@ TEST(LossScaling, HalvesOnOverflowAndDoublesAfterTheInterval) {
   scaling.scale = 0x1p127F;
   scaling.update(/*overflowed=*/false, /*growthInterval=*/1);
   EXPECT_EQ(scaling.scale, 0x1p127F);
-}
-
-using Reporting = FolderTest;
-
-TEST_F(Reporting, TheLogKeepsWholeLinesUpToTheCheckpoint) {
-  StepLog(write("log", "{\"step\": 1}\n{\"step\": 2}\n"), 1)
-      .append({2, 0.5, 3, 0.25, 1, 64, 32});
-  EXPECT_EQ(
-      read("log"),
-      "{\"step\": 1}\n{\"step\": 2, \"loss\": 0.5, \"grad_norm\": 3, "
-      "\"lr\": 0.25, \"step_s\": 1, \"peak_bytes\": 64, \"host_bytes\": 32}\n");
-  StepLog cutOff(write("log", "{\"step\": 1}\n{\"step\": 2"), 5);
-  EXPECT_EQ(read("log"), "{\"step\": 1}\n");
-}
-
-TEST_F(Reporting, ASkippedStepHasNoNorm) {
-  StepLog(at("log"), 0).append({1, 0.5, INFINITY, 0, 1, 64, 0, {8, 0, 1}});
-  EXPECT_THAT(read("log"),
-              testing::HasSubstr(
-                  R"("grad_norm": null, "lr": 0, "step_s": 1, )"
-                  R"("loss_scale": 8, "good_steps": 0, "skipped_steps": 1,)"));
-}
-
-TEST_F(Reporting, ABarIsForTerminalsOnly) {
-  auto shown = [&](int columns) {
-    std::FILE *stream = std::fopen(at("shown").c_str(), "w");
-    Progress(stream, columns, 4).show({1, 0.5, 3, 0, 2, 0});
-    std::fclose(stream);
-    return read("shown");
-  };
-  EXPECT_EQ(shown(0), "step 1/4  loss 0.5000  grad norm 3  2.000 s\n");
-  EXPECT_EQ(shown(50),
-            "\r\x1b[K█░░░ 1/4  loss 0.5000  2.000 s/step  0:00:06 left");
-  EXPECT_EQ(shown(5), "\r\x1b[K 1/4");
 }
 
 } // namespace

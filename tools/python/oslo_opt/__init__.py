@@ -7,12 +7,14 @@
 No framework is imported before a model is exported.
 """
 
+from ._callbacks import Control
 from ._commands import build, export, fit, plan, rehearse, report, sweep
 from ._errors import CompilerError, DisagreementError, ExportError, NoPlanFitsError, OsloError
 from ._results import Exported, Plan, Rehearsal, Report, Run, Sweep, Trainer
 
 __all__ = [
     "CompilerError",
+    "Control",
     "DisagreementError",
     "ExportError",
     "Exported",

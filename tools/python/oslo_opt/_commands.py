@@ -10,11 +10,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
+from ._callbacks import Callback, CallbackServer, serve_callbacks
 from ._data import is_path, open_data, serve_data, take_example
 from ._errors import CompilerError, DisagreementError, ExportError, NoPlanFitsError, OsloError
 from ._flags import BuildFlags, FitFlags, ForecastFlags, PathLike, RehearseFlags, to_words
-from ._process import find_compiler, run
+from ._process import echo, find_compiler, run
 from ._results import Exported, Plan, Rehearsal, Report, Run, Sweep, Trainer
+from ._run_folder import RunFolder
 from ._streams import Stream
 from ._trees import is_instance
 
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
     from .jax import JaxSubject
 
 Loss = Callable[..., Any]
+
+_TRAINING = "\ntraining "
 
 
 def export(
@@ -183,6 +187,7 @@ def fit(
     loss: Loss | None = None,
     per_sample: bool = False,
     quiet: bool = False,
+    callbacks: Callback | Iterable[Callback] = (),
     **flags: Unpack[FitFlags],
 ) -> Run:
     """Trains an object from its present weights, and loads the trained ones back into it.
@@ -191,6 +196,9 @@ def fit(
     no object to take the weights or there are checkpoints, adapters or a profile to keep. With
     `lora`, the adapter stays in `out`, for `peft.PeftModel.from_pretrained`. With `experts`, the
     object has no place for the result, so it is left as it was.
+
+    Each of `callbacks` is called as `callback(record, control)` after every step, with its line of
+    the log and a `Control`. An exception in one, or Ctrl-C, is raised once the run is saved.
     """
     data = open_data(data, model, flags)
     trainer = model if isinstance(model, Trainer) else None
@@ -199,12 +207,22 @@ def fit(
     holder = subject if subject and subject.has_weights() else None
     taker = None if (trainer.adds_experts if trainer else flags.get("experts")) else holder
     lasting = ("save_every", "resume", "lora", "profile", "profile_steps")
+    lasting += ("keep_best", "time_limit", "tensorboard")
     if not taker or any(flags.get(name) for name in lasting):
         out = out or "run"
-    with _scratch() as scratch, serve_data(source, data, scratch) as served:
-        folder = Path(out or scratch / "run")
+    load_weights = taker.load_weights if taker and flags.get("save", True) else None
+    with (
+        RunFolder(out, load_weights) as folder,
+        _scratch() as scratch,
+        serve_data(source, data, scratch) as served,
+        serve_callbacks(callbacks, scratch) as server,
+    ):
         settings = _add_optimizer(source, flags) | served
-        settings |= {"out": folder, **_write_plan(plan, scratch)}
+        settings |= {
+            "out": folder.path,
+            "callbacks": server and server.path,
+            **_write_plan(plan, scratch),
+        }
         if (trainer or plan) and "optimizer" not in flags:
             settings.pop("optimizer", None)
         if isinstance(source, str) and not plan and isinstance(data, Stream) and data.batch:
@@ -215,16 +233,12 @@ def fit(
             start = holder.save_weights(scratch / "start.safetensors")
             settings["weights"] = [start, flags["weights"]]
         if trainer:
-            run(trainer.path, ["fit", *to_words(settings)], lambda line: _echo(line, quiet))
+            run(trainer.path, ["fit", *to_words(settings)], lambda text: _echo(text, quiet), server)
             chosen = trainer.plan
         else:
             assert source
-            chosen = _compile("train", source, settings, scratch, quiet=quiet)
-        # Beside an adapter, the model is saved only if its buffers have moved.
-        if taker and flags.get("save", True) and any(folder.glob("model*.safetensors")):
-            taker.load_weights(folder)
-        log = [json.loads(line) for line in (folder / "log.jsonl").read_text().splitlines()]
-    return Run(chosen, log, folder if out else None)
+            chosen = _compile("train", source, settings, scratch, quiet=quiet, server=server)
+    return Run(chosen, folder.log, folder.path if folder.lasts else None, folder.ending)
 
 
 def _place(subject: "Subject | JaxSubject", path: PathLike | None, name: str) -> Exported:
@@ -300,9 +314,9 @@ def _locate(subject: Plan | Run | PathLike, spare: Path) -> str:
     return str(subject.out)
 
 
-def _echo(line: str, quiet: bool) -> None:
+def _echo(text: str, quiet: bool) -> None:
     if not quiet:
-        print(line, end="", flush=True)
+        echo(text)
 
 
 def _compile(
@@ -313,9 +327,10 @@ def _compile(
     *,
     words: Sequence[str] = (),
     quiet: bool = True,
+    server: CallbackServer | None = None,
 ) -> Plan:
     arguments = [command, os.fspath(source), *to_words(flags), *words]
-    result, report, error = _ask(arguments, scratch, quiet)
+    result, report, error = _ask(arguments, scratch, quiet, server)
     if error and error.status == NoPlanFitsError.STATUS:
         raise NoPlanFitsError(str(error), Plan(result, report))
     if error:
@@ -324,21 +339,27 @@ def _compile(
 
 
 def _ask(
-    arguments: Sequence[str], scratch: Path, quiet: bool = True
+    arguments: Sequence[str],
+    scratch: Path,
+    quiet: bool = True,
+    server: CallbackServer | None = None,
 ) -> tuple[dict[str, Any], str, CompilerError | None]:
     """The compiler's JSON and report, and its failure if it wrote those all the same."""
     file = scratch / "result.json"
-    lines: list[str] = []
+    report = ""
 
-    def take(line: str) -> None:
-        lines.append(line)
-        _echo(line, quiet)
+    def take(text: str) -> None:
+        nonlocal report
+        # The progress of a run has no end.
+        if _TRAINING not in report:
+            report += text
+        _echo(text, quiet)
 
     failure = None
     try:
-        run(find_compiler(), [*arguments, f"--json={file}"], take)
+        run(find_compiler(), [*arguments, f"--json={file}"], take, server)
     except CompilerError as error:
         if not file.exists():
             raise
         failure = error
-    return json.loads(file.read_text()), "".join(lines), failure
+    return json.loads(file.read_text()), report.partition(_TRAINING)[0], failure

@@ -69,9 +69,25 @@ class BuildFlags(PlanFlags, total=False):
 class FitFlags(BuildFlags, total=False):
     weights: PathLike
     steps: int
+    epochs: int
+    time_limit: float | str
+    log_every: int
+    tensorboard: bool
     lr: float
-    lr_schedule: Literal["constant", "linear", "cosine"]
+    lr_schedule: Literal["constant", "linear", "cosine", "wsd", "plateau"]
     warmup: int
+    min_lr: float
+    decay_steps: int
+    decay_shape: Literal["linear", "cosine", "1-sqrt"]
+    plateau_factor: float
+    plateau_patience: int
+    plateau_threshold: float
+    plateau_cooldown: int
+    monitor: str
+    monitor_mode: Literal["min", "max"]
+    keep_best: bool
+    early_stop: int
+    early_stop_delta: float
     weight_decay: float
     clip: float
     loss_scale: float

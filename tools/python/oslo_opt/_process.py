@@ -1,14 +1,21 @@
 """Runs the compiler and planned binaries."""
 
+import codecs
 import os
+import select
 import shutil
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 
+from ._callbacks import CallbackServer
 from ._errors import CompilerError
+
+_STOPPED = 75
+_NOTEBOOK_COLUMNS = 100
 
 
 def find_compiler() -> Path:
@@ -23,27 +30,91 @@ def find_compiler() -> Path:
     )
 
 
-def run(program: Path, words: Iterable[str], on_line: Callable[[str], object]) -> None:
-    """Hands over each line of the standard output as it comes."""
+def run(
+    program: Path,
+    words: Iterable[str],
+    on_output: Callable[[str], object],
+    callbacks: CallbackServer | None = None,
+) -> None:
+    """Hands over the standard output as it comes. A trainer that saved and stopped has not failed.
+
+    On an exception, such as Ctrl-C's, it waits for a trainer to save. A second one kills that.
+    """
     # For a Hugging Face folder, the compiler comes back to this Python.
-    environment = {"OSLO_PYTHON": sys.executable, **os.environ}
+    environment = {"OSLO_PYTHON": sys.executable, **_describe_screen(), **os.environ}
     with (
         tempfile.TemporaryFile("w+", errors="replace") as errors,
         subprocess.Popen(
-            [program, *words], stdout=subprocess.PIPE, stderr=errors, env=environment, text=True
+            [program, *words], stdout=subprocess.PIPE, stderr=errors, env=environment
         ) as process,
     ):
         try:
-            for line in process.stdout or ():
-                on_line(line)
+            _follow(process, on_output, callbacks)
         except BaseException:
-            # A notebook interrupts Python alone.
-            process.terminate()
+            _stop(process, on_output, callbacks)
             raise
-        status = process.wait()
         errors.seek(0)
         message = errors.read()
-    if status:
+    if (status := process.returncode) not in (0, _STOPPED):
         message = message.split("error: ", 1)[-1].strip()
         raise CompilerError(message or f"{program.name} ended with status {status}", status)
     sys.stderr.write(message)
+
+
+def echo(text: str) -> None:
+    """A notebook goes back to the start of a line, but erases none."""
+    if not sys.stdout.isatty():
+        text = text.replace("\r\x1b[K", "\r" + " " * _NOTEBOOK_COLUMNS + "\r")
+    print(text, end="", flush=True)
+
+
+def _describe_screen() -> dict[str, str]:
+    """So that a trainer draws its bar, although it writes to a pipe."""
+    if sys.stdout.isatty() and os.environ.get("TERM") != "dumb":
+        return {"OSLO_COLUMNS": str(shutil.get_terminal_size().columns)}
+    in_notebook = type(sys.stdout).__module__.startswith("ipykernel")
+    return {"OSLO_COLUMNS": str(_NOTEBOOK_COLUMNS)} if in_notebook else {}
+
+
+def _follow(
+    process: subprocess.Popen[bytes],
+    on_output: Callable[[str], object],
+    callbacks: CallbackServer | None = None,
+) -> None:
+    """Until the process has ended. Callbacks run in the caller's thread."""
+    assert process.stdout
+    output = process.stdout.fileno()
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")
+    while True:
+        sources = select.poll()
+        sources.register(output, select.POLLIN)
+        if callbacks and callbacks.fileno() >= 0:
+            sources.register(callbacks, select.POLLIN)
+        if output in dict(sources.poll()):
+            if not (chunk := os.read(output, 1 << 16)):
+                break
+            on_output(decoder.decode(chunk))
+        elif callbacks:
+            callbacks.serve()
+    process.wait()
+
+
+def _stop(
+    process: subprocess.Popen[bytes],
+    on_output: Callable[[str], object],
+    callbacks: CallbackServer | None,
+) -> None:
+    def show(text: str) -> None:
+        # It may be the output that failed, and that must not cost the save.
+        with suppress(OSError):
+            on_output(text)
+
+    try:
+        # A notebook interrupts Python alone.
+        process.terminate()
+        if callbacks:
+            callbacks.close()
+        _follow(process, show)
+    finally:
+        process.kill()
+        process.wait()

@@ -142,6 +142,8 @@ class Run:
     """The lines of log.jsonl, one for each step."""
     out: Path | None
     """The run's folder, unless that was temporary."""
+    ending: str = "finished"
+    """Or else early_stop, callback, signal or time_limit."""
 
     @property
     def losses(self) -> list[float]:

@@ -3,11 +3,19 @@
 /** Any other key of the log follows these, under its own name. */
 const KNOWN_SERIES = new Map([
   ["loss", {title: "Loss", height: 260}],
+  ["val_loss", {title: "Validation loss"}],
+  ["val_perplexity", {title: "Validation perplexity"}],
+  ["val_accuracy", {title: "Validation accuracy"}],
   ["grad_norm", {title: "Gradient norm", note: "before clipping"}],
   ["step_s", {title: "Step time", format: "seconds", note: "on rank 0"}],
   ["lr", {title: "Learning rate"}],
   ["loss_scale", {title: "Loss scale"}],
+  ["data_stall_s", {title: "Waiting for data", format: "seconds"}],
+  ["swap_stall_s", {title: "Waiting for swaps", format: "seconds"}],
+  ["save_stall_s", {title: "Waiting for saves", format: "seconds"}],
 ]);
+/** Most steps have no such value, and that is no gap. */
+const isSparse = (key) => key.startsWith("val_");
 const MARGIN = {
   left: 56,
   right: 10,
@@ -74,12 +82,13 @@ function findStretches(values) {
   return stretches.filter((stretch) => stretch.length > 0);
 }
 
-function drawCurve({mean, min, max}, xs, y) {
+function drawCurve({key, mean, min, max}, xs, y) {
   const trace = (indices, values) =>
     indices.map((i) => `${xs[i].toFixed(1)},${y(values[i]).toFixed(1)}`).join("L");
-  const stretches = findStretches(mean);
-  const dotted =
-    stretches.flatMap((stretch) => (stretch.length === 1 || xs.length <= 30 ? stretch : []));
+  const stretches = isSparse(key) ? [findStretches(mean).flat()] : findStretches(mean);
+  const dotted = stretches.flatMap(
+    (stretch) =>
+      (stretch.length === 1 || (isSparse(key) ? stretch : xs).length <= 30 ? stretch : []));
   return [
     min && svg("path.band", {
       d: stretches.map((s) => `M${trace(s, max)}L${trace(s.toReversed(), min)}Z`).join("")
@@ -137,7 +146,7 @@ function describePoint(run, allSeries, index) {
   return tooltipCard(
     isOne ? ["Step ", figure(firsts, index, "integer")]
           : ["The mean of steps ", figure(firsts, index, "integer"), " to ", figure(lasts, index, "integer")],
-    allSeries.map((series) => [series.title, describe(series)]),
+    allSeries.filter(({data}) => !isSparse(data.key) || data.mean[index] !== null).map((series) => [series.title, describe(series)]),
     notFinite[index] > 0 && (isOne ? "It overflowed." : [counted(notFinite, index, "step"), " overflowed."]),
   );
 }

@@ -1,13 +1,16 @@
 // The top of a run's page: how far it came, and what it measured.
 
 function describeState(run) {
-  const {diverged, resumed_at: resumed} = run;
+  const {diverged, stopped, resumed_at: resumed} = run;
+  const done = run.total_steps
+    ? [figure(run, "steps", "integer"), " of ", counted(run, "total_steps", "step")]
+    : counted(run, "steps", "step");
+  const stop = (word) => [word, " after ", done, ": ", figure(stopped, "message", "text"), "."];
   const states = {
     finished: () => [el("b.good", "✓ Finished"), " its ", counted(run, "steps", "step"), "."],
-    unfinished: () =>
-      [el("b", figure(run, "steps", "integer"), " of ", counted(run, "total_steps", "step")),
-       " done. It is still going, or was stopped.",
-  ],
+    unfinished: () => [el("b", done), " done. It is still going, or was killed."],
+    stopped: () => stop(el("b", "Stopped")),
+    failed: () => stop(el("b.bad", "✕ Failed")),
     diverged: () =>
       [el("b.bad", "✕ Diverged"),
        [" at step ", figure(diverged, "step", "integer"), ": "],
@@ -24,16 +27,29 @@ function describeState(run) {
       ],
     run.skipped_steps > 0 &&
       [" It skipped ", counted(run, "skipped_steps", "step"), " whose gradients overflowed."],
+    run.kept_best &&
+      [
+        " Its best checkpoint by ", figure(run.kept_best, "key", "text"), " is that of step ",
+        figure(run.kept_best, "step", "integer"), "."
+      ],
   ];
 }
 
-function drawRunHeadlines({loss, speed = {}, memory, plan}) {
+function drawRunHeadlines({loss, validation = [], speed = {}, memory, plan}) {
   const beside = (key, format, word) => plan && ["; ", figure(plan, key, format), ` ${word}`];
   const unit = "tokens_per_second" in speed ? "tokens" : "samples";
   return el(
     "div.headlines",
     loss &&
       headline(figure(loss, "last", "precise"), ["loss, from ", figure(loss, "first", "precise")]),
+    validation.filter(({key}) => key !== "val_perplexity")
+      .map(
+        (metric) => headline(
+          figure(metric, "last", "precise"),
+          [
+            metric.key, "; at best ", figure(metric, "best", "precise"), ", at step ",
+            figure(metric, "best_step", "integer")
+          ])),
     "step_seconds" in speed &&
       headline(
         figure(speed, "step_seconds", "seconds"),

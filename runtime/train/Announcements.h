@@ -1,0 +1,30 @@
+//===- Announcements.h - What a run says at its start and end ---*- C++ -*-===//
+
+#ifndef OSLO_RUNTIME_TRAIN_ANNOUNCEMENTS_H
+#define OSLO_RUNTIME_TRAIN_ANNOUNCEMENTS_H
+
+#include "runtime/control/Steering.h"
+#include "runtime/train/Checkpoints.h"
+#include "runtime/train/Job.h"
+#include "runtime/train/LossScaling.h"
+#include "runtime/train/Outcome.h"
+
+namespace oslo::runtime {
+
+void announceStart(const program::Program &program, const Job &job,
+                   const RateControl &rate);
+
+/// Of a run that ends well: why, and what it leaves beside the model.
+void announceEnd(const Job &job, const Outcome &outcome,
+                 const Steering &steering, const LossScaling &scaling);
+
+/// `reason` is any but a failure's.
+Outcome describeEnding(Outcome::Reason reason, int64_t step,
+                       const FitOptions &options);
+
+Outcome describeDivergence(const StepRecord &record,
+                           const std::optional<Checkpoints::Saved> &kept);
+
+} // namespace oslo::runtime
+
+#endif // OSLO_RUNTIME_TRAIN_ANNOUNCEMENTS_H

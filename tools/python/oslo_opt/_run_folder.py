@@ -1,0 +1,69 @@
+"""The folder of one call of `fit`, and what is taken from it however the run ends."""
+
+import json
+import shutil
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Self
+
+from ._flags import PathLike
+from ._process import find_compiler, run
+
+_INTERRUPTED = ("signal", "time_limit")
+
+
+class RunFolder:
+    """Without `out` it is temporary, unless the run is cut short and can be resumed from it."""
+
+    def __init__(self, out: PathLike | None, load_weights: Callable[[Path], object] | None) -> None:
+        self.path = Path(out or tempfile.mkdtemp(prefix="oslo-run-"))
+        self.lasts = bool(out)
+        self.ending = ""
+        self.log: list[dict[str, Any]] = []
+        self._load_weights = load_weights
+        self._earlier = self._stamp()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        try:
+            if self._stamp() != self._earlier:
+                self._collect(error)
+        finally:
+            if not self.lasts:
+                shutil.rmtree(self.path, ignore_errors=True)
+
+    def _stamp(self) -> tuple[int, int] | None:
+        """Tells this run's run.json from an earlier one's."""
+        file = self.path / "run.json"
+        return (file.stat().st_ino, file.stat().st_mtime_ns) if file.is_file() else None
+
+    def _collect(self, error: BaseException | None) -> None:
+        ended = json.loads((self.path / "run.json").read_text()).get("ended", {"reason": "failed"})
+        self.ending = ended["reason"]
+        if self.ending in ("failed", "diverged"):
+            return
+        if self.ending in _INTERRUPTED or (error and self.ending == "callback"):
+            self.lasts = True
+            if error:
+                error.add_note(
+                    f"The run was saved after step {ended['step']}; to go on, call fit with "
+                    f"out={str(self.path)!r}, resume=True."
+                )
+        if self._load_weights:
+            self._take_weights(self._load_weights)
+        if not error:
+            with (self.path / "log.jsonl").open() as lines:
+                self.log = [json.loads(line) for line in lines]
+
+    def _take_weights(self, load: Callable[[Path], object]) -> None:
+        if self.ending not in _INTERRUPTED:
+            # Beside an adapter, the model is saved only if its buffers have moved.
+            if any(self.path.glob("model*.safetensors")):
+                load(self.path)
+        elif not any(self.path.glob("checkpoints/*/adapter_config.json")):
+            with tempfile.TemporaryDirectory(prefix="oslo-") as merged:
+                run(find_compiler(), ["export", str(self.path), "-o", merged], lambda _: None)
+                load(Path(merged))
