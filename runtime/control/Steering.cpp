@@ -77,6 +77,9 @@ void checkMetric(const MonitorOptions &options, const RateOptions &rateOptions,
                      : rateOptions.schedule == RateSchedule::Plateau
                          ? "--lr-schedule plateau"
                          : nullptr;
+  if (!user && options.key != MonitorOptions().key)
+    throw UsageError(
+        "--monitor needs --keep-best, --early-stop or --lr-schedule plateau");
   if (!user || options.key == "loss" ||
       std::ranges::count(validationKeys, options.key))
     return;

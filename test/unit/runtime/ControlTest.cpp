@@ -75,6 +75,7 @@ TEST(Steering, NeedsItsMetric) {
   EXPECT_ERROR(check("--keep-best", {}), "add --val-data");
   EXPECT_ERROR(check("--early-stop=1 --monitor=f1", {"val_loss"}),
                "needs val_loss, or loss");
+  EXPECT_ERROR(check("--monitor=loss", {}), "needs --keep-best");
   EXPECT_NO_THROW(check("--lr-schedule=plateau --monitor=loss", {}));
 }
 

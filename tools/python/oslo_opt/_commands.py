@@ -26,6 +26,17 @@ if TYPE_CHECKING:
 
 Loss = Callable[..., Any]
 
+# The flags whose results a temporary folder would lose.
+_LASTING = (
+    "save_every",
+    "resume",
+    "keep_best",
+    "time_limit",
+    "lora",
+    "tensorboard",
+    "profile",
+    "profile_steps",
+)
 _TRAINING = "\ntraining "
 
 
@@ -206,9 +217,7 @@ def fit(
     subject = source._subject if isinstance(source, Exported) else None
     holder = subject if subject and subject.has_weights() else None
     taker = None if (trainer.adds_experts if trainer else flags.get("experts")) else holder
-    lasting = ("save_every", "resume", "lora", "profile", "profile_steps")
-    lasting += ("keep_best", "time_limit", "tensorboard")
-    if not taker or any(flags.get(name) for name in lasting):
+    if not taker or any(flags.get(name) for name in _LASTING):
         out = out or "run"
     load_weights = taker.load_weights if taker and flags.get("save", True) else None
     with (
