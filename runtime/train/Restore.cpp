@@ -208,11 +208,12 @@ void restore(const Rank &rank, const SaveOptions &options,
       folder.linkBest(start.checkpoint->manifest.bestStep);
     else
       clearOutput(options, start);
-    // The configurations must not part from the weights that they describe.
-    Files tokenizer = start.files;
-    tokenizer.erase(kConfigFile);
-    tokenizer.erase(kAdapterConfigFile);
-    writeFiles(options.out, tokenizer);
+    // A configuration must not part from the weights that it describes.
+    Files files = start.files;
+    files.erase(kAdapterConfigFile);
+    if (holdsModel(options.out))
+      files.erase(kConfigFile);
+    writeFiles(options.out, files);
   });
 }
 

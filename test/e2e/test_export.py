@@ -42,6 +42,12 @@ def test_a_checkpoint_becomes_a_model_with_its_tokenizer():
         for folder in ("run", "out"):
             assert Path(folder, name).read_text() == Path("model", name).read_text()
 
+    # It is a model to the compiler too, and so is a run that has saved nothing else.
+    shutil.copytree("run", "stopped", ignore=shutil.ignore_patterns("model*"))
+    for model in ("alone", "stopped"):
+        run(f"{TRAIN.replace('model', model)} --cluster local:3 --pin tp=3 --lr 0 --out {model}2")
+        assert_same_tensors(load_file(f"{model}2/model.safetensors"), trained)
+
     assert "is not empty; add --overwrite" in refusal("oslo export run -o out")
     Path("other").mkdir()
     Path("other/vocab.txt").write_text("a\n")

@@ -78,7 +78,7 @@ oslo_library(OsloImport
   torch/Tensor.cpp
   torch/Trees.cpp
   torch/ViewOps.cpp
-  LINKS OsloDialect OsloData OsloExperts OsloSimplify CURL::libcurl
+  LINKS OsloDialect OsloCheckpoint OsloExperts OsloSimplify CURL::libcurl
         ${OSLO_ZIP} nlohmann_json::nlohmann_json)
 
 # The compiler looks for the exporter here.

@@ -3,7 +3,7 @@
 #include "tools/import/ModelSource.h"
 
 #include "dialects/oslo/Files.h"
-#include "runtime/data/Safetensors.h"
+#include "runtime/checkpoint/ModelFolder.h"
 #include "runtime/support/TokenizerFiles.h"
 #include "tools/import/BuiltInShapes.h"
 #include "tools/import/Messages.h"
@@ -91,9 +91,17 @@ static Error refuseOtherWeights(const fs::path &folder) {
 Expected<fs::path> ModelSource::fetchWeights() {
   if (repository)
     return repository->fetchWeights();
-  if (folder.empty() || pathExists(folder / runtime::kWeightsFile) ||
-      pathExists(folder / runtime::kWeightsIndexFile))
+  if (folder.empty())
     return folder;
+  // The folder may be a run's, or a checkpoint.
+  fs::path own;
+  if (Error error = catchRuntimeError(
+          [&] { own = runtime::findLastWeights({&folder, 1}).model; }))
+    return error;
+  if (!own.empty() &&
+      (runtime::isCheckpoint(own) || pathExists(own / runtime::kWeightsFile) ||
+       pathExists(own / runtime::kWeightsIndexFile)))
+    return own;
   if (Error error = refuseOtherWeights(folder))
     return error;
   return fs::path();
