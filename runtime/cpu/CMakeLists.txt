@@ -26,11 +26,10 @@ set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI REQUIRED COMPONENTS CXX)
 
 oslo_runtime_library(OsloCpuBackend
-  CpuBackend.cpp CpuDevice.cpp MpiCommunicator.cpp MpiLink.cpp Reduce.cpp
-  LINKS OsloCpuLibrary OsloProgram)
+  CpuBackend.cpp CpuCommunicator.cpp CpuDevice.cpp MemoryLink.cpp MpiLink.cpp
+  Reduce.cpp StreamLink.cpp TcpLink.cpp
+  LINKS OsloCpuLibrary OsloLaunch)
 target_link_libraries(OsloCpuBackend PRIVATE MPI::MPI_CXX)
-target_compile_definitions(OsloCpuBackend PRIVATE
-  OSLO_MPIRUN="${MPIEXEC_EXECUTABLE}")
 
 add_executable(oslo-runtime-cpu Main.cpp)
 target_link_libraries(oslo-runtime-cpu PRIVATE OsloCpuBackend OsloTrainer)

@@ -1,10 +1,11 @@
-//===- CpuBackend.cpp - Ranks on CPUs, joined by MPI ----------------------===//
+//===- CpuBackend.cpp - Ranks on CPUs -------------------------------------===//
 
 #include "runtime/cpu/CpuBackend.h"
 
+#include "runtime/cpu/CpuCommunicator.h"
 #include "runtime/cpu/CpuDevice.h"
-#include "runtime/cpu/MpiCommunicator.h"
 #include "runtime/cpu/ThreadPool.h"
+#include "runtime/launch/SideChannel.h"
 #include "runtime/program/HostMemory.h"
 #include "runtime/program/Mesh.h"
 #include "runtime/support/Text.h"
@@ -12,7 +13,6 @@
 #include <algorithm>
 #include <fstream>
 #include <set>
-#include <unistd.h>
 
 namespace oslo::runtime::cpu {
 namespace {
@@ -54,9 +54,8 @@ void checkFeatures(const std::vector<std::string> &needed) {
 
 /// Rounded down, so 0 when ranks outnumber cores.
 unsigned coresPerRank(const Placement &placement) {
-  if (placement.supervised)
+  if (!placement.mayBeBound)
     return availableCores() / placement.localSize;
-  // An outside launcher may already have bound each rank to its share.
   return std::min(availableCores(),
                   std::thread::hardware_concurrency() / placement.localSize);
 }
@@ -73,45 +72,30 @@ std::optional<unsigned> requestedThreads() {
   return threads;
 }
 
+std::unique_ptr<Link> makeLink(const Program &program,
+                               const Placement &placement) {
+  const char *chosen = std::getenv("OSLO_CPU_LINK");
+  std::string_view kind = chosen                     ? chosen
+                          : placement.hasMpi         ? "mpi"
+                          : placement.isOnOneMachine ? "memory"
+                                                     : "tcp";
+  placement.channel->agree({{"OSLO_CPU_LINK", std::string(kind)}});
+  bool sharesCores = coresPerRank(placement) == 0;
+  if (kind == "memory")
+    return makeMemoryLink(placement, sharesCores);
+  if (kind == "tcp")
+    return makeTcpLink(placement);
+  if (kind == "mpi" && placement.hasMpi)
+    return makeMpiLink(program, placement, sharesCores);
+  fail("OSLO_CPU_LINK must be memory, tcp or, under mpirun, mpi, but is '",
+       kind, "'");
+}
+
 } // namespace
 
 void CpuBackend::checkMachine(const Program &program, int localRanks) {
   checkFeatures(program.code.cpuFeatures);
   program::checkHostMemory(program, localRanks);
-}
-
-std::vector<std::string>
-CpuBackend::launchPrefix(int ranks, const std::filesystem::path &scratch) {
-  // The mpirun of the library that was linked is the safer one, if it is here.
-  const char *mpirun =
-      ::access(OSLO_MPIRUN, X_OK) == 0 ? OSLO_MPIRUN : "mpirun";
-  std::vector<std::string> words{mpirun,
-                                 "--allow-run-as-root",
-                                 "--oversubscribe",
-                                 "--quiet",
-                                 "--bind-to",
-                                 "none",
-                                 "--stdin",
-                                 "none",
-                                 "-np",
-                                 std::to_string(ranks)};
-  const std::map<std::string, std::string> parameters{
-      // This machine alone, over shared memory: no ssh, no search for networks.
-      {"plm", "isolated"},
-      {"ras", "^slurm"},
-      {"pml", "ob1"},
-      {"btl", "self,vader"},
-      // Containers often forbid reading another process's memory.
-      {"btl_vader_single_copy_mechanism", "none"},
-      // `MpiLink` decides when to yield.
-      {"mpi_yield_when_idle", "0"},
-      // Whatever way the run ends, its files go with the folder.
-      {"btl_vader_backing_directory", scratch},
-      {"orte_tmpdir_base", scratch},
-      {"odls_base_sigkill_timeout", "0"}};
-  for (const auto &[name, value] : parameters)
-    words.insert(words.end(), {"--mca", name, value});
-  return words;
 }
 
 std::unique_ptr<Device> CpuBackend::makeDevice(const Program &program,
@@ -124,8 +108,9 @@ std::unique_ptr<Device> CpuBackend::makeDevice(const Program &program,
 std::unique_ptr<Communicator>
 CpuBackend::makeCommunicator(const Program &program, const Placement &placement,
                              Device &device) {
-  return makeMpiCommunicator(program, placement,
-                             /*sharesCores=*/coresPerRank(placement) == 0);
+  return makeCpuCommunicator(program, placement,
+                             placement.size > 1 ? makeLink(program, placement)
+                                                : nullptr);
 }
 
 } // namespace oslo::runtime::cpu

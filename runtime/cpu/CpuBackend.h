@@ -1,4 +1,4 @@
-//===- CpuBackend.h - Ranks on CPUs, joined by MPI --------------*- C++ -*-===//
+//===- CpuBackend.h - Ranks on CPUs -----------------------------*- C++ -*-===//
 
 #ifndef OSLO_RUNTIME_CPU_CPUBACKEND_H
 #define OSLO_RUNTIME_CPU_CPUBACKEND_H
@@ -10,8 +10,6 @@ namespace oslo::runtime::cpu {
 class CpuBackend final : public Backend {
 public:
   void checkMachine(const program::Program &program, int localRanks) override;
-  std::vector<std::string>
-  launchPrefix(int ranks, const std::filesystem::path &scratch) override;
   std::unique_ptr<Device> makeDevice(const program::Program &program,
                                      const Placement &placement) override;
   std::unique_ptr<Communicator>

@@ -7,6 +7,7 @@
 #include "runtime/cpu/Matmul.h"
 #include "runtime/program/Walk.h"
 #include "runtime/support/Pages.h"
+#include "runtime/support/Pulse.h"
 #include "runtime/support/Stopwatch.h"
 
 #include <algorithm>
@@ -54,6 +55,7 @@ public:
 
   void launch(uint32_t index, std::span<void *const> buffers,
               const Settings &settings) override {
+    Computing computing;
     const Kernel &kernel = code.kernels[index];
     auto function =
         reinterpret_cast<CpuKernelFn>(image.data() + kernel.entryOffset);
@@ -64,6 +66,7 @@ public:
 
   void matmul(const MatmulShape &shape, const void *a, const void *b,
               void *c) override {
+    Computing computing;
     matmuls.at(shape)(a, b, c);
   }
 
@@ -74,16 +77,19 @@ public:
 
   void groupedMatmul(const MatmulShape &shape, const void *a, const void *b,
                      void *c, const void *groups) override {
+    Computing computing;
     groupedMatmuls.at(shape)(a, b, c, static_cast<const int32_t *>(groups));
   }
 
   void convolve(const ConvolutionShape &shape, const void *lhs, const void *rhs,
                 void *result, void *scratch) override {
+    Computing computing;
     convolutions.at(shape)(lhs, rhs, result, scratch);
   }
 
   void attention(const AttentionShape &shape, std::span<void *const> buffers,
                  const Settings &settings) override {
+    Computing computing;
     attentions.at(shape)(buffers, settings);
   }
 
@@ -125,6 +131,7 @@ public:
 private:
   /// Calls `body(offset, length)` on ranges that cover `bytes`.
   template <typename Body> void inParallel(uint64_t bytes, const Body &body) {
+    Computing computing;
     constexpr uint64_t kTaskBytes = uint64_t{256} << 10;
     pool.parallelFor(
         static_cast<int64_t>((bytes + kTaskBytes - 1) / kTaskBytes),

@@ -17,10 +17,10 @@ foreach(header cuda cublasLt nccl)
 endforeach()
 
 oslo_runtime_library(OsloCudaBackend
-  CudaBackend.cpp CudaDevice.cpp Driver.cpp IdFile.cpp Kernels.cpp Matmuls.cpp
+  CudaBackend.cpp CudaDevice.cpp Driver.cpp Kernels.cpp Matmuls.cpp
   Nccl.cpp NcclCommunicator.cpp Queue.cpp SharedLibrary.cpp Staging.cpp
-  SwapMeter.cpp
-  LINKS OsloProgram ${CMAKE_DL_LIBS})
+  SwapMeter.cpp Trail.cpp
+  LINKS OsloLaunch ${CMAKE_DL_LIBS})
 target_include_directories(OsloCudaBackend SYSTEM PRIVATE ${includes})
 
 find_path(OSLO_cudnn_INCLUDE_DIR cudnn.h HINTS ${includes})

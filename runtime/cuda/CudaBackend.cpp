@@ -20,18 +20,16 @@ bool sharesGpu() {
   return value && std::string_view(value) == "1";
 }
 
-int ordinalOf(int localRank) { return sharesGpu() ? 0 : localRank; }
+/// As `srun --gpus-per-task=1` does, a launcher may show each rank only its
+/// own.
+bool seesOwnGpuAlone() {
+  std::optional<Placement> placement = placementFromEnvironment();
+  return placement && !placement->isSupervised() &&
+         std::getenv("CUDA_VISIBLE_DEVICES") && countGpus() == 1;
+}
 
-std::chrono::duration<double> readTimeout() {
-  const char *text = std::getenv(kTimeoutVariable);
-  if (!text)
-    return std::chrono::minutes(10);
-  char *end = nullptr;
-  double seconds = std::strtod(text, &end);
-  if (*end != '\0' || !(seconds > 0))
-    fail(kTimeoutVariable, " is '", text,
-         "', but must be a positive number of seconds");
-  return std::chrono::duration<double>(seconds);
+int ordinalOf(int localRank) {
+  return sharesGpu() || seesOwnGpuAlone() ? 0 : localRank;
 }
 
 void configureNccl(int rank) {
@@ -52,7 +50,6 @@ void configureNccl(int rank) {
 
 void CudaBackend::checkMachine(const program::Program &program,
                                int localRanks) {
-  readTimeout();
   int found = countGpus(), needed = ordinalOf(localRanks - 1) + 1;
   if (found < needed)
     fail("the plan needs ", needed, " GPUs on this machine, but found ", found,
@@ -78,8 +75,8 @@ std::unique_ptr<Device> CudaBackend::makeDevice(const program::Program &program,
 std::unique_ptr<Communicator>
 CudaBackend::makeCommunicator(const program::Program &program,
                               const Placement &placement, Device &device) {
-  return std::make_unique<NcclCommunicator>(
-      program, placement, static_cast<CudaDevice &>(device), readTimeout());
+  return std::make_unique<NcclCommunicator>(program, placement,
+                                            static_cast<CudaDevice &>(device));
 }
 
 } // namespace oslo::runtime::cuda

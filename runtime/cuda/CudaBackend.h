@@ -1,9 +1,6 @@
 //===- CudaBackend.h - One rank per NVIDIA GPU ------------------*- C++ -*-===//
 //
-// It reads these variables:
-//
-//   OSLO_NCCL_TIMEOUT=S  give up on other ranks after S seconds (600)
-//   OSLO_SHARE_GPU=1     for tests: run all ranks on the first GPU
+// For tests, OSLO_SHARE_GPU=1 runs all ranks on the first GPU.
 //
 //===----------------------------------------------------------------------===//
 
@@ -17,11 +14,6 @@ namespace oslo::runtime::cuda {
 class CudaBackend final : public Backend {
 public:
   void checkMachine(const program::Program &program, int localRanks) override;
-
-  std::vector<std::string>
-  launchPrefix(int ranks, const std::filesystem::path &scratch) override {
-    return {};
-  }
 
   std::unique_ptr<Device> makeDevice(const program::Program &program,
                                      const Placement &placement) override;

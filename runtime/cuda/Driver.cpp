@@ -78,6 +78,14 @@ Owned<CUevent> makeEvent(unsigned flags) {
   return {event, driver().cuEventDestroy.unchecked};
 }
 
+bool isReached(CUevent event) {
+  CUresult status = driver().cuEventQuery.unchecked(event);
+  if (status == CUDA_ERROR_NOT_READY)
+    return false;
+  check(status, "work on the GPU");
+  return true;
+}
+
 namespace {
 struct DeviceMemory {
   size_t free = 0, total = 0;

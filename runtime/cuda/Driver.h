@@ -65,6 +65,8 @@ Owned<CUcontext> openGpu(int ordinal);
 /// The blocks of an urgent stream's kernels go before those that are waiting.
 Owned<CUstream> makeStream(bool isUrgent);
 Owned<CUevent> makeEvent(unsigned flags = CU_EVENT_DISABLE_TIMING);
+/// Does not block. An event that was never recorded counts as reached.
+bool isReached(CUevent event);
 
 /// Null for 0 bytes. `purpose` goes into the message if memory is short.
 Owned<std::byte *> allocateOnDevice(uint64_t bytes, const char *purpose);

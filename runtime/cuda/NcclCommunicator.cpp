@@ -2,8 +2,8 @@
 
 #include "runtime/cuda/NcclCommunicator.h"
 
-#include "runtime/cuda/IdFile.h"
 #include "runtime/cuda/Nccl.h"
+#include "runtime/launch/SideChannel.h"
 #include "runtime/program/Mesh.h"
 #include "runtime/program/Pairings.h"
 #include "runtime/program/Walk.h"
@@ -18,6 +18,9 @@ namespace oslo::runtime::cuda {
 using program::CollectiveKind;
 
 namespace {
+
+/// More than the queue lets the host run ahead, on two streams.
+constexpr size_t kOperationsInFlight = 256;
 
 ncclDataType_t dataTypeOf(program::DType type) {
   switch (type) {
@@ -86,14 +89,6 @@ void postCollective(const program::Collective &collective,
   }
 }
 
-/// Throws if NCCL has met a failure.
-bool isIdle(ncclComm_t comm) {
-  ncclResult_t state = ncclSuccess;
-  nccl().ncclCommGetAsyncError(comm, &state);
-  check(state, "communication with another rank");
-  return state == ncclSuccess;
-}
-
 /// Asks NCCL to start the kernels of all communicators in the order of the
 /// host's calls, whatever their streams, and says whether it will. Without that
 /// order, two streams could wait for each other.
@@ -113,19 +108,41 @@ bool orderLaunches() {
 // Waiting
 //===----------------------------------------------------------------------===//
 
-void NcclCommunicator::watch(std::chrono::duration<double> waited) {
+void NcclCommunicator::look(std::chrono::duration<double> waited) try {
+  constexpr std::chrono::milliseconds kInterval(20);
+  SideChannel &channel = *placement.channel;
+  channel.check();
+  if (waited - lastLook < kInterval)
+    return;
+  lastLook = waited;
+  if (auto running = onHost ? onHost : trail.findRunning())
+    channel.enter(*running);
+  else
+    channel.leave();
+  for (const auto &[members, team] : teams)
+    if (team.comm)
+      isIdle(team);
+} catch (const Error &) {
+  abortAll();
+  throw;
+}
+
+void NcclCommunicator::noteEnd() {
+  lastLook = {};
+  placement.channel->leave();
+}
+
+/// Throws if NCCL has met a failure.
+bool NcclCommunicator::isIdle(const Team &team) {
+  ncclResult_t state = ncclSuccess;
+  nccl().ncclCommGetAsyncError(team.comm.get(), &state);
   try {
-    for (const auto &[members, team] : teams)
-      if (team.comm)
-        isIdle(team.comm.get());
-    if (waited > timeout)
-      fail("waited ", timeout.count(),
-           " s for the other ranks; one has died or stalled, or else set ",
-           kTimeoutVariable, " to more seconds");
-  } catch (const Error &) {
+    check(state, "communication with another rank");
+  } catch (const Error &error) {
     abortAll();
-    throw;
+    placement.channel->failUnlessExplained(error.what());
   }
+  return state == ncclSuccess;
 }
 
 /// Ends NCCL's kernels, which could spin on the GPU for ever. In one group,
@@ -140,35 +157,38 @@ void NcclCommunicator::abortAll() {
   nccl().ncclGroupEnd.unchecked();
 }
 
-/// Until then, the event that marks its end could get ahead of NCCL's kernel.
-void NcclCommunicator::awaitEnqueued(const Team &team) {
-  device.queue().waitUntil([&] { return isIdle(team.comm.get()); });
+void NcclCommunicator::awaitIdle(const Team &team, Operation operation) {
+  onHost = operation;
+  device.queue().waitUntil([&] { return isIdle(team); });
+  onHost.reset();
 }
 
 template <typename Post>
-void NcclCommunicator::submit(const Team &team, std::optional<uint32_t> event,
-                              Post post, Lane lane) {
+void NcclCommunicator::submit(const Team &team, Operation operation,
+                              std::optional<uint32_t> event, Post post) {
+  Lane lane = operation.kind == Operation::Kind::Transfer ? Lane::Transfers
+                                                          : Lane::Collectives;
   device.queue().submitBeside(lane, event, [&](CUstream stream) {
-    nccl().ncclGroupStart();
-    post(stream);
-    nccl().ncclGroupEnd();
-    awaitEnqueued(team);
+    trail.record(operation, stream, [&] {
+      nccl().ncclGroupStart();
+      post(stream);
+      nccl().ncclGroupEnd();
+      // Or the events that mark its end could get ahead of NCCL's kernel.
+      awaitIdle(team, operation);
+    });
   });
 }
 
 void NcclCommunicator::maxOver(const Team &team, std::span<uint64_t> words) {
   device.upload(device.scratch(), words.data(), words.size_bytes());
   if (team.size > 1)
-    submit(team, /*event=*/std::nullopt, [&](CUstream stream) {
-      nccl().ncclAllReduce(device.scratch(), device.scratch(), words.size(),
-                           ncclUint64, ncclMax, team.comm.get(), stream);
-    });
+    submit(team, {Operation::Kind::Agreement}, /*event=*/std::nullopt,
+           [&](CUstream stream) {
+             nccl().ncclAllReduce(device.scratch(), device.scratch(),
+                                  words.size(), ncclUint64, ncclMax,
+                                  team.comm.get(), stream);
+           });
   device.download(words.data(), device.scratch(), words.size_bytes());
-}
-
-void NcclCommunicator::meet(const Team &team) {
-  uint64_t word = 0;
-  maxOver(team, {&word, 1});
 }
 
 //===----------------------------------------------------------------------===//
@@ -177,15 +197,15 @@ void NcclCommunicator::meet(const Team &team) {
 
 NcclCommunicator::NcclCommunicator(const program::Program &program,
                                    const Placement &placement,
-                                   CudaDevice &device,
-                                   std::chrono::duration<double> timeout)
-    : placement(placement), device(device), timeout(timeout) {
+                                   CudaDevice &device)
+    : program(program), placement(placement), device(device),
+      trail(placement.size > 1 ? kOperationsInFlight : 0) {
   if (program.stages.size() > 1 && orderLaunches())
     device.queue().separateTransfers();
   if (placement.size > 1)
-    device.queue().setWatchdog([this](auto waited) { watch(waited); });
+    device.queue().setWatchdog(this);
   try {
-    connectAll(program);
+    connectAll();
   } catch (...) {
     device.queue().setWatchdog(nullptr);
     abortAll();
@@ -193,19 +213,10 @@ NcclCommunicator::NcclCommunicator(const program::Program &program,
   }
 }
 
-NcclCommunicator::~NcclCommunicator() {
-  try {
-    // Teams are aborted, which could cut off a rank that is still receiving.
-    if (world->comm)
-      meet(*world);
-  } catch (const Error &) {
-    // This rank's work is done, and the rank that failed reports it.
-  }
-  device.queue().setWatchdog(nullptr);
-}
+NcclCommunicator::~NcclCommunicator() { device.queue().setWatchdog(nullptr); }
 
 /// All ranks go through the groups in one order, so no wait is circular.
-void NcclCommunicator::connectAll(const program::Program &program) {
+void NcclCommunicator::connectAll() {
   std::vector<int> everyone(placement.size);
   std::iota(everyone.begin(), everyone.end(), 0);
   // A communicator takes memory, so those of other stages are left out.
@@ -228,8 +239,8 @@ void NcclCommunicator::connectAll(const program::Program &program) {
   groups.resize(program.groups.size());
   for (const auto &[index, members] : used)
     groups[index] = &connect(members, index, withTensors.contains(members));
-  warmTransfers(program);
-  warmExchanges(program);
+  warmTransfers();
+  warmExchanges();
 }
 
 const NcclCommunicator::Team &
@@ -243,14 +254,14 @@ NcclCommunicator::connect(const std::vector<int> &members, size_t index,
 
   auto position = std::ranges::find(members, placement.rank) - members.begin();
   team.self = static_cast<int>(position);
-  std::filesystem::path file =
-      placement.rendezvous / concat("nccl-", index, '-', members.front());
-  IdFile shared(file);
+  std::string key = concat("nccl-", index, '-', members.front());
   ncclUniqueId id;
-  if (position == 0)
+  if (position == 0) {
     nccl().ncclGetUniqueId(&id);
-  else
-    device.queue().waitUntil([&] { return shared.read(id.internal); });
+    placement.channel->publish(key, {id.internal, sizeof(id.internal)});
+  } else {
+    placement.channel->lookUp(key).copy(id.internal, sizeof(id.internal));
+  }
 
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
   config.blocking = 0;
@@ -260,19 +271,14 @@ NcclCommunicator::connect(const std::vector<int> &members, size_t index,
   ncclComm_t comm = nullptr;
   nccl().ncclCommInitRankConfig(&comm, team.size, id, position, &config);
   team.comm = {comm, nccl().ncclCommAbort.unchecked};
-  device.queue().waitUntil([&] {
-    if (position == 0)
-      shared.offer(id.internal);
-    return isIdle(comm);
-  });
-  meet(team);
-  if (position == 0)
-    std::filesystem::remove(file);
+  awaitIdle(team, {Operation::Kind::Start});
+  uint64_t word = 0;
+  maxOver(team, {&word, 1});
   return team;
 }
 
 /// NCCL connects two ranks, and allocates for them, at their first message.
-void NcclCommunicator::warmTransfers(const program::Program &program) {
+void NcclCommunicator::warmTransfers() {
   const program::Stage &stage = program::stageAt(program, placement.rank);
   std::set<int64_t> destinations, sources;
   program::forEachInstruction<program::Transfer>(
@@ -298,7 +304,7 @@ void NcclCommunicator::warmTransfers(const program::Program &program) {
 }
 
 /// The ranks of a stage find its exchanges in one order.
-void NcclCommunicator::warmExchanges(const program::Program &program) {
+void NcclCommunicator::warmExchanges() {
   std::set<std::pair<const Team *, std::vector<int64_t>>> warmed;
   program::forEachInstruction<program::Collective>(
       program, program::stageAt(program, placement.rank),
@@ -332,15 +338,17 @@ void NcclCommunicator::collective(const program::Collective &collective,
                           byteWidth(collective.type),
                       stream);
         });
-  submit(team, collective.event, [&](CUstream stream) {
-    const auto *from = static_cast<const std::byte *>(source);
-    auto *to = static_cast<std::byte *>(destination);
-    if (isExchange(collective))
-      postExchange(collective, from, to, marks, team.comm.get(), team.self,
-                   team.size, stream);
-    else
-      postCollective(collective, from, to, team.comm.get(), team.size, stream);
-  });
+  submit(team, Operation::of(program, collective), collective.event,
+         [&](CUstream stream) {
+           const auto *from = static_cast<const std::byte *>(source);
+           auto *to = static_cast<std::byte *>(destination);
+           if (isExchange(collective))
+             postExchange(collective, from, to, marks, team.comm.get(),
+                          team.self, team.size, stream);
+           else
+             postCollective(collective, from, to, team.comm.get(), team.size,
+                            stream);
+         });
 }
 
 void NcclCommunicator::transfer(std::span<const PeerBuffer> sends,
@@ -348,17 +356,14 @@ void NcclCommunicator::transfer(std::span<const PeerBuffer> sends,
                                 std::optional<uint32_t> event) {
   if (sends.empty() && receives.empty())
     return;
-  submit(
-      *world, event,
-      [&](CUstream stream) {
-        for (const PeerBuffer &send : sends)
-          nccl().ncclSend(send.data, send.bytes, ncclUint8, send.rank,
-                          world->comm.get(), stream);
-        for (const PeerBuffer &receive : receives)
-          nccl().ncclRecv(receive.data, receive.bytes, ncclUint8, receive.rank,
-                          world->comm.get(), stream);
-      },
-      Lane::Transfers);
+  submit(*world, {Operation::Kind::Transfer}, event, [&](CUstream stream) {
+    for (const PeerBuffer &send : sends)
+      nccl().ncclSend(send.data, send.bytes, ncclUint8, send.rank,
+                      world->comm.get(), stream);
+    for (const PeerBuffer &receive : receives)
+      nccl().ncclRecv(receive.data, receive.bytes, ncclUint8, receive.rank,
+                      world->comm.get(), stream);
+  });
 }
 
 void NcclCommunicator::replaceByMax(std::span<uint64_t> words) {

@@ -5,21 +5,20 @@
 
 #include "runtime/Communicator.h"
 #include "runtime/cuda/CudaDevice.h"
+#include "runtime/cuda/Trail.h"
 #include "runtime/launch/Placement.h"
 
 struct ncclComm;
 
 namespace oslo::runtime::cuda {
 
-inline constexpr const char *kTimeoutVariable = "OSLO_NCCL_TIMEOUT";
-
 /// NCCL runs in its non-blocking mode, the only one that can be aborted safely.
 /// A lone rank never loads it.
-class NcclCommunicator final : public Communicator {
+class NcclCommunicator final : public Communicator, Queue::Watchdog {
 public:
-  /// Any wait of the device that outlasts `timeout` aborts NCCL and throws.
+  /// Once the run has a verdict, any wait of the device aborts NCCL and throws.
   NcclCommunicator(const program::Program &program, const Placement &placement,
-                   CudaDevice &device, std::chrono::duration<double> timeout);
+                   CudaDevice &device);
   ~NcclCommunicator() override;
 
   void collective(const program::Collective &collective, const void *source,
@@ -36,25 +35,30 @@ private:
     int size = 0, self = 0;
   };
 
-  void connectAll(const program::Program &program);
+  void connectAll();
   const Team &connect(const std::vector<int> &members, size_t index,
                       bool carriesTensors);
-  void warmTransfers(const program::Program &program);
-  void warmExchanges(const program::Program &program);
+  void warmTransfers();
+  void warmExchanges();
   void maxOver(const Team &team, std::span<uint64_t> words);
-  void meet(const Team &team);
 
   /// Runs the NCCL calls that `post(stream)` makes as one operation.
   template <typename Post>
-  void submit(const Team &team, std::optional<uint32_t> event, Post post,
-              Lane lane = Lane::Collectives);
-  void awaitEnqueued(const Team &team);
-  void watch(std::chrono::duration<double> waited);
+  void submit(const Team &team, Operation operation,
+              std::optional<uint32_t> event, Post post);
+  bool isIdle(const Team &team);
+  void awaitIdle(const Team &team, Operation operation);
+  void look(std::chrono::duration<double> waited) override;
+  void noteEnd() override;
   void abortAll();
 
+  const program::Program &program;
   Placement placement;
   CudaDevice &device;
-  std::chrono::duration<double> timeout;
+  Trail trail;
+  /// What NCCL has yet to hand to the device.
+  std::optional<Operation> onHost;
+  std::chrono::duration<double> lastLook{};
   /// By members, so that groups of the same ranks share NCCL's buffers.
   std::map<std::vector<int>, Team> teams;
   const Team *world = nullptr;

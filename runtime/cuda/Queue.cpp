@@ -2,6 +2,8 @@
 
 #include "runtime/cuda/Queue.h"
 
+#include "runtime/support/Pulse.h"
+
 #include <thread>
 #include <utility>
 
@@ -59,24 +61,20 @@ void Queue::waitUntil(const std::function<bool()> &isDone) const {
   while (!isDone()) {
     auto waited = std::chrono::steady_clock::now() - start;
     if (watchdog)
-      watchdog(waited);
+      watchdog->look(waited);
     // A sleep overshoots by tens of microseconds, which only long waits hide.
     if (waited < 100ms)
       std::this_thread::yield();
     else
       std::this_thread::sleep_for(waited / 1000 < 1ms ? waited / 1000 : 1ms);
   }
+  noteProgress();
+  if (watchdog)
+    watchdog->noteEnd();
 }
 
-/// An event that was never recorded counts as done.
 void Queue::waitFor(CUevent event) const {
-  waitUntil([event] {
-    CUresult status = driver().cuEventQuery.unchecked(event);
-    if (status == CUDA_ERROR_NOT_READY)
-      return false;
-    check(status, "work on the GPU");
-    return true;
-  });
+  waitUntil([event] { return isReached(event); });
 }
 
 void Queue::drain(const Stream &target) {

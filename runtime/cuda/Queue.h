@@ -22,14 +22,18 @@ namespace oslo::runtime::cuda {
 /// and never runs so far ahead that the driver would block a launch.
 class Queue {
 public:
-  /// Is told how long a wait has lasted, and may end it by throwing.
-  using Watchdog = std::function<void(std::chrono::duration<double>)>;
+  struct Watchdog {
+    virtual ~Watchdog() = default;
+    /// Is called over and over during a wait, and may end it by throwing.
+    virtual void look(std::chrono::duration<double> waited) = 0;
+    virtual void noteEnd() = 0;
+  };
 
   explicit Queue(uint32_t numEvents);
 
   /// The stream of the kernels.
   CUstream stream() const { return streams.front().handle.get(); }
-  void setWatchdog(Watchdog callback) { watchdog = std::move(callback); }
+  void setWatchdog(Watchdog *chosen) { watchdog = chosen; }
   /// Until then, transfers take the stream of the collectives.
   void separateTransfers() { transferLane = Lane::Transfers; }
 
@@ -43,6 +47,9 @@ public:
   /// event, the next kernel waits for it.
   template <typename Enqueue>
   void submitBeside(Lane lane, std::optional<uint32_t> event, Enqueue enqueue) {
+    // Communication comes with the events of a `Trail`, so it counts twice.
+    if (lane == Lane::Collectives || lane == Lane::Transfers)
+      throttle(streamOf(lane));
     branch(lane);
     submitTo(lane, enqueue);
     finish(lane, event);
@@ -93,7 +100,7 @@ private:
   Owned<CUevent> branched = makeEvent(), drained = makeEvent();
   std::vector<Owned<CUevent>> endings;
   Owned<CUevent> blockingEnding = makeEvent();
-  Watchdog watchdog;
+  Watchdog *watchdog = nullptr;
   Lane transferLane = Lane::Collectives;
   /// The first `numMarks` are in use.
   std::vector<Owned<CUevent>> marks;

@@ -1,134 +1,191 @@
-//===- Launcher.cpp - Starting and stopping local ranks -------------------===//
+//===- Launcher.cpp - Starting ranks, and watching over them --------------===//
 
 #include "runtime/launch/Launcher.h"
 
-#include "runtime/launch/Processes.h"
+#include "runtime/launch/Hub.h"
+#include "runtime/launch/Node.h"
+#include "runtime/launch/Placement.h"
 #include "runtime/launch/Terminal.h"
-#include "runtime/support/File.h"
-#include "runtime/support/TemporaryFolder.h"
+#include "runtime/support/Shell.h"
 #include "runtime/support/Text.h"
 
-#include <array>
-#include <csignal>
-#include <cstring>
-#include <fcntl.h>
-#include <fstream>
-#include <iostream>
-#include <sys/prctl.h>
-#include <sys/wait.h>
+#include <algorithm>
+#include <cerrno>
+#include <numeric>
+#include <sys/socket.h>
 #include <thread>
 #include <unistd.h>
 
 namespace oslo::runtime {
 namespace {
 
-namespace fs = std::filesystem;
+bool isHere(const Host &host) {
+  return host.name == "localhost" || host.name == kLoopback ||
+         host.name == hostName();
+}
 
-constexpr const char *kReportFile = "report";
-constexpr const char *kErrorsFile = "stderr";
+std::vector<Host> findHosts(int ranks, const LaunchOptions &options) {
+  if (options.hostfile.empty())
+    return {{hostName(), 0, ranks}};
+  return readHostfile(options.hostfile, ranks, options.ranksPerHost);
+}
 
-volatile std::sig_atomic_t caughtSignal = 0;
+/// The binary's path is all that the host's shell gets to read.
+Fields remoteCommand(const Host &host, const std::string &binary,
+                     const LaunchOptions &options) {
+  Fields words = options.remoteShell;
+  if (words.empty())
+    words = {"ssh", "-T", "-o", "BatchMode=yes"};
+  words.insert(words.end(), {host.name, concat("exec ", quoteForShell(binary),
+                                               " ", kNodeCommand)});
+  return words;
+}
 
-/// Holds back the signals that ask a process to end, until it is destroyed.
-class DeferredSignals {
+Processes::Environment variablesToPass(const LaunchOptions &options) {
+  Processes::Environment variables = options.environment;
+  for (char **entry = environ; *entry; ++entry)
+    if (std::string_view text = *entry;
+        text.starts_with("NCCL_") || text.starts_with("OSLO_"))
+      variables.emplace(text.substr(0, text.find('=')),
+                        text.substr(text.find('=') + 1));
+  return variables;
+}
+
+Hub::Settings hubFor(const std::vector<Host> &hosts, Pace pace,
+                     const LaunchOptions &options) {
+  Fields names;
+  for (const Host &host : hosts)
+    names.insert(names.end(), host.ranks, host.name);
+  return {"the launcher",
+          std::ranges::all_of(hosts, isHere) ? Fields{kLoopback}
+                                             : ownAddresses(options.interface),
+          names, pace};
+}
+
+class Launch {
 public:
-  DeferredSignals() {
-    for (size_t i = 0; i < kSignals.size(); ++i) {
-      previous[i] =
-          std::signal(kSignals[i], [](int signal) { caughtSignal = signal; });
-      if (previous[i] == SIG_IGN)
-        std::signal(kSignals[i], SIG_IGN);
+  Launch(const Fields &command, int ranks, const LaunchOptions &options)
+      : hosts(findHosts(ranks, options)), pace(options.timeoutSeconds, ranks),
+        hub(hubFor(hosts, pace, options)) {
+    Order order{{},
+                ranks,
+                std::filesystem::current_path(),
+                command,
+                variablesToPass(options)};
+    order.environment[kInvitationVariable] = hub.invitation().format();
+    order.environment[kColumnsVariable] = concat(terminalColumns());
+    for (const Host &host : hosts) {
+      order.host = host;
+      if (isHere(host))
+        localRanks.merge(order.start(processes));
+      else
+        startRemotely(order, remoteCommand(host, command[0], options));
     }
   }
-  ~DeferredSignals() {
-    for (size_t i = 0; i < kSignals.size(); ++i)
-      std::signal(kSignals[i], previous[i]);
-    if (caughtSignal)
-      std::raise(caughtSignal);
+
+  int supervise() {
+    WakingClock clock(pace);
+    for (double nextLook = 0; !hub.isOver(); hub.serve()) {
+      if (double now = clock.read(); now >= nextLook) {
+        nextLook = now + pace.beat / 4;
+        lookAtProcesses();
+      }
+    }
+    if (hub.verdict()) {
+      awaitProcesses(pace.grace + pace.beat);
+      // A host kills what is left of its ranks when its input ends.
+      bool hasHosts = !remotes.empty();
+      remotes.clear();
+      awaitProcesses(hasHosts ? pace.grace : 0);
+      throw Verdict(*hub.verdict());
+    }
+    for (const Processes::Exit &exit : awaitProcesses(pace.limit))
+      if (localRanks.contains(exit.process) && exit.code() != hub.finalStatus())
+        fail("after its work was done, rank ", localRanks[exit.process], " ",
+             exit.describe());
+    return *hub.finalStatus();
   }
 
 private:
-  static constexpr std::array kSignals{SIGINT, SIGTERM, SIGHUP};
-  std::array<void (*)(int), kSignals.size()> previous{};
+  struct Remote {
+    Host host;
+    std::string shell;
+    Line input;
+  };
+
+  void startRemotely(const Order &order, const Fields &command) {
+    std::array<int, 2> ends{};
+    if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+      fail("cannot start ", command[0], ": ", describeErrno(errno));
+    Line input{Socket(ends[0])};
+    Descriptor theirs(ends[1]);
+    pid_t process = processes.start(command, {}, theirs.get());
+    order.send(input);
+    remotes.emplace(process, Remote{order.host, command[0], std::move(input)});
+  }
+
+  void lookAtProcesses() {
+    for (auto &[process, remote] : remotes)
+      remote.input.flush();
+    while (std::optional<Processes::Exit> exit = processes.reap()) {
+      if (localRanks.contains(exit->process)) {
+        hub.noteDeath(localRanks[exit->process], exit->describe());
+      } else if (!hub.hasTrouble() || !hub.isFull()) {
+        const auto &[host, shell, input] = remotes.at(exit->process);
+        for (int local = 0; local < host.ranks; ++local)
+          hub.noteDeath(
+              host.firstRank + local,
+              concat("went with `", shell, "`, which ", exit->describe()));
+      }
+    }
+  }
+
+  std::vector<Processes::Exit> awaitProcesses(double seconds) {
+    std::vector<Processes::Exit> exits;
+    for (WakingClock clock(pace); !processes.empty() && clock.read() < seconds;)
+      if (std::optional<Processes::Exit> exit = processes.reap())
+        exits.push_back(*exit);
+      else
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    return exits;
+  }
+
+  std::vector<Host> hosts;
+  Pace pace;
+  Hub hub;
+  Processes processes;
+  std::map<pid_t, int> localRanks;
+  std::map<pid_t, Remote> remotes;
 };
 
-std::string readText(const fs::path &path) {
-  return std::string(MappedFile(path).bytes());
-}
-
-/// mpirun passes on the signal that killed a rank as 128 plus its number.
-int fatalSignal(int status) {
-  constexpr int kSignalBase = 128;
-  if (WIFSIGNALED(status))
-    return WTERMSIG(status);
-  int signal = WEXITSTATUS(status) - kSignalBase;
-  return signal > 0 && signal <= SIGSYS ? signal : 0;
-}
-
-[[noreturn]] void failWithoutReport(int status, const fs::path &folder) {
-  if (int signal = fatalSignal(status))
-    fail("a rank was killed by signal ", signal, " (", ::strsignal(signal), ")",
-         signal == SIGKILL ? "; this machine may have run out of memory" : "");
-  std::string errors = readText(folder / kErrorsFile);
-  errors.erase(errors.find_last_not_of('\n') + 1);
-  fail("a rank ended with status ", WEXITSTATUS(status),
-       errors.empty() ? "" : ":\n", errors);
-}
-
-// Polling needs no signal masks, which the threads of a GPU driver would not
-// share.
-void supervise(Processes &processes, const fs::path &folder) {
-  constexpr auto kInterval = std::chrono::milliseconds(10);
-  while (!processes.empty() && !caughtSignal) {
-    std::optional<int> status = processes.reap();
-    if (fs::exists(folder / kReportFile))
-      throw Error(readText(folder / kReportFile));
-    if (!status)
-      std::this_thread::sleep_for(kInterval);
-    else if (*status != 0)
-      failWithoutReport(*status, folder);
-  }
+std::string quoteAll(const Fields &words) {
+  std::string text;
+  for (const std::string &word : words)
+    text += " " + quoteForShell(word);
+  return text;
 }
 
 } // namespace
 
-void launchLocalRanks(const std::vector<std::string> &command, int ranks,
-                      const LaunchPrefix &prefix) {
-  // Destroyed in reverse: processes end, their folder goes, a signal strikes.
-  DeferredSignals signals;
-  TemporaryFolder folder;
-  // Kept back so that a failure is told once, not by every rank and by mpirun.
-  File errors(folder.path() / kErrorsFile, O_WRONLY | O_CREAT | O_APPEND);
-  Processes processes(errors.descriptor());
+int launchRanks(const Fields &command, int ranks,
+                const LaunchOptions &options) {
+  return Launch(command, ranks, options).supervise();
+}
 
-  Processes::Environment environment{
-      {kRendezvousVariable, folder.path()},
-      {kColumnsVariable, std::to_string(terminalColumns())}};
-  if (std::vector<std::string> words = prefix(folder.path()); !words.empty()) {
-    words.insert(words.end(), command.begin(), command.end());
-    processes.start(words, environment);
-  } else {
-    environment[kSizeVariable] = std::to_string(ranks);
-    for (int rank = 0; rank < ranks; ++rank) {
-      environment[kRankVariable] = std::to_string(rank);
-      processes.start(command, environment);
-    }
+std::string describeLaunch(const Fields &command, int ranks,
+                           const LaunchOptions &options) {
+  std::string text = concat("each rank runs", quoteAll(command), "\n");
+  for (const Host &host : findHosts(ranks, options)) {
+    std::vector<int> own(host.ranks);
+    std::iota(own.begin(), own.end(), host.firstRank);
+    text += concat(nameRanks(own), " on ", host.name, ": ",
+                   isHere(host)
+                       ? "started here"
+                       : "started by" +
+                             quoteAll(remoteCommand(host, command[0], options)),
+                   "\n");
   }
-  supervise(processes, folder.path());
-  if (!caughtSignal)
-    std::cerr << readText(folder.path() / kErrorsFile);
+  return text;
 }
-
-void reportToLauncher(const Placement &placement,
-                      const std::string &message) noexcept {
-  // A link appears whole, and only if the name is still free.
-  fs::path draft = placement.rendezvous / concat(kReportFile, placement.rank);
-  if (!(std::ofstream(draft) << message << std::flush))
-    return printError(message);
-  std::error_code taken;
-  fs::create_hard_link(draft, placement.rendezvous / kReportFile, taken);
-}
-
-void dieWithParent() { ::prctl(PR_SET_PDEATHSIG, SIGKILL); }
 
 } // namespace oslo::runtime

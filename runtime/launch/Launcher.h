@@ -1,34 +1,21 @@
-//===- Launcher.h - Starting and stopping local ranks -----------*- C++ -*-===//
+//===- Launcher.h - Starting ranks, and watching over them ------*- C++ -*-===//
 
 #ifndef OSLO_RUNTIME_LAUNCH_LAUNCHER_H
 #define OSLO_RUNTIME_LAUNCH_LAUNCHER_H
 
-#include "runtime/launch/Placement.h"
-
-#include <functional>
-#include <string>
-#include <vector>
+#include "runtime/options/LaunchOptions.h"
 
 namespace oslo::runtime {
 
-/// See `Backend::launchPrefix`.
-using LaunchPrefix = std::function<std::vector<std::string>(
-    const std::filesystem::path &scratch)>;
+/// Runs `command` as `ranks` processes, here or on the hosts of the options,
+/// and holds their hub. Gives their exit status once all have finished, or
+/// throws the `Verdict`. No process is left behind, even if this one is killed.
+int launchRanks(const std::vector<std::string> &command, int ranks,
+                const LaunchOptions &options);
 
-/// Runs `command` as `ranks` processes, and blocks until all have ended. If one
-/// fails, stops the others and throws an `Error` with its reason. On SIGINT,
-/// SIGTERM or SIGHUP, stops them all and dies of that signal. No process and no
-/// file is left behind.
-void launchLocalRanks(const std::vector<std::string> &command, int ranks,
-                      const LaunchPrefix &prefix);
-
-/// For a supervised rank that is about to exit: gives the launcher its reason.
-/// The first report of a run is the one shown.
-void reportToLauncher(const Placement &placement,
-                      const std::string &message) noexcept;
-
-/// Has this process killed when its parent ends, however that happens.
-void dieWithParent();
+/// What that would start, in a line for each host.
+std::string describeLaunch(const std::vector<std::string> &command, int ranks,
+                           const LaunchOptions &options);
 
 } // namespace oslo::runtime
 

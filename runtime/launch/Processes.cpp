@@ -2,11 +2,13 @@
 
 #include "runtime/launch/Processes.h"
 
+#include "runtime/launch/Signals.h"
 #include "runtime/support/Text.h"
 
 #include <array>
 #include <cerrno>
 #include <csignal>
+#include <cstring>
 #include <fcntl.h>
 #include <fstream>
 #include <iterator>
@@ -46,8 +48,23 @@ std::vector<char *> nullTerminated(const std::vector<std::string> &strings) {
 
 } // namespace
 
-Processes::Processes(int errorDescriptor)
-    : errorDescriptor(errorDescriptor), inherited(listChildren()) {
+int Processes::Exit::code() const {
+  constexpr int kSignalBase = 128;
+  return WIFSIGNALED(status) ? kSignalBase + WTERMSIG(status)
+                             : WEXITSTATUS(status);
+}
+
+std::string Processes::Exit::describe() const {
+  if (!WIFSIGNALED(status))
+    return concat("ended with status ", code());
+  int signal = WTERMSIG(status);
+  return concat("was killed by signal ", signal, " (",
+                signal == SIGKILL ? "perhaps for want of memory"
+                                  : ::strsignal(signal),
+                ")");
+}
+
+Processes::Processes() : inherited(listChildren()) {
   // Orphans then become our children, where the destructor finds them.
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   std::signal(SIGCHLD, SIG_DFL);
@@ -55,8 +72,7 @@ Processes::Processes(int errorDescriptor)
 
 Processes::~Processes() {
   do {
-    for (pid_t child : running)
-      ::kill(child, SIGKILL);
+    signalAll(SIGKILL);
     for (pid_t child : running)
       ::waitpid(child, nullptr, 0);
     running = listChildren();
@@ -65,8 +81,8 @@ Processes::~Processes() {
   } while (!running.empty());
 }
 
-void Processes::start(const std::vector<std::string> &command,
-                      const Environment &additions) {
+pid_t Processes::start(const std::vector<std::string> &command,
+                       const Environment &additions, std::optional<int> input) {
   std::vector<std::string> environment = environmentWith(additions);
   std::vector<char *> argv = nullTerminated(command),
                       envp = nullTerminated(environment);
@@ -74,17 +90,22 @@ void Processes::start(const std::vector<std::string> &command,
   std::array<int, 2> pipe{};
   if (::pipe2(pipe.data(), O_CLOEXEC) != 0)
     fail("cannot start ", command[0], ": ", describeErrno(errno));
+  holdStopSignals(true);
   pid_t parent = ::getpid(), child = ::fork();
   int error = child < 0 ? errno : 0;
   if (child == 0) {
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-    ::dup2(errorDescriptor, STDERR_FILENO);
+    if (input) {
+      ::setsid();
+      ::dup2(*input, STDIN_FILENO);
+    }
     if (::getppid() == parent)
       ::execvpe(argv[0], argv.data(), envp.data());
     error = errno;
     std::ignore = ::write(pipe[1], &error, sizeof(error));
     ::_exit(1);
   }
+  holdStopSignals(false);
   ::close(pipe[1]);
   if (child > 0) {
     running.insert(child);
@@ -93,14 +114,20 @@ void Processes::start(const std::vector<std::string> &command,
   ::close(pipe[0]);
   if (error != 0)
     fail("cannot start ", command[0], ": ", describeErrno(error));
+  return child;
 }
 
-std::optional<int> Processes::reap() {
+void Processes::signalAll(int signal) const {
+  for (pid_t child : running)
+    ::kill(child, signal);
+}
+
+std::optional<Processes::Exit> Processes::reap() {
   for (pid_t child : running) {
     int status = 0;
     if (::waitpid(child, &status, WNOHANG) == child) {
       running.erase(child);
-      return status;
+      return Exit{child, status};
     }
   }
   return std::nullopt;

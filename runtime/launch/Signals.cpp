@@ -6,32 +6,42 @@
 #include <atomic>
 #include <chrono>
 #include <csignal>
+#include <string_view>
+#include <tuple>
+#include <unistd.h>
 
 namespace oslo::runtime {
 namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr std::array kStopSignals{SIGTERM, SIGINT, SIGHUP, SIGUSR1};
+constexpr std::array kStopSignals{SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGPIPE};
 
-std::atomic<bool> isRequested;
+std::atomic<bool> isRequested, answersUser;
 std::atomic<Clock::time_point> firstInterrupt;
 
 void onSignal(int signal) {
   // A wrapper may pass on the very Ctrl-C that this process got too.
   constexpr auto kEcho = std::chrono::milliseconds(100);
   requestStop();
-  Clock::time_point first, now = Clock::now();
-  if (signal != SIGINT || firstInterrupt.compare_exchange_strong(first, now) ||
-      now - first < kEcho)
+  if (signal != SIGINT)
     return;
-  std::signal(SIGINT, SIG_DFL);
-  std::raise(SIGINT);
+  Clock::time_point first, now = Clock::now();
+  if (firstInterrupt.compare_exchange_strong(first, now)) {
+    constexpr std::string_view kAnswer =
+        "\nstopping after this step, to save; Ctrl-C again ends at once\n";
+    if (answersUser)
+      std::ignore = ::write(STDERR_FILENO, kAnswer.data(), kAnswer.size());
+  } else if (now - first > kEcho) {
+    std::signal(SIGINT, SIG_DFL);
+    std::raise(SIGINT);
+  }
 }
 
 } // namespace
 
-void catchStopSignals() {
+void catchStopSignals(bool isFirstProcess) {
+  answersUser = isFirstProcess && ::isatty(STDERR_FILENO);
   for (int signal : kStopSignals)
     if (std::signal(signal, onSignal) == SIG_IGN)
       std::signal(signal, SIG_IGN);
@@ -45,12 +55,7 @@ void holdStopSignals(bool isHeld) {
   ::pthread_sigmask(isHeld ? SIG_BLOCK : SIG_UNBLOCK, &signals, nullptr);
 }
 
-void requestStop() {
-  // The same Ctrl-C ends a `tee` that reads our output, and the save must not
-  // end with it.
-  std::signal(SIGPIPE, SIG_IGN);
-  isRequested = true;
-}
+void requestStop() { isRequested = true; }
 
 bool stopRequested() { return isRequested; }
 

@@ -16,9 +16,10 @@ enum class Ending : uint8_t {
 /// The exit status of `Ending::Stopped`: EX_TEMPFAIL of sysexits.h.
 inline constexpr int kStoppedStatus = 75;
 
-/// From now on SIGTERM, SIGINT, SIGHUP and SIGUSR1 only ask for a stop, but for
-/// a second SIGINT, which ends the process. Those that are ignored stay so.
-void catchStopSignals();
+/// From now on SIGTERM, SIGINT, SIGHUP, SIGUSR1 and SIGPIPE only ask for a
+/// stop, but for a second SIGINT, which ends the process. Those that are
+/// ignored stay so. The process that the user started answers a Ctrl-C.
+void catchStopSignals(bool isFirstProcess);
 
 /// Keeps those signals pending in this thread, and in a program that it starts,
 /// until `holdStopSignals(false)`.

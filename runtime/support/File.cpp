@@ -2,6 +2,7 @@
 
 #include "runtime/support/File.h"
 
+#include "runtime/support/Pulse.h"
 #include "runtime/support/Text.h"
 
 #include <cerrno>
@@ -51,7 +52,27 @@ void File::writeAt(uint64_t offset, std::string_view bytes) {
   }
 }
 
+/// In pieces, so that a slow disk can be told from a dead one. A sync has to
+/// follow, and does the work alone where this is not supported.
+static void writeBack(int fd, const fs::path &path) {
+  constexpr off_t kPiece = off_t{32} << 20;
+  struct stat status{};
+  ::fstat(fd, &status);
+  for (off_t at = 0; status.st_size > kPiece && at < status.st_size;
+       at += kPiece) {
+    // An error of the disk is told only once.
+    if (::sync_file_range(fd, at, kPiece, SYNC_FILE_RANGE_WRITE_AND_WAIT) !=
+            0 &&
+        errno != EINVAL && errno != ENOSYS && errno != ESPIPE &&
+        errno != ENOTSUP)
+      failOn("write", path);
+    noteProgress();
+  }
+  noteProgress();
+}
+
 void File::sync() {
+  writeBack(fd, path);
   if (::fdatasync(fd) != 0)
     failOn("write", path);
 }
@@ -83,9 +104,10 @@ void renameFile(const fs::path &from, const fs::path &to) {
 }
 
 void syncPath(const fs::path &path) {
+  File file(path, O_RDONLY);
+  writeBack(file.descriptor(), path);
   // Some file systems cannot sync a folder, and need not.
-  if (File file(path, O_RDONLY);
-      ::fsync(file.descriptor()) != 0 && errno != EINVAL && errno != ENOTSUP)
+  if (::fsync(file.descriptor()) != 0 && errno != EINVAL && errno != ENOTSUP)
     failOn("write", path);
 }
 

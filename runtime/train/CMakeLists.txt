@@ -8,7 +8,7 @@ oslo_runtime_library(OsloTrainer
   Statistics.cpp Trainer.cpp Announcements.cpp
   Checkpoints.cpp FinalSave.cpp Output.cpp Restore.cpp SaveLayout.cpp
   Snapshot.cpp Together.cpp
-  Stepper.cpp
+  Session.cpp Stepper.cpp Task.cpp
   BoundFile.cpp Feed.cpp RowReader.cpp
   LINKS OsloCheckpoint OsloControl OsloLaunch OsloLog OsloSelfTest OsloStepSettings)
 target_link_libraries(OsloTrainer PRIVATE nlohmann_json::nlohmann_json)

@@ -7,8 +7,8 @@
 
 namespace oslo::runtime {
 
-/// Runs the program that is appended to this executable. Returns 0 when done.
-/// Exits the process with 1 on bad input or failure, and with 2 on wrong usage.
+/// Runs the program that is appended to this executable. The exit status is 0
+/// when done, 1 on bad input or failure, 2 on wrong usage, or `kStoppedStatus`.
 int trainerMain(int argc, char **argv, Backend &backend);
 
 } // namespace oslo::runtime

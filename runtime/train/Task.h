@@ -10,6 +10,11 @@
 
 namespace oslo::runtime {
 
+struct StartingState;
+
+/// Adds the checkpoint's step, or else a hash of a few elements of each weight.
+Facts addStart(Facts facts, const StartingState &start);
+
 struct Work {
   /// What was found in the files. The binary and the flags are compared anyway.
   Facts facts;

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 pytest.register_assert_rewrite(
-    "checkpoints", "comparison", "figures", "product", "profiles", "reference"
+    "checkpoints", "comparison", "figures", "jobs", "product", "profiles", "reference"
 )
 pytest_plugins = ["pages"]
 

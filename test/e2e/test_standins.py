@@ -80,7 +80,6 @@ OTHER_PATHS = {
 def _standins(monkeypatch: pytest.MonkeyPatch) -> None:
     use_standins(monkeypatch)
     monkeypatch.setenv("OSLO_STANDIN_SEED", str(SIDE_STREAMS_LATE))
-    monkeypatch.setenv("OSLO_NCCL_TIMEOUT", "120")
 
 
 def assert_same_bits(command: str, orders: list[dict[str, Any]]) -> None:

@@ -5,9 +5,10 @@
 //===----------------------------------------------------------------------===//
 
 #include "runtime/Error.h"
-#include "runtime/cuda/IdFile.h"
+#include "runtime/launch/Meeting.h"
 #include "runtime/program/Mesh.h"
-#include "runtime/support/Text.h"
+#include "runtime/support/Pulse.h"
+#include "runtime/support/TemporaryFolder.h"
 #include "test/unit/cuda/GpuTest.h"
 
 #include <gmock/gmock.h>
@@ -22,6 +23,9 @@ namespace {
 using program::Axis;
 using program::CollectiveKind;
 using testing::ElementsAre;
+
+/// The ranks of a test meet there.
+std::filesystem::path folder;
 
 constexpr int kRanks = 2, kSkipped = 77;
 constexpr uint32_t kBothRanks = 0, kAlone = 1;
@@ -44,8 +48,18 @@ program::Program twoStages() {
 
 struct Rank {
   explicit Rank(const Placement &placement)
-      : index(placement.rank), device(backend.makeDevice(program, placement)),
+      : index(placement.rank), channel(*placement.channel),
+        device(backend.makeDevice(program, placement)),
         communicator(backend.makeCommunicator(program, placement, *device)) {}
+  ~Rank() {
+    try {
+      channel.check();
+      communicator->barrier();
+      channel.finish(/*status=*/0);
+    } catch (const Verdict &verdict) {
+      EXPECT_TRUE(exists(folder / "gave-up")) << verdict.what();
+    }
+  }
 
   /// `source()` holds 1, 2, 3 ... on rank 0 and 10, 20, 30 ... on rank 1.
   void fillSource() {
@@ -86,6 +100,7 @@ struct Rank {
   std::byte *destination() { return source() + program::kAlignment; }
 
   int index;
+  SideChannel &channel;
   program::Program program = twoStages();
   CudaBackend backend;
   std::unique_ptr<Device> device;
@@ -98,26 +113,31 @@ bool waitForFile(const std::filesystem::path &path) {
   return exists(path);
 }
 
-int runRank(const Placement &placement, void (*body)(const Placement &)) {
+using Body = void (*)(const Placement &);
+
+int runRank(Placement placement, Body body, double timeout) {
   setenv("OSLO_SHARE_GPU", "1", /*overwrite=*/1);
   if (!whyNoGpu().empty())
     return kSkipped;
+  LaunchOptions options;
+  options.timeoutSeconds = timeout;
+  Meeting meeting(placement, options, folder, [](const Verdict &) {});
+  placement.channel = &meeting.channel();
   EXPECT_NO_THROW(body(placement));
   std::fflush(nullptr);
   return testing::Test::HasFailure();
 }
 
-void runRanks(void (*body)(const Placement &)) {
-  std::string folder = testing::TempDir() + "oslo-nccl-XXXXXX";
-  ASSERT_TRUE(mkdtemp(folder.data()));
+void runRanks(Body body, double timeout = 120) {
+  TemporaryFolder scratch;
+  folder = scratch.path();
   std::fflush(nullptr);
   for (int rank = 0; rank < kRanks; ++rank)
     if (fork() == 0)
-      _exit(runRank({rank, kRanks, rank, kRanks, folder}, body));
+      _exit(runRank({rank, kRanks, rank, kRanks}, body, timeout));
   std::vector<int> statuses;
   for (int status = 0; wait(&status) > 0;)
     statuses.push_back(WIFEXITED(status) ? WEXITSTATUS(status) : -1);
-  std::filesystem::remove_all(folder);
   if (statuses == std::vector(kRanks, kSkipped))
     GTEST_SKIP() << "this machine has no usable NVIDIA GPU";
   EXPECT_THAT(statuses, ElementsAre(0, 0));
@@ -175,7 +195,7 @@ TEST(Nccl, DealsAndPermutes) {
 TEST(Nccl, ComputesWhileACollectiveWaitsForItsPeer) {
   runRanks([](const Placement &placement) {
     Rank rank(placement);
-    std::filesystem::path computed = placement.rendezvous / "computed";
+    std::filesystem::path computed = folder / "computed";
     rank.fillSource();
     EXPECT_TRUE(rank.index == 0 || waitForFile(computed));
     rank.startSum(/*event=*/0);
@@ -225,53 +245,62 @@ TEST(Nccl, AsksForOneOrderOfLaunchesUnlessToldNotTo) {
   });
 }
 
-TEST(Nccl, IgnoresTheIdOfAFailedStart) {
-  std::filesystem::path path = concat(testing::TempDir(), "oslo-id-", getpid());
-  IdFile(path).offer(std::string("dead"));
-  IdFile follower(path);
-  std::string id = "none";
-  EXPECT_FALSE(follower.read(id));
-  EXPECT_FALSE(follower.read(id));
-  IdFile(path).offer(std::string("live"));
-  EXPECT_TRUE(follower.read(id));
-  EXPECT_EQ(id, "live");
-  std::filesystem::remove(path);
+constexpr double kShortTimeout = 4;
+
+auto blamesRankOne() {
+  return testing::ThrowsMessage<Verdict>(testing::ContainsRegex(
+      "^rank 1 .* has made no progress .*; rank 0 waits in all_reduce pp"));
+}
+
+TEST(Nccl, WaitsForASlowRank) {
+  runRanks(
+      [](const Placement &placement) {
+        Rank rank(placement);
+        for (int piece = 0; rank.index == 1 && piece < 12 * kShortTimeout;
+             ++piece) {
+          std::this_thread::sleep_for(std::chrono::milliseconds(100));
+          noteProgress();
+        }
+        EXPECT_THAT(rank.run(CollectiveKind::AllReduce),
+                    ElementsAre(11, 22, 33, 44));
+      },
+      kShortTimeout);
 }
 
 TEST(Nccl, GivesUpFarAheadOfAStalledRank) {
-  runRanks([](const Placement &placement) {
-    setenv("OSLO_NCCL_TIMEOUT", "3", /*overwrite=*/1);
-    Rank rank(placement);
-    std::filesystem::path gaveUp = placement.rendezvous / "gave-up";
-    if (rank.index == 0) {
-      // No kernel waits for these, so only the throttle can notice.
-      auto runAhead = [&] {
-        for (int i = 0; i < 500; ++i)
-          rank.startSum(/*event=*/0);
-      };
-      EXPECT_THAT(runAhead, testing::ThrowsMessage<Error>(
-                                testing::HasSubstr("waited 3 s")));
-      std::filesystem::create_directory(gaveUp);
-    }
-    EXPECT_TRUE(waitForFile(gaveUp));
-  });
+  runRanks(
+      [](const Placement &placement) {
+        Rank rank(placement);
+        std::filesystem::path gaveUp = folder / "gave-up";
+        if (rank.index == 0) {
+          // No kernel waits for these, so only the throttle can notice.
+          auto runAhead = [&] {
+            for (int i = 0; i < 500; ++i)
+              rank.startSum(/*event=*/0);
+          };
+          EXPECT_THAT(runAhead, blamesRankOne());
+          std::filesystem::create_directory(gaveUp);
+        }
+        EXPECT_TRUE(waitForFile(gaveUp));
+      },
+      kShortTimeout);
 }
 
 TEST(Nccl, GivesUpOnAStalledRank) {
-  runRanks([](const Placement &placement) {
-    setenv("OSLO_NCCL_TIMEOUT", "5", /*overwrite=*/1);
-    Rank rank(placement);
-    std::filesystem::path gaveUp = placement.rendezvous / "gave-up";
-    if (rank.index == 0) {
-      EXPECT_THAT([&] { rank.run(CollectiveKind::AllReduce); },
-                  testing::ThrowsMessage<Error>(
-                      testing::HasSubstr("waited 5 s for the other ranks")));
-      // The abort has freed the stream.
-      rank.read(1);
-      std::filesystem::create_directory(gaveUp);
-    }
-    EXPECT_TRUE(waitForFile(gaveUp));
-  });
+  runRanks(
+      [](const Placement &placement) {
+        Rank rank(placement);
+        std::filesystem::path gaveUp = folder / "gave-up";
+        if (rank.index == 0) {
+          EXPECT_THAT([&] { rank.run(CollectiveKind::AllReduce); },
+                      blamesRankOne());
+          // The abort has freed the stream.
+          rank.read(1);
+          std::filesystem::create_directory(gaveUp);
+        }
+        EXPECT_TRUE(waitForFile(gaveUp));
+      },
+      kShortTimeout);
 }
 
 } // namespace

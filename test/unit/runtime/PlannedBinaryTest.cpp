@@ -104,21 +104,6 @@ TEST_F(PlannedBinary, TrainsTheSameUnderEveryLayout) {
   }
 }
 
-TEST_F(PlannedBinary, RunsUnderAnOutsideMpirun) {
-  std::string mpirun;
-  for (const std::string &word :
-       cpu::CpuBackend().launchPrefix(2, folder.path()))
-    mpirun += " '" + word + "'";
-  ASSERT_EQ(fit(kOneRank, "--out one"), 0);
-  ASSERT_EQ(fit(meshOf(1, 2, 1, 1), "--out two", mpirun), 0) << read("stderr");
-  EXPECT_EQ(logged("two", "loss").size(), 3U) << "one epoch";
-  expectSameRun("two", "one");
-  EXPECT_EQ(fit(meshOf(1, 3, 1, 1), "", mpirun), 1);
-  EXPECT_THAT(
-      read("stderr"),
-      HasSubstr("2 ranks were started, but this program was planned for 3"));
-}
-
 TEST_F(PlannedBinary, ResumesUnderAnotherLayout) {
   ASSERT_EQ(fit(kOneRank, "--steps 7 --out whole"), 0);
   ASSERT_EQ(fit(meshOf(1, 1, 1, 2), "--steps 2 --save-every 2 --resume"), 0)

@@ -24,10 +24,6 @@ public:
   void checkMachine(const program::Program &program, int localRanks) override {
     cpu.checkMachine(program, localRanks);
   }
-  std::vector<std::string>
-  launchPrefix(int ranks, const std::filesystem::path &scratch) override {
-    return cpu.launchPrefix(ranks, scratch);
-  }
   std::unique_ptr<Device> makeDevice(const program::Program &program,
                                      const Placement &placement) override;
   std::unique_ptr<Communicator>

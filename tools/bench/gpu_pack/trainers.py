@@ -93,11 +93,9 @@ class Trainer:
         """Gives all that it printed."""
         if "build_error" in self.case:
             raise BenchmarkError(self.case["build_error"])
-        defaults = {
-            "OSLO_SHARE_GPU": "1",
-            "OSLO_NCCL_TIMEOUT": str(TIMEOUT_SECONDS / 2),
-            "NCCL_DEBUG": "WARN",
-        }
+        defaults = {"OSLO_SHARE_GPU": "1", "NCCL_DEBUG": "WARN"}
+        if words[0] == "fit":
+            words = (*words, "--timeout", TIMEOUT_SECONDS / 2)
         environment = defaults | dict(os.environ) | {"LD_LIBRARY_PATH": library_path()}
         timeout = min(TIMEOUT_SECONDS, seconds_until(self.deadline))
         done = run("./trainer", *words, cwd=self.folder, env=environment, timeout=timeout)

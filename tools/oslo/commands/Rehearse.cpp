@@ -198,7 +198,7 @@ Expected<Planned> RehearseCommand::shrink(Planned &full,
 }
 
 Error RehearseCommand::checkAffordable(const Planned &small) const {
-  // What a rank takes beside its arena, most of it for MPI.
+  // What a rank takes beside its arena, most of it for libraries.
   constexpr double kProcessBytes = 24 << 20;
   const Cluster &cluster = small.compilation.getCluster();
   const json::Array &stages = *small.plan.getArray("stages");

@@ -1,12 +1,13 @@
-//===- MpiCommunicatorTest.cpp - Collectives on six ranks -----------------===//
+//===- CpuCommunicatorTest.cpp - Collectives on six ranks -----------------===//
 //
-// Starts itself under mpirun; every rank runs every test.
+// Starts its own ranks, unless mpirun has; every rank runs every test.
 //
 //===----------------------------------------------------------------------===//
 
-#include "runtime/cpu/MpiCommunicator.h"
 #include "runtime/cpu/CpuBackend.h"
 #include "runtime/launch/Launcher.h"
+#include "runtime/launch/Meeting.h"
+#include "runtime/launch/Signals.h"
 #include "runtime/program/Mesh.h"
 #include "runtime/support/Float16.h"
 #include "runtime/support/Pages.h"
@@ -79,7 +80,7 @@ T allReduce(T value, DType type, Reduction reduction, uint32_t group) {
   return value;
 }
 
-TEST(Mpi, AllReduceInPlaceAndApart) {
+TEST(CpuRanks, AllReduceInPlaceAndApart) {
   forEachCase(AllReduce,
               [](const Collective &op, const std::vector<int> &members) {
                 std::vector<int32_t> values = elements(op.blocks * op.count),
@@ -93,7 +94,7 @@ TEST(Mpi, AllReduceInPlaceAndApart) {
               });
 }
 
-TEST(Mpi, AllGatherInterleavesBlocks) {
+TEST(CpuRanks, AllGatherInterleavesBlocks) {
   forEachCase(AllGather,
               [](const Collective &op, const std::vector<int> &members) {
                 std::vector<int32_t> expected;
@@ -108,7 +109,7 @@ TEST(Mpi, AllGatherInterleavesBlocks) {
               });
 }
 
-TEST(Mpi, ReduceScatterTakesEachBlocksShare) {
+TEST(CpuRanks, ReduceScatterTakesEachBlocksShare) {
   forEachCase(ReduceScatter, [](const Collective &op,
                                 const std::vector<int> &members) {
     int64_t ranks = std::ssize(members),
@@ -125,7 +126,7 @@ TEST(Mpi, ReduceScatterTakesEachBlocksShare) {
   });
 }
 
-TEST(Mpi, AllToAllGivesEachMemberItsRun) {
+TEST(CpuRanks, AllToAllGivesEachMemberItsRun) {
   forEachCase(AllToAll, [](Collective op, const std::vector<int> &members) {
     int64_t run = op.blocks * op.count,
             position = std::ranges::find(members, self) - members.begin();
@@ -141,7 +142,7 @@ TEST(Mpi, AllToAllGivesEachMemberItsRun) {
   });
 }
 
-TEST(Mpi, AllToAllLeavesOutSlicesWithNegativeMarks) {
+TEST(CpuRanks, AllToAllLeavesOutSlicesWithNegativeMarks) {
   constexpr int64_t kRanks = 6, kSlices = 5, kWidth = 3;
   auto travels = [](int64_t from, int64_t to, int64_t slice) {
     return (from + 2 * to + 1) >> slice & 1;
@@ -165,7 +166,7 @@ TEST(Mpi, AllToAllLeavesOutSlicesWithNegativeMarks) {
   EXPECT_TRUE(result == expected);
 }
 
-TEST(Mpi, PermuteFollowsCyclesOfAnyLength) {
+TEST(CpuRanks, PermuteFollowsCyclesOfAnyLength) {
   Collective op{Permute, Reduction::Sum, WorldGroup, DType::I32,
                 3,       70001,          {},         {}};
   op.sources = {2, 4, 5, 3, 1, 0};
@@ -177,7 +178,7 @@ TEST(Mpi, PermuteFollowsCyclesOfAnyLength) {
   EXPECT_TRUE(result == expected);
 }
 
-TEST(Mpi, HalvesAreRoundedOnce) {
+TEST(CpuRanks, HalvesAreRoundedOnce) {
   // Added one at a time in 16 bits, each small term would vanish.
   EXPECT_EQ(float(allReduce(BFloat16(self == 0 ? 256 : 1), DType::BF16,
                             Reduction::Sum, WorldGroup)),
@@ -187,20 +188,20 @@ TEST(Mpi, HalvesAreRoundedOnce) {
             2052);
 }
 
-TEST(Mpi, EveryRankSumsInRankOrder) {
+TEST(CpuRanks, EveryRankSumsInRankOrder) {
   EXPECT_EQ(allReduce(std::array{1e8F, 1.F, -1e8F, 1.F, 1.F, 1.F}[self],
                       DType::F32, Reduction::Sum, WorldGroup),
             3);
 }
 
-TEST(Mpi, MaximumKeepsNan) {
+TEST(CpuRanks, MaximumKeepsNan) {
   EXPECT_EQ(allReduce(float(-self), DType::F32, Reduction::Max, StagesGroup),
             -(self % 2));
   EXPECT_TRUE(std::isnan(allReduce(self == 2 ? NAN : 1.F, DType::F32,
                                    Reduction::Max, WorldGroup)));
 }
 
-TEST(Mpi, AllRanksLearnTheLargestValue) {
+TEST(CpuRanks, AllRanksLearnTheLargestValue) {
   EXPECT_EQ(communicator->maxOverRanks(self == 3 ? 5ULL << 32 : self),
             5ULL << 32);
   std::array<uint64_t, 2> words{self == 0 ? 7u : 1u, self == 2 ? 9u : 0u};
@@ -208,7 +209,7 @@ TEST(Mpi, AllRanksLearnTheLargestValue) {
   EXPECT_EQ(words, (std::array<uint64_t, 2>{7, 9}));
 }
 
-TEST(Mpi, TransfersArePostedTogetherAndMatchInOrder) {
+TEST(CpuRanks, TransfersArePostedTogetherAndMatchInOrder) {
   std::vector<int32_t> sent = elements(100000), received(sent.size());
   int next = (self + 1) % 6, previous = (self + 5) % 6;
   uint64_t rest = (sent.size() - 1) * sizeof(int32_t);
@@ -222,7 +223,7 @@ TEST(Mpi, TransfersArePostedTogetherAndMatchInOrder) {
 }
 
 // Needs 4 GiB: run it with --gtest_also_run_disabled_tests.
-TEST(Mpi, DISABLED_CountsExceedAnInt) {
+TEST(CpuRanks, DISABLED_CountsExceedAnInt) {
   constexpr int64_t kCount = (int64_t{1} << 31) + 5;
   if (self > 1)
     return;
@@ -239,15 +240,21 @@ TEST(Mpi, DISABLED_CountsExceedAnInt) {
   EXPECT_TRUE(!flags[kCount - 3] && flags[kCount - 2] && flags[kCount - 1]);
 }
 
-int runRank(const Placement &placement) {
-  dieWithParent();
+int runRank(Placement placement) {
+  holdStopSignals(false);
+  Meeting meeting(placement, {}, testing::TempDir(),
+                  [](const Verdict &) { std::_Exit(1); });
+  placement.channel = &meeting.channel();
   Program program;
   program.mesh = kMesh;
   program.groups = kGroups;
+  program.stages.resize(kMesh[indexOf(Axis::Pipeline)]);
   self = placement.rank;
-  communicator =
-      cpu::makeMpiCommunicator(program, placement, /*sharesCores=*/true);
+  cpu::CpuBackend backend;
+  std::unique_ptr<Device> device = backend.makeDevice(program, placement);
+  communicator = backend.makeCommunicator(program, placement, *device);
   int status = RUN_ALL_TESTS();
+  meeting.channel().finish(status);
   communicator.reset();
   return status;
 }
@@ -262,10 +269,7 @@ int main(int argc, char **argv) try {
   testing::InitGoogleTest(&argc, argv);
   if (std::optional<Placement> placement = placementFromEnvironment())
     return runRank(*placement);
-  int ranks = numRanks(kMesh);
-  launchLocalRanks(command, ranks, [&](const std::filesystem::path &scratch) {
-    return cpu::CpuBackend().launchPrefix(ranks, scratch);
-  });
+  return launchRanks(command, numRanks(kMesh), {});
 } catch (const std::exception &error) {
   std::cerr << error.what() << "\n";
   return 1;

@@ -1,4 +1,4 @@
-//===- MpiCommunicator.cpp - Collectives between CPU ranks ----------------===//
+//===- CpuCommunicator.cpp - Collectives between CPU ranks ----------------===//
 //
 // MPI's own collectives cannot sum 16-bit floats in f32, need not give all
 // ranks the same bits, and take temporaries as large as the tensor. So each
@@ -10,10 +10,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "runtime/cpu/MpiCommunicator.h"
+#include "runtime/cpu/CpuCommunicator.h"
 
-#include "runtime/cpu/MpiLink.h"
 #include "runtime/cpu/Reduce.h"
+#include "runtime/launch/SideChannel.h"
 #include "runtime/program/Mesh.h"
 #include "runtime/program/Pairings.h"
 
@@ -93,17 +93,19 @@ struct Team {
   size_t self; ///< This rank's index in `ranks`.
 };
 
-class MpiCommunicator final : public Communicator {
+class CpuCommunicator final : public Communicator {
 public:
-  MpiCommunicator(const Program &program, const Placement &placement,
-                  bool sharesCores) {
+  CpuCommunicator(const Program &program, const Placement &placement,
+                  std::unique_ptr<Link> link)
+      : program(program), self(placement.rank), size(placement.size),
+        channel(placement.channel), link(std::move(link)) {
     size_t largest = 1;
     for (const Group &group : program.groups) {
       std::vector<int> ranks =
           groupMembers(program.mesh, group, placement.rank);
-      size_t self = std::ranges::find(ranks, placement.rank) - ranks.begin();
+      size_t index = std::ranges::find(ranks, self) - ranks.begin();
       largest = std::max(largest, ranks.size());
-      teams.push_back({std::move(ranks), self});
+      teams.push_back({std::move(ranks), index});
     }
     slices.reserve(largest);
     parts.reserve(largest);
@@ -112,8 +114,8 @@ public:
                                           kAlignment * kAlignment,
                                       kAlignment, kMaxChunkBytes);
     scratch.resize(2 * largest * chunkBytes);
-    if (placement.size > 1)
-      link.emplace(program, sharesCores);
+    if (size > 1)
+      connectPeers();
   }
 
   void collective(const Collective &op, const void *source, void *destination,
@@ -124,8 +126,11 @@ public:
     uint64_t bytes = op.blocks * op.count * byteWidth(op.type);
     if (team.ranks.size() <= 1 || bytes == 0) {
       std::memmove(to, from, bytes);
-    } else if (op.kind == CollectiveKind::AllToAll ||
-               op.kind == CollectiveKind::Permute) {
+      return;
+    }
+    Waiting waiting(channel, Operation::of(program, op));
+    if (op.kind == CollectiveKind::AllToAll ||
+        op.kind == CollectiveKind::Permute) {
       exchange(op, team, from, to, marks);
     } else if (op.kind == CollectiveKind::ReduceScatter) {
       sliceLargeSide(op, team, from);
@@ -145,20 +150,33 @@ public:
   void transfer(std::span<const PeerBuffer> sends,
                 std::span<const PeerBuffer> receives,
                 std::optional<uint32_t> event) override {
+    if (sends.empty() && receives.empty())
+      return;
+    Waiting waiting(channel, {Operation::Kind::Transfer});
     for (const PeerBuffer &buffer : receives)
-      link.value().receive(
-          buffer.rank, {static_cast<std::byte *>(buffer.data), buffer.bytes});
+      link->receive(buffer.rank,
+                    {static_cast<std::byte *>(buffer.data), buffer.bytes});
     for (const PeerBuffer &buffer : sends)
-      link.value().send(buffer.rank,
-                        {static_cast<std::byte *>(buffer.data), buffer.bytes});
-    if (link)
-      link->finish();
+      link->send(buffer.rank,
+                 {static_cast<std::byte *>(buffer.data), buffer.bytes});
+    link->finish();
   }
 
+  /// Each round doubles the ranks heard from; hearing one twice does no harm.
   void replaceByMax(std::span<uint64_t> words) override {
-    if (link) {
-      link->replaceByMax(words);
-      link->finish();
+    Waiting waiting(channel, {Operation::Kind::Agreement});
+    std::array<uint64_t, 64> heard;
+    for (size_t done = 0; done < words.size(); done += heard.size()) {
+      std::span own =
+          words.subspan(done, std::min(heard.size(), words.size() - done));
+      for (int distance = 1; distance < size; distance *= 2) {
+        link->receive((self + size - distance) % size,
+                      as_writable_bytes(std::span(heard).first(own.size())));
+        link->send((self + distance) % size, as_bytes(own));
+        link->finish();
+        for (size_t i = 0; i < own.size(); ++i)
+          own[i] = std::max(own[i], heard[i]);
+      }
     }
   }
 
@@ -166,6 +184,16 @@ private:
   static constexpr uint64_t kScratchBytes = uint64_t{8} << 20;
   /// Small enough to stay in cache between its arrival and its use.
   static constexpr uint64_t kMaxChunkBytes = uint64_t{256} << 10;
+
+  void connectPeers() {
+    for (const Team &team : teams)
+      for (int rank : team.ranks)
+        if (rank != self)
+          link->connect(rank);
+    for (int64_t stage = 0; stage < std::ssize(program.stages); ++stage)
+      if (int peer = peerInStage(program.mesh, self, stage); peer != self)
+        link->connect(peer);
+  }
 
   void sliceLargeSide(const Collective &op, const Team &team,
                       std::byte *buffer) {
@@ -255,20 +283,23 @@ private:
     }
   }
 
+  const Program &program;
+  int self, size;
+  SideChannel *channel;
+  std::unique_ptr<Link> link;
   std::vector<Team> teams;
   std::vector<Slice> slices;
   std::vector<const std::byte *> parts;
   uint64_t chunkBytes;
   std::vector<std::byte> scratch;
-  std::optional<MpiLink> link;
 };
 
 } // namespace
 
-std::unique_ptr<Communicator> makeMpiCommunicator(const Program &program,
+std::unique_ptr<Communicator> makeCpuCommunicator(const Program &program,
                                                   const Placement &placement,
-                                                  bool sharesCores) {
-  return std::make_unique<MpiCommunicator>(program, placement, sharesCores);
+                                                  std::unique_ptr<Link> link) {
+  return std::make_unique<CpuCommunicator>(program, placement, std::move(link));
 }
 
 } // namespace oslo::runtime::cpu
