@@ -18,11 +18,12 @@ namespace oslo {
 /// All the dialects that any form holds.
 void registerDialects(mlir::DialectRegistry &registry);
 
-/// From a model to its step.
-inline void addStepPasses(mlir::OpPassManager &passes) {
+/// From a model to its step, and `withForwardOnly`, to its followers too.
+inline void addStepPasses(mlir::OpPassManager &passes,
+                          bool withForwardOnly = false) {
   passes.addPass(createLogRoutingPass());
   passes.addPass(createStackWeightsPass());
-  passes.addPass(createSegmentPass());
+  passes.addPass(createSegmentPass({withForwardOnly}));
   passes.addPass(createAutodiffPass());
 }
 

@@ -38,6 +38,10 @@ inline constexpr llvm::StringLiteral kFollowsAttr = "oslo.follows";
 /// the pieces that it is a stack of.
 inline constexpr llvm::StringLiteral kPiecesAttr = "oslo.pieces";
 
+/// On a follower's module, and then its program: for each stage, the bytes that
+/// the budget leaves for the arena, and for the host pool.
+inline constexpr llvm::StringLiteral kRoomAttr = "oslo.room";
+
 EntryPoint getEntry(ModelOp model);
 
 /// The modules of the followers of `module`'s model.

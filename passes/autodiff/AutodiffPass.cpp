@@ -7,6 +7,8 @@
 #include "passes/autodiff/Expand.h"
 #include "passes/autodiff/Loss.h"
 #include "passes/autodiff/LossScale.h"
+#include "passes/autodiff/Reports.h"
+#include "passes/forward/Followers.h"
 
 #include "mlir/IR/TypeUtilities.h"
 
@@ -180,7 +182,9 @@ LogicalResult Differentiator::run(const DenseSet<Value> &outerActive) {
 
 /// A gradient has the type of its value, and underflows early in f16.
 static bool computesInF16(ModuleOp module) {
-  WalkResult result = module.walk([](Operation *op) {
+  WalkResult result = module.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (op != module && isa<ModuleOp>(op))
+      return WalkResult::skip();
     bool isF16 = llvm::any_of(op->getResultTypes(), [](Type type) {
       return getElementTypeOrSelf(type).isF16();
     });
@@ -232,19 +236,27 @@ static void freezeIdleBuffers(ModelOp model) {
       parameter.setRole(ParameterRole::Frozen);
 }
 
+static LogicalResult differentiate(ModelOp model) {
+  ModuleOp module = model.getParentOp();
+  bool scalesLoss = computesInF16(module);
+  if (scalesLoss)
+    module->setAttr(kScalesLossAttr, UnitAttr::get(model.getContext()));
+  if (failed(differentiateCalls(model, scalesLoss)))
+    return failure();
+  freezeIdleBuffers(model);
+  setForm(model, Form::Step);
+  return success();
+}
+
 namespace {
 struct AutodiffPass : oslo::impl::AutodiffPassBase<AutodiffPass> {
   void runOnOperation() override {
     FailureOr<ModelOp> model = getModel(getOperation(), Form::Segmented);
-    if (failed(model))
-      return signalPassFailure();
-    bool scalesLoss = computesInF16(getOperation());
-    if (scalesLoss)
-      getOperation()->setAttr(kScalesLossAttr, UnitAttr::get(&getContext()));
-    if (failed(differentiateCalls(*model, scalesLoss)))
-      return signalPassFailure();
-    freezeIdleBuffers(*model);
-    setForm(*model, Form::Step);
+    if (failed(model) ||
+        failed(model->isForwardOnly() ? buildReports(*model)
+                                      : differentiate(*model)) ||
+        failed(forEachFollower(getOperation(), Form::Segmented, buildReports)))
+      signalPassFailure();
   }
 };
 } // namespace

@@ -1,1 +1,2 @@
-oslo_library(OsloAutodiff AutodiffPass.cpp Expand.cpp Loss.cpp LINKS OsloDialect)
+oslo_library(OsloAutodiff AutodiffPass.cpp Expand.cpp Loss.cpp Reports.cpp
+  LINKS OsloForward)

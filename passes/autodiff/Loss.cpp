@@ -14,6 +14,7 @@ public:
       : call(call), graph(getFunction(getSegment(call), Phase::Graph)),
         b(&graph.front().back()) {}
 
+  SmallVector<Port> addCounts(const DenseSet<Value> &active);
   Loss run(const DenseSet<Value> &active);
 
 private:
@@ -57,11 +58,22 @@ Value LossBuilder::sumFirst(Value sum) {
   return addArgument(graph, {PortKind::Count, index}, sum.getType()).value;
 }
 
-/// Weights of 1 if `given` is null.
+Value oslo::weighRealSamples(TensorBuilder &b, Value terms, Value given) {
+  Type f32 = b.getF32Type();
+  return keepRealSamples(b, given
+                                ? b.convert(given, f32)
+                                : b.splat(getTensorType(terms).clone(f32), 1));
+}
+
+Value oslo::sumWeighted(TensorBuilder &b, Value terms, Value weights) {
+  return b.sum(b.map({weights, terms}, [](ScalarBuilder &s) {
+    return s[0].equals(s.f32(0)).select(s[0], s[0] * s[1]);
+  }));
+}
+
 Value LossBuilder::addMean(Value terms, Value given) {
-  RankedTensorType type = getTensorType(terms).clone(b.getF32Type());
-  Value weights = keepRealSamples(b, given ? b.convert(given, b.getF32Type())
-                                           : b.splat(type, 1));
+  Value weights = weighRealSamples(b, terms, given);
+  RankedTensorType type = getTensorType(weights);
   Value count =
       isKnownFirst(weights)
           ? sumFirst(b.sum(weights))
@@ -71,9 +83,7 @@ Value LossBuilder::addMean(Value terms, Value given) {
     return s[0].equals(s.f32(0)).select(s[0], s[0] / s[1]);
   });
   loss.seeds.emplace_back(terms, shares);
-  return b.sum(b.map({shares, terms}, [](ScalarBuilder &s) {
-    return s[0].equals(s.f32(0)).select(s[0], s[0] * s[1]);
-  }));
+  return sumWeighted(b, terms, shares);
 }
 
 /// One pass gives them all, so none may depend on another.
@@ -92,13 +102,17 @@ void LossBuilder::addTallies(const DenseSet<Value> &active) {
   }
 }
 
-Loss LossBuilder::run(const DenseSet<Value> &active) {
+SmallVector<Port> LossBuilder::addCounts(const DenseSet<Value> &active) {
   addTallies(active);
   for (CountOp count : llvm::to_vector(graph.getOps<CountOp>()))
     if (count.getType().getRank() == 0 && isKnownFirst(count.getInput()))
       count.replaceAllUsesWith(
           sumFirst(b.sum(keepRealSamples(b, count.getInput()))));
+  return loss.results;
+}
 
+Loss LossBuilder::run(const DenseSet<Value> &active) {
+  addCounts(active);
   ValueRange operands = graph.front().back().getOperands();
   size_t means = cast<LossOp>(call->getBlock()->back()).getTerms().size();
   Value total;
@@ -114,4 +128,8 @@ Loss LossBuilder::run(const DenseSet<Value> &active) {
 
 Loss oslo::buildLoss(CallOp call, const DenseSet<Value> &active) {
   return LossBuilder(call).run(active);
+}
+
+SmallVector<Port> oslo::takeCountsFirst(CallOp call) {
+  return LossBuilder(call).addCounts({});
 }

@@ -10,6 +10,7 @@
 #define OSLO_PASSES_AUTODIFF_LOSS_H
 
 #include "dialects/oslo/Segment.h"
+#include "dialects/oslo/TensorBuilder.h"
 
 namespace oslo {
 
@@ -23,6 +24,18 @@ struct Loss {
 /// Adds the loss to the graph of `call`, which gives the operands of
 /// `oslo.loss`. `active` holds the graph's values that have a gradient.
 Loss buildLoss(CallOp call, const llvm::DenseSet<mlir::Value> &active);
+
+/// Does that for the counts alone, in the last graph of a forward-only model.
+llvm::SmallVector<Port> takeCountsFirst(CallOp call);
+
+/// The f32 weights of `terms`: those `given`, or 1 if that is null, and 0 for
+/// the rows that pad a batch.
+mlir::Value weighRealSamples(TensorBuilder &b, mlir::Value terms,
+                             mlir::Value given);
+
+/// A term of weight 0 may be anything, even NaN.
+mlir::Value sumWeighted(TensorBuilder &b, mlir::Value terms,
+                        mlir::Value weights);
 
 } // namespace oslo
 

@@ -204,8 +204,16 @@ static LogicalResult refuseRead(const Access &access, AddressRange bytes) {
 }
 
 LogicalResult AccessChecker::record(const Access &access) {
-  if (exec::isPersistent(access.root))
-    return success();
+  if (exec::isPersistent(access.root)) {
+    if (!access.writes ||
+        !isBorrowed(access.root.getDefiningOp<exec::AllocOp>()))
+      return success();
+    InFlightDiagnostic error = access.operand->getOwner()->emitOpError();
+    error << "writes operand " << access.operand->getOperandNumber()
+          << ", which a forward-only program must leave as it is";
+    error.attachNote(access.root.getLoc()) << "the buffer";
+    return error;
+  }
   History &history = histories[access.root];
   (access.writes ? history.written : history.read).insert(access.bytes);
   if (access.reader) {

@@ -2,6 +2,7 @@
 
 #include "passes/check/Bindings.h"
 
+#include "passes/check/Check.h"
 #include "passes/check/Visits.h"
 
 using namespace mlir;
@@ -29,6 +30,10 @@ StageBindings::StageBindings(exec::StageOp stage, const Ranks &ranks,
     metrics.push_back(
         {&op.getSquaredGradNormMutable(), ranks.getConstant(), "the norm"});
   }
+  for (auto [index, op] : llvm::enumerate(stage.getOps<exec::MeanOp>()))
+    for (OpOperand &buffer : op->getOpOperands())
+      metrics.push_back(
+          {&buffer, ranks.getConstant(), "mean " + std::to_string(index)});
 }
 
 void StageBindings::addParameter(exec::ParameterOp op,
@@ -143,6 +148,14 @@ LogicalResult StageBindings::check(const Binding &binding, Frame &frame,
   return success();
 }
 
+/// By another program, before this one runs again.
+static bool mayBeOverwritten(exec::AllocOp alloc) {
+  return alloc->getParentOfType<exec::ProgramOp>().getEntry() ==
+                 EntryPoint::Train
+             ? isLent(alloc)
+             : !isBorrowed(alloc);
+}
+
 LogicalResult StageBindings::endStep(Frame &frame,
                                      SharedResults &shared) const {
   for (const Binding &binding : llvm::concat<const Binding>(metrics, state))
@@ -157,10 +170,52 @@ LogicalResult StageBindings::endStep(Frame &frame,
       continue;
     Pieces pieces = frame.get(alloc);
     for (Piece &piece : pieces)
-      if (!piece.value.contents.isZero)
+      if (!piece.value.contents.isZero || mayBeOverwritten(alloc))
         piece.value.leftIn = alloc;
     frame.set(alloc, pieces);
   }
   setBound(frame);
+  return success();
+}
+
+LogicalResult oslo::checkOutput(exec::OutputOp op, const Ranks &ranks,
+                                Frame &frame) {
+  FailureOr<Contents> found = frame.read(op, op.getBuffer());
+  if (failed(found))
+    return failure();
+  std::string use = "gives '" + op.getName().str() + "' as";
+  if (found->panel)
+    return refusePanel(op, found->panel, use);
+  if (failed(checkSettled(op, ranks, *found, use)))
+    return failure();
+  if (found->awayAxes)
+    return emitErrorIn(op) << use << " tokens that have left their ranks";
+
+  SmallVector<int64_t> shape(
+      op.getLayout().getLocalType(op.getType(), ranks.mesh).getShape());
+  if (std::optional<ArrayRef<int64_t>> piece = op.getPiece())
+    shape[piece->front()] = piece->back();
+  ArrayRef<AxisSet> splits = op.getLayout().getSplits();
+  for (Axis axis : ranks.getAxes()) {
+    const Readings &readings = (*found)[axis];
+    int64_t dim =
+        llvm::find_if(splits,
+                      [&](AxisSet axes) { return axes & axisBit(axis); }) -
+        splits.begin();
+    bool isSplit = dim < std::ssize(splits);
+    if (readings.same ||
+        (isSplit &&
+         (readings.thin || Dimension::of(shape, dim).holds(readings))))
+      continue;
+    InFlightDiagnostic error = emitErrorIn(op);
+    error << use << " " << readings.describe() << " over "
+          << stringifyAxis(axis) << ", wanted it ";
+    if (isSplit)
+      error << "split at dimension " << dim;
+    else
+      error << "replicated";
+    noteOrigin(error, readings);
+    return error;
+  }
   return success();
 }

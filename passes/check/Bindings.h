@@ -54,6 +54,10 @@ private:
   llvm::DenseSet<mlir::Value> stateAllocs;
 };
 
+/// Checks that an output lies on the ranks as it says.
+mlir::LogicalResult checkOutput(exec::OutputOp op, const Ranks &ranks,
+                                Frame &frame);
+
 } // namespace oslo
 
 #endif // OSLO_PASSES_CHECK_BINDINGS_H

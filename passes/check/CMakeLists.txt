@@ -18,6 +18,7 @@ oslo_library(OsloCheck
   Rings.cpp
   Rule.cpp
   Shardings.cpp
+  Sharing.cpp
   Tiles.cpp
   Visits.cpp
   LINKS OsloExecDialect)

@@ -15,6 +15,8 @@ using namespace oslo;
 namespace {
 struct CheckPass : oslo::impl::CheckPassBase<CheckPass> {
   void runOnOperation() override {
+    if (failed(checkSharing(getOperation())))
+      return signalPassFailure();
     for (auto program : getOperation().getOps<exec::ProgramOp>())
       if (failed(checkCommunication(program)) ||
           failed(checkAccesses(program)) || failed(checkOverlap(program)) ||

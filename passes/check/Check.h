@@ -22,12 +22,24 @@ mlir::LogicalResult checkOverlap(exec::ProgramOp program);
 
 /// Every read follows a write, nothing races with work that gave an event, and
 /// no op writes what it also uses through another operand, unless it may work
-/// in place.
+/// in place. A forward-only program writes nothing that it borrows.
 mlir::LogicalResult checkAccesses(exec::ProgramOp program);
 
 /// No partial sum is used as a value, and a step leaves the state as it is
 /// declared and the metrics whole. Needs the other three proofs.
 mlir::LogicalResult checkShardings(exec::ProgramOp program);
+
+/// The programs of `module` differ in their entry points, and agree on where
+/// the parameters lie.
+mlir::LogicalResult checkSharing(mlir::ModuleOp module);
+
+/// Whether a forward-only program of the module may overwrite `alloc`, which is
+/// persistent in the step.
+bool isLent(exec::AllocOp alloc);
+
+/// Whether `alloc` is persistent in a forward-only program for the step's sake,
+/// and is not one of that program's inputs or means.
+bool isBorrowed(exec::AllocOp alloc);
 
 } // namespace oslo
 

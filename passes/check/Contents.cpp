@@ -93,9 +93,9 @@ void Contents::forgetWhereSplit() {
 Ranks::Ranks(exec::ProgramOp program)
     : mesh(program.getMesh()), deals(program),
       activeAxes(mesh.getActive(kStageAxes)) {
-  if (auto claim =
-          program->getParentOp()->getAttrOfType<AxesAttr>(kThinSplitsAttr))
-    thinAxes = claimedAxes = claim.getValue();
+  for (Operation *holder : {program->getParentOp(), program.getOperation()})
+    if (auto claim = holder->getAttrOfType<AxesAttr>(kThinSplitsAttr))
+      thinAxes = claimedAxes |= claim.getValue();
   program.walk([&](exec::CollectiveOp op) {
     thinAxes |= op->hasAttr(kThinResultAttr) ? op.getAxes().getValue() : 0;
   });

@@ -341,8 +341,11 @@ LogicalResult StageRunner::run(Operation *op) {
       .Case<exec::LaunchOp, exec::MatmulOp, exec::ConvolutionOp,
             exec::AttentionOp, exec::CollectiveOp, exec::TransferOp,
             exec::CopyOp, exec::ZeroOp>([&](auto work) { return run(work); })
+      .Case([&](exec::OutputOp output) {
+        return checkOutput(output, job.ranks, frame());
+      })
       .Case<exec::AllocOp, exec::ViewOp, exec::ParameterOp, exec::InputOp,
-            exec::MetricsOp, exec::AwaitOp, exec::PoisonOp>(
+            exec::MetricsOp, exec::MeanOp, exec::AwaitOp, exec::PoisonOp>(
           [](auto) { return success(); })
       .Default([](Operation *other) -> LogicalResult {
         return other->emitOpError() << "has no rule in the checker";

@@ -86,6 +86,19 @@ static program::ParameterSlot getSlot(exec::ParameterOp op, uint32_t index) {
   return slot;
 }
 
+static LogicalResult bindInputs(exec::StageOp op,
+                                Bindings<exec::InputOp> &inputs,
+                                std::vector<program::InputSlot> &slots) {
+  for (auto input : op.getOps<exec::InputOp>()) {
+    FailureOr<uint32_t> index = intern(input, inputs);
+    if (failed(index))
+      return failure();
+    slots.push_back({*index, getOffset(input.getBuffer()),
+                     static_cast<uint64_t>(input.getStride())});
+  }
+  return success();
+}
+
 static LogicalResult bindStage(exec::StageOp op,
                                Bindings<exec::ParameterOp> &parameters,
                                Bindings<exec::InputOp> &inputs,
@@ -98,13 +111,10 @@ static LogicalResult bindStage(exec::StageOp op,
       return failure();
     stage.parameters.push_back(getSlot(parameter, *index));
   }
-  for (auto input : op.getOps<exec::InputOp>()) {
-    FailureOr<uint32_t> index = intern(input, inputs);
-    if (failed(index))
-      return failure();
-    stage.inputs.push_back({*index, getOffset(input.getBuffer()),
-                            static_cast<uint64_t>(input.getStride())});
-  }
+  if (failed(bindInputs(op, inputs, stage.inputs)))
+    return failure();
+  if (op.getParentOp().getEntry() != EntryPoint::Train)
+    return success();
   auto metrics = llvm::to_vector(op.getOps<exec::MetricsOp>());
   if (metrics.size() != 1)
     return op.emitOpError()
@@ -176,7 +186,56 @@ static void unstack(ArrayRef<SmallVector<Member>> members,
   }
 }
 
-LogicalResult addStages(exec::ProgramOp op, program::Program &program) {
+static program::Output describe(exec::OutputOp op, MeshAttr mesh) {
+  auto type = cast<RankedTensorType>(op.getType());
+  return {.name = op.getName().str(),
+          .storedShape = op.getStored().value_or(type.getShape()),
+          .sharding = getSharding(type, op.getLayout(), mesh),
+          .type = getDType(type.getElementType()),
+          .isOptional = op.getOptional(),
+          .feeds = op.getFeeds().value_or("").str(),
+          .isNextToken = op.getNextToken()};
+}
+
+static LogicalResult addOutputs(exec::ProgramOp op, program::Program &program) {
+  std::map<int64_t, exec::OutputOp> outputs;
+  op.walk([&](exec::OutputOp output) { outputs[output.getIndex()] = output; });
+  for (auto [index, output] : outputs) {
+    if (index != std::ssize(program.outputs))
+      return output.emitOpError()
+             << "has index " << index << ", but no output has "
+             << program.outputs.size();
+    program.outputs.push_back(describe(output, op.getMesh()));
+  }
+  return success();
+}
+
+static LogicalResult addForwardStages(exec::ProgramOp op,
+                                      program::Program &program) {
+  Bindings<exec::InputOp> inputs;
+  for (auto [stage, whole] :
+       llvm::zip(op.getOps<exec::StageOp>(), program.stages)) {
+    program::ForwardStage &own = getForward(whole, op.getEntry());
+    own.arenaBytes = *stage.getArenaBytes();
+    own.hostPoolBytes = stage.getHostBytes().value_or(0);
+    if (failed(bindInputs(stage, inputs, own.inputs)))
+      return failure();
+    for (auto mean : stage.getOps<exec::MeanOp>()) {
+      own.means.push_back(
+          {getOffset(mean.getSum()), getOffset(mean.getWeight())});
+      if (stage.getIndex() == 0)
+        program.means.push_back(mean.getName().str());
+    }
+  }
+  for (exec::InputOp input : inputs.values())
+    getForward(program, op.getEntry())
+        .inputs.push_back(describe(input, op.getMesh()));
+  return addOutputs(op, program);
+}
+
+LogicalResult addStages(ArrayRef<exec::ProgramOp> ops,
+                        program::Program &program) {
+  exec::ProgramOp op = ops.front();
   Bindings<exec::ParameterOp> parameters;
   Bindings<exec::InputOp> inputs;
   for (auto stage : op.getOps<exec::StageOp>())
@@ -188,6 +247,10 @@ LogicalResult addStages(exec::ProgramOp op, program::Program &program) {
   unstack(llvm::map_to_vector<0>(parameters.values(), getMembers), program);
   for (exec::InputOp input : inputs.values())
     program.inputs.push_back(describe(input, op.getMesh()));
+  for (exec::ProgramOp each : ops)
+    if (each.getEntry() != EntryPoint::Train &&
+        failed(addForwardStages(each, program)))
+      return failure();
   return success();
 }
 

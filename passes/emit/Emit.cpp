@@ -4,6 +4,7 @@
 
 #include "dialects/oslo/AxisOrder.h"
 #include "dialects/oslo/Files.h"
+#include "dialects/oslo/ForwardOnly.h"
 #include "passes/Passes.h"
 #include "passes/autodiff/LossScale.h"
 #include "passes/emit/Bindings.h"
@@ -47,7 +48,29 @@ static LogicalResult addAxisOrder(ModuleOp module, program::Program &program) {
   return success();
 }
 
-FailureOr<program::Program> oslo::buildProgram(exec::ProgramOp op) {
+/// Says why each forward-only program that is not among `ops` is not.
+static void addAbsences(ArrayRef<exec::ProgramOp> ops,
+                        program::Program &program) {
+  for (EntryPoint entry : {EntryPoint::Evaluate, EntryPoint::Predict}) {
+    std::string &absence = emit::getForward(program, entry).absence;
+    exec::ProgramOp first = ops.front();
+    if (llvm::any_of(
+            ops, [&](exec::ProgramOp op) { return op.getEntry() == entry; }))
+      absence.clear();
+    else if (!program.trains)
+      absence =
+          ("it was planned to " + stringifyEntryPoint(first.getEntry()) +
+           " alone; run oslo " + stringifyEntryPoint(entry) + " on the model")
+              .str();
+    else if (StringRef why =
+                 getAbsence(first->getParentOfType<ModuleOp>(), entry);
+             !why.empty())
+      absence = why;
+  }
+}
+
+FailureOr<program::Program> oslo::buildProgram(ArrayRef<exec::ProgramOp> ops) {
+  exec::ProgramOp op = ops.front();
   auto module = op->getParentOfType<ModuleOp>();
   CodegenOptions options{.target = op.getTarget()};
   if (auto only = module->getAttrOfType<IntegerAttr>(kCudaArchitectureAttr))
@@ -65,10 +88,14 @@ FailureOr<program::Program> oslo::buildProgram(exec::ProgramOp op) {
   if (auto source = module->getAttrOfType<StringAttr>(kNeedsFullBatchesAttr))
     program.needsFullBatches = source.str();
   program.mesh = emit::convert(op.getMesh());
-  if (failed(exec::verifyAllocated(op)) || failed(addFiles(module, program)) ||
+  program.trains = op.getEntry() == EntryPoint::Train;
+  addAbsences(ops, program);
+  if (llvm::any_of(
+          ops, [](auto each) { return failed(exec::verifyAllocated(each)); }) ||
+      failed(addFiles(module, program)) ||
       failed(addAxisOrder(module, program)) ||
-      failed(emit::addStages(op, program)) ||
-      failed(emit::addInstructions(op, options, program)))
+      failed(emit::addStages(ops, program)) ||
+      failed(emit::addInstructions(ops, options, program)))
     return failure();
   return program;
 }
@@ -95,14 +122,17 @@ static LogicalResult writeBinary(ModuleOp module, StringRef output) {
     return emitError(module.getLoc())
            << "--exec-emit needs a file to write, as in output=trainer";
   auto programs = llvm::to_vector(module.getOps<exec::ProgramOp>());
-  if (programs.size() != 1)
+  if (programs.empty() || llvm::any_of(llvm::drop_begin(programs), [](auto op) {
+        return op.getEntry() == EntryPoint::Train;
+      }))
     return emitError(module.getLoc())
            << "found " << programs.size()
-           << " exec.program ops, wanted the 1 that --oslo-schedule makes";
+           << " exec.program ops, wanted the 1 that --oslo-schedule makes, and "
+              "its followers";
   FailureOr<std::filesystem::path> runtime = findRuntime(programs.front());
   if (failed(runtime))
     return failure();
-  FailureOr<program::Program> program = buildProgram(programs.front());
+  FailureOr<program::Program> program = buildProgram(programs);
   if (failed(program))
     return failure();
   try {

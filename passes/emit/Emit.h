@@ -13,9 +13,11 @@ namespace oslo {
 inline constexpr llvm::StringLiteral kCudaArchitectureAttr =
     "oslo.cuda_architecture";
 
-/// Translates an allocated program and compiles its kernels. The context must
-/// have the dialects of `registerCodegenDialects`.
-mlir::FailureOr<program::Program> buildProgram(exec::ProgramOp op);
+/// Translates the allocated programs of one module, a leader and its followers,
+/// and compiles their kernels. The context must have the dialects of
+/// `registerCodegenDialects`.
+mlir::FailureOr<program::Program>
+buildProgram(llvm::ArrayRef<exec::ProgramOp> ops);
 
 } // namespace oslo
 

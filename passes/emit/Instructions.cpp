@@ -5,6 +5,7 @@
 #include "dialects/oslo/Windows.h"
 #include "passes/codegen/Ptx.h"
 #include "passes/codegen/attention/CudaAttention.h"
+#include "passes/emit/Bindings.h"
 #include "passes/emit/Conversions.h"
 #include "passes/emit/Events.h"
 
@@ -20,14 +21,15 @@ namespace {
 
 class Translator {
 public:
-  Translator(const CodegenOptions &options, const EventNumbers &events,
+  Translator(exec::ProgramOp op, const CodegenOptions &options,
              program::Program &program)
-      : options(options), events(events), program(program) {}
+      : source(op), options(options), events(op), program(program) {}
 
-  LogicalResult run(exec::ProgramOp op);
+  /// Adds those of its kernels to `distinct` that equal none there.
+  void numberKernels(SmallVector<exec::KernelOp> &distinct);
+  LogicalResult run();
 
 private:
-  LogicalResult addKernels(ArrayRef<exec::KernelOp> kernels);
   LogicalResult addBody(Block &body, program::Routine &routine);
   LogicalResult addOp(Operation *op, program::Routine &routine);
   LogicalResult addAttention(exec::AttentionOp op, program::Routine &routine);
@@ -45,9 +47,11 @@ private:
   program::Fill translate(exec::ZeroOp op);
   program::Fill translate(exec::PoisonOp op);
   program::Call translate(exec::CallOp op);
+  program::Delivery translate(exec::OutputOp op);
 
+  exec::ProgramOp source;
   const CodegenOptions &options;
-  const EventNumbers &events;
+  EventNumbers events;
   program::Program &program;
   /// Of each kernel and routine, in its own list.
   DenseMap<StringAttr, uint32_t> indices;
@@ -178,6 +182,16 @@ program::Call Translator::translate(exec::CallOp op) {
           .siteBase = op.getSite()};
 }
 
+program::Delivery Translator::translate(exec::OutputOp op) {
+  std::array<int64_t, 3> whole{0, 0,
+                               op.getLayout()
+                                   .getLocalType(op.getType(), source.getMesh())
+                                   .getDimSize(0)};
+  ArrayRef<int64_t> piece = op.getPiece().value_or(whole);
+  return {uint32_t(op.getIndex()), getRef(op.getBuffer()), uint32_t(piece[0]),
+          piece[1], piece[2]};
+}
+
 static program::AttentionShape getAttentionShape(exec::AttentionOp op) {
   ArrayRef<int64_t> shape = op.getShape();
   program::AttentionShape result{.batch = shape[0],
@@ -258,13 +272,14 @@ LogicalResult Translator::addOp(Operation *op, program::Routine &routine) {
   return llvm::TypeSwitch<Operation *, LogicalResult>(op)
       .Case<exec::LaunchOp, exec::MatmulOp, exec::ConvolutionOp,
             exec::CollectiveOp, exec::TransferOp, exec::CopyOp, exec::AwaitOp,
-            exec::ZeroOp, exec::PoisonOp, exec::CallOp>([&](auto work) {
-        routine.body.emplace_back(translate(work));
-        return success();
-      })
+            exec::ZeroOp, exec::PoisonOp, exec::CallOp, exec::OutputOp>(
+          [&](auto work) {
+            routine.body.emplace_back(translate(work));
+            return success();
+          })
       .Case([&](exec::AttentionOp work) { return addAttention(work, routine); })
       .Case<exec::AllocOp, exec::ViewOp, exec::ParameterOp, exec::InputOp,
-            exec::MetricsOp>([](auto) { return success(); })
+            exec::MetricsOp, exec::MeanOp>([](auto) { return success(); })
       .Default([](Operation *other) -> LogicalResult {
         return other->emitOpError() << "has no form in the runtime";
       });
@@ -297,15 +312,36 @@ static program::Signature getSignature(exec::KernelOp kernel) {
   return signature;
 }
 
-LogicalResult Translator::addKernels(ArrayRef<exec::KernelOp> kernels) {
+void Translator::numberKernels(SmallVector<exec::KernelOp> &distinct) {
+  // Those of one program differ already.
+  size_t earlier = distinct.size();
+  for (auto kernel : source.getOps<exec::KernelOp>()) {
+    auto isEqual = [&](exec::KernelOp other) {
+      return other.getInPlace() == kernel.getInPlace() &&
+             OperationEquivalence::isRegionEquivalentTo(
+                 &other.getRegion(), &kernel.getRegion(),
+                 OperationEquivalence::IgnoreLocations);
+    };
+    size_t index =
+        llvm::find_if(ArrayRef(distinct).take_front(earlier), isEqual) -
+        distinct.begin();
+    if (index == earlier) {
+      index = distinct.size();
+      distinct.push_back(kernel);
+    }
+    indices[kernel.getSymNameAttr()] = index;
+  }
+}
+
+static LogicalResult addKernels(ArrayRef<exec::KernelOp> kernels,
+                                const CodegenOptions &options,
+                                program::Program &program) {
   FailureOr<program::Code> code = compileKernels(kernels, options);
   if (failed(code))
     return failure();
   program.code = std::move(*code);
-  for (auto [index, kernel] : llvm::enumerate(kernels)) {
-    indices[SymbolTable::getSymbolName(kernel)] = index;
+  for (exec::KernelOp kernel : kernels)
     program.selfTest.signatures.push_back(getSignature(kernel));
-  }
   if (options.target == Target::Cpu)
     return success();
   FailureOr<program::Code> reference =
@@ -316,30 +352,37 @@ LogicalResult Translator::addKernels(ArrayRef<exec::KernelOp> kernels) {
   return success();
 }
 
-LogicalResult Translator::run(exec::ProgramOp op) {
-  if (failed(addKernels(llvm::to_vector(op.getOps<exec::KernelOp>()))))
-    return failure();
-
-  for (auto routine : op.getOps<exec::RoutineOp>()) {
+LogicalResult Translator::run() {
+  program.numEvents = std::max(program.numEvents, events.getCount());
+  for (auto routine : source.getOps<exec::RoutineOp>()) {
     indices[routine.getSymNameAttr()] = program.routines.size();
     program.routines.push_back({routine.getSymName().str(), {}});
     if (failed(addBody(*routine.getBody(), program.routines.back())))
       return failure();
   }
-  for (auto stage : op.getOps<exec::StageOp>()) {
-    program::Routine &step = program.stages[stage.getIndex()].step;
-    step.name = "stage" + std::to_string(stage.getIndex());
-    if (failed(addBody(*stage.getBody(), step)))
+  EntryPoint entry = source.getEntry();
+  for (auto [stage, whole] :
+       llvm::zip(source.getOps<exec::StageOp>(), program.stages)) {
+    program::Routine &body =
+        entry == EntryPoint::Train ? whole.step : getForward(whole, entry).body;
+    body.name = "stage" + std::to_string(stage.getIndex());
+    if (failed(addBody(*stage.getBody(), body)))
       return failure();
   }
   return success();
 }
 
-LogicalResult addInstructions(exec::ProgramOp op, const CodegenOptions &options,
+LogicalResult addInstructions(ArrayRef<exec::ProgramOp> ops,
+                              const CodegenOptions &options,
                               program::Program &program) {
-  EventNumbers events(op);
-  program.numEvents = events.getCount();
-  return Translator(options, events, program).run(op);
+  std::vector<Translator> translators;
+  SmallVector<exec::KernelOp> kernels;
+  for (exec::ProgramOp op : ops)
+    translators.emplace_back(op, options, program).numberKernels(kernels);
+  return success(succeeded(addKernels(kernels, options, program)) &&
+                 llvm::all_of(translators, [](Translator &translator) {
+                   return succeeded(translator.run());
+                 }));
 }
 
 } // namespace oslo::emit

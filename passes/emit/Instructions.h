@@ -8,8 +8,9 @@
 namespace oslo::emit {
 
 /// Adds the code, the routines, the groups and events that they use, and the
-/// `step` of each stage, which `program` must already list.
-mlir::LogicalResult addInstructions(exec::ProgramOp op,
+/// bodies of each stage, which `program` must already list. `ops` share the
+/// kernels that are equal.
+mlir::LogicalResult addInstructions(llvm::ArrayRef<exec::ProgramOp> ops,
                                     const CodegenOptions &options,
                                     program::Program &program);
 

@@ -70,7 +70,8 @@ struct LogRoutingPass : oslo::impl::LogRoutingPassBase<LogRoutingPass> {
     FailureOr<ModelOp> model = getModel(getOperation(), Form::Model);
     if (failed(model))
       return signalPassFailure();
-    logRouting(*model);
+    if (!model->isForwardOnly())
+      logRouting(*model);
   }
 };
 } // namespace

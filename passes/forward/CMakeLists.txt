@@ -1,1 +1,2 @@
-oslo_library(OsloForward DropTrainingPass.cpp Modes.cpp LINKS OsloDialect)
+oslo_library(OsloForward DropTrainingPass.cpp Followers.cpp Modes.cpp
+  LINKS OsloDialect)

@@ -24,12 +24,9 @@ static LogicalResult dropTraining(ModelOp model, StringRef name) {
     return emitError(nowhere) << "cannot " << name << ": " << why;
 
   keepForward(model, entry);
-  for (ParameterOp parameter : llvm::to_vector(model.getOps<ParameterOp>())) {
+  for (ParameterOp parameter : llvm::to_vector(model.getOps<ParameterOp>()))
     if (parameter->use_empty())
       parameter.erase();
-    else if (parameter.isTrained())
-      parameter.setRole(ParameterRole::Frozen);
-  }
   return success();
 }
 

@@ -50,11 +50,19 @@ static void replaceLoss(ModelOp model, bool keepsMeans) {
   loss.erase();
 }
 
+/// One input stays in any case, since it says how large the batch is.
+static void removeDeadOps(ModelOp model) {
+  for (Operation &op :
+       llvm::make_early_inc_range(llvm::reverse(*model.getBody())))
+    if (op.getNumResults() > 0 && op.use_empty() && !isa<ParameterOp>(op) &&
+        !(isa<InputOp>(op) && llvm::hasSingleElement(model.getOps<InputOp>())))
+      op.erase();
+}
+
 void oslo::keepForward(ModelOp model, EntryPoint entry) {
   bool evaluates = entry == EntryPoint::Evaluate;
   replaceLoss(model, /*keepsMeans=*/evaluates);
-  Block &body = *model.getBody();
-  for (Operation &op : llvm::make_early_inc_range(body))
+  for (Operation &op : llvm::make_early_inc_range(*model.getBody()))
     llvm::TypeSwitch<Operation *>(&op)
         .Case([](ModeOp mode) { bypass(mode, mode.getEvaluation()); })
         .Case([](DropoutOp dropout) { bypass(dropout, dropout.getInput()); })
@@ -65,11 +73,11 @@ void oslo::keepForward(ModelOp model, EntryPoint entry) {
         .Case([](UpdateOp update) { update.erase(); })
         .Case([&](OutputOp output) {
           if (evaluates)
-            output.erase();
+            return output.erase();
+          // So that it crosses no cut.
+          output->moveAfter(output.getValue().getDefiningOp());
         });
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))
-    if (op.getNumResults() > 0 && op.use_empty() && !isa<ParameterOp>(op))
-      op.erase();
+  removeDeadOps(model);
   model->setAttr(kEntryAttr, StringAttr::get(model.getContext(),
                                              stringifyEntryPoint(entry)));
 }

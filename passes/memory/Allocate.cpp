@@ -2,9 +2,11 @@
 
 #include "passes/memory/Allocate.h"
 
+#include "dialects/oslo/ForwardOnly.h"
 #include "passes/Passes.h"
 
 #include "mlir/IR/Threading.h"
+#include "llvm/Support/FormatVariadic.h"
 
 namespace oslo {
 #define GEN_PASS_DEF_ALLOCATEPASS
@@ -98,11 +100,36 @@ void oslo::allocateProgram(exec::ProgramOp program) {
       });
 }
 
+/// Empty if `program` stays within the room that its leader's plan leaves.
+static std::string findExcess(exec::ProgramOp program) {
+  auto room = program->getAttrOfType<DenseI64ArrayAttr>(kRoomAttr);
+  if (!room || room.size() != 2 * program.getMesh().getPp())
+    return "";
+  for (auto stage : program.getOps<exec::StageOp>()) {
+    for (bool host : {false, true}) {
+      int64_t bytes = *(host ? stage.getHostBytes() : stage.getArenaBytes());
+      if (int64_t limit = room[2 * stage.getIndex() + host]; bytes > limit)
+        return llvm::formatv("under the plan for training that takes {0:N} "
+                             "bytes of {1} on stage "
+                             "{2}, where the budget leaves {3:N}",
+                             bytes, host ? "host memory" : "the device",
+                             stage.getIndex(), limit);
+    }
+  }
+  return "";
+}
+
 namespace {
 struct AllocatePass : oslo::impl::AllocatePassBase<AllocatePass> {
   void runOnOperation() override {
-    for (auto program : getOperation().getOps<exec::ProgramOp>())
+    ModuleOp module = getOperation();
+    for (auto program : llvm::to_vector(module.getOps<exec::ProgramOp>())) {
       allocateProgram(program);
+      if (std::string excess = findExcess(program); !excess.empty()) {
+        blameTrainingPlan(module, program.getEntry(), excess);
+        program.erase();
+      }
+    }
   }
 };
 } // namespace

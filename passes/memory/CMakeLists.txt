@@ -12,4 +12,4 @@ oslo_library(OsloSplit
   Slices.cpp
   Split.cpp
   SplitPass.cpp
-  LINKS OsloFuse Boost::headers)
+  LINKS OsloForward OsloFuse Boost::headers)

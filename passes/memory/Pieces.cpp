@@ -8,6 +8,7 @@
 
 #include "passes/memory/Pieces.h"
 
+#include "dialects/oslo/ForwardOnly.h"
 #include "dialects/oslo/TensorBuilder.h"
 #include "passes/memory/Slices.h"
 
@@ -205,6 +206,7 @@ private:
   Value unstack(Value stacked, CutTensor tensor, Run run);
   LoopOp buildLoop(Run run, ValueRange totals);
   void buildBody(LoopOp loop, int64_t extent);
+  void streamOutputs(ArrayRef<Run> runs, ArrayRef<LoopOp> loops);
 
   Block &block;
   const LoopFinder &found;
@@ -328,6 +330,37 @@ LoopOp LoopBuilder::buildLoop(Run run, ValueRange totals) {
   return loop;
 }
 
+/// An output of the model that nothing else waits for is returned as its
+/// stacks, so that each piece can leave as soon as it is made.
+void LoopBuilder::streamOutputs(ArrayRef<Run> runs, ArrayRef<LoopOp> loops) {
+  auto function = cast<func::FuncOp>(block.getParentOp());
+  auto isOutside = [&](Operation *op) { return !found.inside.contains(op); };
+  SmallVector<Port> results;
+  SmallVector<std::pair<size_t, Attribute>> streams;
+  for (Port port : getResults(function)) {
+    const auto *output = llvm::find_if(
+        outputs, [&](CutTensor each) { return each.first == port.value; });
+    if (port.kind != PortKind::Output || output == outputs.end() ||
+        llvm::count_if(port.value.getUsers(), isOutside) > 1) {
+      results.push_back(port);
+      continue;
+    }
+    for (auto [run, loop] : llvm::zip_equal(runs, loops)) {
+      streams.emplace_back(
+          results.size(),
+          b.getDenseI64ArrayAttr({output->second, run.start, run.extent}));
+      port.value = loop->getResult(sums.size() + (output - outputs.begin()));
+      results.push_back(port);
+    }
+  }
+  if (streams.empty())
+    return;
+  setResults(function, results);
+  b.setInsertionPoint(&block.back());
+  for (auto [number, pieces] : streams)
+    function.setResultAttr(number, kPiecesAttr, pieces);
+}
+
 void LoopBuilder::build(ArrayRef<Run> runs) {
   SmallVector<Value> totals;
   for (Operation *op : sums) {
@@ -337,14 +370,17 @@ void LoopBuilder::build(ArrayRef<Run> runs) {
                           : b.splat(type.clone(b.getF32Type()), 0));
   }
   SmallVector<SmallVector<Value>> parts(outputs.size());
+  SmallVector<LoopOp> loops;
   for (Run run : runs) {
-    ValueRange results = buildLoop(run, totals).getResults();
+    ValueRange results =
+        loops.emplace_back(buildLoop(run, totals)).getResults();
     totals = llvm::to_vector(results.take_front(sums.size()));
     for (auto [list, output, stacked] :
          llvm::zip_equal(parts, outputs, results.drop_front(sums.size())))
       list.push_back(unstack(stacked, output, run));
   }
 
+  streamOutputs(runs, loops);
   for (auto [op, total] : llvm::zip_equal(sums, totals))
     op->getResult(0).replaceAllUsesWith(
         b.convert(total, getElementTypeOrSelf(op->getResult(0))));
@@ -374,7 +410,8 @@ static void inlineFusions(func::FuncOp function) {
 }
 
 static Operation *findLargestProduct(func::FuncOp function) {
-  OpSet ops = getSlice(getValues(getResultsOfKinds(function, PortKind::Loss)),
+  OpSet ops = getSlice(getValues(getResultsOfKinds(
+                           function, {PortKind::Loss, PortKind::Output})),
                        [](Operation *) { return true; });
   auto getSize = [](Operation *op) {
     return op ? getTensorType(op->getResult(0)).getNumElements() : 0;

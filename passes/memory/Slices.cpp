@@ -43,8 +43,8 @@ OpSet oslo::getTallyReaders(func::FuncOp graph) {
 }
 
 OpSet oslo::getForwardOps(func::FuncOp graph) {
-  SmallVector<Port> roots =
-      getResultsOfKinds(graph, {PortKind::Result, PortKind::Loss});
+  SmallVector<Port> roots = getResultsOfKinds(
+      graph, {PortKind::Result, PortKind::Loss, PortKind::Output});
   roots.append(getTallies(graph));
   OpSet ops = getSlice(getValues(roots), [](Operation *) { return true; });
   for (Operation *reader : getTallyReaders(graph))
@@ -53,10 +53,10 @@ OpSet oslo::getForwardOps(func::FuncOp graph) {
 }
 
 OpSet oslo::getBackwardOps(func::FuncOp graph, const OpSet &forward) {
-  return getSlice(
-      getValues(getResultsOfKinds(graph, {PortKind::Loss, PortKind::OperandGrad,
-                                          PortKind::ParameterGrad})),
-      [&](Operation *op) { return !forward.contains(op); });
+  return getSlice(getValues(getResultsOfKinds(
+                      graph, {PortKind::Loss, PortKind::Output,
+                              PortKind::OperandGrad, PortKind::ParameterGrad})),
+                  [&](Operation *op) { return !forward.contains(op); });
 }
 
 bool oslo::isLibraryOp(Operation *op) {

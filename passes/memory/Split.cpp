@@ -83,8 +83,8 @@ static bool feedsOnly(Operation *op, const OpSet &ops) {
 /// Cheaper sums stay with the input gradients, in whose kernels they are free.
 /// What is gathered for those products alone is handed over as a shard.
 OpSet Splitter::findWeightGradOps() {
-  OpSet urgent = getBackwardSlice(getValues(
-      getResultsOfKinds(graph, {PortKind::Loss, PortKind::OperandGrad})));
+  OpSet urgent = getBackwardSlice(getValues(getResultsOfKinds(
+      graph, {PortKind::Loss, PortKind::Output, PortKind::OperandGrad})));
   OpSet ops;
   auto mayWait = [&](Operation *op) {
     return backward.contains(op) && !urgent.contains(op);
@@ -264,8 +264,8 @@ void Splitter::buildPasses() {
                                                     : inputResults)
         .push_back(port);
   SmallVector<Port> forwardResults = getTallies(graph);
-  for (const Port &port :
-       getResultsOfKinds(graph, {PortKind::Result, PortKind::Loss}))
+  for (const Port &port : getResultsOfKinds(
+           graph, {PortKind::Result, PortKind::Loss, PortKind::Output}))
     (backward.contains(port.value.getDefiningOp()) ? inputResults
                                                    : forwardResults)
         .push_back(port);
@@ -302,7 +302,8 @@ void Splitter::buildPasses() {
 
 void Splitter::buildOnePass() {
   SmallVector<Port> results = getResultsOfKinds(
-      graph, {PortKind::Loss, PortKind::OperandGrad, PortKind::ParameterGrad});
+      graph, {PortKind::Loss, PortKind::Output, PortKind::OperandGrad,
+              PortKind::ParameterGrad});
   build(Phase::InputGrads, getBackwardSlice(getValues(results)), results);
   SmallVector<Port> tallies = getTallies(graph);
   build(Phase::Forward,
@@ -334,7 +335,8 @@ oslo::splitGraphInPieces(func::FuncOp graph, const Activations &activations,
     return llvm::createStringError("cannot cut '" + name + "' into " +
                                    Twine(pieces) + " pieces: " + why);
   };
-  if (getResultsOfKinds(graph, PortKind::Loss).empty())
+  if (getResultsOfKinds(graph, {PortKind::Loss, PortKind::Output}).empty() ||
+      !getResultsOfKinds(graph, PortKind::Result).empty())
     return refuse("only the segment that ends in the loss can be cut");
   for (const auto &[value, form] : activations)
     if (form.isHeld() && isa<OpResult>(value))

@@ -1,6 +1,7 @@
 //===- SplitPass.cpp - Applies each call's choice of recomputation --------===//
 
 #include "passes/Passes.h"
+#include "passes/forward/Followers.h"
 #include "passes/memory/NamedOps.h"
 #include "passes/memory/Remat.h"
 #include "passes/memory/Split.h"
@@ -49,12 +50,33 @@ static LogicalResult splitSegment(SegmentOp segment, ArrayRef<CallOp> calls,
     if (!symbol) {
       auto split =
           splitGraphInPieces(graph, activations, placement.pieces, name);
-      if (!split)
+      if (split) {
+        symbol = symbols.insert(split->release(), place);
+      } else if (call->hasAttr(kFollowsAttr)) {
+        // It may lack the large tensor that its leader cuts.
+        llvm::consumeError(split.takeError());
+        symbol = getVariant({});
+      } else {
         return emitError(call.getLoc(), llvm::toString(split.takeError()));
-      symbol = symbols.insert(split->release(), place);
+      }
     }
     call.setCallee(symbol);
   }
+  return success();
+}
+
+static LogicalResult split(ModelOp model) {
+  PlanOp plan = getPlan(model.getParentOp());
+  ExchangeRates rates{plan.getFlopsPerByte().convertToDouble(),
+                      plan.getLinkCost().convertToDouble()};
+  llvm::MapVector<Operation *, SmallVector<CallOp>> calls;
+  for (CallOp call : model.getOps<CallOp>())
+    calls[getSegment(call)].push_back(call);
+  SymbolTable symbols(model.getParentOp());
+  for (auto &[segment, users] : calls)
+    if (failed(splitSegment(cast<SegmentOp>(segment), users, rates, symbols)))
+      return failure();
+  setForm(model, Form::Split);
   return success();
 }
 
@@ -62,20 +84,9 @@ namespace {
 struct SplitPass : oslo::impl::SplitPassBase<SplitPass> {
   void runOnOperation() override {
     FailureOr<ModelOp> model = getModel(getOperation(), Form::Partitioned);
-    if (failed(model))
-      return signalPassFailure();
-    PlanOp plan = getPlan(getOperation());
-    ExchangeRates rates{plan.getFlopsPerByte().convertToDouble(),
-                        plan.getLinkCost().convertToDouble()};
-
-    llvm::MapVector<Operation *, SmallVector<CallOp>> calls;
-    for (CallOp call : model->getOps<CallOp>())
-      calls[getSegment(call)].push_back(call);
-    SymbolTable symbols(getOperation());
-    for (auto &[segment, users] : calls)
-      if (failed(splitSegment(cast<SegmentOp>(segment), users, rates, symbols)))
-        return signalPassFailure();
-    setForm(*model, Form::Split);
+    if (failed(model) || failed(split(*model)) ||
+        failed(forEachFollower(getOperation(), Form::Partitioned, split)))
+      signalPassFailure();
   }
 };
 } // namespace

@@ -16,7 +16,9 @@ DimClasses::DimClasses(ModelOp model) {
   for (CallOp call : model.getOps<CallOp>())
     addCall(call);
 
-  unsigned samples = firstIds[model.getBody()->back().getOperand(0)];
+  unsigned samples =
+      firstIds[model.isForwardOnly() ? Value(*model.getOps<InputOp>().begin())
+                                     : model.getBody()->back().getOperand(0)];
   for (InputOp input : model.getOps<InputOp>())
     classes.join(samples, firstIds[input]);
   for (Value numbers : sampleNumbers)
@@ -118,6 +120,8 @@ void DimClasses::addCall(CallOp call) {
   for (const Port &port : getPorts(graph))
     if (Value outer = getOuterValue(call, port))
       join(port.value, outer);
+    else if (port.kind == PortKind::Output && !isConstant(port.value))
+      sampleNumbers.push_back(port.value);
 }
 
 SetVector<ParameterOp> DimClasses::getWeights(CallOp call) const {

@@ -3,6 +3,7 @@
 #include "passes/Passes.h"
 #include "passes/autodiff/Expand.h"
 #include "passes/check/Claims.h"
+#include "passes/forward/Followers.h"
 #include "passes/partition/Partitioner.h"
 
 namespace oslo {
@@ -75,7 +76,12 @@ namespace {
 struct PartitionPass : oslo::impl::PartitionPassBase<PartitionPass> {
   void runOnOperation() override {
     FailureOr<ModelOp> model = getModel(getOperation(), Form::Planned);
-    if (failed(model) || failed(partition(*model)))
+    auto follow = [&](ModelOp follower) {
+      return failed(inheritPlan(follower, *model)) ? failure()
+                                                   : partition(follower);
+    };
+    if (failed(model) || failed(partition(*model)) ||
+        failed(forEachFollower(getOperation(), Form::Step, follow)))
       signalPassFailure();
   }
 };

@@ -31,6 +31,8 @@ static FailureOr<Shards> partitionOp(ShardableOp op, ShardBuilder &builder) {
 
 LayoutAttr oslo::getPortLayout(CallOp call, const Sharding &sharding,
                                const Port &port, bool isResult) {
+  if (port.kind == PortKind::Output)
+    return sharding.getLayout(port.value);
   Value outer = getOuterValue(call, port);
   if (!outer)
     return LayoutAttr::get(

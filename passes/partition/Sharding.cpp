@@ -72,6 +72,11 @@ bool oslo::isBeside(ArrayRef<AxisSet> splits, size_t dim, AxisSet beside) {
 }
 
 LayoutAttr Sharding::getLayout(Value value) const {
+  // A follower takes its parameters as its leader stores them.
+  if (auto parameter = value.getDefiningOp<ParameterOp>();
+      parameter && parameter.getLayoutAttr() &&
+      parameter.getParentOp().isForwardOnly())
+    return parameter.getLayoutAttr();
   SmallVector<DimClass> dims = classes.get(value);
   SmallVector<AxisSet> splits(dims.size());
   AxisSet unused = getAllowedAxes(value);

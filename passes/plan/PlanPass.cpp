@@ -4,6 +4,7 @@
 
 #include "dialects/exec/ExecOps.h"
 #include "dialects/oslo/Files.h"
+#include "dialects/oslo/ForwardOnly.h"
 #include "passes/plan/json/PlanJson.h"
 #include "passes/plan/problem/PolicyCheck.h"
 #include "passes/plan/problem/PolicyFile.h"
@@ -32,6 +33,7 @@ struct PlanPass : oslo::impl::PlanPassBase<PlanPass> {
   llvm::Expected<StoredPlan> readOptions() const;
   llvm::Expected<StoredPlan> readFile(ModelOp model) const;
   llvm::Error blameFile(const std::string &why) const;
+  void plan(MutableArrayRef<OwningOpRef<ModuleOp>> followers);
   void runOnOperation() override;
 
   bool withDetail = true;
@@ -96,7 +98,25 @@ static void applyRemat(const Problem &problem, Plan &plan) {
     attribute = PlacementAttr::get(problem.getContext(), placement);
 }
 
+static Attribute describeRoom(const Problem &problem, const Candidate &winner) {
+  Space limits = problem.request.getLimits();
+  SmallVector<int64_t> room;
+  for (const StageMemory &stage : winner.memory)
+    room.append({limits.device - stage.reserve.getBytes(), limits.host});
+  return DenseI64ArrayAttr::get(problem.getContext(), room);
+}
+
+/// Followers are set aside, so that they cost the search nothing.
 void PlanPass::runOnOperation() {
+  SmallVector<OwningOpRef<ModuleOp>> followers;
+  for (ModuleOp follower : getFollowers(getOperation()))
+    followers.emplace_back(follower).get()->remove();
+  plan(followers);
+  for (OwningOpRef<ModuleOp> &follower : followers)
+    getOperation().push_back(follower.release());
+}
+
+void PlanPass::plan(MutableArrayRef<OwningOpRef<ModuleOp>> followers) {
   ModuleOp module = getOperation();
   FailureOr<ModelOp> model = getModel(module, Form::Step);
   if (failed(model))
@@ -157,6 +177,8 @@ void PlanPass::runOnOperation() {
   if (planFile.empty() && !outcome->winner.fits(problem.request))
     llvm::append_range(advice, adviseChanges(problem, *outcome));
   attachPlan(module, problem, outcome->winner.plan);
+  for (OwningOpRef<ModuleOp> &follower : followers)
+    follower.get()->setAttr(kRoomAttr, describeRoom(problem, outcome->winner));
   setFile(module, kPlanFile,
           writePlanJson(problem, *outcome, advice, withDetail));
 }

@@ -3,6 +3,7 @@
 #include "passes/schedule/Lowering.h"
 
 #include "dialects/oslo/Experts.h"
+#include "dialects/oslo/ForwardOnly.h"
 #include "dialects/oslo/Names.h"
 #include "dialects/oslo/Windows.h"
 #include "passes/check/Claims.h"
@@ -43,6 +44,7 @@ private:
   }
 
   void overwriteOperands(Value tensor);
+  void deliver(const Port &output, Value tensor, ArrayRef<int64_t> piece = {});
 
   void lower(FusionOp op);
   void lower(FusionOp op, const Epilogue &epilogue);
@@ -59,6 +61,10 @@ private:
   Routine routine;
   ExecBuilder b;
   DenseMap<Value, Value> buffers;
+  /// Null for a segment that is in no module.
+  ArrayAttr outputRecords;
+  /// The outputs that loops give piece by piece, with their `kPiecesAttr`.
+  DenseMap<Value, std::pair<Port, ArrayRef<int64_t>>> streams;
 };
 } // namespace
 
@@ -267,6 +273,18 @@ void FunctionLowering::lowerAttention(Op op, ValueRange moreInputs) {
       op.getWindow(), getFullBiasType(op), biasGrad, op.getRingAttr());
 }
 
+void FunctionLowering::deliver(const Port &output, Value tensor,
+                               ArrayRef<int64_t> piece) {
+  if (!outputRecords || output.index >= outputRecords.size())
+    return;
+  NamedAttrList attrs(cast<DictionaryAttr>(outputRecords[output.index]));
+  attrs.set("index", b.getI64IntegerAttr(output.index));
+  attrs.set("layout", output.layout);
+  if (!piece.empty())
+    attrs.set("piece", b.getDenseI64ArrayAttr(piece));
+  exec::OutputOp::create(b, TypeRange(), ValueRange(getBuffer(tensor)), attrs);
+}
+
 /// Unrolls it. All pieces launch the same kernels, on other rows of the stacks.
 LogicalResult FunctionLowering::lower(LoopOp op) {
   static_assert(LoopOp::kRowAlignment % exec::kAlignment == 0);
@@ -285,11 +303,18 @@ LogicalResult FunctionLowering::lower(LoopOp op) {
     for (auto [inner, outer] :
          llvm::zip_equal(body.getArguments(), op.getOperands()))
       bind(inner, outer);
-    for (auto [inner, outer] :
-         llvm::zip_equal(body.back().getOperands(), op.getResults()))
-      bind(inner, outer);
+    auto results = llvm::zip_equal(body.back().getOperands(), op.getResults());
+    for (auto [inner, outer] : results)
+      if (!streams.contains(outer))
+        bind(inner, outer);
     if (failed(lower(body)))
       return failure();
+    for (auto [inner, outer] : results) {
+      if (!streams.contains(outer))
+        continue;
+      auto [output, first] = streams.at(outer);
+      deliver(output, inner, {first[0], first[1] + piece * first[2], first[2]});
+    }
   }
   return success();
 }
@@ -329,7 +354,25 @@ FailureOr<Routine> FunctionLowering::run(func::FuncOp function) {
   SmallVector<Port> arguments = getArguments(function);
   for (const Port &port : arguments)
     buffers[port.value] = addArgument(port);
-  for (const Port &port : getResults(function)) {
+  if (auto module = function->getParentOfType<ModuleOp>())
+    for (ModelOp model : module.getOps<ModelOp>())
+      outputRecords = model->getAttrOfType<ArrayAttr>(kOutputsAttr);
+  SmallVector<Port> outputs;
+  for (auto [number, result] : llvm::enumerate(getResults(function))) {
+    const Port &port = result;
+    if (auto pieces = function.getResultAttrOfType<DenseI64ArrayAttr>(
+            number, kPiecesAttr)) {
+      if (pieces.size() != 3 || !port.value.getDefiningOp<LoopOp>())
+        return function.emitError()
+               << "has a result with " << kPiecesAttr
+               << ", wanted three numbers on the result of an oslo.loop";
+      streams[port.value] = {port, pieces.asArrayRef()};
+      continue;
+    }
+    if (port.kind == PortKind::Output) {
+      outputs.push_back(port);
+      continue;
+    }
     const Port *updated = llvm::find_if(arguments, [&](const Port &argument) {
       return argument.is(port.kind, port.index);
     });
@@ -351,6 +394,8 @@ FailureOr<Routine> FunctionLowering::run(func::FuncOp function) {
 
   if (failed(lower(function.front())))
     return failure();
+  for (const Port &output : outputs)
+    deliver(output, output.value);
   placeAwaits(routine.op);
   return routine;
 }
@@ -438,9 +483,11 @@ exec::KernelOp ProgramBuilder::getKernel(FusionOp fusion, bool inPlace,
             OperationEquivalence::IgnoreLocations))
       return kernel;
 
-  auto kernel = exec::KernelOp::create(
-      b, fusion.getLoc(), makeIdentifier(routine + "_" + Twine(numKernels++)),
-      inPlace);
+  std::string name = makeIdentifier(routine + "_" + Twine(numKernels++));
+  // The kernels of all programs end up in one binary.
+  if (EntryPoint entry = program.getEntry(); entry != EntryPoint::Train)
+    name += ("_" + stringifyEntryPoint(entry)).str();
+  auto kernel = exec::KernelOp::create(b, fusion.getLoc(), name, inPlace);
   IRMapping copies;
   fusion.getRegion().cloneInto(&kernel.getRegion(), copies);
   symbols.insert(kernel, std::prev(program.getBody()->end()));

@@ -7,6 +7,12 @@
 using namespace mlir;
 using namespace oslo;
 
+void Parts::add(CallOp call, int64_t part) {
+  places[call] = {part, std::ssize(calls[part])};
+  calls[part].push_back(call);
+  lastCall = call;
+}
+
 LogicalResult Parts::groupCalls(ModelOp model, PlanOp plan) {
   shape = {plan.getSchedule(), plan.getMesh().getPp(), 1,
            plan.getMesh().getMb()};
@@ -24,8 +30,7 @@ LogicalResult Parts::groupCalls(ModelOp model, PlanOp plan) {
              << "a call is in chunk " << chunk << " of stage " << getStage(call)
              << ", wanted it with the call before it, or in chunk "
              << shape.getChunk(next) << " of stage " << shape.getStage(next);
-    places[call] = {std::ssize(calls) - 1, std::ssize(calls.back())};
-    calls.back().push_back(call);
+    add(call, std::ssize(calls) - 1);
     lastChunk = chunk;
   }
   shape.chunks = lastChunk + 1;
@@ -39,12 +44,6 @@ LogicalResult Parts::groupCalls(ModelOp model, PlanOp plan) {
     return emitError(plan.getLoc())
            << "the schedule " << stringifySchedule(shape.schedule)
            << " cannot have " << shape.chunks << " chunks on a stage";
-  if (shape.schedule != Schedule::GPipe &&
-      !getTallies(getFunction(getSegment(calls.back().back()), Phase::Forward))
-           .empty())
-    return emitError(plan.getLoc())
-           << "the loss needs all forward passes before any backward pass, "
-           << "wanted the schedule gpipe, one micro-batch or ghost batches";
   return success();
 }
 
@@ -66,13 +65,51 @@ LogicalResult Parts::lowerSegments(ModelOp model, ProgramBuilder &program) {
   return success();
 }
 
+/// What follows a tally is all that is left to a backward pass.
+void Parts::keepForwardTasks() {
+  Routine &forward = routines[{lastCall.getCalleeAttr(), Phase::Forward}];
+  Routine &late = routines[{lastCall.getCalleeAttr(), Phase::InputGrads}];
+  // In training, work in pieces waits for the backward pass.
+  if (!forward)
+    std::swap(forward, late);
+  for (int64_t stage = 0; stage < shape.stages; ++stage) {
+    llvm::erase_if(table[stage], [&](Task task) {
+      return task.work != Work::Forward &&
+             !(late && shape.getPart(stage, task.chunk) == getPart(lastCall));
+    });
+    // With no backward passes to leave room for, a V takes a micro-batch in at
+    // every other tick.
+    if (shape.schedule == Schedule::V)
+      std::ranges::sort(table[stage], {}, [&](Task task) {
+        return 2 * task.microbatch + shape.getPart(stage, task.chunk);
+      });
+  }
+}
+
 FailureOr<Parts> Parts::create(ModelOp model, PlanOp plan,
-                               ProgramBuilder &program) {
+                               ProgramBuilder &program, const Parts *leader) {
   Parts parts;
-  if (failed(parts.groupCalls(model, plan)) ||
-      failed(parts.lowerSegments(model, program)))
+  parts.isForwardOnly = model.isForwardOnly();
+  if (leader) {
+    parts.shape = leader->shape;
+    parts.calls.resize(parts.shape.getNumParts());
+    for (CallOp call : model.getOps<CallOp>())
+      parts.add(call, parts.shape.getPart(getStage(call),
+                                          call.getPlacementAttr().getChunk()));
+  } else if (failed(parts.groupCalls(model, plan))) {
+    return failure();
+  }
+  if (parts.shape.schedule != Schedule::GPipe &&
+      !getTallies(getFunction(getSegment(parts.lastCall), Phase::Forward))
+           .empty())
+    return emitError(plan.getLoc())
+           << "the loss needs all forward passes before any backward pass, "
+           << "wanted the schedule gpipe, one micro-batch or ghost batches";
+  if (failed(parts.lowerSegments(model, program)))
     return failure();
   parts.table = makeTable(parts.shape);
+  if (parts.isForwardOnly)
+    parts.keepForwardTasks();
   for (ArrayRef<Task> tasks : parts.table)
     parts.splitsBackward |= llvm::is_contained(
         llvm::map_range(tasks, std::mem_fn(&Task::work)), Work::WeightGrads);

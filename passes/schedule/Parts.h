@@ -23,11 +23,14 @@ struct Slot {
 /// the routines of their functions.
 class Parts {
 public:
-  /// Lowers every function into `program`.
+  /// Lowers every function into `program`. A follower has the pipeline of its
+  /// `leader`, of which some parts may have no calls.
   static mlir::FailureOr<Parts> create(ModelOp model, PlanOp plan,
-                                       ProgramBuilder &program);
+                                       ProgramBuilder &program,
+                                       const Parts *leader = nullptr);
 
   llvm::ArrayRef<CallOp> getCalls(int64_t part) const { return calls[part]; }
+  CallOp getLastCall() const { return lastCall; }
   int64_t getPart(CallOp call) const { return places.at(call).part; }
   /// Within its part.
   int64_t getPosition(CallOp call) const { return places.at(call).position; }
@@ -60,6 +63,7 @@ public:
   Table table;
   /// Whether some weight gradients run apart from their input gradients.
   bool splitsBackward = false;
+  bool isForwardOnly = false;
 
 private:
   struct Place {
@@ -67,8 +71,11 @@ private:
   };
 
   mlir::LogicalResult groupCalls(ModelOp model, PlanOp plan);
+  void add(CallOp call, int64_t part);
   mlir::LogicalResult lowerSegments(ModelOp model, ProgramBuilder &program);
+  void keepForwardTasks();
 
+  CallOp lastCall;
   std::vector<llvm::SmallVector<CallOp>> calls;
   llvm::DenseMap<mlir::Operation *, Place> places;
   llvm::DenseMap<std::pair<mlir::Attribute, Phase>, Routine> routines;

@@ -29,6 +29,8 @@ public:
 
 private:
   void assignDuties();
+  void findGathers();
+  void clearGradients();
   void beginStep();
   SmallVector<Value> getCounts(Phase phase) const;
   void sumOverReplicas(ValueRange counts);
@@ -136,6 +138,16 @@ void StageBuilder::assignDuties() {
   }
 }
 
+/// With no gradients, that is the only duty.
+void StageBuilder::findGathers() {
+  for (const Bucket &bucket : llvm::reverse(state.buckets))
+    if (bucket.pool->rules.getWeightCopy() == WorkingCopy::PerStep &&
+        llvm::any_of(llvm::make_second_range(kinds), [&](const TaskKind &kind) {
+          return kind.uses.weights.contains(&bucket);
+        }))
+      gatheredFirst.push_back(&bucket);
+}
+
 Value StageBuilder::getBuffer(StageBuffer buffer, Type type, int64_t chunk,
                               int64_t microbatch) {
   if (buffer.kind == StageBuffer::Fixed)
@@ -233,7 +245,7 @@ void StageBuilder::runTask(Task task, const Duties &taskDuties) {
 
 /// The buffers that this phase of the loss adds to, if it runs on this stage.
 SmallVector<Value> StageBuilder::getCounts(Phase phase) const {
-  CallOp last = parts.getCalls(parts.shape.getNumParts() - 1).back();
+  CallOp last = parts.getLastCall();
   SmallVector<Value> counts;
   if (getStage(last) == stage)
     for (Routine::Argument argument : parts.getRoutine(last, phase).arguments)
@@ -249,11 +261,10 @@ void StageBuilder::sumOverReplicas(ValueRange counts) {
 
 /// Every micro-batch divides its loss by counts of the whole batch.
 void StageBuilder::countLabels() {
-  int64_t part = parts.shape.getNumParts() - 1;
-  CallOp last = parts.getCalls(part).back();
+  CallOp last = parts.getLastCall();
   if (getStage(last) != stage || !parts.getRoutine(last, Phase::Count))
     return;
-  int64_t chunk = parts.shape.getChunk(part);
+  int64_t chunk = parts.shape.getChunk(parts.getPart(last));
   TaskRoutine routine =
       buildTaskRoutine(context, "stage" + Twine(stage) + "_count",
                        Slot{last, {Phase::Count}}, stashes[chunk], {});
@@ -265,11 +276,7 @@ void StageBuilder::countLabels() {
   sumOverReplicas(getCounts(Phase::Count));
 }
 
-void StageBuilder::beginStep() {
-  SmallVector<Value> gathers;
-  for (const Bucket *bucket : llvm::reverse(gatheredFirst))
-    gathers.push_back(startGather(b, *bucket));
-  exec::ZeroOp::create(b, state.loss);
+void StageBuilder::clearGradients() {
   for (const Pool &pool : state.pools) {
     if (pool.wholeGrads)
       exec::ZeroOp::create(b, pool.wholeGrads);
@@ -278,6 +285,16 @@ void StageBuilder::beginStep() {
               idlePools.contains(&pool)))
       exec::ZeroOp::create(b, pool.sums);
   }
+}
+
+void StageBuilder::beginStep() {
+  SmallVector<Value> gathers;
+  for (const Bucket *bucket : llvm::reverse(gatheredFirst))
+    gathers.push_back(startGather(b, *bucket));
+  for (Value total : state.totals)
+    exec::ZeroOp::create(b, total);
+  if (!parts.isForwardOnly)
+    clearGradients();
   for (Value tally : getCounts(Phase::Forward))
     exec::ZeroOp::create(b, tally);
   countLabels();
@@ -285,7 +302,10 @@ void StageBuilder::beginStep() {
 }
 
 void StageBuilder::run(ArrayRef<Exchange> exchanges) {
-  assignDuties();
+  if (parts.isForwardOnly)
+    findGathers();
+  else
+    assignDuties();
   beginStep();
   SmallVector<Value> reductions;
   startExchange(exchanges.front());
@@ -304,7 +324,11 @@ void StageBuilder::run(ArrayRef<Exchange> exchanges) {
   }
   awaitExchange();
   b.await(reductions);
-  buildUpdate(b, context.flatRoutines, state, stage);
+  if (!parts.isForwardOnly)
+    return buildUpdate(b, context.flatRoutines, state, stage);
+  for (Value total : state.totals)
+    b.allReduce(total,
+                state.mesh.getActive(axisBit(Axis::Pipeline) | kReplicaAxes));
 }
 
 void oslo::buildStage(BodyBuilder &b, const StageContext &context,

@@ -2,6 +2,8 @@
 
 #include "passes/schedule/StageState.h"
 
+#include "dialects/oslo/ForwardOnly.h"
+
 #include <map>
 #include <set>
 
@@ -199,17 +201,41 @@ StageState::StageState(ExecBuilder &b, ModelOp model, PlanOp plan,
   for (ParameterOp parameter : model.getOps<ParameterOp>())
     if (members.contains(parameter))
       bind(b, parameter);
-  for (InputOp input : model.getOps<InputOp>())
+}
+
+void StageState::bindBatch(ExecBuilder &b, ModelOp running, const Parts &parts,
+                           int64_t stage) {
+  DenseMap<Attribute, BucketMember> byName;
+  for (auto [parameter, member] : members)
+    byName[cast<ParameterOp>(parameter).getNameAttr()] = member;
+  for (ParameterOp parameter : running.getOps<ParameterOp>())
+    if (isUsedOn(parameter, stage))
+      members[parameter] = byName.at(parameter.getNameAttr());
+  for (InputOp input : running.getOps<InputOp>())
     if (isUsedOn(input, stage))
       bind(b, input);
 
-  loss = b.allocPersistent(sizeof(float), "loss");
-  CallOp last = parts.getCalls(parts.shape.getNumParts() - 1).back();
+  auto addTotal = [&] {
+    return totals.emplace_back(b.allocPersistent(sizeof(float), "loss"));
+  };
+  if (!parts.isForwardOnly)
+    loss = addTotal();
+  if (auto means = running->getAttrOfType<ArrayAttr>(kMeansAttr)) {
+    for (StringAttr name : means.getAsRange<StringAttr>()) {
+      Value sum = addTotal();
+      exec::MeanOp::create(b, name, sum, addTotal());
+    }
+  }
   for (Phase phase : {Phase::Count, Phase::Forward})
     for (const Routine::Argument &argument :
-         parts.getRoutine(last, phase).arguments)
+         parts.getRoutine(parts.getLastCall(), phase).arguments)
       if (argument.kind == PortKind::Count && argument.isWritten)
-        counts[argument.index] = b.allocPersistent(argument.bytes, "count");
+        counts[argument.index] =
+            parts.isForwardOnly
+                ? b.alloc(b.getBufferType(argument.bytes), "count")
+                : b.allocPersistent(argument.bytes, "count");
+  if (parts.isForwardOnly)
+    return;
   squaredGradNorm = b.allocPersistent(sizeof(float), "squared gradient norm");
   exec::MetricsOp::create(b, loss, squaredGradNorm);
 }

@@ -76,8 +76,14 @@ struct BucketMember {
 /// trainer where they are.
 class StageState {
 public:
+  /// Allocates all that one step leaves to the next. The programs of `model`'s
+  /// followers do so too, and thus find it at the same offsets.
   StageState(ExecBuilder &b, ModelOp model, PlanOp plan, const Parts &parts,
              int64_t stage);
+
+  /// Adds the rest, for the model that runs: that one, or a follower.
+  void bindBatch(ExecBuilder &b, ModelOp running, const Parts &parts,
+                 int64_t stage);
 
   const BucketMember &getMember(ParameterOp parameter) const {
     return members.at(parameter);
@@ -89,7 +95,10 @@ public:
   std::list<Pool> pools;
   std::list<Cohort> cohorts;
   std::list<Bucket> buckets;
+  /// Null in a forward-only program.
   mlir::Value loss, squaredGradNorm;
+  /// By the index of each `loss` port.
+  llvm::SmallVector<mlir::Value> totals;
   /// By the index of each `count` port of the loss.
   llvm::DenseMap<unsigned, mlir::Value> counts;
 

@@ -96,7 +96,7 @@ Value TaskBuilder::getBuffer(int64_t slot, Routine::Argument argument) {
   CallOp call = slots[slot].call;
   if (argument.kind == PortKind::Loss || argument.kind == PortKind::Count)
     return b.get(argument.kind == PortKind::Loss
-                     ? state.loss
+                     ? state.totals[argument.index]
                      : state.counts.at(argument.index));
   if (std::optional<TensorKey> key = getTensorKey(call, argument))
     return getTensor(slot, *key, argument);

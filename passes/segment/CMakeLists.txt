@@ -1,2 +1,3 @@
 oslo_library(OsloSegment
-  Cuts.cpp ExpertRows.cpp SegmentPass.cpp StackWeights.cpp LINKS OsloForward)
+  Cuts.cpp ExpertRows.cpp Follower.cpp Outliner.cpp SegmentPass.cpp
+  StackWeights.cpp LINKS OsloForward)

@@ -60,6 +60,11 @@ struct CompileOptions : PassPipelineOptions<CompileOptions> {
   Option<std::string> plan{*this, "plan", llvm::cl::desc("likewise")};
   ListOption<std::string> freeze{*this, "freeze",
                                  llvm::cl::desc("the names of --oslo-freeze")};
+  Option<bool> forwardOnly{
+      *this, "forward-only",
+      llvm::cl::desc("as for --oslo-segment; by default, if there is an emit")};
+  Option<std::string> alone{
+      *this, "to", llvm::cl::desc("as for --oslo-drop-training, if given")};
   Option<std::string> report{*this, "report",
                              llvm::cl::desc("the output of --oslo-report")};
   Option<std::string> emit{*this, "emit",
@@ -111,7 +116,10 @@ static void buildPipeline(OpPassManager &passes,
   addMetricsPass(passes);
   if (!options.freeze.empty())
     passes.addPass(createFreezePass({llvm::to_vector(options.freeze)}));
-  addStepPasses(passes);
+  if (!options.alone.empty())
+    passes.addPass(createDropTrainingPass({options.alone}));
+  addStepPasses(passes, options.forwardOnly.hasValue() ? options.forwardOnly
+                                                       : !options.emit.empty());
   passes.addPass(
       createPlanPass({.cluster = options.cluster,
                       .memory = options.memory,

@@ -316,7 +316,7 @@ Expected<std::string> Compilation::plan() {
     options.optimizer = flags.optimizer;
 
   PassManager passes(module->getContext());
-  addStepPasses(passes);
+  addStepPasses(passes, /*withForwardOnly=*/flags.builds);
   passes.addPass(createPlanPass(options, flags.withDetail));
   if (Error error = run(passes, *module))
     return error;

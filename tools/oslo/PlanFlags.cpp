@@ -57,6 +57,7 @@ void PlanFlags::addTo(Command &command) {
 
 void PlanFlags::addBuildFlagsTo(Command &command) {
   addTo(command);
+  builds = true;
   command.flags.push_back(
       {"--poison", "", storeSwitch(poison),
        "for testing Oslo: fill dead device memory with NaN"});

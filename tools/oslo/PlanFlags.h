@@ -29,6 +29,8 @@ struct PlanFlags {
   std::vector<std::string> words;
   ReportFlags report;
   bool ghostBatch = false, poison = false;
+  /// Whether the command has the flags of those that build.
+  bool builds = false;
   /// Off for plans that no one will draw.
   bool withDetail = true;
 };

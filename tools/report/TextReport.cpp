@@ -48,15 +48,18 @@ static std::string drawJob(const JsonReader &plan) {
     step += " (" + formatCount(model["tokens"].integer(), "token") + ")";
   double all = model["parameters"].number();
   std::string size = formatLarge(all) + " parameters";
-  if (JsonReader trained = model["trained_parameters"];
-      trained.exists() && formatLarge(trained.number()) != formatLarge(all))
+  std::string optimizer(plan["optimizer"].text());
+  JsonReader trained = model["trained_parameters"];
+  if (trained.exists() && trained.number() == 0)
+    optimizer = "forward only";
+  else if (trained.exists() &&
+           formatLarge(trained.number()) != formatLarge(all))
     size += " (" + formatLarge(trained.number()) + " trained)";
   return paint(Style::Bold,
                shorten(nameModel(plan), kNameWidth) + " on " + hardware) +
          "\n" +
          drawParagraph(formatv("{0}, {1}, {2}, {3} a step", size,
-                               model["dtype"].text(), plan["optimizer"].text(),
-                               step)
+                               model["dtype"].text(), optimizer, step)
                            .str());
 }
 

@@ -109,9 +109,12 @@ struct EpiloguesPass : oslo::impl::EpiloguesPassBase<EpiloguesPass> {
     ModuleOp module = getOperation();
     if (failed(getModel(module, Form::Partitioned)))
       return signalPassFailure();
-    for (auto segment : module.getOps<SegmentOp>())
+    Target target = getPlan(module).getTarget();
+    module.walk<WalkOrder::PreOrder>([&](SegmentOp segment) {
       if (func::FuncOp graph = getFunction(segment, Phase::Graph))
-        addEpilogues(graph, getPlan(module).getTarget());
+        addEpilogues(graph, target);
+      return WalkResult::skip();
+    });
   }
 };
 } // namespace

@@ -58,11 +58,15 @@ static std::string blameMemory(const JsonReader &plan) {
                        "bear on them."
                      : "A micro-batch is one sample, so smaller samples bear "
                        "on them, or more devices to split each.");
-  return blame("weights, gradients and optimizer state take", state,
-               canShardMore(plan, 3)
-                   ? "A higher ZeRO level and more devices bear on them."
-                   : "More devices bear on them, and so does training fewer "
-                     "weights, with --lora or --freeze.");
+  bool trains = plan["model"]["trained_parameters"].integer() > 0;
+  return blame(
+      trains ? "weights, gradients and optimizer state take" : "weights take",
+      state,
+      canShardMore(plan, 3)
+          ? "A higher ZeRO level and more devices bear on them."
+      : trains ? "More devices bear on them, and so does training fewer "
+                 "weights, with --lora or --freeze."
+               : "More devices bear on them, and so does a narrower --dtype.");
 }
 
 //===----------------------------------------------------------------------===//

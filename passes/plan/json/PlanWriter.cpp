@@ -30,7 +30,10 @@ static Object describeModel(const Problem &problem) {
       problem.getStep()
           .walk([](RouteOp) { return WalkResult::interrupt(); })
           .wasInterrupted();
-  RankedTensorType terms = getTensorType(model.getBody()->back().getOperand(0));
+  RankedTensorType terms =
+      model.isForwardOnly()
+          ? getTensorType(*model.getOps<InputOp>().begin())
+          : getTensorType(model.getBody()->back().getOperand(0));
   bool hasTokens = llvm::any_of(model.getOps<InputOp>(), [](InputOp input) {
     return input.getType().getRank() == 2 && !isFloatTensor(input);
   });

@@ -630,3 +630,43 @@ exec.program @hop_beyond_the_ring for cpu mesh <pp = 1, dp = 1, mb = 1, tp = 1, 
     exec.attention [1, 4, 4, 1, 1, 16] of f32 (%a) -> (%a) {scale = 1.0 : f32, dropout = 0.0 : f32, ring = #oslo.ring<axes = <{cp}>, ranks = 2, distance = 2>} : !exec.buffer<256>, !exec.buffer<256>
   }
 }
+
+// -----
+
+exec.program @mean_in_a_step for cpu mesh <pp = 1, dp = 1, mb = 1, tp = 1, microbatch = 4> optimizer sgd {
+  exec.stage 0 {
+    %a = exec.alloc persistent : <96>
+    // expected-error @below {{is in a program to train, wanted one to evaluate}}
+    exec.mean "loss" %a over %a : !exec.buffer<96>, !exec.buffer<96>
+  }
+}
+
+// -----
+
+exec.program @output_of_evaluate for cpu mesh <pp = 1, dp = 1, mb = 1, tp = 1, microbatch = 4> optimizer sgd to evaluate {
+  exec.stage 0 {
+    %a = exec.alloc persistent : <96>
+    // expected-error @below {{is in a program to evaluate, wanted one to predict}}
+    exec.output 0 "y" tensor<4x6xf32> <[{}, {}]> from %a : !exec.buffer<96>
+  }
+}
+
+// -----
+
+exec.program @partial_output for cpu mesh <pp = 1, dp = 1, mb = 1, tp = 1, microbatch = 4> optimizer sgd to predict {
+  exec.stage 0 {
+    %a = exec.alloc persistent : <96>
+    // expected-error @below {{is a scalar or partial, wanted whole samples}}
+    exec.output 0 "y" tensor<4x6xf32> <[{}, {}] sum {tp}> from %a : !exec.buffer<96>
+  }
+}
+
+// -----
+
+exec.program @piece_beyond_the_shard for cpu mesh <pp = 1, dp = 1, mb = 1, tp = 1, microbatch = 4> optimizer sgd to predict {
+  exec.stage 0 {
+    %a = exec.alloc persistent : <96>
+    // expected-error @below {{has the piece [1, 4, 3], wanted [dim, start, extent] within}}
+    exec.output 0 "y" tensor<4x6xf32> <[{}, {}]> piece [1, 4, 3] from %a : !exec.buffer<96>
+  }
+}

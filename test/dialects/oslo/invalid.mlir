@@ -443,3 +443,84 @@ func.func @one_side_of_marks(%x: tensor<2x4x3xf32>, %m: tensor<2x4xi32>) {
       : (tensor<2x4x3xf32>, tensor<2x4xi32>) -> tensor<2x4x3xf32>
   return
 }
+
+// -----
+
+oslo.model @output_without_samples version 1 {
+  %x = oslo.input "x" : tensor<4x6xf32>
+  %w = oslo.parameter "w" normal(0.0, 1.0) : tensor<6xf32>
+  // expected-error @+1 {{has 6 samples, wanted 4}}
+  oslo.output "w" %w : tensor<6xf32>
+  oslo.loss %x : tensor<4x6xf32>
+}
+
+// -----
+
+oslo.model @output_stored_across_samples version 1 {
+  %x = oslo.input "x" : tensor<4x6xf32>
+  %w = oslo.parameter "w" normal(0.0, 1.0) : tensor<6xf32>
+  // expected-error @+1 {{is stored as [2, 12], wanted 24 elements in 4 samples}}
+  oslo.output "y" %x stored [2, 12] : tensor<4x6xf32>
+  oslo.loss %x : tensor<4x6xf32>
+}
+
+// -----
+
+oslo.model @next_token_of_nothing version 1 {
+  %x = oslo.input "x" : tensor<4x6xf32>
+  %w = oslo.parameter "w" normal(0.0, 1.0) : tensor<6xf32>
+  // expected-error @+1 {{is a next token, wanted the input that it feeds}}
+  oslo.output "y" %x next_token : tensor<4x6xf32>
+  oslo.loss %x : tensor<4x6xf32>
+}
+
+// -----
+
+oslo.model @output_named_twice version 1 {
+  %x = oslo.input "x" : tensor<4x6xf32>
+  %w = oslo.parameter "w" normal(0.0, 1.0) : tensor<6xf32>
+  oslo.output "y" %x : tensor<4x6xf32>
+  // expected-error @+1 {{repeats the name "y"}}
+  oslo.output "y" %x : tensor<4x6xf32>
+  oslo.loss %x : tensor<4x6xf32>
+}
+
+// -----
+
+oslo.model @scalar_metric version 1 {
+  %x = oslo.input "x" : tensor<4x6xf32>
+  %w = oslo.parameter "w" normal(0.0, 1.0) : tensor<6xf32>
+  %s = oslo.reduce sum "ab->" %x : (tensor<4x6xf32>) -> tensor<f32>
+  // expected-error @+1 {{has a scalar, wanted the samples first}}
+  oslo.metric "m" %s : tensor<f32>
+  oslo.loss %x : tensor<4x6xf32>
+}
+
+// -----
+
+oslo.model @metric_with_other_weights version 1 {
+  %x = oslo.input "x" : tensor<4x6xf32>
+  %w = oslo.parameter "w" normal(0.0, 1.0) : tensor<6xf32>
+  // expected-error @+1 {{has weights of 'tensor<6xf32>' for terms of}}
+  oslo.metric "m" %x weights %w : tensor<4x6xf32>, tensor<6xf32>
+  oslo.loss %x : tensor<4x6xf32>
+}
+
+// -----
+
+oslo.model @metric_named_loss version 1 {
+  %x = oslo.input "x" : tensor<4x6xf32>
+  %w = oslo.parameter "w" normal(0.0, 1.0) : tensor<6xf32>
+  // expected-error @+1 {{is named as the loss is}}
+  oslo.metric "loss" %x : tensor<4x6xf32>
+  oslo.loss %x : tensor<4x6xf32>
+}
+
+// -----
+
+// expected-error @+1 {{is forward-only, wanted it to end in an empty oslo.yield}}
+oslo.model @forward_only_with_a_loss version 1 attributes {oslo.entry = "predict"} {
+  %x = oslo.input "x" : tensor<4x6xf32>
+  %w = oslo.parameter "w" normal(0.0, 1.0) : tensor<6xf32>
+  oslo.loss %x : tensor<4x6xf32>
+}
