@@ -94,6 +94,8 @@ class FitFlags(BuildFlags, total=False):
     growth_interval: int
     seed: int
     shuffle: bool
+    drop_last: bool
+    eos_token: int
     save: bool
     save_every: int | str
     keep_last: int

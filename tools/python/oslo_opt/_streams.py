@@ -97,8 +97,8 @@ class _Pass:
         self.peeked: deque[Any] = deque()
         self._dice = None if is_read_once(data) else Dice(seed, epoch)
         for part in (data, getattr(data, "dataset", None), getattr(data, "sampler", None)):
-            if hasattr(part, "set_epoch"):
-                part.set_epoch(epoch)
+            if set_epoch := getattr(part, "set_epoch", None):
+                set_epoch(epoch)
         with self._seeded():
             self._items = iter(data)
         self._held: list[Arrays] = []
