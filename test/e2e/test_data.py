@@ -147,6 +147,20 @@ def test_the_compiler_learns_the_inputs_from_any_form() -> None:
     assert read_json("plan.json")["fits"]
 
 
+def test_a_packed_token_file_trains_as_its_rows_with_positions_do_under_cp() -> None:
+    write_config("gpt2", n_layer=1)
+    documents = np.split(ROWS[:6].ravel(), [3, 12, 13, 40, 66])
+    write_megatron("corpus", documents, 8, "<u2")
+    positions = np.concatenate([np.arange(len(each)) for each in documents]).reshape(6, LENGTH)
+    positions = np.minimum(positions, np.arange(LENGTH))
+    labels = np.where(positions == 0, -100, ROWS[:6])
+    np.savez("rows.npz", input_ids=ROWS[:6], position_ids=positions, labels=labels)
+    shape = f"--batch 4 --seq {LENGTH} --cluster local:2 --pin cp=2"
+    run(f"oslo build model --data corpus --pack {shape} -o packed")
+    trainer = Path("packed").absolute()
+    assert train(trainer, "corpus", "--steps 3") == train(trainer, "rows.npz", "--steps 3")
+
+
 def test_bad_files_are_named_with_their_fault(trainer: Path) -> None:
     np.savez("whole.npz", ROWS)
     Path("cut.npz").write_bytes(Path("whole.npz").read_bytes()[:-30])

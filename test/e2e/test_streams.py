@@ -1,0 +1,122 @@
+"""Python's `fit` on datasets, loaders and iterators."""
+
+import itertools
+import random
+import shutil
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional
+from torch.utils.data import DataLoader, Dataset, IterableDataset, TensorDataset
+
+import oslo_opt
+from product import VOCABULARY, write_config
+
+ROWS, BATCH = 14, 4
+_numbers = torch.Generator().manual_seed(0)
+X, Y = torch.randn(ROWS, 5, generator=_numbers), torch.randint(3, (ROWS,), generator=_numbers)
+
+
+@pytest.fixture(scope="module")
+def fit(tmp_path_factory: pytest.TempPathFactory) -> Any:
+    """Trains on three stages, of which the second has no input, always from the same weights."""
+    model = nn.Sequential(nn.Linear(5, 8), nn.Tanh(), nn.Linear(8, 8), nn.Tanh(), nn.Linear(8, 3))
+    trainer = oslo_opt.build(
+        model,
+        TensorDataset(X, Y),
+        loss=functional.cross_entropy,
+        path=tmp_path_factory.mktemp("trainer") / "trainer",
+        batch=BATCH,
+        cluster="local:3",
+        pin="pp=3",
+    )
+
+    def train(data: Any, **flags: Any) -> list[float]:
+        if not flags.get("resume"):
+            shutil.rmtree("run", ignore_errors=True)
+        return oslo_opt.fit(trainer, data, quiet=True, save=False, lr=0.01, **flags).losses
+
+    return train
+
+
+class Samples(IterableDataset[Any]):
+    """Reuses its array, as a reader with one buffer does."""
+
+    def __iter__(self) -> Iterator[Any]:
+        buffer = np.empty(5)
+        for x, y in zip(X, Y, strict=True):
+            buffer[:] = x.numpy()
+            yield buffer, int(y)
+
+
+class Noisy(Dataset[Any]):
+    def __len__(self) -> int:
+        return ROWS
+
+    def __getitem__(self, row: int) -> Any:
+        return X[row] + torch.rand(5) + np.random.rand() + random.random(), Y[row]
+
+
+def make_batches(size: int = 3) -> Iterator[Any]:
+    yield from zip(X.split(size), Y.split(size), strict=True)
+
+
+def test_a_dataset_is_shuffled_as_its_file_is(fit: Any) -> None:
+    assert fit(TensorDataset(X, Y), steps=9, seed=5) == fit((X, Y), steps=9, seed=5)
+
+
+def test_iterables_are_cut_into_the_trainers_batches(fit: Any) -> None:
+    wanted = fit((X, Y), steps=8, shuffle=False)
+    assert fit(Samples(), epochs=2) == wanted
+    assert fit(DataLoader(TensorDataset(X, Y), batch_size=5, num_workers=1), epochs=2) == wanted
+    assert fit(make_batches(), steps=100) == wanted[:4]
+    assert fit(Samples(), steps=5, drop_last=True) == fit((X[:12], Y[:12]), steps=5, shuffle=False)
+
+
+def test_random_data_resumes_bit_for_bit(fit: Any) -> None:
+    for data in Noisy(), DataLoader(Noisy(), batch_size=3, shuffle=True):
+        wanted = fit(data, steps=9)
+        fit(data, steps=6, save_every=6)
+        assert fit(data, steps=9, resume=True) == wanted
+
+
+def test_an_iterator_resumes_only_if_it_repeats_itself(fit: Any) -> None:
+    wanted = fit(make_batches(), steps=4)
+    used = itertools.chain(make_batches(), make_batches())
+    fit(used, steps=2, save_every=2)
+    with pytest.raises(oslo_opt.OsloError, match="cannot resume: the data was replayed"):
+        fit(used, steps=4, resume=True)
+    assert fit(make_batches(), steps=4, resume=True) == wanted
+
+
+def test_errors_in_the_data_surface_as_themselves(fit: Any) -> None:
+    def fail_after(batches: int) -> Iterator[Any]:
+        yield from itertools.islice(make_batches(BATCH), batches)
+        raise KeyError("no such image")
+
+    with pytest.raises(KeyError, match="no such image") as caught:
+        fit(fail_after(2), steps=3)
+    assert caught.traceback[-1].name == "fail_after"
+    assert len(fit(fail_after(2), steps=2)) == 2
+    with pytest.raises(oslo_opt.OsloError, match=r"shape \[4\], but the first had \[5\]"):
+        fit(iter([(X, Y), (X[:, :4], Y)]), steps=9)
+    with pytest.raises(oslo_opt.OsloError, match="row 5 of 'target' in the streamed data holds 3"):
+        fit(TensorDataset(X, Y.index_fill(0, torch.tensor(5), 3)))
+    with pytest.raises(oslo_opt.OsloError, match="read only once"):
+        fit(make_batches(), epochs=2)
+
+
+def test_an_endless_stream_of_lists_feeds_a_config_and_is_read_no_further_than_needed() -> None:
+    write_config("gpt2", n_layer=1)
+    rows = np.random.default_rng(0).integers(VOCABULARY, size=(12, 10))
+    np.save("rows.npy", rows)
+    counter = itertools.count()
+    endless = ({"input_ids": rows[row % 12].tolist(), "text": "words"} for row in counter)
+    flags: dict[str, Any] = {"batch": 4, "steps": 5, "cluster": "local:2", "pin": "cp=2"}
+    streamed = oslo_opt.fit("model", endless, out="streamed", **flags)
+    assert next(counter) <= 5 * 4 + 1
+    assert streamed.losses == oslo_opt.fit("model", "rows.npy", shuffle=False, **flags).losses
