@@ -1,6 +1,6 @@
 //===- Backend.h - How a kind of hardware plugs in --------------*- C++ -*-===//
 //
-// A runtime executable is `trainerMain` (runtime/train/Main.h) and one back
+// A runtime executable is `trainerMain` (runtime/Main.h) and one back
 // end.
 //
 //===----------------------------------------------------------------------===//

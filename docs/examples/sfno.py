@@ -49,7 +49,7 @@ class Block(nn.Module):
 
 
 class Forecaster(nn.Module):
-    """Steps a state forward several times, and gives its error over the sphere's area."""
+    """Steps a state forward several times. Gives its error over the sphere, and the first step."""
 
     def __init__(self, width: int = 7, depth: int = 2) -> None:
         super().__init__()
@@ -58,13 +58,14 @@ class Forecaster(nn.Module):
         _, areas = legendre_gauss_weights(LATITUDES, -1, 1)
         self.register_buffer("areas", torch.as_tensor(areas).float()[:, None], persistent=False)
 
-    def forward(self, state: Tensor, future: Tensor) -> Tensor:
-        loss = torch.zeros(())
+    def forward(self, state: Tensor, future: Tensor) -> dict[str, Tensor]:
+        loss, states = torch.zeros(()), []
         for target in future.unbind(1):
             state = state + self.step(state)
+            states.append(state)
             errors = ((state - target).square() * self.areas).sum((-2, -1))
             loss = loss + (errors / (self.areas.sum() * LONGITUDES)).mean() / ROLLOUT
-        return loss
+        return {"loss": loss, "state": states[0]}
 
 
 def draw_weather() -> tuple[Tensor, Tensor]:
@@ -92,6 +93,15 @@ def train(model: Any, cluster: str, **pins: int) -> oslo_opt.Run:
     )
 
 
+def forecast(model: oslo_opt.Exported, steps: int, cluster: str, **pins: int) -> Any:
+    """[samples, steps, fields, latitudes, longitudes]. The output `state` feeds that input."""
+    now = {"state": draw_weather()[0]}
+    found = oslo_opt.predict(model, now, rollout=steps, cluster=cluster, pin=pins, batch=BATCH)
+    return found["state"]
+
+
 if __name__ == "__main__":
     torch.manual_seed(0)
-    print(train(Forecaster(), "local:8", dp=2, h=2, w=2).losses)
+    exported = oslo_opt.export(Forecaster(), draw_weather())
+    print(train(exported, "local:8", dp=2, h=2, w=2).losses)
+    print(forecast(exported, 5, "local:4", h=2, w=2).shape)

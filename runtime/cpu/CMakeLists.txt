@@ -32,7 +32,7 @@ oslo_runtime_library(OsloCpuBackend
 target_link_libraries(OsloCpuBackend PRIVATE MPI::MPI_CXX)
 
 add_executable(oslo-runtime-cpu Main.cpp)
-target_link_libraries(oslo-runtime-cpu PRIVATE OsloCpuBackend OsloTrainer)
+target_link_libraries(oslo-runtime-cpu PRIVATE OsloCpuBackend OsloMain)
 # FindMPI adds the old C++ bindings, which a planned binary should not need.
 target_link_options(oslo-runtime-cpu PRIVATE LINKER:--as-needed)
 

@@ -34,4 +34,4 @@ else()
 endif()
 
 add_executable(oslo-runtime-cuda Main.cpp)
-target_link_libraries(oslo-runtime-cuda PRIVATE OsloCudaBackend OsloTrainer)
+target_link_libraries(oslo-runtime-cuda PRIVATE OsloCudaBackend OsloMain)

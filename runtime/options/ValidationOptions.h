@@ -15,9 +15,9 @@ struct ValidationOptions {
   std::optional<int64_t> batches;
 
   bool isOn() const { return !data.empty(); }
-  /// Whether validation follows `step`, which counts from 1.
-  bool isDue(int64_t step, bool endsEpoch, bool endsRun) const {
-    return isOn() && (endsRun || (every ? step % *every == 0 : endsEpoch));
+  /// Whether its interval ends with `step`, which counts from 1.
+  bool isDue(int64_t step, bool endsEpoch) const {
+    return every ? step % *every == 0 : endsEpoch;
   }
 
   FlagGroup flags();

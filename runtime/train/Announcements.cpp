@@ -12,23 +12,27 @@ namespace oslo::runtime {
 
 using Reason = Outcome::Reason;
 
-static std::string describeStart(const Job &job) {
-  if (job.start.stepsDone > 0)
-    return concat("the checkpoint of step ", job.start.stepsDone);
-  const auto &[model, adapter] = job.weights;
-  return (model.empty()
-              ? concat("random weights (seed ", job.options.run.seed, ")")
-              : model.string()) +
+std::string describeWeights(const WeightPaths &weights, uint64_t seed) {
+  const auto &[model, adapter] = weights;
+  return (model.empty() ? concat("random weights (seed ", seed, ")")
+                        : model.string()) +
          (adapter.empty() ? "" : " and " + adapter.string());
+}
+
+void announce(std::string_view doing, const program::Program &program,
+              const std::string &start) {
+  int ranks = program::numRanks(program.mesh);
+  std::cout << doing << " " << program.model << " on " << ranks
+            << (program.target == program::Target::Cpu ? " CPU rank" : " GPU")
+            << (ranks == 1 ? "" : "s") << " from " << start << std::endl;
 }
 
 void announceStart(const program::Program &program, const Job &job,
                    const RateControl &rate) {
-  int ranks = program::numRanks(program.mesh);
-  std::cout << "training " << program.model << " on " << ranks
-            << (program.target == program::Target::Cpu ? " CPU rank" : " GPU")
-            << (ranks == 1 ? "" : "s") << " from " << describeStart(job)
-            << "\n";
+  announce("training", program,
+           job.start.stepsDone > 0
+               ? concat("the checkpoint of step ", job.start.stepsDone)
+               : describeWeights(job.weights, job.options.run.seed));
   if (std::optional<double> held = rate.heldRate())
     std::cout << "the rate stays at " << *held
               << ", as a callback set it; another --lr ends that\n";

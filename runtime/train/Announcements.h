@@ -11,6 +11,12 @@
 
 namespace oslo::runtime {
 
+std::string describeWeights(const WeightPaths &weights, uint64_t seed);
+
+/// As in "training gpt2 on 4 GPUs from run".
+void announce(std::string_view doing, const program::Program &program,
+              const std::string &start);
+
 void announceStart(const program::Program &program, const Job &job,
                    const RateControl &rate);
 

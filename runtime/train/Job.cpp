@@ -5,6 +5,7 @@
 #include "runtime/control/Schedule.h"
 #include "runtime/control/Steering.h"
 #include "runtime/support/Text.h"
+#include "runtime/train/Evaluator.h"
 #include "runtime/train/Restore.h"
 
 #include <algorithm>
@@ -40,6 +41,16 @@ static std::optional<int64_t> countSteps(const RunOptions &options,
   return steps;
 }
 
+/// --drop-last holds for it only where a short batch cannot be run.
+static Dataset openValidation(const program::Program &program,
+                              const FitOptions &options, bool checksContents) {
+  DataOptions data = options.data;
+  data.path = options.validation.data;
+  data.dropLast &= !program.needsFullBatches.empty();
+  return openInOrder(program, program.evaluate.inputs, data, options.run.seed,
+                     options.validation.batches, checksContents);
+}
+
 void Job::followStart() {
   std::optional<std::string> stored =
       start.entries.get<std::string>(kPositionEntry);
@@ -54,7 +65,12 @@ Job::Job(const program::Program &program, const FitOptions &options,
       identity(dataset.identity()) {
   totalSteps = countSteps(options.run, dataset.stepsPerEpoch());
   checkSchedule(options.rate, totalSteps);
-  checkMetric(options.monitor, options.rate, /*validationKeys=*/{});
+  std::vector<std::string> validationKeys;
+  if (options.validation.isOn()) {
+    validation = openValidation(program, options, checks == Checks::Contents);
+    validationKeys = listMetrics(program, kValidationPrefix);
+  }
+  checkMetric(options.monitor, options.rate, validationKeys);
   identity["optimizer"] =
       program.optimizer == program::Optimizer::AdamW ? "adamw" : "sgd";
   if (!program.scalesLoss && !options.optimizer.scalingFlag.empty())

@@ -12,6 +12,7 @@
 namespace oslo::runtime {
 
 inline constexpr const char *kPositionEntry = "data_position";
+inline constexpr const char *kValidationPrefix = "val_";
 
 /// Needs no device, so bad input is found before any rank starts.
 struct Job {
@@ -32,6 +33,7 @@ struct Job {
   FitOptions options;
   WeightPaths weights;
   Dataset dataset;
+  std::optional<Dataset> validation;
   /// Unknown for epochs of data that has no length.
   std::optional<int64_t> totalSteps;
   /// What must not change when the run is resumed.

@@ -7,18 +7,22 @@
 namespace oslo::runtime {
 
 Shard::Shard(const program::Mesh &mesh, const program::Sharding &sharding,
-             const program::Coordinates &coordinates) {
-  std::vector<int64_t> starts =
-      program::shardOffsets(mesh, sharding, coordinates);
+             const program::Coordinates &coordinates)
+    : Shard(sharding.shape, sharding.localShape,
+            program::shardOffsets(mesh, sharding, coordinates)) {}
+
+Shard::Shard(const std::vector<int64_t> &whole,
+             const std::vector<int64_t> &extents,
+             const std::vector<int64_t> &starts) {
   for (size_t dim = 0; dim < starts.size(); ++dim) {
-    int64_t size = sharding.shape[dim];
-    if (starts[dim] == 0 && sharding.localShape[dim] == size) {
+    int64_t size = whole[dim];
+    if (starts[dim] == 0 && extents[dim] == size) {
       shape.back() *= size;
       localShape.back() *= size;
       offsets.back() *= size;
     } else {
       shape.push_back(size);
-      localShape.push_back(sharding.localShape[dim]);
+      localShape.push_back(extents[dim]);
       offsets.push_back(starts[dim]);
     }
   }

@@ -22,6 +22,10 @@ public:
   Shard(const program::Mesh &mesh, const program::Sharding &sharding,
         const program::Coordinates &coordinates);
 
+  /// The `extents` of a tensor of shape `whole` from `starts` on.
+  Shard(const std::vector<int64_t> &whole, const std::vector<int64_t> &extents,
+        const std::vector<int64_t> &starts);
+
   /// With padding.
   int64_t size() const { return program::numElements(localShape); }
 

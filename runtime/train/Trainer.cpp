@@ -5,6 +5,7 @@
 #include "runtime/log/Recorder.h"
 #include "runtime/train/Agreement.h"
 #include "runtime/train/Announcements.h"
+#include "runtime/train/Evaluator.h"
 #include "runtime/train/Profiler.h"
 #include "runtime/train/RunFile.h"
 #include "runtime/train/Stepper.h"
@@ -45,6 +46,7 @@ private:
   Steering steering{options.monitor, options.rate, job.totalSteps,
                     job.start.entries};
   Stepper stepper{rank, job};
+  std::optional<Evaluator> validator;
   std::optional<Profiler> profiler;
   /// Only the leader has these.
   std::optional<Recorder> recorder;
@@ -59,6 +61,9 @@ Trainer::Trainer(const Rank &rank, Job &job, Checkpoints &checkpoints,
   if (rank.program.scalesLoss)
     scaling.scale = options.optimizer.lossScale;
   scaling.restore(job.start.entries);
+  if (job.validation)
+    validator.emplace(rank, *job.validation, options.run.seed,
+                      kValidationPrefix);
   if (job.profiled.size() > 0)
     profiler.emplace(rank, job.profiled, options.saving.out);
   if (rank.isLeader()) {
@@ -175,9 +180,13 @@ Requests Trainer::settle(StepRecord &record) {
 bool Trainer::judge(StepRecord &record) {
   using Check = Steering::Check;
   bool isRegular = options.validation.isOn()
-                       ? options.validation.isDue(record.step, record.endsEpoch,
-                                                  /*endsRun=*/false)
+                       ? options.validation.isDue(record.step, record.endsEpoch)
                        : record.endsEpoch;
+  if (validator && (isRegular || isFinished())) {
+    record.validation = validator->run(options.validation.batches);
+    // The next step's record is not to count these.
+    rank.device.takeSwaps();
+  }
   return steering.observe(record, isRegular      ? Check::Regular
                                   : isFinished() ? Check::Last
                                                  : Check::None);

@@ -26,7 +26,7 @@ def test_sfno() -> None:
     losses, norms = [], []
     for batch in batches:
         optimizer.zero_grad()
-        loss = reference(*batch)
+        loss = reference(*batch)["loss"]
         loss.backward()
         losses.append(loss.item())
         norms.append(clip_grad_norm_(reference.parameters(), 1).item())
@@ -39,3 +39,8 @@ def test_sfno() -> None:
         assert_same_losses(run.losses, losses)
         assert [step["grad_norm"] for step in run.log] == pytest.approx(norms, rel=1e-4)
         assert_same_changes(start, model.state_dict(), reference.state_dict())
+
+    state, future = example.draw_weather()
+    for found in torch.from_numpy(example.forecast(exported, 3, "local:4", h=2, w=2)).unbind(1):
+        state = model(state, future)["state"].detach()
+        torch.testing.assert_close(found, state, atol=2e-4, rtol=0)

@@ -164,12 +164,33 @@ static bool hasOtherInputs(const std::filesystem::path &data) {
          tensors.contains("inputs_embeds");
 }
 
+/// To generate, the model takes tokens alone, in rows with room for the new
+/// ones.
+static ImportOptions fitToPrompts(ImportOptions options, Config &config) {
+  runtime::TensorMap tensors;
+  if (options.rollout > 0)
+    consumeError(catchRuntimeError(
+        [&] { tensors = runtime::describeData(options.data); }));
+  auto prompts = tensors.find(tensors.contains("") ? "" : kTokensInput.str());
+  if (prompts == tensors.end() || prompts->second.shape.size() != 2)
+    return options;
+  int64_t length =
+      prompts->second.shape[1] + std::min<int64_t>(options.rollout, INT32_MAX);
+  for (StringRef key : {"n_positions", "max_position_embeddings"})
+    length =
+        std::min(length, config.getInteger(key, 1, INT32_MAX).value_or(length));
+  options.sequence = options.sequence.value_or(length);
+  options.data.clear();
+  return options;
+}
+
 Expected<OwningOpRef<ModuleOp>> oslo::importConfig(const ModelSource &source,
-                                                   const ImportOptions &options,
+                                                   const ImportOptions &given,
                                                    MLIRContext &context) {
-  Expected<Config> config = readConfig(source, options);
+  Expected<Config> config = readConfig(source, given);
   if (!config)
     return config.takeError();
+  ImportOptions options = fitToPrompts(given, *config);
   if (options.importer == "native")
     return importNatively(*config, options, context);
   if (options.importer == "export" || hasOtherInputs(options.data))

@@ -32,6 +32,11 @@ struct ImportOptions {
   bool raw = false;
   /// Of StableHLO: a pattern of the arguments that are parameters, or empty.
   std::string parameters = {};
+  /// Whether `data` is to predict from, and so may lack the labels.
+  bool predicts = false;
+  /// Above 0, `data` starts so many steps: it may hold prompts, which leave
+  /// room for that many tokens, or an input for each step.
+  int64_t rollout = 0;
   /// Of a config.json: whether the model takes labels and position_ids,
   /// whatever the data shows.
   bool packed = false;

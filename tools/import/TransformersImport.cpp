@@ -45,7 +45,8 @@ oslo::importThroughTransformers(const Config &config, ImportOptions options,
                                      {"added", config.getAddedKeys()},
                                      {"columns", std::move(*columns)},
                                      {"packed", options.packed},
-                                     {"sequence", options.sequence}};
+                                     {"sequence", options.sequence},
+                                     {"predicts", options.predicts}};
   Expected<std::filesystem::path> archive =
       runExporter(formatv("{0}", request).str());
   if (!archive)

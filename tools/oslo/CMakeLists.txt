@@ -29,9 +29,11 @@ add_executable(oslo
   Versus.cpp
   commands/Build.cpp
   commands/Calibrate.cpp
+  commands/Evaluate.cpp
   commands/Export.cpp
   commands/Import.cpp
   commands/Plan.cpp
+  commands/Predict.cpp
   commands/Rehearse.cpp
   commands/Report.cpp
   commands/Schema.cpp

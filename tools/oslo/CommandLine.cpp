@@ -15,10 +15,10 @@ char StatusError::ID;
 
 /// In the order of the help.
 static constexpr std::unique_ptr<Command> (*kCommands[])() = {
-    makeImportCommand, makePlanCommand,     makeBuildCommand,
-    makeTrainCommand,  makeTokenizeCommand, makeExportCommand,
-    makeReportCommand, makeRehearseCommand, makeCalibrateCommand,
-    makeSchemaCommand,
+    makeImportCommand,   makePlanCommand,      makeBuildCommand,
+    makeTrainCommand,    makeEvaluateCommand,  makePredictCommand,
+    makeTokenizeCommand, makeExportCommand,    makeReportCommand,
+    makeRehearseCommand, makeCalibrateCommand, makeSchemaCommand,
 };
 
 static auto makeCommands() {

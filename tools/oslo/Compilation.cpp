@@ -128,6 +128,8 @@ Error Compilation::import() {
       .inEvalMode = shape.mode == "eval",
       .raw = shape.raw,
       .parameters = shape.parameters,
+      .predicts = shape.predicts,
+      .rollout = shape.rollout,
       .packed = shape.pack};
   if (Error error = describeText(options))
     return error;
@@ -233,8 +235,13 @@ llvm::json::Object Compilation::getCompleteConfig() {
 }
 
 Expected<Tokenizer> Compilation::makeTokenizer() {
+  std::vector<Column> columns = getColumns();
+  // Only a mask tells where a prompt ends, whether or not the model takes one.
+  if (shape.rollout > 0 && columns.size() == 1)
+    columns.push_back(
+        {"attention_mask", Column::Type::Integer, columns[0].row});
   return Tokenizer::forInputs(source, shape, getFile(*module, kConfigFile),
-                              getColumns());
+                              columns);
 }
 
 void Compilation::print(raw_ostream &stream) {
@@ -284,6 +291,14 @@ Error Compilation::checkData(const std::filesystem::path &path) {
 //===----------------------------------------------------------------------===//
 // Planning and building
 //===----------------------------------------------------------------------===//
+
+Error Compilation::dropTraining(StringRef entry) {
+  if (!givenPlan.empty())
+    return Error::success();
+  PassManager passes(module->getContext());
+  passes.addPass(createDropTrainingPass({entry.str()}));
+  return run(passes, *module);
+}
 
 std::string Compilation::withSource(StringRef plan) const {
   return withField(plan, "source", recordSource(shape, flags));

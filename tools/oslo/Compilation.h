@@ -41,6 +41,10 @@ public:
   /// Fails if the trainer would refuse the file.
   llvm::Error checkData(const std::filesystem::path &path);
 
+  /// Leaves only the program of this name to be planned, unless a plan is
+  /// given.
+  llvm::Error dropTraining(llvm::StringRef entry);
+
   /// Gives the plan's JSON, even if it does not fit. It plans only once.
   llvm::Expected<std::string> plan();
   /// Without its `detail`.

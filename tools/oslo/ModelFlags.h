@@ -35,6 +35,10 @@ struct ModelFlags {
   /// The flags that were given, each as "--name=value".
   std::vector<std::string> words;
 
+  /// Of `oslo predict`, as in `ImportOptions`.
+  bool predicts = false;
+  int64_t rollout = 0;
+
   // What a stored plan gives in place of `model`, `dtype` and `data`.
   std::string config, defaultDtype;
   std::vector<Column> columns;

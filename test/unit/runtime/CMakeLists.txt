@@ -2,7 +2,7 @@ oslo_runtime_library(OsloToyModel ToyModel.cpp LINKS OsloCpuBackend OsloTrainer)
 add_executable(toy-runtime ToyRuntime.cpp)
 set_target_properties(toy-runtime PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(toy-runtime PRIVATE OsloToyModel)
+target_link_libraries(toy-runtime PRIVATE OsloMain OsloToyModel)
 
 oslo_unit_test(RuntimeTest
   CheckpointTest.cpp

@@ -26,20 +26,29 @@ static ArrayRef<Size> getSizes(const Program &program, const Input &input) {
 }
 
 static Error addDataDemands(const Program &program,
-                            const std::filesystem::path &path,
+                            const ImportOptions &options,
                             std::vector<Demand> &demands) {
+  const std::filesystem::path &path = options.data;
   runtime::TensorMap tensors;
   if (Error error =
           catchRuntimeError([&] { tensors = runtime::describeData(path); }))
     return error;
-  bool isOneArray = tensors.contains("") && program.inputs.size() == 1;
+  bool isOneArray =
+      tensors.contains("") && (program.inputs.size() == 1 || options.predicts);
   for (const Input &input : program.inputs) {
-    auto tensor = tensors.find(isOneArray ? "" : input.name);
+    bool isFirst = &input == &program.inputs.front();
+    auto tensor = tensors.find(isOneArray && isFirst ? "" : input.name);
+    if (tensor == tensors.end() && options.predicts)
+      continue;
     if (tensor == tensors.end())
       return makeError("\"{0}\" has no '{1}', which the model takes; give a "
                        ".safetensors that holds each input by its name",
                        path.string(), input.name);
-    const std::vector<int64_t> &shape = tensor->second.shape;
+    std::vector<int64_t> shape = tensor->second.shape;
+    if (options.rollout > 0 && isInteger(tensor->second.type))
+      continue;
+    if (options.rollout > 0 && shape.size() > getSizes(program, input).size())
+      shape.erase(shape.begin() + 1);
     if (shape.size() != getSizes(program, input).size())
       return makeError("'{0}' in \"{1}\" has the shape {2}, but the model was "
                        "exported with {3} dimensions",
@@ -141,7 +150,7 @@ Expected<Symbols> oslo::torch::chooseSizes(const Program &program,
           {&input, 0, *options.batch, formatv("--batch {0}", *options.batch)});
   }
   if (!options.data.empty())
-    if (Error error = addDataDemands(program, options.data, demands))
+    if (Error error = addDataDemands(program, options, demands))
       return error;
   if (options.sequence)
     if (Error error = addSequenceDemands(program, *options.sequence, demands))

@@ -10,6 +10,7 @@ No framework is imported before a model is exported.
 from ._callbacks import Control
 from ._commands import build, export, fit, plan, rehearse, report, sweep
 from ._errors import CompilerError, DisagreementError, ExportError, NoPlanFitsError, OsloError
+from ._inference import evaluate, predict
 from ._results import Exported, Plan, Rehearsal, Report, Run, Sweep, Trainer
 
 __all__ = [
@@ -27,9 +28,11 @@ __all__ = [
     "Sweep",
     "Trainer",
     "build",
+    "evaluate",
     "export",
     "fit",
     "plan",
+    "predict",
     "rehearse",
     "report",
     "sweep",

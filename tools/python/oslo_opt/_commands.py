@@ -193,6 +193,7 @@ def fit(
     model: Any,
     data: Any,
     *,
+    val_data: Any = None,
     out: PathLike | None = None,
     plan: Plan | PathLike | None = None,
     loss: Loss | None = None,
@@ -224,9 +225,10 @@ def fit(
         RunFolder(out, load_weights) as folder,
         _scratch() as scratch,
         serve_data(source, data, scratch) as served,
+        serve_data(source, _open_held_out(val_data, source), scratch, "val_data") as held_out,
         serve_callbacks(callbacks, scratch) as server,
     ):
-        settings = _add_optimizer(source, flags) | served
+        settings = _add_optimizer(source, flags) | served | held_out
         settings |= {
             "out": folder.path,
             "callbacks": server and server.path,
@@ -236,11 +238,7 @@ def fit(
             settings.pop("optimizer", None)
         if isinstance(source, str) and not plan and isinstance(data, Stream) and data.batch:
             settings.setdefault("batch", data.batch)
-        if holder and "weights" not in flags:
-            settings["weights"] = holder.save_weights(scratch / "start.safetensors")
-        elif holder and Path(flags["weights"], "adapter_config.json").exists():
-            start = holder.save_weights(scratch / "start.safetensors")
-            settings["weights"] = [start, flags["weights"]]
+        settings |= _add_weights(source, flags, scratch)
         if trainer:
             run(trainer.path, ["fit", *to_words(settings)], lambda text: _echo(text, quiet), server)
             chosen = trainer.plan
@@ -248,6 +246,15 @@ def fit(
             assert source
             chosen = _compile("train", source, settings, scratch, quiet=quiet, server=server)
     return Run(chosen, folder.log, folder.path if folder.lasts else None, folder.ending)
+
+
+def _open_held_out(data: Any, source: Exported | str | None) -> Any:
+    if isinstance(data, Iterator):
+        raise OsloError(
+            "val_data is an iterator, which can be read only once; give arrays, a Dataset, or an "
+            "object whose __iter__ starts afresh"
+        )
+    return open_data(data, source, {})
 
 
 def _place(subject: "Subject | JaxSubject", path: PathLike | None, name: str) -> Exported:
@@ -299,6 +306,19 @@ def _add_optimizer(
     """The user's flags, over those that the model brings."""
     brought = source._subject.optimizer_flags(flags) if isinstance(source, Exported) else {}
     return {name: value for name, value in brought.items() if only in (None, name)} | dict(flags)
+
+
+def _add_weights(
+    source: Exported | str | None, flags: Mapping[str, Any], scratch: Path
+) -> dict[str, Any]:
+    """The object's present weights, unless others are given. An adapter goes on top of them."""
+    given = flags.get("weights")
+    if not isinstance(source, Exported) or not source._subject.has_weights():
+        return {}
+    if given and not Path(given, "adapter_config.json").exists():
+        return {}
+    own = source._subject.save_weights(scratch / "start.safetensors")
+    return {"weights": [own, given] if given else own}
 
 
 @contextmanager

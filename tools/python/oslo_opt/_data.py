@@ -65,27 +65,35 @@ def take_example(data: Any, batch: int | None) -> Any:
 
 @contextmanager
 def serve_data(
-    source: Exported | str | None, data: Any, scratch: Path, name: str = "data"
+    source: Exported | str | None,
+    data: Any,
+    scratch: Path,
+    name: str = "data",
+    partial: bool = False,
 ) -> Iterator[dict[str, Any]]:
-    """Gives the flag `name` for the result of `open_data`. It holds while the block runs."""
+    """Gives the flag `name` for the result of `open_data`. It holds while the block runs.
+
+    With `partial`, the data may lack some of the inputs.
+    """
     if data is None or is_path(data):
         yield {name: data}
     elif isinstance(data, Stream):
-        first = _to_inputs(source, data.peek(1))
+        first = _to_inputs(source, data.peek(1), partial)
         first = {key: array.astype(array.dtype.newbyteorder("=")) for key, array in first.items()}
 
         def flatten(batch: Any) -> Arrays:
-            return conform(_to_inputs(source, batch), first)
+            return conform(_to_inputs(source, batch, partial), first)
 
         with serve_stream(data, first, flatten, scratch / name) as path:
             yield {name: path}
     else:
-        save_file(_to_inputs(source, data), scratch / f"{name}.safetensors")
+        save_file(_to_inputs(source, data, partial), scratch / f"{name}.safetensors")
         yield {name: scratch / f"{name}.safetensors"}
 
 
-def _to_inputs(source: Exported | str | None, data: Any) -> Arrays:
-    arrays = source._subject.name_data(data) if isinstance(source, Exported) else name_arrays(data)
+def _to_inputs(source: Exported | str | None, data: Any, partial: bool) -> Arrays:
+    subject = source._subject if isinstance(source, Exported) else None
+    arrays = subject.name_data(data, partial) if subject else name_arrays(data)
     if list(arrays) == [""]:
         arrays = {"input_ids": arrays[""]}
     return {name: to_numpy(array) for name, array in arrays.items()}
@@ -93,7 +101,8 @@ def _to_inputs(source: Exported | str | None, data: Any) -> Arrays:
 
 def _is_batch_for(exported: Exported, item: Any) -> bool:
     try:
-        arrays = exported._subject.name_data(item)
+        arrays = exported._subject.name_data(item, partial=True)
     except OsloError:
         return False
-    return all(arrays[name].ndim == part.ndim for name, part in exported._subject.example.items())
+    example = exported._subject.example
+    return all(arrays[name].ndim == example[name].ndim for name in arrays.keys() & example.keys())

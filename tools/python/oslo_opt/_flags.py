@@ -68,6 +68,8 @@ class BuildFlags(PlanFlags, total=False):
 
 class FitFlags(BuildFlags, total=False):
     weights: PathLike
+    eval_every: int
+    eval_batches: int
     steps: int
     epochs: int
     time_limit: float | str
@@ -106,6 +108,22 @@ class FitFlags(BuildFlags, total=False):
     profile_steps: int | str
 
 
+class EvaluateFlags(BuildFlags, total=False):
+    weights: PathLike
+    batches: int
+    drop_last: bool
+    seed: int
+    timeout: float | str
+
+
+class PredictFlags(EvaluateFlags, total=False):
+    outputs: Patterns
+    rollout: int
+    feed: Mapping[str, str]
+    prompt_length: int
+    overwrite: bool
+
+
 # The command line spells these as --no-NAME.
 _ON_BY_DEFAULT = ("shuffle", "save")
 
@@ -118,6 +136,8 @@ def to_words(flags: Mapping[str, Any]) -> Iterator[str]:
             yield from [] if value or value is None else [f"--no-{name}"]
         elif value is None or isinstance(value, bool):
             yield from [flag] if value else []
+        elif name == "feed" and isinstance(value, Mapping):
+            yield from (f"{flag}={key}={item}" for key, item in value.items())
         elif name == "set" and isinstance(value, Mapping):
             yield from (f"{flag}={key}={json.dumps(item)}" for key, item in value.items())
         else:

@@ -1,9 +1,9 @@
 """The compiler's way into transformers: `python -m oslo_opt._folders FOLDER`.
 
 FOLDER/request.json has "config" (its text), "set" (the overridden keys), "added" (those of them
-that the file lacks), "columns", "sequence" and "packed". This writes FOLDER/model.pt2, and
-FOLDER/reply.json with an "error", or with the "sources" whose change would outdate the archive. It
-reads no weights, and runs no code but that of transformers.
+that the file lacks), "columns", "sequence", "predicts" and "packed". This writes FOLDER/model.pt2,
+and FOLDER/reply.json with an "error", or with the "sources" whose change would outdate the archive.
+It reads no weights, and runs no code but that of transformers.
 """
 
 import json
@@ -34,7 +34,7 @@ class _FolderSubject(TransformersSubject):
         self._weightless = Weightless()
         model = self._weightless.build(lambda: model_class(config))
         self._fix_unsaved_parameters(model)
-        example = make_example(model, request["columns"], request["sequence"])
+        example = make_example(model, request["columns"], request["sequence"], request["predicts"])
         example = with_packing(model, example, request["columns"] or {}, request["packed"])
         super().__init__(model, example, loss=None, per_sample=False)
         self.name = config.model_type

@@ -67,9 +67,11 @@ class Subject(ABC):
         filled: dict[str, Any] = map_arrays(lambda name, _: inputs[name], self._tree)
         return filled
 
-    def name_data(self, data: Any) -> dict[str, Any]:
+    def name_data(self, data: Any, partial: bool = False) -> dict[str, Any]:
+        """With `partial`, some inputs are enough."""
         arrays = name_arrays(self._name_parts(data))
-        if missing := [name for name in self.example if name not in arrays]:
+        missing = [name for name in self.example if name not in arrays]
+        if missing and (not partial or len(missing) == len(self.example)):
             raise OsloError(
                 f"the data holds {list(arrays)} but not {missing}; nest it like the example"
             )

@@ -47,8 +47,13 @@ def is_causal(model: Any) -> bool:
     return type(model).__name__ in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.values()
 
 
-def make_example(model: Any, columns: dict[str, Any] | None, sequence: int | None) -> Tensors:
-    """`columns` has the type and the row's shape of each tensor of the data; a .npy's is ""."""
+def make_example(
+    model: Any, columns: dict[str, Any] | None, sequence: int | None, predicts: bool = False
+) -> Tensors:
+    """`columns` has the type and the row's shape of each tensor of the data; a .npy's is "".
+
+    Data to predict from may lack the labels.
+    """
     parameters = inspect.signature(model.forward).parameters
     if columns is None:
         columns = _default_columns(model, parameters, sequence)
@@ -59,6 +64,9 @@ def make_example(model: Any, columns: dict[str, Any] | None, sequence: int | Non
                 f"{type(model).__name__}; give a .safetensors with its inputs and labels"
             )
         columns = {"input_ids": columns[""]}
+    if predicts and model.main_input_name in columns and not is_causal(model):
+        row = columns[model.main_input_name]["shape"][-1:]
+        columns = _label_columns(model, parameters, row) | columns
     example = {
         name: torch.zeros(_ROWS, *columns[name]["shape"], dtype=_dtype(columns[name]["type"]))
         for name in parameters
@@ -95,12 +103,17 @@ def _default_columns(model: Any, parameters: Any, sequence: int | None) -> dict[
         columns = {"input_ids": tokens, "attention_mask": tokens}
     else:
         raise ExportError(f"{head} takes {model.main_input_name}; give --data to show its shape")
+    return columns | _label_columns(model, parameters, row)
+
+
+def _label_columns(model: Any, parameters: Any, row: list[int]) -> dict[str, Any]:
+    config, head = model.config, type(model).__name__
     if "start_positions" in parameters:
         position = {"type": "integer", "shape": []}
-        return columns | {"start_positions": position, "end_positions": position}
+        return {"start_positions": position, "end_positions": position}
     if not head.endswith(_ONE_LABEL_A_SAMPLE):
-        return columns | {"labels": {"type": "integer", "shape": row}}
+        return {"labels": {"type": "integer", "shape": row}}
     problem = config.problem_type or ("regression" if config.num_labels == 1 else "single")
     if problem.startswith("single") or head.endswith("Choice"):
-        return columns | {"labels": {"type": "integer", "shape": []}}
-    return columns | {"labels": {"type": "float", "shape": [config.num_labels]}}
+        return {"labels": {"type": "integer", "shape": []}}
+    return {"labels": {"type": "float", "shape": [config.num_labels]}}

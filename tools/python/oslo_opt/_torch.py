@@ -11,13 +11,16 @@ from ._errors import ExportError
 from ._gradient_rules import list_hooks
 from ._per_sample import PerSample
 from ._subject import Subject, Tensors, as_tuple
-from ._trees import map_arrays, name_arrays
+from ._trees import map_arrays, name_arrays, stand_in_loss
 
 
 class TorchSubject(Subject):
     def __init__(
         self, model: Any, example: Any, loss: Callable[..., Any] | None, per_sample: bool
     ) -> None:
+        # The example is then the model's arguments, as if it returned its loss.
+        self._stands_in = loss is stand_in_loss
+        loss = None if self._stands_in else loss
         self.model, self._loss, self._per_sample = model, loss, per_sample
         self._is_dict = isinstance(example, Mapping)
         parts = [] if self._is_dict else _name_parts(model, as_tuple(example), loss)
@@ -45,6 +48,8 @@ class TorchSubject(Subject):
         parts = tuple(named.values())
         if not self._loss:
             outputs = self._call(named if self._is_dict else parts)
+            if self._stands_in:
+                return stand_in_loss(outputs), outputs
             loss = _find_loss(outputs, rank=int(self._per_sample))
             return (loss.mean() if self._per_sample else loss), outputs
         if self._is_dict:

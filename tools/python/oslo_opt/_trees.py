@@ -56,3 +56,8 @@ def to_numpy(array: Any) -> np.ndarray[Any, Any]:
             array = array.float()
         array = array.numpy()
     return np.asarray(array, order="C")
+
+
+def stand_in_loss(outputs: Any, *_: Any) -> Any:
+    """For a model that only predicts: a scalar that depends on all that it returns."""
+    return sum(array.float().mean() for array in name_arrays(outputs).values())

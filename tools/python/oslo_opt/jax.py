@@ -86,9 +86,11 @@ class JaxSubject:
     def optimizer_flags(self, given: Mapping[str, Any]) -> dict[str, Any]:
         return {}
 
-    def name_data(self, data: Any) -> dict[str, Any]:
+    def name_data(self, data: Any, partial: bool = False) -> dict[str, Any]:
+        """With `partial`, some inputs are enough."""
         arrays = self._name_inputs(data)
-        if missing := [name for name in self.example if name not in arrays]:
+        missing = [name for name in self.example if name not in arrays]
+        if missing and (not partial or len(missing) == len(self.example)):
             raise OsloError(
                 f"the data holds {list(arrays)} but not {missing}; nest it like the example"
             )

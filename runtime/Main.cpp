@@ -1,9 +1,11 @@
 //===- Main.cpp - The command line of a planned binary --------------------===//
 
-#include "runtime/train/Main.h"
+#include "runtime/Main.h"
 
+#include "runtime/inference/Inference.h"
 #include "runtime/launch/Node.h"
 #include "runtime/launch/Terminal.h"
+#include "runtime/program/EntryPoints.h"
 #include "runtime/program/PlannedBinary.h"
 #include "runtime/selftest/SelfTest.h"
 #include "runtime/support/Text.h"
@@ -20,13 +22,20 @@ namespace {
 namespace fs = std::filesystem;
 using program::Program;
 
-Task fitTask(const Program &program, std::span<const std::string> flags) {
+Task fitTask(Program &program, std::span<const std::string> flags) {
   FitOptions options = parseFitOptions(flags);
+  std::vector entries{program::EntryPoint::Train};
+  if (options.validation.isOn())
+    entries.push_back(program::EntryPoint::Evaluate);
+  keepEntryPoints(program, entries);
   auto open = [&program, options](bool checksContents) {
     auto job = std::make_shared<Job>(program, options,
                                      checksContents ? Job::Checks::Contents
                                                     : Job::Checks::Headers);
-    return Work{addStart(job->identity, job->start), [job](const Rank &rank) {
+    Facts facts = addStart(job->identity, job->start);
+    if (job->validation)
+      facts["validation data"] = job->validation->identity()["data"];
+    return Work{facts, [job](const Rank &rank) {
                   return fit(rank, *job, terminalColumns());
                 }};
   };
@@ -35,7 +44,7 @@ Task fitTask(const Program &program, std::span<const std::string> flags) {
 }
 
 /// `oslo calibrate` calls it, as `probe SECONDS OUTPUT`.
-Task probeTask(const Program &program, std::span<const std::string> words) {
+Task probeTask(Program &program, std::span<const std::string> words) {
   checkIsProbe(program);
   std::optional<double> seconds =
       words.size() == 2 ? parseNumber<double>(words[0]) : std::nullopt;
@@ -60,12 +69,16 @@ template <typename Options> std::string flagsOf() {
 struct TaskCommand {
   /// The help leaves out a command without `usage`.
   std::string_view name, usage;
-  Task (*parse)(const Program &, std::span<const std::string> flags);
+  Task (*parse)(Program &, std::span<const std::string> flags);
   std::string (*describeFlags)();
 };
 
 constexpr std::array kCommands{
     TaskCommand{"fit", "--data FILE [flags]", fitTask, flagsOf<FitOptions>},
+    TaskCommand{"evaluate", "--weights PATH --data FILE [flags]", evaluateTask,
+                flagsOf<EvaluateOptions>},
+    TaskCommand{"predict", "--weights PATH --data FILE --out FILE [flags]",
+                predictTask, flagsOf<PredictOptions>},
     TaskCommand{"probe", "", probeTask, nullptr},
 };
 
@@ -133,6 +146,7 @@ private:
     if (words.size() > 1)
       throw UsageError(
           concat("self-test takes no flags, but got '", words[1], "'"));
+    keepEntryPoints(program, listEntryPoints(program));
     backend.checkMachine(program, /*localRanks=*/1);
     selfTest(program, backend, std::cout);
     return 0;
