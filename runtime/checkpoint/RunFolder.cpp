@@ -14,6 +14,7 @@
 #include <iomanip>
 #include <iostream>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <thread>
 #include <unistd.h>
 
@@ -145,21 +146,32 @@ std::optional<fs::path> RunFolder::findNewerThanModel() const {
   return checkpointAt(steps.front());
 }
 
-RunLock::RunLock(const fs::path &out)
-    : file(out / kLockFile, O_RDWR | O_CREAT) {
+bool RunLock::tryToTake() {
+  file.emplace(path, O_RDWR | O_CREAT);
+  if (::flock(file->descriptor(), LOCK_EX | LOCK_NB) == 0) {
+    // Its last holder may have removed the file since it was opened.
+    struct stat opened{}, named{};
+    return ::fstat(file->descriptor(), &opened) == 0 &&
+           ::stat(path.c_str(), &named) == 0 && opened.st_ino == named.st_ino;
+  }
+  int code = errno;
+  if (code == EWOULDBLOCK || code == EINTR)
+    return false;
+  std::cerr << concat("warning: cannot lock ", path, ": ", describeErrno(code),
+                      "; see to it that no other run writes to that folder\n");
+  return true;
+}
+
+RunLock::~RunLock() { ::unlink(path.c_str()); }
+
+RunLock::RunLock(const fs::path &out) : path(out / kLockFile) {
   // The ranks of a run that was just killed take a moment to end.
   using namespace std::chrono_literals;
   auto deadline = std::chrono::steady_clock::now() + 3s;
-  while (::flock(file.descriptor(), LOCK_EX | LOCK_NB) != 0) {
-    if (int code = errno; code != EWOULDBLOCK && code != EINTR) {
-      std::cerr << concat("warning: cannot lock ", out, ": ",
-                          describeErrno(code),
-                          "; see to it that no other run writes there\n");
-      return;
-    }
+  while (!tryToTake()) {
     if (std::chrono::steady_clock::now() > deadline) {
       std::string holder;
-      std::getline(std::ifstream(out / kLockFile), holder);
+      std::getline(std::ifstream(path), holder);
       fail(out, " is in use by another run (", holder,
            "); wait for it to end, or choose another --out");
     }
@@ -167,7 +179,7 @@ RunLock::RunLock(const fs::path &out)
   }
   std::array<char, 256> host{};
   ::gethostname(host.data(), host.size() - 1);
-  file.writeAt(0, concat("process ", ::getpid(), " on ", host.data(), "\n"));
+  file->writeAt(0, concat("process ", ::getpid(), " on ", host.data(), "\n"));
 }
 
 fs::path findFreeName(const fs::path &stem) {

@@ -51,9 +51,13 @@ public:
 class RunLock {
 public:
   explicit RunLock(const std::filesystem::path &out);
+  ~RunLock();
 
 private:
-  File file;
+  bool tryToTake();
+
+  std::filesystem::path path;
+  std::optional<File> file;
 };
 
 /// The first of STEM-1, STEM-2, ... that does not exist.

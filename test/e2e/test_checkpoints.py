@@ -70,7 +70,7 @@ def assert_unbroken(out="run"):
 
 
 def contents(out):
-    files = [path for path in Path(out).rglob("*") if path.is_file() and path.name != ".lock"]
+    files = [path for path in Path(out).rglob("*") if path.is_file()]
     return {str(path.relative_to(out)): path.read_bytes() for path in files}
 
 
