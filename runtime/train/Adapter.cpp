@@ -12,7 +12,6 @@ namespace oslo::runtime {
 
 namespace fs = std::filesystem;
 using Json = nlohmann::json;
-using program::ParameterRole;
 
 /// Null if the setting is absent, off or empty.
 static Json getSetting(const Json &config, const char *key) {
@@ -74,7 +73,7 @@ void takeAdapter(const program::Program &program, WholeTensors tensors,
     checkConfig(program, *config, folderOf(path) / kAdapterConfigFile);
   for (size_t i = 0; i < program.parameters.size(); ++i) {
     const program::Parameter &parameter = program.parameters[i];
-    if (parameter.role != ParameterRole::Trained)
+    if (!isOfAdapter(program, parameter))
       continue;
     if (!tensors.contains(parameter.name))
       fail(path, " has no tensor '", parameter.name,

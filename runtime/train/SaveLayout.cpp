@@ -111,8 +111,7 @@ TensorRecord describe(const Program &program, const StartingState &start,
   record.type = type == DType::BF16  ? StoredType::BF16
                 : type == DType::F16 ? StoredType::F16
                                      : StoredType::F32;
-  record.isAdapter =
-      trainsAdapter(program) && parameter.role == ParameterRole::Trained;
+  record.isAdapter = isOfAdapter(program, parameter);
   if (state)
     record.state = state->name;
   else

@@ -128,6 +128,14 @@ bool trainsAdapter(const program::Program &program) {
   return program.files.contains(kAdapterConfigFile);
 }
 
+/// Where nothing trains, it is told by the prefix that PEFT gives its names.
+bool isOfAdapter(const program::Program &program,
+                 const program::Parameter &parameter) {
+  return trainsAdapter(program) &&
+         (program.trains ? parameter.role == program::ParameterRole::Trained
+                         : parameter.name.starts_with("base_model.model."));
+}
+
 StartingState stateFromSeed(const program::Program &program) {
   StartingState state;
   for (const program::Parameter &parameter : program.parameters) {
@@ -199,8 +207,7 @@ StartingState stateFromWeights(const program::Program &program,
         source.names.push_back(alias);
     if (source.names.empty() || tensors.contains(parameter.name))
       source.names.push_back(parameter.name);
-    if (trainsAdapter(program) &&
-        parameter.role == program::ParameterRole::Trained &&
+    if (isOfAdapter(program, parameter) &&
         !tensors.contains(source.names.front()))
       continue;
     if (parameter.origins && !tensors.contains(source.names.front())) {

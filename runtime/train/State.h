@@ -75,6 +75,8 @@ inline bool isInFiles(const program::Parameter &parameter) {
 
 /// Whether the trained parameters are an adapter to the others.
 bool trainsAdapter(const program::Program &program);
+bool isOfAdapter(const program::Program &program,
+                 const program::Parameter &parameter);
 
 StartingState stateFromSeed(const program::Program &program);
 

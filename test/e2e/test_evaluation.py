@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import peft
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
@@ -123,6 +124,17 @@ def test_commands() -> None:
     run("oslo predict model --data prompts.npy --rollout 6 --out new.safetensors")
     wanted = [generate(model, prompt, 6, window=40) for prompt in prompts.tolist()]
     assert load_file("new.safetensors")["tokens"].tolist() == wanted
+
+
+def test_an_adapter() -> None:
+    model, data = make_case("gpt2", PADDED)
+    before = judge(model, data)
+    flags = "model --data data.safetensors --lora 2"
+    run(f"oslo train {flags} --lr 0.1")
+    run(f"oslo evaluate {flags} --weights run --out metrics.json")
+    wanted = judge(peft.PeftModel.from_pretrained(model, "run"), data)
+    assert wanted != pytest.approx(before, rel=1e-3)
+    assert read_json("metrics.json")["metrics"] == pytest.approx(wanted, rel=1e-4)
 
 
 def test_refusals() -> None:
