@@ -39,6 +39,8 @@ Checkpoints::Checkpoints(const Rank &rank, const SaveOptions &options,
   manifest.step = wholeStep = start.stepsDone;
   if (start.checkpoint)
     bestStep = start.checkpoint->manifest.bestStep;
+  if (options.everySteps > 0 || options.everySeconds > 0)
+    prepare();
   sinceSave = {};
 }
 
@@ -77,7 +79,7 @@ static std::set<std::string> listNames(const Section &section) {
   return names;
 }
 
-/// Before the first save, so that a run without any pays nothing.
+/// A run that never saves does not pay for this.
 void Checkpoints::prepare() {
   snapshot.emplace(rank, listExtents(rank.program, start, rank.index),
                    options.snapshotBytes);
@@ -89,7 +91,6 @@ void Checkpoints::prepare() {
     manifest.frozen = start.checkpoint->manifest.frozen;
     frozenStep = start.stepsDone;
   }
-  start.checkpoint.reset();
 }
 
 void Checkpoints::append(PartWriter &to, std::string_view bytes) const {

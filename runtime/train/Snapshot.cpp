@@ -19,9 +19,12 @@ static uint64_t findAllowance(const Rank &rank) {
   uint64_t held =
       ranks * (rank.stage().hostPoolBytes + isCpu * rank.stage().arenaBytes);
   auto less = [](uint64_t a, uint64_t b) { return a - std::min(a, b); };
+  uint64_t untouched =
+      isCpu ? ranks * less(rank.stage().arenaBytes, rank.device.peakBytes())
+            : 0;
   // Only the second knows the limit of the job's control group.
   MachineMemory machine = measureMachineMemory();
-  return std::min(less(machine.available, machine.swap),
+  return std::min(less(machine.available, machine.swap + untouched),
                   less(machine.physical, held)) /
          (2 * ranks);
 }
@@ -48,6 +51,8 @@ Snapshot::Snapshot(const Rank &rank, std::vector<Extent> extents,
                         "to ",
                         formatBytes(lacking),
                         "; free some, or set --save-memory\n");
+  // New pages cost far more than the copy does.
+  std::fill_n(pages->data(), capacity, std::byte{0});
 }
 
 std::string_view
