@@ -135,7 +135,7 @@ private:
         for (int local = 0; local < host.ranks; ++local)
           hub.noteDeath(
               host.firstRank + local,
-              concat("went with `", shell, "`, which ", exit->describe()));
+              concat("cannot run, as `", shell, "` ", exit->describe()));
       }
     }
   }

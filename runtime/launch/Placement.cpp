@@ -11,6 +11,7 @@
 #include <cstdlib>
 #include <fstream>
 #include <sched.h>
+#include <unistd.h>
 
 namespace oslo::runtime {
 namespace {
@@ -99,6 +100,8 @@ Placement readPlacement(const Convention &convention) {
       knowsLocalSize && placement.localSize == placement.size;
   placement.hasMpi = &convention == &kMpi;
   placement.mayBeBound = &convention != &kOurs;
+  if (!textOf(convention.job[0]).empty())
+    placement.parent = ::getppid();
   if (&convention == &kOurs)
     placement.invitation = textOf(kInvitationVariable);
   placement.job =

@@ -21,6 +21,9 @@ struct Placement {
   bool hasMpi = false;
   /// Whether this process may have been bound to its share of the cores.
   bool mayBeBound = false;
+  /// The process of torchrun, mpirun or srun that started this one, or 0. A
+  /// script that only sets their variables is free to end before its ranks.
+  int parent = 0;
   /// From `launchRanks`, if that started this process.
   std::string invitation = {};
   /// Otherwise a word that is the same on all ranks, and unlike other jobs'.

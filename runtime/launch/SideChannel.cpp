@@ -7,8 +7,10 @@
 #include "runtime/support/Text.h"
 
 #include <algorithm>
+#include <csignal>
 #include <poll.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 namespace oslo::runtime {
 
@@ -188,6 +190,9 @@ void SideChannel::watch() {
               stopRequested()};
       line.sendValue(Topic::Beat, beat);
       nextBeat = now + pace.beat;
+      // PR_SET_PDEATHSIG would go off when a thread of the launcher ends.
+      if (parent != 0 && parent != ::getppid() && parent.exchange(0))
+        ::kill(::getpid(), SIGTERM);
     }
     pollfd wait{ended ? -1 : line.socket().get(), POLLIN, 0};
     lock.unlock();

@@ -32,6 +32,9 @@ public:
   /// Unless `finish` has returned, the other ranks take this for a death.
   ~SideChannel();
 
+  /// Has this process sent a SIGTERM once `process` is no longer its parent.
+  void follow(int process) { parent = process; }
+
   /// Blocks until all ranks have called it. Their facts must be the same.
   void agree(const Facts &facts);
   void publish(const std::string &key, const std::string &value);
@@ -70,6 +73,7 @@ private:
   std::string hub;
   Pace pace;
   Handler onVerdict;
+  std::atomic<int> parent = 0;
   std::atomic<Operation> operation;
   std::atomic<bool> isWaiting = true, isJudged = false, isCutOff = false;
 

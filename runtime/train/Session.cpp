@@ -75,6 +75,7 @@ private:
                     [this](const Verdict &verdict) { end(verdict); });
     lock.unlock();
     placement.channel = &meeting->channel();
+    placement.channel->follow(placement.parent);
     placement.channel->agree(facts);
     meeting->withdrawInvitation();
   }

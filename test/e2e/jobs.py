@@ -37,6 +37,7 @@ class Job:
                 stdout=stdout,
                 stderr=errors,
                 process_group=0,
+                pipesize=4096,
             )
         self.pid = self.process.pid
 

@@ -112,12 +112,15 @@ def test_mpirun_trains_the_same_bits(start):
     assert "3 ranks were started, but this program was planned for 4" in message
 
 
-def test_torchrun_trains_the_same_bits(start):
+def test_torchrun_trains_the_same_bits_and_leaves_no_orphans(start):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     torchrun = f"{sys.executable} -m torch.distributed.run --master-addr 127.0.0.1"
-    start(f"{torchrun} --master-port {port} --nproc-per-node 4 --no-python {SHORT}").end(0)
-    assert_same_bits()
+    job = start(f"{torchrun} --master-port {port} --nproc-per-node 4 --no-python {ENDLESS}")
+    job.await_steps()
+    os.kill(job.pid, signal.SIGKILL)
+    job.end(-signal.SIGKILL)
+    assert_resumes_unbroken()
 
 
 def test_ranks_meet_past_the_traces_of_a_killed_start(start):
@@ -158,7 +161,9 @@ def test_a_dry_run_starts_nothing():
 def test_a_host_that_cannot_be_reached_is_named(start, hosts):
     Path("hosts").write_text("localhost\nfar\n")
     job = start(f"ip netns exec {hosts[0]} {SHORT} --hostfile hosts --ssh false")
-    assert_one_line(job.end(FAILED), r"ranks 2-3 \(on far\) .*`false`, which ended with status 1")
+    assert_one_line(
+        job.end(FAILED), r"ranks 2-3 \(on far\) cannot run, as `false` ended with status 1"
+    )
 
 
 # Checks at the start

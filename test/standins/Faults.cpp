@@ -40,8 +40,6 @@ CUresult cuStreamCreateWithPriority(CUstream *stream, unsigned flags,
 }
 
 CUresult cuEventRecord(CUevent event, CUstream stream) {
-  if (communicationStreams.contains(stream) && !blockingEvent)
-    blockingEvent = event;
   if (communicationStreams.contains(stream) && event != blockingEvent)
     overlappedEvents.insert(event);
   else
@@ -54,6 +52,8 @@ static std::string_view faultOf(CUstream stream, CUevent event) {
   if (stream != computeStream)
     return communicationStreams.contains(stream) ? "communication-does-not-wait"
                                                  : "copies-do-not-wait";
+  if (!blockingEvent && overlappedEvents.contains(event))
+    blockingEvent = event;
   if (event == blockingEvent)
     return "";
   return overlappedEvents.contains(event) ? "communication-is-not-awaited"
