@@ -9,6 +9,7 @@ file(CONFIGURE OUTPUT Schemas.inc CONTENT "@schema_rows@" @ONLY)
 
 add_executable(oslo
   ActivationTable.cpp
+  BatchScript.cpp
   BuildCache.cpp
   CommandLine.cpp
   Compilation.cpp

@@ -1,6 +1,7 @@
 //===- Build.cpp - `oslo build` -------------------------------------------===//
 
 #include "tools/import/System.h"
+#include "tools/oslo/BatchScript.h"
 #include "tools/oslo/Compilation.h"
 #include "tools/oslo/Output.h"
 
@@ -16,6 +17,7 @@ struct BuildCommand : Command {
   ModelFlags shape;
   PlanFlags planning;
   std::string output;
+  bool writesScript = false;
 };
 } // namespace
 
@@ -28,6 +30,9 @@ BuildCommand::BuildCommand() {
   planning.addBuildFlagsTo(*this);
   flags.push_back(
       {"-o", "FILE", storeText(output), "where the binary goes (required)"});
+  flags.push_back({"--slurm", "", storeSwitch(writesScript),
+                   "also write FILE.sbatch, a job that saves before its\ntime "
+                   "limit, requeues and resumes"});
 }
 
 Error BuildCommand::check() {
@@ -37,7 +42,11 @@ Error BuildCommand::check() {
 }
 
 Error BuildCommand::run() {
-  if (Error error = planning.checkFiles(shape, {{"-o", output}}))
+  std::string script = output + ".sbatch";
+  SmallVector<NamedFile> outputs{{"-o", output}};
+  if (writesScript)
+    outputs.push_back({"--slurm", script});
+  if (Error error = planning.checkFiles(shape, outputs))
     return error;
   Expected<Compilation> compilation = Compilation::start(shape, planning);
   if (!compilation)
@@ -46,7 +55,13 @@ Error BuildCommand::run() {
     return error;
   if (Error error = reportPlan(planning.report, compilation->plan()))
     return error;
-  return compilation->emit(output);
+  if (Error error = compilation->emit(output); error || !writesScript)
+    return error;
+  Expected<json::Object> plan = compilation->planAsObject();
+  if (!plan)
+    return plan.takeError();
+  return writeFile(script,
+                   formatBatchScript(output, compilation->getCluster(), *plan));
 }
 
 std::unique_ptr<Command> oslo::makeBuildCommand() {

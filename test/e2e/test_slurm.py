@@ -1,0 +1,90 @@
+"""The script of `oslo build --slurm`, under stand-ins for srun and scontrol."""
+
+import os
+import re
+import shlex
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from product import read_log, run, write_config, write_tokens
+from standins import use_standins
+
+# One task, which signals reach as they reach a job step.
+SRUN = """#!/bin/bash
+while [[ $1 == --* ]]; do shift; done
+echo $$ >step.pid
+exec "$@"
+"""
+SCONTROL = '#!/bin/bash\necho "$@" >>scontrol.calls\n'
+STOPPED = 75
+
+
+def read_options(script):
+    return dict(re.findall(r"^#SBATCH --([\w-]+)=?(.*)$", Path(script).read_text(), re.MULTILINE))
+
+
+def submit(script, flags):
+    for name, text in {"srun": SRUN, "scontrol": SCONTROL}.items():
+        Path(name).write_text(text)
+        Path(name).chmod(0o755)
+    slurm = {"PATH": f"{Path.cwd()}:{os.environ['PATH']}", "SLURM_JOB_ID": "12"}
+    return subprocess.Popen(["bash", script, *shlex.split(flags)], env=os.environ | slurm)
+
+
+def signal_step_after(job, steps, number):
+    log = Path("run/log.jsonl")
+    while not log.exists() or log.read_text().count("\n") <= steps:
+        assert job.poll() is None
+        time.sleep(0.01)
+    os.kill(int(Path("step.pid").read_text()), number)
+
+
+def test_a_job_requeues_only_before_its_time_limit():
+    write_config("gpt2")
+    write_tokens()
+    name = "it's $(touch spoilt)\n#SBATCH a"
+    run(f"oslo build model --seq 20 --cluster local:1 --slurm -o {shlex.quote(name)}")
+    script, calls = name + ".sbatch", Path("scontrol.calls")
+
+    job = submit(script, "--data data.npy --steps 1000000")
+    signal_step_after(job, 0, signal.SIGUSR1)
+    assert job.wait(60) == 0
+    assert calls.read_text() == "requeue 12\n"
+
+    # Cancelled: Slurm signals the shell too.
+    done = len(read_log("step"))
+    job = submit(script, "--data data.npy --steps 1000000")
+    signal_step_after(job, done, 0)
+    job.terminate()
+    signal_step_after(job, done, signal.SIGTERM)
+    assert job.wait(60) == STOPPED
+
+    steps = len(read_log("step")) + 2
+    assert submit(script, f"--data data.npy --steps {steps}").wait(60) == 0
+    run(f"./{shlex.quote(name)} fit --data data.npy --steps {steps} --out unbroken")
+    assert read_log("loss") == read_log("loss", "unbroken")
+
+    assert submit(script, "--data missing.npy").wait(60) == 1
+    assert calls.read_text() == "requeue 12\n"
+    assert not Path("spoilt").exists()
+
+
+@pytest.mark.parametrize(
+    ("cluster", "wanted"),
+    [
+        ("local:3", {"nodes": "1", "ntasks": "3", "ntasks-per-node": "3", "gpus-per-node": None}),
+        ("h100:16", {"nodes": "2", "ntasks": "16", "ntasks-per-node": "8", "gpus-per-node": "8"}),
+    ],
+)
+def test_the_job_asks_for_the_plans_machines(cluster, wanted, monkeypatch):
+    if "h100" in cluster:
+        use_standins(monkeypatch)
+    write_config("gpt2", n_layer=1, n_embd=64, n_head=2)
+    run(f"oslo build model --batch 48 --seq 16 --cluster {cluster} --slurm -o trainer")
+    options = read_options("trainer.sbatch")
+    assert {key: options.get(key) for key in wanted} == wanted
+    assert options["signal"] == "USR1@120"
