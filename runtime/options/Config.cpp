@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <cmath>
 #include <filesystem>
 #include <fstream>
 #include <nlohmann/json.hpp>
@@ -133,7 +134,12 @@ Entry readEntry(const ConfigReader &reader, const fs::path &path,
                                 "; put the flags of another under its name, as "
                                 "in {\"plan\": {...}, \"fit\": {...}}")));
   auto add = [&](const Json &item) {
-    entry.words.push_back(flag + "=" + spell(item));
+    // JSON's 1e5 is as good a count as 100000.
+    constexpr double kLargestExact = 0x1p53;
+    double real = item.is_number_float() ? item.get<double>() : NAN;
+    bool isWhole = std::abs(real) < kLargestExact && real == std::trunc(real);
+    entry.words.push_back(flag + "=" +
+                          spell(isWhole ? Json(int64_t(real)) : item));
   };
   if (value.is_object())
     for (const auto &[part, item] : value.items())

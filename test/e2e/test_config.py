@@ -53,7 +53,7 @@ def test_one_file_serves_building_and_fitting():
 
 def test_later_sources_replace_whole_flags():
     write_config("gpt2")
-    write_job({"batch": 2, "seq": 8, "pin": {"zero": 1, "dp": 2}, "plan": {"batch": 4}})
+    write_job({"batch": 2, "seq": 8, "pin": {"zero": 1, "dp": 2}, "plan": {"batch": 4.0}})
     write_job({"seq": None, "cluster": "local:2"}, "more.json")
     run(f"{PLAN} --config more.json --pin tp=2")
     plan = read_json("plan.json")
