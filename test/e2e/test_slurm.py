@@ -4,13 +4,12 @@ import os
 import re
 import shlex
 import signal
-import subprocess
-import time
 from pathlib import Path
 
 import pytest
 
-from product import read_log, run, write_config, write_tokens
+from jobs import Job
+from product import FAILED, read_log, run, write_config, write_tokens
 from standins import use_standins
 
 # One task, which signals reach as they reach a job step.
@@ -31,15 +30,11 @@ def submit(script, flags):
     for name, text in {"srun": SRUN, "scontrol": SCONTROL}.items():
         Path(name).write_text(text)
         Path(name).chmod(0o755)
-    slurm = {"PATH": f"{Path.cwd()}:{os.environ['PATH']}", "SLURM_JOB_ID": "12"}
-    return subprocess.Popen(["bash", script, *shlex.split(flags)], env=os.environ | slurm)
+    path = f"{Path.cwd()}:{os.environ['PATH']}"
+    return Job(f"bash {shlex.quote(script)} {flags}", PATH=path, SLURM_JOB_ID=12)
 
 
-def signal_step_after(job, steps, number):
-    log = Path("run/log.jsonl")
-    while not log.exists() or log.read_text().count("\n") <= steps:
-        assert job.poll() is None
-        time.sleep(0.01)
+def signal_step(number):
     os.kill(int(Path("step.pid").read_text()), number)
 
 
@@ -50,25 +45,25 @@ def test_a_job_requeues_only_before_its_time_limit():
     run(f"oslo build model --seq 20 --cluster local:1 --slurm -o {shlex.quote(name)}")
     script, calls = name + ".sbatch", Path("scontrol.calls")
 
-    job = submit(script, "--data data.npy --steps 1000000")
-    signal_step_after(job, 0, signal.SIGUSR1)
-    assert job.wait(60) == 0
+    job = submit(script, "--data data.npy --steps 20000")
+    job.await_steps()
+    signal_step(signal.SIGUSR1)
+    job.end(0)
     assert calls.read_text() == "requeue 12\n"
 
-    # Cancelled: Slurm signals the shell too.
-    done = len(read_log("step"))
-    job = submit(script, "--data data.npy --steps 1000000")
-    signal_step_after(job, done, 0)
-    job.terminate()
-    signal_step_after(job, done, signal.SIGTERM)
-    assert job.wait(60) == STOPPED
+    # Slurm cancels a job by signalling its shell too.
+    job = submit(script, "--data data.npy --steps 20000")
+    job.await_steps()
+    job.process.terminate()
+    signal_step(signal.SIGTERM)
+    job.end(STOPPED)
 
     steps = len(read_log("step")) + 2
-    assert submit(script, f"--data data.npy --steps {steps}").wait(60) == 0
+    submit(script, f"--data data.npy --steps {steps}").end(0)
     run(f"./{shlex.quote(name)} fit --data data.npy --steps {steps} --out unbroken")
     assert read_log("loss") == read_log("loss", "unbroken")
 
-    assert submit(script, "--data missing.npy").wait(60) == 1
+    assert "missing.npy" in submit(script, "--data missing.npy").end(FAILED)
     assert calls.read_text() == "requeue 12\n"
     assert not Path("spoilt").exists()
 

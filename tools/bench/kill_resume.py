@@ -31,7 +31,7 @@ from typing import Any
 
 import numpy as np
 
-from workloads import REPOSITORY, BenchmarkError, positive, run
+from workloads import REPOSITORY, BenchmarkError, list_family, positive, run
 
 VOCABULARY, ROWS, LENGTH, BATCH = 256, 50, 16, 8
 CONFIG = {
@@ -61,16 +61,6 @@ def read_log(out: Path) -> list[dict[str, Any]]:
 
 def list_steps(out: Path, pattern: str) -> list[int]:
     return [int(re.findall(r"\d+", path.name)[0]) for path in out.glob(f"checkpoints/{pattern}")]
-
-
-def list_family(pid: int) -> list[int]:
-    """The process, and then its descendants."""
-    family = [pid]
-    with contextlib.suppress(OSError):
-        for task in Path(f"/proc/{pid}/task").iterdir():
-            for child in (task / "children").read_text().split():
-                family += list_family(int(child))
-    return family
 
 
 def find_birth(pid: int) -> str | None:

@@ -1,6 +1,7 @@
 """What the benchmarks share, apart from PyTorch, which is slow to import."""
 
 import argparse
+import contextlib
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -62,3 +63,13 @@ def run(*command: object, **options: Any) -> subprocess.CompletedProcess[str]:
             f"{' '.join(words)} ended with status {result.returncode}:\n{said.strip()}"
         )
     return result
+
+
+def list_family(pid: int) -> list[int]:
+    """The process, and then its descendants."""
+    family = [pid]
+    with contextlib.suppress(OSError):
+        for task in Path(f"/proc/{pid}/task").iterdir():
+            for child in (task / "children").read_text().split():
+                family += list_family(int(child))
+    return family
