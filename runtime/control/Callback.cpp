@@ -48,25 +48,23 @@ Decision parseDecision(std::string_view line) {
 
 Callback::Callback(const std::filesystem::path &socket) {
   // An address has room for a hundred bytes, and a temporary folder may not.
+  if (std::error_code ignored; !is_socket(socket, ignored))
+    fail("the callbacks at ", socket,
+         " are gone, or on another machine; rank 0 must run on Python's");
   File folder(absolute(socket).parent_path(), O_PATH);
   sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
   concat("/proc/self/fd/", folder.descriptor(), "/", socket.filename().string())
       .copy(address.sun_path, sizeof(address.sun_path) - 1);
-  descriptor = ::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, /*protocol=*/0);
-  if (::connect(descriptor, reinterpret_cast<sockaddr *>(&address),
-                sizeof(address)) != 0) {
-    int error = errno;
-    ::close(descriptor);
-    fail("cannot reach the callbacks at ", socket, ": ", describeErrno(error),
-         "; rank 0 must run on their machine");
-  }
+  connection =
+      Descriptor(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, /*protocol=*/0));
+  if (::connect(connection.get(), reinterpret_cast<sockaddr *>(&address),
+                sizeof(address)) != 0)
+    fail("cannot reach the callbacks at ", socket, ": ", describeErrno(errno));
 }
-
-Callback::~Callback() { ::close(descriptor); }
 
 bool Callback::awaitAnswer() {
   constexpr int kPollMilliseconds = 100, kPollsAfterSignal = 50;
-  pollfd answer{descriptor, POLLIN, 0};
+  pollfd answer{connection.get(), POLLIN, 0};
   for (int polls = 0; polls < kPollsAfterSignal; polls += stopRequested()) {
     if (::poll(&answer, 1, kPollMilliseconds) > 0)
       return true;
@@ -79,14 +77,14 @@ bool Callback::awaitAnswer() {
 Decision Callback::ask(std::string_view record) {
   while (!record.empty()) {
     ssize_t sent =
-        ::send(descriptor, record.data(), record.size(), MSG_NOSIGNAL);
+        ::send(connection.get(), record.data(), record.size(), MSG_NOSIGNAL);
     if (sent < 0 && errno != EINTR)
       break;
     record.remove_prefix(std::max<ssize_t>(sent, 0));
   }
   std::array<char, 128> answer;
   for (size_t size = 0; size < answer.size() && awaitAnswer();) {
-    ssize_t got = ::read(descriptor, &answer[size], answer.size() - size);
+    ssize_t got = ::read(connection.get(), &answer[size], answer.size() - size);
     if (got <= 0)
       break;
     size += got;

@@ -3,6 +3,8 @@
 #ifndef OSLO_RUNTIME_CONTROL_CALLBACK_H
 #define OSLO_RUNTIME_CONTROL_CALLBACK_H
 
+#include "runtime/launch/Socket.h"
+
 #include <bit>
 #include <cstdint>
 #include <filesystem>
@@ -30,9 +32,6 @@ Decision parseDecision(std::string_view line);
 class Callback {
 public:
   explicit Callback(const std::filesystem::path &socket);
-  Callback(const Callback &) = delete;
-  Callback &operator=(const Callback &) = delete;
-  ~Callback();
 
   /// Blocks for as long as the other side takes, or for a few seconds once the
   /// run is asked to stop. If that side is gone, it asks the run to stop.
@@ -41,7 +40,7 @@ public:
 private:
   bool awaitAnswer();
 
-  int descriptor;
+  Descriptor connection;
 };
 
 } // namespace oslo::runtime

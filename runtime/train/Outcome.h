@@ -15,8 +15,7 @@ struct Outcome {
     Callback,
     Signal,
     TimeLimit,
-    Diverged,
-    Failed
+    Diverged
   };
 
   Reason reason;

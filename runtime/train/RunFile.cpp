@@ -6,6 +6,7 @@
 #include "runtime/train/Profiler.h"
 
 #include <fstream>
+#include <mutex>
 #include <nlohmann/json.hpp>
 
 namespace oslo::runtime {
@@ -18,14 +19,19 @@ static constexpr const char *kRunFile = "run.json", *kPlanFile = "plan.json";
 
 struct RunFile::Contents {
   Json run;
-
-  /// A message may quote a path that is not UTF-8.
-  std::string format() const {
-    return run.dump(/*indent=*/-1, ' ', /*ensure_ascii=*/false,
-                    Json::error_handler_t::replace) +
-           '\n';
-  }
 };
+
+static std::mutex writing;
+/// Whose run.json this process has written. A failure outlasts the `RunFile`.
+static fs::path ledFolder;
+
+static void writeRun(const Json &run, const fs::path &out) {
+  // A message may quote a path that is not UTF-8.
+  writeFileAtomically(out / kRunFile,
+                      run.dump(/*indent=*/-1, ' ', /*ensure_ascii=*/false,
+                               Json::error_handler_t::replace) +
+                          '\n');
+}
 
 /// An empty object unless the folder holds one of this version.
 static Json readEarlierRun(const fs::path &out) {
@@ -83,8 +89,11 @@ RunFile::RunFile(const Rank &rank, const Job &job)
 RunFile::~RunFile() = default;
 
 void RunFile::write() {
-  if (rank.isLeader())
-    writeFileAtomically(out / kRunFile, contents->format());
+  if (rank.isLeader()) {
+    std::scoped_lock lock(writing);
+    writeRun(contents->run, out);
+    ledFolder = out;
+  }
   rank.communicator.barrier();
 }
 
@@ -108,30 +117,27 @@ void RunFile::noteProfile(const std::string &summary) {
   write();
 }
 
-static Json describe(const Outcome &outcome) {
-  constexpr std::array kReasons{"finished", "early_stop", "callback",
-                                "signal",   "time_limit", "diverged",
-                                "failed"};
-  return {{"reason", kReasons[size_t(outcome.reason)]},
-          {"step", outcome.step},
-          {"message", outcome.message}};
-}
-
 void RunFile::noteEnd(const Outcome &outcome,
                       std::optional<Steering::Best> best) {
-  contents->run["ended"] = describe(outcome);
+  constexpr std::array kReasons{"finished", "early_stop", "callback",
+                                "signal",   "time_limit", "diverged"};
+  contents->run["ended"] = {{"reason", kReasons[size_t(outcome.reason)]},
+                            {"step", outcome.step},
+                            {"message", outcome.message}};
   if (best)
     contents->run["best"] = {
         {"key", monitored}, {"step", best->step}, {"value", best->value}};
   write();
 }
 
-void RunFile::noteFailure(int64_t step, const char *message) noexcept {
+void noteFailure(const char *message) noexcept {
   try {
-    if (!rank.isLeader() || contents->run.contains("ended"))
+    std::scoped_lock lock(writing);
+    Json run = ledFolder.empty() ? Json::object() : readEarlierRun(ledFolder);
+    if (run.empty() || run.contains("ended"))
       return;
-    contents->run["ended"] = describe({Outcome::Reason::Failed, step, message});
-    writeFileAtomically(out / kRunFile, contents->format());
+    run["ended"] = {{"reason", "failed"}, {"message", message}};
+    writeRun(run, ledFolder);
   } catch (const std::exception &) { // NOLINT(bugprone-empty-catch)
     // The first failure is the one to tell.
   }

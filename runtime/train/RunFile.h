@@ -26,8 +26,6 @@ public:
   /// `summary` is JSON, and only the leader's counts.
   void noteProfile(const std::string &summary);
   void noteEnd(const Outcome &outcome, std::optional<Steering::Best> best);
-  /// Unless an end is noted. It waits for no other rank, and may write nothing.
-  void noteFailure(int64_t step, const char *message) noexcept;
 
 private:
   struct Contents;
@@ -38,6 +36,10 @@ private:
   std::string monitored;
   std::unique_ptr<Contents> contents;
 };
+
+/// For a process that is about to exit, from any thread. Does nothing unless it
+/// leads a run that has noted no end.
+void noteFailure(const char *message) noexcept;
 
 } // namespace oslo::runtime
 

@@ -9,6 +9,7 @@
 #include "runtime/support/Hash.h"
 #include "runtime/support/Pulse.h"
 #include "runtime/support/Text.h"
+#include "runtime/train/RunFile.h"
 
 #include <iostream>
 #include <set>
@@ -128,6 +129,7 @@ private:
                      : concat("[rank ", placement.rank, "] ", verdict.what()));
     if (meeting)
       meeting->withdrawInvitation();
+    noteFailure(verdict.what());
     std::_Exit(verdict.status);
   }
 

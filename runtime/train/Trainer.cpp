@@ -21,7 +21,6 @@ public:
   Trainer(const Rank &rank, Job &job, Checkpoints &checkpoints,
           RunFile &runFile, int terminalColumns);
   Ending run();
-  int64_t step() const { return stepsDone; }
 
 private:
   std::optional<Reason> takeStep();
@@ -85,6 +84,8 @@ Ending Trainer::run() {
     reason = takeStep();
   if (recorder)
     recorder->finish();
+  if (stepsDone > job.start.stepsDone + 1)
+    runFile.noteMemory();
 
   Outcome outcome = describeEnding(*reason, stepsDone, options);
   if (outcome.isResumable() || checkpoints.isEnabled())
@@ -126,7 +127,7 @@ StepRecord Trainer::compute() {
   record.skippedSteps = scaling.skippedSteps;
   stepsDone = record.step;
   hasData = !record.endsData;
-  if (stepsDone == job.start.stepsDone + 1 || isFinished())
+  if (stepsDone == job.start.stepsDone + 1)
     runFile.noteMemory();
   return record;
 }
@@ -226,13 +227,7 @@ Ending fit(const Rank &rank, Job &job, int terminalColumns) {
   // A damaged checkpoint may have given way to an earlier one.
   job.followStart();
   RunFile runFile(rank, job);
-  Trainer trainer(rank, job, checkpoints, runFile, terminalColumns);
-  try {
-    return trainer.run();
-  } catch (const std::exception &error) {
-    runFile.noteFailure(trainer.step(), error.what());
-    throw;
-  }
+  return Trainer(rank, job, checkpoints, runFile, terminalColumns).run();
 }
 
 } // namespace oslo::runtime

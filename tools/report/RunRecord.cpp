@@ -32,9 +32,9 @@ static std::optional<std::string> stateAfter(StringRef reason) {
       .Default(std::nullopt);
 }
 
-static void addEnding(Object &run, const JsonReader &ended) {
+static void addEnding(Object &run, const JsonReader &ended, int64_t steps) {
   std::string reason = ended["reason"].text();
-  Object ending{{"step", ended["step"].integer()},
+  Object ending{{"step", ended["step"].integer(steps)},
                 {"message", ended["message"].text()}};
   run["state"] = ended["reason"].name(stateAfter);
   if (reason == "diverged") {
@@ -56,9 +56,9 @@ static void addProgress(Object &run, const RunLog &log,
     run["total_steps"] = total.integer();
   // A step that diverges is not logged.
   if (JsonReader ended = notes["ended"];
-      ended.exists() &&
-      ended["step"].integer() <= steps + (ended["reason"].text() == "diverged"))
-    addEnding(run, ended);
+      ended.exists() && ended["step"].integer(steps) <=
+                            steps + (ended["reason"].text() == "diverged"))
+    addEnding(run, ended, steps);
   Array resumed;
   for (const JsonReader &start : notes["starts"].items())
     if (start.integer() > 1 && start.integer() <= steps)
