@@ -187,10 +187,14 @@ static LogicalResult verifyEntry(Operation *op, EntryPoint wanted) {
 }
 
 LogicalResult MeanOp::verify() {
+  // Its buffers need not be persistent, so nothing may run after it.
+  if (Operation *next = (*this)->getNextNode(); next && !isa<MeanOp>(next))
+    return emitOpError() << "is followed by " << next->getName()
+                         << ", wanted it at the end of its stage";
   Type f32 = Float32Type::get(getContext());
   return success(
       succeeded(verifyEntry(*this, EntryPoint::Evaluate)) &&
-      succeeded(verifyBinding(*this)) &&
+      succeeded(verifyOnDevice(*this)) &&
       succeeded(verifyHolds(*this, "the sum", getSum(), {}, f32)) &&
       succeeded(verifyHolds(*this, "the weight", getWeight(), {}, f32)));
 }

@@ -38,7 +38,7 @@ mlir::LogicalResult checkSharing(mlir::ModuleOp module);
 bool isLent(exec::AllocOp alloc);
 
 /// Whether `alloc` is persistent in a forward-only program for the step's sake,
-/// and is not one of that program's inputs or means.
+/// and is not one of that program's inputs.
 bool isBorrowed(exec::AllocOp alloc);
 
 } // namespace oslo

@@ -21,6 +21,8 @@ Effects oslo::getEffects(Operation *op) {
   if (auto convolution = dyn_cast<exec::ConvolutionOp>(op);
       convolution && convolution.getAccumulate())
     effects.reads.push_back(&convolution.getDestinationMutable());
+  if (auto mean = dyn_cast<exec::MeanOp>(op))
+    effects.reads.append({&mean.getSumMutable(), &mean.getWeightMutable()});
   return effects;
 }
 

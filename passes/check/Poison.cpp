@@ -37,6 +37,9 @@ static void poisonDeadBuffers(Block &body) {
   for (auto [buffer, range] : uses) {
     OpBuilder b(range.first);
     exec::PoisonOp::create(b, buffer.getLoc(), buffer);
+    // The trainer has yet to read it.
+    if (isa<exec::MeanOp>(range.last))
+      continue;
     b.setInsertionPointAfter(range.last);
     exec::PoisonOp::create(b, buffer.getLoc(), buffer);
   }

@@ -26,15 +26,13 @@ static EntryPoint getEntry(Operation *op) {
   return op->getParentOfType<exec::ProgramOp>().getEntry();
 }
 
-static bool holdsBatch(Value buffer) {
-  return llvm::any_of(buffer.getUsers(), [](Operation *user) {
-    return isa<exec::InputOp, exec::MeanOp>(user);
-  });
+static bool holdsInput(Value buffer) {
+  return llvm::any_of(buffer.getUsers(), llvm::IsaPred<exec::InputOp>);
 }
 
 bool oslo::isBorrowed(exec::AllocOp alloc) {
   return alloc.getPersistent() && getEntry(alloc) != EntryPoint::Train &&
-         !holdsBatch(alloc);
+         !holdsInput(alloc);
 }
 
 bool oslo::isLent(exec::AllocOp alloc) {
@@ -71,7 +69,7 @@ static LogicalResult compareStages(exec::StageOp first, exec::StageOp other) {
            << wanted.size() << " of the first program";
   for (auto [a, b] : llvm::zip_equal(wanted, found)) {
     if (bindAlike(a, b) && llvm::all_of(b.getOperands(), [](Value buffer) {
-          return !holdsBatch(exec::getOrigin(buffer).root);
+          return !holdsInput(exec::getOrigin(buffer).root);
         }))
       continue;
     InFlightDiagnostic error = b.emitOpError();

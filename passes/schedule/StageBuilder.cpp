@@ -2,6 +2,7 @@
 
 #include "passes/schedule/StageBuilder.h"
 
+#include "dialects/oslo/ForwardOnly.h"
 #include "passes/check/Claims.h"
 #include "passes/schedule/CallRole.h"
 #include "passes/schedule/StepEnds.h"
@@ -31,7 +32,9 @@ private:
   void assignDuties();
   void findGathers();
   void clearGradients();
+  void clearTotals();
   void beginStep();
+  void sumMeans();
   SmallVector<Value> getCounts(Phase phase) const;
   void sumOverReplicas(ValueRange counts);
   void countLabels();
@@ -287,18 +290,40 @@ void StageBuilder::clearGradients() {
   }
 }
 
+void StageBuilder::clearTotals() {
+  for (Value total : state.totals)
+    exec::ZeroOp::create(b, total);
+}
+
 void StageBuilder::beginStep() {
   SmallVector<Value> gathers;
   for (const Bucket *bucket : llvm::reverse(gatheredFirst))
     gathers.push_back(startGather(b, *bucket));
-  for (Value total : state.totals)
-    exec::ZeroOp::create(b, total);
+  if (!parts.isForwardOnly || getStage(parts.getLastCall()) == stage)
+    clearTotals();
   if (!parts.isForwardOnly)
     clearGradients();
   for (Value tally : getCounts(Phase::Forward))
     exec::ZeroOp::create(b, tally);
   countLabels();
   b.await(gathers);
+}
+
+/// Other stages than the last make room for them only now. One that trains
+/// nothing would else need more to evaluate than for its step.
+void StageBuilder::sumMeans() {
+  CallOp last = parts.getLastCall();
+  auto names = last->getParentOp()->getAttrOfType<ArrayAttr>(kMeansAttr);
+  if (!names)
+    return;
+  if (getStage(last) != stage)
+    clearTotals();
+  for (Value total : state.totals)
+    b.allReduce(total,
+                state.mesh.getActive(axisBit(Axis::Pipeline) | kReplicaAxes));
+  for (auto [index, name] : llvm::enumerate(names.getAsRange<StringAttr>()))
+    exec::MeanOp::create(b, name, state.totals[2 * index],
+                         state.totals[2 * index + 1]);
 }
 
 void StageBuilder::run(ArrayRef<Exchange> exchanges) {
@@ -324,11 +349,10 @@ void StageBuilder::run(ArrayRef<Exchange> exchanges) {
   }
   awaitExchange();
   b.await(reductions);
-  if (!parts.isForwardOnly)
-    return buildUpdate(b, context.flatRoutines, state, stage);
-  for (Value total : state.totals)
-    b.allReduce(total,
-                state.mesh.getActive(axisBit(Axis::Pipeline) | kReplicaAxes));
+  if (parts.isForwardOnly)
+    sumMeans();
+  else
+    buildUpdate(b, context.flatRoutines, state, stage);
 }
 
 void oslo::buildStage(BodyBuilder &b, const StageContext &context,

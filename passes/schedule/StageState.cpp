@@ -215,17 +215,11 @@ void StageState::bindBatch(ExecBuilder &b, ModelOp running, const Parts &parts,
     if (isUsedOn(input, stage))
       bind(b, input);
 
-  auto addTotal = [&] {
-    return totals.emplace_back(b.allocPersistent(sizeof(float), "loss"));
-  };
   if (!parts.isForwardOnly)
-    loss = addTotal();
-  if (auto means = running->getAttrOfType<ArrayAttr>(kMeansAttr)) {
-    for (StringAttr name : means.getAsRange<StringAttr>()) {
-      Value sum = addTotal();
-      exec::MeanOp::create(b, name, sum, addTotal());
-    }
-  }
+    totals.push_back(loss = b.allocPersistent(sizeof(float), "loss"));
+  if (auto means = running->getAttrOfType<ArrayAttr>(kMeansAttr))
+    while (totals.size() < 2 * means.size())
+      totals.push_back(b.alloc(b.getBufferType(sizeof(float)), "loss"));
   for (Phase phase : {Phase::Count, Phase::Forward})
     for (const Routine::Argument &argument :
          parts.getRoutine(parts.getLastCall(), phase).arguments)

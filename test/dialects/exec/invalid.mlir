@@ -670,3 +670,14 @@ exec.program @piece_beyond_the_shard for cpu mesh <pp = 1, dp = 1, mb = 1, tp = 
     exec.output 0 "y" tensor<4x6xf32> <[{}, {}]> piece [1, 4, 3] from %a : !exec.buffer<96>
   }
 }
+
+// -----
+
+exec.program @work_after_a_mean for cpu mesh <pp = 1, dp = 1, mb = 1, tp = 1, microbatch = 4> optimizer sgd to evaluate {
+  exec.stage 0 {
+    %a = exec.alloc : <4>
+    // expected-error @below {{is followed by exec.zero, wanted it at the end of its stage}}
+    exec.mean "loss" %a over %a : !exec.buffer<4>, !exec.buffer<4>
+    exec.zero %a : !exec.buffer<4>
+  }
+}

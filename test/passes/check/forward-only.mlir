@@ -17,9 +17,8 @@
 // RUN: sed '/@spared$/d' %s | %{refused} LENT
 // LENT: error: 'exec.launch' op on stage 0 reads {{.*}} the step before
 
-// Nor does a forward-only program find its own.
-// RUN: sed '/@cleared$/d' %s | %{refused} STALE
-// STALE: error: 'exec.matmul' op on stage 0 reads {{.*}} the step before
+// RUN: sed '/@weighed$/d' %s | %{refused} STALE
+// STALE: error: 'exec.mean' op reads bytes 0 to 4 of a buffer, through operand 1, before they are written
 
 // RUN: sed '/@summed$/d' %s | %{refused} MEAN
 // MEAN: error: 'exec.mean' op on stage 0 ends the step with mean 0 a partial sum over tp, wanted it replicated
@@ -57,15 +56,15 @@ exec.program @evaluate for cpu mesh <pp = 1, dp = 1, mb = 1, tp = 2, microbatch 
     %w = exec.alloc persistent : !w
     %zeros = exec.alloc persistent : !w // @spared
     %x = exec.alloc persistent : !x
-    %sum = exec.alloc persistent : !one
-    %weight = exec.alloc persistent : !one
+    %sum = exec.alloc : !one
+    %weight = exec.alloc : !one
     exec.parameter "w" tensor<16x8xf32> <[{tp}, {}]> master %w compute %w {mean = 0.0 : f32, deviation = 1.0 : f32} : !w, !w // @bound
     exec.input "x" tensor<2x16xf32> <[{}, {tp}]> in %x stride 256 : !x
-    exec.mean "loss" %sum over %weight : !one, !one
-    exec.zero %weight : !one
+    exec.zero %weight : !one // @weighed
     exec.zero %sum : !one // @cleared
     exec.matmul [1, 1, 1, 16] %x, %x of f32 to accumulate %sum of f32 : !x, !x, !one
     exec.collective all_reduce sum over <{tp}> 1 by 1 of f32 %sum to %sum : !one, !one // @summed
+    exec.mean "loss" %sum over %weight : !one, !one
   }
 }
 
