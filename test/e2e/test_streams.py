@@ -35,10 +35,11 @@ def fit(tmp_path_factory: pytest.TempPathFactory) -> Any:
         pin="pp=3",
     )
 
-    def train(data: Any, **flags: Any) -> list[float]:
+    def train(data: Any, key: str = "loss", **flags: Any) -> list[float]:
         if not flags.get("resume"):
             shutil.rmtree("run", ignore_errors=True)
-        return oslo_opt.fit(trainer, data, quiet=True, save=False, lr=0.01, **flags).losses
+        log = oslo_opt.fit(trainer, data, quiet=True, save=False, lr=0.01, **flags).log
+        return [line[key] for line in log if key in line]
 
     return train
 
@@ -66,7 +67,16 @@ def make_batches(size: int = 3) -> Iterator[Any]:
 
 
 def test_a_dataset_is_shuffled_as_its_file_is(fit: Any) -> None:
-    assert fit(TensorDataset(X, Y), steps=9, seed=5) == fit((X, Y), steps=9, seed=5)
+    wanted = fit((X, Y), steps=9, seed=5)
+    assert fit(TensorDataset(X, Y), steps=9, seed=5) == wanted
+    assert fit(list(zip(X, Y, strict=True)), steps=9, seed=5) == wanted
+
+
+def test_each_validation_pass_reads_a_stream_from_its_start(fit: Any) -> None:
+    flags = {"key": "val_loss", "steps": 6, "eval_every": 2}
+    wanted = fit((X, Y), val_data=(X, Y), **flags)
+    assert len(wanted) == 3
+    assert fit(TensorDataset(X, Y), val_data=Samples(), **flags) == wanted
 
 
 def test_iterables_are_cut_into_the_trainers_batches(fit: Any) -> None:

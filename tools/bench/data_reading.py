@@ -75,7 +75,7 @@ def measure(folder: Path, data: str, steps: int) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--oslo", type=Path, default=REPOSITORY / "build/bin/oslo")
-    parser.add_argument("--steps", type=int, default=2000)
+    parser.add_argument("--steps", type=int, default=1000)
     parser.add_argument("--tokens", type=int, default=2**25)
     args = parser.parse_args()
     head = ["Data", "To the first step", "Step", "Its wait"]

@@ -29,6 +29,8 @@ def open_data(data: Any, model: Any, flags: Mapping[str, Any]) -> Any:
         if data and all(isinstance(weight, Real) for weight in data.values()):
             return ",".join(f"{os.fspath(path)}:{float(weight)}" for path, weight in data.items())
         return data
+    if _is_list_of_samples(data):
+        return IndexedStream(data)
     if isinstance(data, tuple | list):
         return ",".join(map(os.fspath, data)) if data and all(map(is_path, data)) else data
     is_iterated = is_instance(data, "torch.utils.data", "IterableDataset")
@@ -54,6 +56,14 @@ def open_data(data: Any, model: Any, flags: Mapping[str, Any]) -> Any:
         return not is_collated and (is_iterated or looks_like_sample(item))
 
     return IteratedStream(data, flags.get("seed") or 0, is_sample)
+
+
+def _is_list_of_samples(data: Any) -> bool:
+    """Other lists are the parts of one batch, as a data loader gives them."""
+    if not isinstance(data, list) or not data or not isinstance(data[0], Mapping | tuple | list):
+        return False
+    are_alike = all(type(item) is type(data[0]) and len(item) == len(data[0]) for item in data)
+    return are_alike and looks_like_sample(data[0])
 
 
 def take_example(data: Any, batch: int | None) -> Any:
