@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import load_file
 
 from families import make_model
 from product import WRONG_USAGE, read_json, read_log, refusal, run, write_config
@@ -57,6 +58,20 @@ def test_text_in_a_blend_with_rows() -> None:
     assert "rows of 12" in run(train).stdout
     assert len(read_log("loss")) == 2
     assert read_json("run/tokenizer.json") == read_json("tokenizer/tokenizer.json")
+
+
+def test_prompts_are_continued_in_their_order() -> None:
+    save_random_model("llama", vocab_size=SIZE)
+    tokenizer = make_tokenizer("pieces")
+    tokenizer.save_pretrained("model")
+    prompts = [make_text(1 + seed % 3, seed) for seed in range(5)]
+    write_records("a.jsonl", [{"prompt": prompt} for prompt in prompts])
+    run("oslo predict model --data a.jsonl --batch 2 --rollout 4 --out out.safetensors")
+    model = load_model("model")
+    for prompt, tokens in zip(prompts, load_file("out.safetensors")["tokens"], strict=True):
+        ids = tokenizer(prompt, return_tensors="pt")
+        wanted = model.generate(**ids, max_new_tokens=4, eos_token_id=None)
+        assert tokens.tolist() == wanted[0, -4:].tolist()
 
 
 def test_the_names_of_labels_reach_the_run() -> None:

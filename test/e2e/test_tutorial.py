@@ -1,0 +1,53 @@
+"""Runs the shell blocks of docs/tutorial.md as they stand.
+
+A small model lies in a folder with the real one's name. $OSLO_REAL_TUTORIAL takes the hub's.
+"""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from product import PROGRAMS, ROOT, read_json, read_log
+from reference import load_model, save_random_model
+from texts import SIZE, make_tokenizer
+
+MODEL = Path("openai-community/gpt2")
+# Before each test's own empty cache replaces them.
+HUB_SETTINGS = {name: value for name, value in os.environ.items() if name.startswith("HF_")}
+
+
+def test_the_page_runs_as_written(monkeypatch: pytest.MonkeyPatch) -> None:
+    if os.environ.get("OSLO_REAL_TUTORIAL"):
+        for name in ("HF_HOME", "HF_HUB_OFFLINE"):
+            monkeypatch.delenv(name)
+        for name, value in HUB_SETTINGS.items():
+            monkeypatch.setenv(name, value)
+    else:
+        # Large enough that the run is still going when the page stops it.
+        save_random_model("gpt2", vocab_size=SIZE, n_positions=128, n_embd=256)
+        make_tokenizer().save_pretrained("model")
+        MODEL.parent.mkdir()
+        Path("model").rename(MODEL)
+    monkeypatch.setenv("PATH", f"{PROGRAMS}:{Path(sys.executable).parent}:{os.environ['PATH']}")
+    page = (ROOT / "docs/tutorial.md").read_text()
+    script = "".join(re.findall(r"^```sh\n(.*?)^```", page, re.MULTILINE | re.DOTALL))
+    output = subprocess.check_output(["bash", "-ec", script], text=True, timeout=1800)
+    print(output)
+
+    run, settings = read_json("run/run.json"), read_json("gpt2.json")
+    assert run["ranks"] == 2
+    assert len(run["starts"]) == 2
+    assert read_log("step") == list(range(1, settings["steps"] + 1))
+    lines = map(json.loads, Path("run/log.jsonl").read_text().splitlines())
+    held_out = [line["val_loss"] for line in lines if "val_loss" in line]
+    assert held_out[-1] < held_out[0]
+    torch.testing.assert_close(
+        load_model("legal-gpt2").state_dict(), load_model("run").state_dict(), rtol=0, atol=0
+    )
+    assert "legal-gpt2: " in output
