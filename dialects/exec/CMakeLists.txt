@@ -6,4 +6,4 @@ oslo_tablegen(ExecOpsGen ExecOps.td
   ExecOps.h.inc -gen-op-decls   ExecOps.cpp.inc -gen-op-defs)
 
 oslo_library(OsloExecDialect BufferOps.cpp ExecDialect.cpp ScopeOps.cpp
-  Verification.cpp WorkOps.cpp LINKS OsloDialect)
+  Tables.cpp Verification.cpp WorkOps.cpp LINKS OsloDialect)

@@ -2,6 +2,7 @@
 
 #include "passes/check/Bindings.h"
 
+#include "dialects/exec/Tables.h"
 #include "passes/check/Check.h"
 #include "passes/check/Visits.h"
 
@@ -23,6 +24,8 @@ StageBindings::StageBindings(exec::StageOp stage, const Ranks &ranks,
   for (auto op : stage.getOps<exec::ParameterOp>())
     addParameter(op, parameterStages.at(op.getName()));
   shareThinSplits();
+  for (auto op : stage.getOps<exec::TableOp>())
+    addTable(op, parameterStages);
   for (auto op : stage.getOps<exec::InputOp>())
     addInput(op);
   for (auto op : stage.getOps<exec::MetricsOp>()) {
@@ -65,6 +68,28 @@ void StageBindings::shareThinSplits() {
   for (Binding &binding : state)
     for (Axis axis : listAxes(getThinAxes(binding)))
       binding.contents[axis].allow(Readings::getThin());
+}
+
+// Where the ranks' tables differ, they differ as their parameters do.
+void StageBindings::addTable(exec::TableOp op,
+                             const ParameterStages &parameterStages) {
+  for (Value column : {op.getEnds(), op.getRates(), op.getDecays()})
+    inputs.emplace_back(column, Pieces{{{0, exec::getBufferBytes(column)},
+                                        {ranks.getConstant()}}});
+  SmallVector<exec::ParameterOp> parameters = exec::getParameters(op);
+  if (parameters.empty())
+    return;
+  StringRef first = parameters.front().getName();
+  Contents contents = ranks.getConstant();
+  contents.isFixed = false;
+  contents.stages = parameterStages.at(first);
+  if (contents.stages.count() == 1)
+    contents.stages.reset();
+  for (OpOperand &buffer : op.getStateMutable()) {
+    stateAllocs.insert(exec::getOrigin(buffer.get()).root);
+    state.push_back(
+        {&buffer, contents, "the scalars of '" + first.str() + "'"});
+  }
 }
 
 void StageBindings::addInput(exec::InputOp op) {

@@ -39,6 +39,7 @@ private:
   };
 
   void addParameter(exec::ParameterOp op, const llvm::SmallBitVector &stages);
+  void addTable(exec::TableOp op, const ParameterStages &parameterStages);
   void addInput(exec::InputOp op);
   void shareThinSplits();
   mlir::LogicalResult checkAxes(const Binding &binding,

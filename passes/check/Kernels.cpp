@@ -216,6 +216,10 @@ static FailureOr<Contents> applyRule(Operation *launch, ShardableOp op,
     for (Axis axis : ranks.getAxes(claim.getValue()))
       if (Readings &readings = results->front()[axis]; readings.same)
         readings.allow(Readings::getThin());
+  if (op->hasAttr(kByParameterAttr))
+    for (Axis axis : ranks.getAxes())
+      if (Readings &readings = results->front()[axis]; readings.same)
+        readings.allow({.split = Readings::kAnywhere});
   if (auto concat = dyn_cast<ConcatOp>(*op))
     joinHalos(concat, ranks, operands, results->front());
   if (auto map = dyn_cast<MapOp>(*op);

@@ -3,6 +3,7 @@
 #include "passes/check/Launches.h"
 
 #include "dialects/oslo/OsloOps.h"
+#include "passes/check/Claims.h"
 #include "passes/check/Work.h"
 
 #include <set>
@@ -15,10 +16,30 @@ static bool isFlat(Value tensor) {
   return type.getRank() == 1 && type.getDimSize(0) > 1;
 }
 
-/// The bytes of one element of a vector; 0 for a scalar.
+/// The bytes of one element, if `tensor` has the shape of its kernel's first
+/// result. Else 0, for it serves all elements.
 static int64_t getStride(Value tensor) {
   RankedTensorType type = getTensorType(tensor);
-  return type.getRank() ? getByteSize(type) / type.getNumElements() : 0;
+  Value result = tensor.getParentBlock()->back().getOperand(0);
+  return type.getShape() == getTensorType(result).getShape()
+             ? getByteSize(type) / type.getNumElements()
+             : 0;
+}
+
+/// Whether `body` maps flat buffers element by element, as rows for which it
+/// looks up values of their parameters.
+static bool mapsRows(Block &body) {
+  auto isElementwise = [](Operation &op) {
+    // The lookups give vectors, by way of one row of a table.
+    return isa<MapOp, IotaOp, SliceOp, ReshapeOp, YieldOp>(op) ||
+           (isa<GatherOp>(op) && !getStride(op.getResult(0)));
+  };
+  return getTensorType(body.back().getOperand(0)).getRank() == 2 &&
+         llvm::any_of(
+             body,
+             [](Operation &op) { return op.hasAttr(kByParameterAttr); }) &&
+         llvm::all_of(body.back().getOperands(), getStride) &&
+         llvm::all_of(body, isElementwise);
 }
 
 /// If `body` maps vectors of one length and scalars to such vectors, element by
@@ -51,10 +72,17 @@ LogicalResult Launch::runByRanges(int64_t elements) {
     FailureOr<Pieces> found = frame.readPieces(op, buffer);
     if (failed(found))
       return failure();
-    if (int64_t stride = getStride(tensor))
+    if (int64_t stride = getStride(tensor)) {
       for (const Piece &piece : *found)
         ends.insert(std::min(llvm::divideCeilSigned(piece.bytes.end, stride),
                              elements));
+    } else if (found->size() > 1) {
+      FailureOr<Contents> whole = frame.read(op, buffer, /*isFlat=*/true);
+      if (failed(whole))
+        return failure();
+      found->truncate(1);
+      found->front().value.contents = std::move(*whole);
+    }
     pieces.push_back(std::move(*found));
   }
 
@@ -93,6 +121,9 @@ LogicalResult Launch::run(SmallVector<Contents> given) {
   if (std::optional<int64_t> elements = getFlatLength(body);
       elements && given.empty() && llvm::any_of(inputs, holdsSeveral))
     return runByRanges(*elements);
+  if (given.empty() && mapsRows(body))
+    return runByRanges(
+        getTensorType(body.back().getOperand(0)).getNumElements());
 
   for (Value buffer : inputs) {
     FailureOr<Contents> input =

@@ -190,8 +190,13 @@ Rule::apply(Operation *op, const Ranks &ranks,
 
   Contents start = ranks.getConstant();
   start.terms = std::move(*terms);
-  for (const Contents &operand : contents) {
+  for (auto [tensor, operand] : llvm::zip(operands, contents)) {
+    bool hadSamples = start.hasSamples;
     start.dependOn(operand);
+    // A total that all ranks have, such as the norm, is nobody's token.
+    if (tensor.shape.empty() &&
+        llvm::all_of(operand.axes, std::mem_fn(&Readings::same)))
+      start.hasSamples = hadSamples;
     bool appends = start.panel && operand.panel &&
                    isLinearIn(SmallVector<bool>(contents.size(), true));
     FailureOr<Panel> panel =

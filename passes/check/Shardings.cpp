@@ -344,9 +344,9 @@ LogicalResult StageRunner::run(Operation *op) {
       .Case([&](exec::OutputOp output) {
         return checkOutput(output, job.ranks, frame());
       })
-      .Case<exec::AllocOp, exec::ViewOp, exec::ParameterOp, exec::InputOp,
-            exec::MetricsOp, exec::MeanOp, exec::AwaitOp, exec::PoisonOp>(
-          [](auto) { return success(); })
+      .Case<exec::AllocOp, exec::ViewOp, exec::ParameterOp, exec::TableOp,
+            exec::InputOp, exec::MetricsOp, exec::MeanOp, exec::AwaitOp,
+            exec::PoisonOp>([](auto) { return success(); })
       .Default([](Operation *other) -> LogicalResult {
         return other->emitOpError() << "has no rule in the checker";
       });

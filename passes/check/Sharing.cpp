@@ -53,7 +53,7 @@ bool oslo::isLent(exec::AllocOp alloc) {
   return false;
 }
 
-static bool bindAlike(exec::ParameterOp a, exec::ParameterOp b) {
+template <typename Op> static bool bindAlike(Op a, Op b) {
   return a.getProperties() == b.getProperties() &&
          llvm::equal(a.getOperands(), b.getOperands(), [](Value x, Value y) {
            return getPlace(x) == getPlace(y);
@@ -67,6 +67,10 @@ static LogicalResult compareStages(exec::StageOp first, exec::StageOp other) {
     return other.emitOpError()
            << "binds " << found.size() << " parameters, wanted the "
            << wanted.size() << " of the first program";
+  if (!llvm::equal(first.getOps<exec::TableOp>(), other.getOps<exec::TableOp>(),
+                   bindAlike<exec::TableOp>))
+    return other.emitOpError(
+        "binds other tables than the first program, whose arena it shares");
   for (auto [a, b] : llvm::zip_equal(wanted, found)) {
     if (bindAlike(a, b) && llvm::all_of(b.getOperands(), [](Value buffer) {
           return !holdsInput(exec::getOrigin(buffer).root);

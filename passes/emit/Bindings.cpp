@@ -2,6 +2,7 @@
 
 #include "passes/emit/Bindings.h"
 
+#include "dialects/exec/Tables.h"
 #include "dialects/oslo/Logged.h"
 #include "dialects/oslo/Members.h"
 #include "dialects/oslo/Tables.h"
@@ -186,6 +187,37 @@ static void unstack(ArrayRef<SmallVector<Member>> members,
   }
 }
 
+/// `stage` has a slot for each member by now.
+static LogicalResult addTables(exec::StageOp op, program::Stage &stage) {
+  DenseMap<Operation *, uint32_t> firstSlots;
+  uint32_t numSlots = 0;
+  for (auto parameter : op.getOps<exec::ParameterOp>())
+    firstSlots[parameter] =
+        std::exchange(numSlots, numSlots + exec::getNumEntries(parameter));
+  for (auto binding : op.getOps<exec::TableOp>()) {
+    program::ParameterTable table{.master = getRef(binding.getMaster()),
+                                  .rowElements = binding.getRow(),
+                                  .slots = {},
+                                  .ends = getOffset(binding.getEnds()),
+                                  .rates = getOffset(binding.getRates()),
+                                  .decays = getOffset(binding.getDecays())};
+    for (exec::ParameterOp parameter : exec::getParameters(binding))
+      for (int64_t member : llvm::seq(exec::getNumEntries(parameter)))
+        table.slots.push_back(firstSlots.at(parameter) + member);
+    size_t entries = exec::getBufferBytes(binding.getEnds()) / sizeof(float);
+    if (entries != table.slots.size())
+      return binding.emitOpError() << "has " << entries << " entries for "
+                                   << table.slots.size() << " parameters";
+    for (program::Ref scalar : getRefs(binding.getState()))
+      for (uint32_t slot : table.slots) {
+        stage.parameters[slot].scalarState.push_back(scalar);
+        scalar.offset += sizeof(float);
+      }
+    stage.tables.push_back(std::move(table));
+  }
+  return success();
+}
+
 static program::Output describe(exec::OutputOp op, MeshAttr mesh) {
   auto type = cast<RankedTensorType>(op.getType());
   return {.name = op.getName().str(),
@@ -245,6 +277,10 @@ LogicalResult addStages(ArrayRef<exec::ProgramOp> ops,
   for (exec::ParameterOp parameter : parameters.values())
     program.parameters.push_back(describe(parameter, op.getMesh()));
   unstack(llvm::map_to_vector<0>(parameters.values(), getMembers), program);
+  for (auto [stage, bound] :
+       llvm::zip(op.getOps<exec::StageOp>(), program.stages))
+    if (failed(addTables(stage, bound)))
+      return failure();
   for (exec::InputOp input : inputs.values())
     program.inputs.push_back(describe(input, op.getMesh()));
   for (exec::ProgramOp each : ops)

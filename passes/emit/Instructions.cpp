@@ -278,8 +278,9 @@ LogicalResult Translator::addOp(Operation *op, program::Routine &routine) {
             return success();
           })
       .Case([&](exec::AttentionOp work) { return addAttention(work, routine); })
-      .Case<exec::AllocOp, exec::ViewOp, exec::ParameterOp, exec::InputOp,
-            exec::MetricsOp, exec::MeanOp>([](auto) { return success(); })
+      .Case<exec::AllocOp, exec::ViewOp, exec::ParameterOp, exec::TableOp,
+            exec::InputOp, exec::MetricsOp, exec::MeanOp>(
+          [](auto) { return success(); })
       .Default([](Operation *other) -> LogicalResult {
         return other->emitOpError() << "has no form in the runtime";
       });

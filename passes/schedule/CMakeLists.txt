@@ -7,6 +7,7 @@ oslo_library(OsloSchedule
   Joint.cpp
   Lowering.cpp
   Optimizers.cpp
+  ParameterTable.cpp
   Parts.cpp
   SchedulePass.cpp
   StageBuilder.cpp

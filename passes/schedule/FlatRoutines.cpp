@@ -5,6 +5,7 @@
 #include "passes/codegen/Fuse.h"
 #include "passes/partition/Resharder.h"
 #include "passes/schedule/Optimizers.h"
+#include "passes/schedule/ParameterTable.h"
 
 using namespace mlir;
 using namespace oslo;
@@ -15,8 +16,9 @@ static RankedTensorType getFlatType(Value buffer) {
                                Float32Type::get(buffer.getContext()));
 }
 
-void FlatRoutines::call(ExecBuilder &b, StringRef name, TypeRange types,
-                        Attribute variant, ValueRange buffers, Body body) {
+exec::CallOp FlatRoutines::call(ExecBuilder &b, StringRef name, TypeRange types,
+                                Attribute variant, ValueRange buffers,
+                                Body body) {
   Routine &routine = routines[{name, b.getTupleType(types), variant}];
   if (!routine) {
     OwningOpRef<func::FuncOp> function = createFunction(b.getLoc(), name);
@@ -34,10 +36,11 @@ void FlatRoutines::call(ExecBuilder &b, StringRef name, TypeRange types,
     // Only a function that is not fused can be refused.
     routine = program.lower(*function, name).value_or(Routine());
   }
-  b.call(routine.op, llvm::map_to_vector(routine.arguments,
-                                         [&](Routine::Argument argument) {
-                                           return buffers[argument.index];
-                                         }));
+  return b.call(
+      routine.op,
+      llvm::map_to_vector(routine.arguments, [&](Routine::Argument argument) {
+        return buffers[argument.index];
+      }));
 }
 
 bool FlatRoutines::isPadded(ParameterOp parameter) {
@@ -102,8 +105,96 @@ void FlatRoutines::addSquares(ExecBuilder &b, Value total, Value grads,
        });
 }
 
-/// One fusion, since it overwrites what it reads. The arguments are the squared
-/// norm, the gradients, the master copy and the moments.
+//===----------------------------------------------------------------------===//
+// The optimizer
+//===----------------------------------------------------------------------===//
+
+namespace {
+/// The arguments of a routine on a slice. The slice's own buffers follow them,
+/// and then `whole` if there is one.
+enum SliceArgument : uint8_t { SquaredNorm, Ends, Rates, Decays, Elements };
+
+struct SliceArguments {
+  /// `whole` may be null. It has f32s of [kinds, entries].
+  SliceArguments(const UpdateSlice &slice, Value whole);
+
+  SmallVector<Value> buffers;
+  SmallVector<Type> types;
+};
+} // namespace
+
+SliceArguments::SliceArguments(const UpdateSlice &slice, Value whole) {
+  Builder b(slice.squaredNorm.getContext());
+  const ParameterTable &table = slice.table;
+  buffers = {slice.squaredNorm, table.ends, table.rates, table.decays};
+  types = {RankedTensorType::get({}, b.getF32Type()),
+           getFlatType(table.ends).clone(b.getI32Type()),
+           getFlatType(table.rates), getFlatType(table.decays)};
+  auto addMatrix = [&](Value buffer, int64_t columns) {
+    RankedTensorType flat = getFlatType(buffer);
+    buffers.push_back(buffer);
+    types.push_back(flat.clone({flat.getNumElements() / columns, columns}));
+  };
+  for (Value buffer : slice.buffers)
+    addMatrix(buffer, table.rowElements);
+  if (whole)
+    addMatrix(whole, table.entries);
+}
+
+/// `whole` may be null.
+static UpdateOperands lookUp(TensorBuilder &b, ValueRange arguments,
+                             size_t numBuffers, Value whole) {
+  Value entries = findEntries(b, arguments[Ends],
+                              getTensorType(arguments[Elements]).getDimSize(0));
+  UpdateOperands operands{arguments[SquaredNorm],
+                          b.gather(arguments[Rates], entries),
+                          b.gather(arguments[Decays], entries),
+                          {},
+                          arguments.slice(Elements, numBuffers)};
+  for (int64_t kind = 0; whole && kind < getTensorType(whole).getDimSize(0);
+       ++kind) {
+    Value column = b.reshape(b.slice(whole, /*dim=*/0, kind, /*extent=*/1),
+                             getTensorType(whole).getDimSize(1));
+    operands.whole.push_back(b.gather(column, entries));
+  }
+  return operands;
+}
+
+void FlatRoutines::addNorms(ExecBuilder &b, const UpdateSlice &slice,
+                            int64_t window, Value norms) {
+  auto body = [&](TensorBuilder &t, ValueRange arguments) {
+    SmallVector<Value> terms =
+        getNormed(t, program.getProgram().getOptimizer(),
+                  lookUp(t, arguments, slice.buffers.size(), nullptr));
+    for (Value &term : terms) {
+      Value squares = t.map(term, [](ScalarBuilder &s) { return s[0] * s[0]; });
+      term = t.reshape(t.reduce(Reduction::Sum, "rc->r", squares),
+                       {1, getTensorType(squares).getDimSize(0)});
+    }
+    Value all = terms.size() > 1 ? t.concat(terms, /*dim=*/0) : terms.front();
+    SmallVector<Value> written(arguments.size());
+    written.back() =
+        addByEntry(t, arguments.back(), all, arguments[Ends], window);
+    return written;
+  };
+  SliceArguments given(slice, norms);
+  call(b, "add_norms", given.types, b.getI64IntegerAttr(window), given.buffers,
+       body)
+      .setSite(slice.firstRow);
+}
+
+void FlatRoutines::updateScalars(ExecBuilder &b, const ParameterTable &table,
+                                 Value norms, Value squaredNorm) {
+  Type flat = getFlatType(norms);
+  call(b, "average_norms",
+       {flat, flat, RankedTensorType::get({}, b.getF32Type())}, nullptr,
+       {table.scalarState.front(), norms, squaredNorm},
+       [](TensorBuilder &t, ValueRange arguments) -> SmallVector<Value> {
+         return {averageNorms(t, arguments[2], arguments[1], arguments[0])};
+       });
+}
+
+/// One fusion, since it overwrites what it reads.
 static SmallVector<Value> buildUpdate(TensorBuilder &outer, ValueRange inputs,
                                       Optimizer optimizer, Type computeType) {
   auto body = std::make_unique<Block>();
@@ -112,29 +203,34 @@ static SmallVector<Value> buildUpdate(TensorBuilder &outer, ValueRange inputs,
   TensorBuilder b(outer.getLoc(), outer.getContext());
   b.setInsertionPointToEnd(body.get());
   ValueRange arguments = body->getArguments();
+  size_t numBuffers = 2 + optimizer.getNumStates();
   SmallVector<Value> results = applyOptimizer(
-      b, optimizer, arguments[0], arguments[1], arguments.drop_front(2));
+      b, optimizer,
+      lookUp(b, arguments, numBuffers,
+             optimizer.usesNorms() ? arguments.back() : nullptr));
   if (!computeType.isF32())
     results.push_back(b.convert(results.front(), computeType));
   YieldOp::create(b, results);
 
   auto fusion = FusionOp::create(outer, ValueRange(results).getTypes(), inputs);
   fusion.getRegion().push_back(body.release());
-  SmallVector<Value> written(2);
+  // The gradients and `whole` are only read.
+  SmallVector<Value> written(Elements + 1);
   llvm::append_range(written, fusion.getResults());
+  if (optimizer.usesNorms())
+    written.insert(written.begin() + Elements + numBuffers, Value());
   return written;
 }
 
-void FlatRoutines::update(ExecBuilder &b, const OptimizerBuffers &state,
-                          Type computeType, Value squaredNorm) {
-  SmallVector<Value> buffers{squaredNorm, state.grads, state.master};
-  buffers.append(state.moments);
-  SmallVector<Type> types(buffers.size(), getFlatType(state.grads));
-  types.front() = RankedTensorType::get({}, b.getF32Type());
-  buffers.push_back(state.weights);
-  call(b, "update", types, TypeAttr::get(computeType), buffers,
+void FlatRoutines::update(ExecBuilder &b, const UpdateSlice &slice, Value whole,
+                          Value weights) {
+  Type computeType = slice.table.pool->computeType;
+  SliceArguments given(slice, whole);
+  given.buffers.push_back(weights);
+  call(b, "update", given.types, TypeAttr::get(computeType), given.buffers,
        [&](TensorBuilder &t, ValueRange arguments) {
          return buildUpdate(t, arguments, program.getProgram().getOptimizer(),
                             computeType);
-       });
+       })
+      .setSite(slice.firstRow);
 }

@@ -8,11 +8,15 @@
 
 namespace oslo {
 
-/// The buffers of some parameters, element for element.
-struct OptimizerBuffers {
-  /// `weights` is `master` in f32.
-  mlir::Value grads, master, weights;
-  llvm::SmallVector<mlir::Value> moments;
+struct ParameterTable;
+
+/// Some rows of a table's parameters, on the device.
+struct UpdateSlice {
+  const ParameterTable &table;
+  int64_t firstRow = 0;
+  /// The gradients, the master copy and the state, element for element.
+  mlir::ValueRange buffers;
+  mlir::Value squaredNorm;
 };
 
 /// Each method calls a routine, which it builds once for each shape. Gradients
@@ -32,10 +36,19 @@ public:
   void addSquares(ExecBuilder &b, mlir::Value total, mlir::Value grads,
                   AxisSet replicatedAxes);
 
+  /// Adds to `norms` this rank's part of what the optimizer sums over whole
+  /// parameters. The slice touches at most `window` entries.
+  void addNorms(ExecBuilder &b, const UpdateSlice &slice, int64_t window,
+                mlir::Value norms);
+  /// Takes the complete `norms` into the table's scalar state.
+  void updateScalars(ExecBuilder &b, const ParameterTable &table,
+                     mlir::Value norms, mlir::Value squaredNorm);
+
   /// Clips and applies the gradients. Changes nothing if the norm is not
-  /// finite.
-  void update(ExecBuilder &b, const OptimizerBuffers &buffers,
-              mlir::Type computeType, mlir::Value squaredNorm);
+  /// finite. `whole` has the norms or the scalar state, if there are any, and
+  /// `weights` is the master copy in f32.
+  void update(ExecBuilder &b, const UpdateSlice &slice, mlir::Value whole,
+              mlir::Value weights);
 
   /// Adds to the values of buffers the mean of their `changes`, which were
   /// summed over the real samples, and are neither scaled nor clipped.
@@ -48,8 +61,9 @@ private:
 
   /// `types` are those of the buffers that are read, which come first. They and
   /// `variant` tell routines of one name apart.
-  void call(ExecBuilder &b, llvm::StringRef name, mlir::TypeRange types,
-            mlir::Attribute variant, mlir::ValueRange buffers, Body body);
+  exec::CallOp call(ExecBuilder &b, llvm::StringRef name, mlir::TypeRange types,
+                    mlir::Attribute variant, mlir::ValueRange buffers,
+                    Body body);
 
   ProgramBuilder &program;
   llvm::DenseMap<std::tuple<llvm::StringRef, mlir::Type, mlir::Attribute>,

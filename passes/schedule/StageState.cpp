@@ -3,6 +3,7 @@
 #include "passes/schedule/StageState.h"
 
 #include "dialects/oslo/ForwardOnly.h"
+#include "passes/schedule/ParameterTable.h"
 
 #include <map>
 #include <set>
@@ -201,6 +202,7 @@ StageState::StageState(ExecBuilder &b, ModelOp model, PlanOp plan,
   for (ParameterOp parameter : model.getOps<ParameterOp>())
     if (members.contains(parameter))
       bind(b, parameter);
+  tables = bindTables(b, *this);
 }
 
 void StageState::bindBatch(ExecBuilder &b, ModelOp running, const Parts &parts,

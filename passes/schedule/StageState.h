@@ -48,6 +48,13 @@ struct PoolRange {
 
 /// Parameters whose gradients are summed over the same ranks.
 struct Cohort : PoolRange {
+  /// The stages that share a cohort must slice it alike. Sums on the device are
+  /// sliced too, so that a norm has the same bits if they move to the host.
+  int64_t getSliceElements() const {
+    return pool->rules.getSliceElements(stages.size() > 1 ? callElements
+                                                          : pool->callElements);
+  }
+
   /// The stages that hold a copy; several for a tied weight.
   std::vector<int64_t> stages;
   /// The axes along which the sums are still partial once reduced over
@@ -70,6 +77,17 @@ struct Bucket : PoolRange {
 struct BucketMember {
   const Bucket *bucket = nullptr;
   int64_t first = 0, elements = 0;
+};
+
+/// The buffers of an `exec.table`, for whole buckets of trained parameters.
+struct ParameterTable : PoolRange {
+  /// Null if it covers a whole pool.
+  const Cohort *cohort = nullptr;
+  int64_t rowElements = 0, sliceElements = 0, entries = 0;
+  /// With the entries of each.
+  llvm::SmallVector<std::pair<const Bucket *, int64_t>> buckets = {};
+  mlir::Value ends = {}, rates = {}, decays = {};
+  llvm::SmallVector<mlir::Value> scalarState = {};
 };
 
 /// Allocates the parameters, inputs and metrics of one stage, and tells the
@@ -95,6 +113,7 @@ public:
   std::list<Pool> pools;
   std::list<Cohort> cohorts;
   std::list<Bucket> buckets;
+  std::vector<ParameterTable> tables;
   /// Null in a forward-only program.
   mlir::Value loss, squaredGradNorm;
   /// By the index of each `loss` port.

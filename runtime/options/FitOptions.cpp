@@ -15,6 +15,9 @@ std::vector<FlagGroup> FitOptions::flags() {
 FitOptions parseFitOptions(std::span<const std::string> words) {
   FitOptions options;
   options.words = parseFlags("fit", options.flags(), words);
+  if (options.optimizer.validatesAverage && !options.validation.isOn())
+    throw UsageError(
+        "--eval-ema needs data to evaluate on; add --val-data FILE");
   return options;
 }
 

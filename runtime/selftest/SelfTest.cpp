@@ -42,11 +42,10 @@ std::string describe(const AttentionShape &shape, RingHop hop) {
                 hop.axes ? concat(" at distance ", hop.distance) : "");
 }
 
-/// With a rate and a decay so large that a wrong update shows.
+/// With a rate so large that a wrong update shows.
 Settings makeSettings(const Program &program, int rank) {
   FitOptions options;
   options.rate.peak = 0.5;
-  options.optimizer.weightDecay = 0.5;
   Settings settings = stepSettings(options, program.optimizer, /*step=*/1,
                                    options.rate.peak, /*samples=*/INT32_MAX);
   std::ranges::copy(coordinatesOf(program.mesh, rank), settings.begin());

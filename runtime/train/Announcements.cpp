@@ -33,6 +33,7 @@ void announceStart(const program::Program &program, const Job &job,
            job.start.stepsDone > 0
                ? concat("the checkpoint of step ", job.start.stepsDone)
                : describeWeights(job.weights, job.options.run.seed));
+  std::cout << job.groups.summary();
   if (std::optional<double> held = rate.heldRate())
     std::cout << "the rate stays at " << *held
               << ", as a callback set it; another --lr ends that\n";

@@ -60,7 +60,8 @@ void Job::followStart() {
 
 Job::Job(const program::Program &program, const FitOptions &options,
          Checks checks)
-    : options(options), weights(findLastWeights(options.weights.paths)),
+    : options(options), groups(program, options.optimizer, options.rate.peak),
+      weights(findLastWeights(options.weights.paths)),
       dataset(program, program.inputs, options.data, options.run.seed),
       identity(dataset.identity()) {
   totalSteps = countSteps(options.run, dataset.stepsPerEpoch());
@@ -71,8 +72,7 @@ Job::Job(const program::Program &program, const FitOptions &options,
     validationKeys = listMetrics(program, kValidationPrefix);
   }
   checkMetric(options.monitor, options.rate, validationKeys);
-  identity["optimizer"] =
-      program.optimizer == program::Optimizer::AdamW ? "adamw" : "sgd";
+  identity["optimizer"] = optimizerName(program.optimizer);
   if (!program.scalesLoss && !options.optimizer.scalingFlag.empty())
     throw UsageError(concat(options.optimizer.scalingFlag,
                             " is for f16, but this trainer does not scale its "

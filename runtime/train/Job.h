@@ -4,6 +4,7 @@
 #define OSLO_RUNTIME_TRAIN_JOB_H
 
 #include "runtime/data/Safetensors.h"
+#include "runtime/optim/Groups.h"
 #include "runtime/options/FitOptions.h"
 #include "runtime/support/Stopwatch.h"
 #include "runtime/train/Dataset.h"
@@ -31,6 +32,7 @@ struct Job {
 
   Stopwatch age;
   FitOptions options;
+  ParameterGroups groups;
   WeightPaths weights;
   Dataset dataset;
   std::optional<Dataset> validation;

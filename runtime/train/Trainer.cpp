@@ -5,7 +5,9 @@
 #include "runtime/log/Recorder.h"
 #include "runtime/train/Agreement.h"
 #include "runtime/train/Announcements.h"
+#include "runtime/train/Averaged.h"
 #include "runtime/train/Evaluator.h"
+#include "runtime/train/ParameterTables.h"
 #include "runtime/train/Profiler.h"
 #include "runtime/train/RunFile.h"
 #include "runtime/train/Stepper.h"
@@ -57,6 +59,7 @@ private:
 Trainer::Trainer(const Rank &rank, Job &job, Checkpoints &checkpoints,
                  RunFile &runFile, int terminalColumns)
     : rank(rank), job(job), checkpoints(checkpoints), runFile(runFile) {
+  fillTables(rank, job.groups);
   if (rank.program.scalesLoss)
     scaling.scale = options.optimizer.lossScale;
   scaling.restore(job.start.entries);
@@ -184,7 +187,13 @@ bool Trainer::judge(StepRecord &record) {
                        ? options.validation.isDue(record.step, record.endsEpoch)
                        : record.endsEpoch;
   if (validator && (isRegular || isFinished())) {
-    record.validation = validator->run(options.validation.batches);
+    auto validate = [&] {
+      record.validation = validator->run(options.validation.batches);
+    };
+    if (options.optimizer.validatesAverage)
+      withAveragedWeights(rank, validate);
+    else
+      validate();
     // The next step's record is not to count these.
     rank.device.takeSwaps();
   }

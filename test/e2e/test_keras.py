@@ -114,10 +114,29 @@ def test_random_layers_draw_anew_in_each_step(layer: Any, variance: float) -> No
 
 
 @pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        ("SGD", {"momentum": 0.8, "nesterov": True}),
+        ("Adam", {"beta_1": 0.7, "beta_2": 0.6, "epsilon": 0.01, "amsgrad": True}),
+        ("RMSprop", {"rho": 0.8, "epsilon": 0.01, "momentum": 0.5, "centered": True}),
+        ("Adagrad", {"epsilon": 0.1}),
+        ("Lamb", {"epsilon": 0.01}),
+    ],
+)
+def test_an_optimizer_keeps_its_settings(kind: str, settings: dict[str, Any]) -> None:
+    keras.utils.set_random_seed(0)
+    model = keras.Sequential([keras.Input((3,)), layers.Dense(5, "tanh"), layers.Dense(2)])
+    optimizer = getattr(keras.optimizers, kind)(0.05, weight_decay=0.5, **settings)
+    optimizer.exclude_from_weight_decay(var_list=[model.layers[0].kernel], var_names=["bias"])
+    model.compile(optimizer, "mse")
+    assert_fits_alike(model, (normal(16, 3), normal(16, 2)), batch=4)
+
+
+@pytest.mark.parametrize(
     ("optimizer", "cause"),
     [
-        (lambda: "rmsprop", "the optimizer is RMSprop"),
-        (lambda: keras.optimizers.SGD(momentum=0.9), "momentum=0.9"),
+        (lambda: "nadam", "the optimizer is Nadam"),
+        (lambda: keras.optimizers.SGD(clipvalue=0.5), "clipvalue=0.5"),
         (lambda: keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(1.0, 9)), "schedule"),
     ],
 )

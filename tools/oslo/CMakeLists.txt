@@ -18,6 +18,7 @@ add_executable(oslo
   GeneratedData.cpp
   Main.cpp
   ModelFlags.cpp
+  OptimizerFlags.cpp
   Output.cpp
   PlanFile.cpp
   PlanFlags.cpp

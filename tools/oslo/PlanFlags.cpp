@@ -45,7 +45,10 @@ void PlanFlags::addTo(Command &command) {
       {"--ghost-batch", "", storeSwitch(ghostBatch),
        "allow micro-batches across batch norm and the like,\n"
        "each with its own statistics"},
-      {"--optimizer", "adamw|sgd", storeText(optimizer), "(default: adamw)"},
+      {"--optimizer", "KIND[+OPTION]", storeText(optimizer),
+       "adamw (default), adam, sgd, rmsprop, adagrad, lamb or\n"
+       "novograd, with each option that takes memory:\n"
+       "+momentum, +centered, +amsgrad, +ema (moving average)"},
       {"--plan", "FILE", storeText(planFile),
        "take the plan that --json wrote, edited or not, in\n"
        "place of a search; it knows the batch, seq and dtype"},

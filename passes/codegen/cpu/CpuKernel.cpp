@@ -268,11 +268,20 @@ static LogicalResult emitPart(const Part &part, int64_t tasks, Block &body,
   Value owners = entry.index(tiling.owners);
   Value begin = entry.apply<arith::DivUIOp>(run.begin, owners);
   Value end = entry.apply<arith::CeilDivUIOp>(run.end, owners);
+  // LLVM cannot know that no store changes a scalar. Loaded here, it lets all
+  // that follows from it leave the loop.
+  SmallVector<std::pair<Value, Value>> scalars;
+  Elements outside(part, Target::Cpu, entry, part.select(pointers), settings);
+  for (Value argument : part.getBody().getArguments())
+    if (getTensorType(argument).getRank() == 0)
+      scalars.emplace_back(argument, outside.get(argument, Index()));
   LogicalResult status = success();
   entry.loop(begin, end, /*step=*/1, {},
              [&](Scope &scope, Value tile, const Values &) {
                Elements elements(part, Target::Cpu, scope,
                                  part.select(pointers), settings);
+               for (auto [argument, value] : scalars)
+                 elements.set(argument, Index(), value);
                Emitter(part, tiling, elements)
                    .emitTile(scope,
                              scope.variable(tile, tiling.units / tiling.owners),

@@ -4,6 +4,7 @@
 
 #include "passes/plan/cost/Script.h"
 #include "passes/plan/problem/Trainer.h"
+#include "passes/schedule/Optimizers.h"
 
 using namespace mlir;
 using namespace oslo;
@@ -228,16 +229,29 @@ void CallCosts::addUpdate(const CallKind &kind, StateKind state,
                    (rules.getGradCopy() == WorkingCopy::PerCall ? 0 : grads);
   double slices = std::ceil(double(stored) / shares /
                             double(rules.getSliceElements(stored)));
-  double kernels =
-      hardware.kernels.getTrafficTime(traffic) +
-      slices * (held.host > 0 ? 2 : 1) * hardware.kernels.getKernelTime({});
+  // Norms of whole parameters take one more pass, which only reads: the sums,
+  // and then perhaps the master copy and the moments.
+  constexpr double kKernelsForNorms = 3;
+  auto normReads =
+      double(rules.isTrained() ? countNormReads(rules.optimizer) : 0);
+  double launches =
+      (held.host > 0 ? 2 : 1) + (normReads > 0 ? kKernelsForNorms : 0);
+  double kernels = hardware.kernels.getTrafficTime(traffic + normReads * sums) +
+                   slices * launches * hardware.kernels.getKernelTime({});
   PassTime update{kernels, kernels, INFINITY, kernels};
   double hostSums = rules.hasSumsOnHost() ? sums : 0;
   double hostWeights =
       rules.hasWeightsOnHost() && rules.hasMasterCopy() ? weights : 0;
+  double readAgain = normReads > 0 ? hostSums : 0;
+  if (normReads > 1) {
+    bool hasMasterOnHost = rules.hasMasterCopy() ? rules.hasMomentsOnHost()
+                                                 : rules.hasWeightsOnHost();
+    readAgain +=
+        sums * (hasMasterOnHost + (normReads - 2) * rules.hasMomentsOnHost());
+  }
   Moves moves;
-  addCopy(moves, Lane::ToDevice, double(held.host) + hostSums - hostWeights,
-          update);
+  addCopy(moves, Lane::ToDevice,
+          double(held.host) + hostSums - hostWeights + readAgain, update);
   addCopy(moves, Lane::ToHost, double(held.host) - hostSums, update);
   // Each slice of each buffer on the host is a copy of its own.
   if (held.host > 0)

@@ -133,9 +133,12 @@ Object GraphWriter::describeState(ParameterOp parameter) const {
     hold("gradients", kFloat, rules.hasSumsOnHost(), rules.getGradCopy());
   if (rules.hasMasterCopy())
     hold("master", kFloat, rules.hasMomentsOnHost(), WorkingCopy::None);
-  if (rules.getNumMoments() > 0)
-    hold("moments", kFloat * rules.getNumMoments(), rules.hasMomentsOnHost(),
+  bool hasAverage = rules.isTrained() && rules.optimizer.ema;
+  if (int64_t moments = rules.getNumMoments() - hasAverage)
+    hold("moments", kFloat * moments, rules.hasMomentsOnHost(),
          WorkingCopy::None);
+  if (hasAverage)
+    hold("average", kFloat, rules.hasMomentsOnHost(), WorkingCopy::None);
   return Object{
       {"role", stringifyParameterRole(rules.role)},
       {"tensor", describeTensor("", parameter.getType(), layout, mesh)},

@@ -127,7 +127,7 @@ llvm::Error Trainer::check(const Request &request) const {
                   Twine(cluster.devices) + " devices do not fill nodes of " +
                   Twine(cluster.devicesPerNode) + "; change --cluster");
   if (request.optimizer != Optimizer{OptimizerKind::AdamW})
-    return refuse("trains with AdamW; drop --optimizer");
+    return refuse("is planned for plain AdamW only; drop --optimizer");
   if (pins.swap.value_or(false))
     return refuse("keeps activations on the device; drop the pin on swap");
   if (!llvm::is_contained(offloads, pins.offload.value_or(Offload::None)))

@@ -254,9 +254,13 @@ std::vector<std::string> oslo::adviseChanges(const Problem &problem,
     adviseGhostBatches(problem, advice);
   adviseDevices(problem, advice);
   adviseBatch(problem, outcome.winner.plan.layout, advice);
+  Request plain = given;
+  if (std::exchange(plain.optimizer.ema, false) && fits(problem, plain))
+    advice.emplace_back("keep no moving average of the weights: drop +ema "
+                        "and --ema-decay");
   Request sgd = given;
   sgd.optimizer = {OptimizerKind::Sgd};
-  if (given.optimizer != sgd.optimizer && fits(problem, sgd))
+  if (plain.optimizer != sgd.optimizer && fits(problem, sgd))
     advice.emplace_back("use --optimizer sgd, which keeps no moments");
   return advice;
 }

@@ -42,6 +42,8 @@ PeakLister::PeakLister(exec::StageOp stage, Occupancy &occupancy)
                                      ? "weights"
                                      : "frozen weights and buffers");
     name(parameter.getMaster(), "master weights");
+    if (stage.getParentOp().getOptimizer().ema && !parameter.getState().empty())
+      name(parameter.getState().back(), "averaged weights");
     for (Value moment : parameter.getState())
       name(moment, "moments");
   }

@@ -171,6 +171,45 @@ exec.program @no_moments for cpu mesh <pp = 1, dp = 1, mb = 1, tp = 1, microbatc
 
 // -----
 
+// expected-error @below {{the optimizer lamb has no +momentum, only +ema}}
+exec.program @no_such_option for cpu mesh <pp = 1, dp = 1, mb = 1, tp = 1, microbatch = 1> optimizer "lamb+momentum" {
+}
+
+// -----
+
+exec.program @torn_row for cpu mesh <pp = 1, dp = 1, mb = 1, tp = 1, microbatch = 1> optimizer sgd {
+  exec.stage 0 {
+    %p = exec.alloc persistent : <256>
+    %c = exec.alloc persistent : <4>
+    // expected-error @below {{has 64 elements in rows of 48}}
+    exec.table of %p row 48 ends %c rates %c decays %c : !exec.buffer<256>, !exec.buffer<4>, !exec.buffer<4>, !exec.buffer<4>
+  }
+}
+
+// -----
+
+exec.program @no_scalars for cpu mesh <pp = 1, dp = 1, mb = 1, tp = 1, microbatch = 1> optimizer novograd {
+  exec.stage 0 {
+    %p = exec.alloc persistent : <256>
+    %c = exec.alloc persistent : <4>
+    // expected-error @below {{has 0 state buffers, wanted 1 for novograd}}
+    exec.table of %p row 64 ends %c rates %c decays %c : !exec.buffer<256>, !exec.buffer<4>, !exec.buffer<4>, !exec.buffer<4>
+  }
+}
+
+// -----
+
+exec.program @unequal_columns for cpu mesh <pp = 1, dp = 1, mb = 1, tp = 1, microbatch = 1> optimizer sgd {
+  exec.stage 0 {
+    %p = exec.alloc persistent : <256>
+    %c = exec.alloc persistent : <4>
+    // expected-error @below {{wanted 4 bytes on the device}}
+    exec.table of %p row 64 ends %c rates %c decays %p : !exec.buffer<256>, !exec.buffer<4>, !exec.buffer<4>, !exec.buffer<256>
+  }
+}
+
+// -----
+
 exec.program @short_stride for cpu mesh <pp = 1, dp = 1, mb = 4, tp = 1, microbatch = 1> optimizer sgd {
   exec.stage 0 {
     %p = exec.alloc persistent : <256>

@@ -92,8 +92,9 @@ TEST(StepSettings, FollowTorch) {
   };
   EXPECT_FLOAT_EQ(real(Setting::BiasCorrection1, 1), 0.19F);
   EXPECT_EQ(real(Setting::ClipNorm, 0), INFINITY);
-  EXPECT_EQ(real(Setting::WeightDecay, 0), 0.01F);
+  EXPECT_EQ(real(Setting::WeightDecay, 0), 1);
   EXPECT_EQ(real(Setting::WeightDecay, 0, Optimizer::Sgd), 0);
+  EXPECT_EQ(real(Setting::L2Penalty, 0, Optimizer::Sgd), 1);
   uint32_t key = word(Setting::RandomKey, 1);
   EXPECT_NE(word(Setting::RandomKey, 0), key);
   options.run.seed = 1;

@@ -1,6 +1,7 @@
 //===- Train.cpp - `oslo train` -------------------------------------------===//
 
 #include "runtime/options/FitOptions.h"
+#include "tools/oslo/OptimizerFlags.h"
 #include "tools/oslo/RunCommand.h"
 
 using namespace llvm;
@@ -14,6 +15,11 @@ struct TrainCommand : RunCommand {
     summary = "Build, or take the binary from the cache, and run it";
   }
 
+  Error check() override {
+    if (Error error = RunCommand::check())
+      return error;
+    return followFitFlags(planning, words);
+  }
   runtime::WeightOptions parseWords() const override {
     return runtime::parseFitOptions(words).weights;
   }

@@ -75,7 +75,12 @@ static runtime::WholeTensors openAll(const fs::path &folder) {
 
 static runtime::WholeTensors openFirstMoments(const Run &run) {
   fs::path last = runtime::RunFolder(run.out).checkpointAt(run.losses.size());
-  return runtime::Checkpoint(last).states["exp_avg"];
+  runtime::Checkpoint checkpoint(last);
+  // RMSprop and Adagrad have only the gradients' squares.
+  for (const char *name : {"exp_avg", "square_avg", "sum"})
+    if (checkpoint.states.contains(name))
+      return checkpoint.states[name];
+  return {};
 }
 
 /// Empty if there is no such tensor.

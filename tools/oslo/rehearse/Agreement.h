@@ -39,8 +39,8 @@ Distances compareSteps(const std::vector<double> &found,
 llvm::Expected<Distances> compareWeights(const Run &found, const Run &wanted,
                                          double floor);
 
-/// For each tensor, in the running mean of its gradients that AdamW left in the
-/// checkpoint. `floor` is as above.
+/// For each tensor, in the running mean of its gradients, or of their squares,
+/// that the optimizer left in the checkpoint. `floor` is as above.
 llvm::Expected<Distances> compareGradients(const Run &found, const Run &wanted,
                                            double floor);
 

@@ -7,6 +7,7 @@
 #include "tools/oslo/rehearse/Agreement.h"
 
 #include "llvm/ADT/StringSet.h"
+#include "llvm/ADT/StringSwitch.h"
 
 #include <cmath>
 
@@ -77,13 +78,28 @@ Error Trainer::writeStart() {
   return fit(kReference, kStart, {"--steps=1", "--lr=0"});
 }
 
+static StringRef getKind(StringRef optimizer) {
+  return optimizer.split('+').first;
+}
+
+/// With a rate of 1, Adam moves each weight by about 1, LAMB each tensor by its
+/// norm, and NovoGrad a whole tensor by 1.
+static StringRef getRate(StringRef optimizer) {
+  return StringSwitch<StringRef>(getKind(optimizer))
+      .Case("sgd", "0.02")
+      .Case("novograd", "0.01")
+      .Case("lamb", "1e-3")
+      .Case("rmsprop", "1e-5")
+      .Default("1e-4");
+}
+
 Expected<Run> Trainer::train(StringRef binary, StringRef start) {
   std::string out = formatv("{0}-from-{1}", binary, start);
   // Steps are small, so that the runs do not drift apart.
   if (Error error = fit(binary, out,
                         {formatv("--steps={0}", trial.steps),
                          formatv("--save-every={0}", trial.steps),
-                         trial.optimizer == "sgd" ? "--lr=0.02" : "--lr=1e-4",
+                         formatv("--lr={0}", getRate(trial.optimizer)).str(),
                          "--weights=" + workspace.getPath(start)}))
     return error;
   return Run::read(workspace.getPath(start), workspace.getPath(out));
@@ -94,7 +110,7 @@ Expected<EachCheck<Distances>> Trainer::compare(const Run &found,
   // Gradients differ widely in size, but AdamW moves all tensors about equally
   // far. So its weights do not show a gradient that is off by a factor.
   constexpr double kFloorOfGradients = 0.01, kFloorOfAdamW = 0.5;
-  bool isSgd = trial.optimizer == "sgd";
+  bool isSgd = getKind(trial.optimizer) == "sgd";
   Distances weights, gradients;
   if (Error error = compareWeights(found, wanted,
                                    isSgd ? kFloorOfGradients : kFloorOfAdamW)

@@ -42,7 +42,7 @@ class PlanFlags(TypedDict, total=False):
     recompute: Patterns
     policy: PathLike
     list_activations: bool
-    optimizer: Literal["adamw", "sgd"]
+    optimizer: str
 
 
 class ForecastFlags(PlanFlags, total=False):
@@ -91,7 +91,30 @@ class FitFlags(BuildFlags, total=False):
     early_stop: int
     early_stop_delta: float
     weight_decay: float
+    decoupled_weight_decay: bool
+    group: Patterns | Mapping[str, Mapping[str, float]]
     clip: float
+    betas: tuple[float, float]
+    beta1: float
+    beta2: float
+    eps: float
+    eps_root: float
+    eps_hat: float
+    amsgrad: bool
+    momentum: float
+    dampening: float
+    nesterov: bool
+    alpha: float
+    centered: bool
+    lr_decay: float
+    initial_accumulator_value: float
+    bias_correction: bool
+    grad_averaging: bool
+    trust_clip: bool
+    always_adapt: bool
+    ema_decay: float
+    ema_start: int
+    eval_ema: bool
     loss_scale: float
     growth_interval: int
     seed: int
@@ -125,7 +148,7 @@ class PredictFlags(EvaluateFlags, total=False):
 
 
 # The command line spells these as --no-NAME.
-_ON_BY_DEFAULT = ("shuffle", "save")
+_ON_BY_DEFAULT = ("bias_correction", "shuffle", "save")
 
 
 def to_words(flags: Mapping[str, Any]) -> Iterator[str]:
@@ -133,7 +156,13 @@ def to_words(flags: Mapping[str, Any]) -> Iterator[str]:
     for name, value in flags.items():
         flag = "--" + name.removesuffix("_").replace("_", "-")
         if name in _ON_BY_DEFAULT:
-            yield from [] if value or value is None else [f"--no-{name}"]
+            yield from [] if value or value is None else [f"--no-{flag[2:]}"]
+        elif name == "grad_averaging" and value is False:
+            yield f"--no-{flag[2:]}"
+        elif name == "betas" and isinstance(value, list | tuple):
+            yield f"{flag}={','.join(map(str, value))}"
+        elif name == "group" and isinstance(value, Mapping):
+            yield from (f"{flag}={pattern}:{_spell(item)}" for pattern, item in value.items())
         elif value is None or isinstance(value, bool):
             yield from [flag] if value else []
         elif name == "feed" and isinstance(value, Mapping):
@@ -146,7 +175,7 @@ def to_words(flags: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _spell(value: object) -> str:
-    """A mapping is pins."""
+    """A mapping is pins, or a group's settings."""
     if isinstance(value, Mapping):
         return ",".join(f"{key}={_spell(item)}" for key, item in value.items())
     return str(int(value) if isinstance(value, bool) else value)

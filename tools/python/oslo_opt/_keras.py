@@ -123,7 +123,15 @@ class KerasSubject(Subject):
 
     def optimizer_flags(self, given: Mapping[str, Any]) -> dict[str, Any]:
         optimizer = getattr(self._model, "optimizer", None)
-        return {} if optimizer is None or "optimizer" in given else read_optimizer(optimizer, given)
+        if optimizer is None or "optimizer" in given:
+            return {}
+        paths = self.stored_names()
+        trained = {
+            paths[name][0]: self._variables[name]
+            for name, parameter in self.root.named_parameters()
+            if parameter.requires_grad
+        }
+        return read_optimizer(optimizer, trained, given)
 
 
 def _is_conversion(node: Any) -> bool:

@@ -30,6 +30,7 @@ const STATE_WORDS = {
   gradients: "Gradients, f32",
   master: "Master copy, f32",
   moments: "Moments, f32",
+  average: "Moving average, f32",
 };
 
 /**

@@ -1,0 +1,2 @@
+oslo_runtime_library(OsloOptim Groups.cpp Hyperparameters.cpp
+  LINKS OsloOptions OsloProgram)
