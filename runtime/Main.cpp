@@ -5,11 +5,11 @@
 #include "runtime/inference/Inference.h"
 #include "runtime/launch/Node.h"
 #include "runtime/launch/Terminal.h"
+#include "runtime/profile/Probe.h"
 #include "runtime/program/EntryPoints.h"
 #include "runtime/program/PlannedBinary.h"
 #include "runtime/selftest/SelfTest.h"
 #include "runtime/support/Text.h"
-#include "runtime/train/Probe.h"
 #include "runtime/train/Session.h"
 #include "runtime/train/Trainer.h"
 

@@ -6,8 +6,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "runtime/data/DataFile.h"
+#include "runtime/execute/Shard.h"
 #include "runtime/inference/Rollout.h"
-#include "runtime/train/Shard.h"
 
 #include <algorithm>
 #include <cstring>

@@ -4,9 +4,9 @@
 #define OSLO_RUNTIME_INFERENCE_INFERENCE_H
 
 #include "runtime/options/InferenceOptions.h"
+#include "runtime/state/State.h"
 #include "runtime/support/Stopwatch.h"
 #include "runtime/train/Evaluator.h"
-#include "runtime/train/State.h"
 #include "runtime/train/Task.h"
 
 namespace oslo::runtime {

@@ -3,8 +3,8 @@
 #include "runtime/inference/PredictionFile.h"
 
 #include "runtime/data/Safetensors.h"
+#include "runtime/execute/Narrow.h"
 #include "runtime/support/Text.h"
-#include "runtime/train/Narrow.h"
 
 #include <cerrno>
 #include <fcntl.h>

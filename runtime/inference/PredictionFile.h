@@ -3,8 +3,8 @@
 #ifndef OSLO_RUNTIME_INFERENCE_PREDICTIONFILE_H
 #define OSLO_RUNTIME_INFERENCE_PREDICTIONFILE_H
 
+#include "runtime/execute/Rank.h"
 #include "runtime/support/File.h"
-#include "runtime/train/Rank.h"
 
 #include <optional>
 

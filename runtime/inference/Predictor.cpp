@@ -2,9 +2,9 @@
 
 #include "runtime/inference/Predictor.h"
 
+#include "runtime/execute/Shard.h"
 #include "runtime/launch/Signals.h"
 #include "runtime/support/Text.h"
-#include "runtime/train/Shard.h"
 
 #include <algorithm>
 

@@ -3,7 +3,7 @@
 #include "runtime/inference/Rollout.h"
 
 #include "runtime/data/DataFile.h"
-#include "runtime/train/Shard.h"
+#include "runtime/execute/Shard.h"
 
 #include <algorithm>
 #include <cstring>

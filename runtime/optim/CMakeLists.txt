@@ -1,2 +1,2 @@
-oslo_runtime_library(OsloOptim Groups.cpp Hyperparameters.cpp
+oslo_runtime_library(OsloOptim Groups.cpp Hyperparameters.cpp StepSettings.cpp
   LINKS OsloOptions OsloProgram)

@@ -2,13 +2,13 @@
 
 #include "runtime/selftest/SelfTest.h"
 
+#include "runtime/optim/StepSettings.h"
 #include "runtime/program/Attention.h"
 #include "runtime/program/Convolution.h"
 #include "runtime/program/Mesh.h"
 #include "runtime/program/Walk.h"
 #include "runtime/selftest/References.h"
 #include "runtime/support/Text.h"
-#include "runtime/train/StepSettings.h"
 
 #include <algorithm>
 #include <set>

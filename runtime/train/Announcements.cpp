@@ -3,8 +3,8 @@
 #include "runtime/train/Announcements.h"
 
 #include "runtime/checkpoint/RunFolder.h"
+#include "runtime/profile/Profiler.h"
 #include "runtime/support/Text.h"
-#include "runtime/train/Profiler.h"
 
 #include <iostream>
 

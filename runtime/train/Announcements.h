@@ -4,9 +4,9 @@
 #define OSLO_RUNTIME_TRAIN_ANNOUNCEMENTS_H
 
 #include "runtime/control/Steering.h"
-#include "runtime/train/Checkpoints.h"
+#include "runtime/optim/LossScaling.h"
+#include "runtime/save/Checkpoints.h"
 #include "runtime/train/Job.h"
-#include "runtime/train/LossScaling.h"
 #include "runtime/train/Outcome.h"
 
 namespace oslo::runtime {

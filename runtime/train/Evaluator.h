@@ -3,9 +3,9 @@
 #ifndef OSLO_RUNTIME_TRAIN_EVALUATOR_H
 #define OSLO_RUNTIME_TRAIN_EVALUATOR_H
 
+#include "runtime/execute/Executor.h"
+#include "runtime/feed/Feed.h"
 #include "runtime/log/StepRecord.h"
-#include "runtime/train/Executor.h"
-#include "runtime/train/Feed.h"
 
 namespace oslo::runtime {
 

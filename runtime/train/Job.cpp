@@ -4,9 +4,9 @@
 
 #include "runtime/control/Schedule.h"
 #include "runtime/control/Steering.h"
+#include "runtime/save/Restore.h"
 #include "runtime/support/Text.h"
 #include "runtime/train/Evaluator.h"
-#include "runtime/train/Restore.h"
 
 #include <algorithm>
 

@@ -4,11 +4,11 @@
 #define OSLO_RUNTIME_TRAIN_JOB_H
 
 #include "runtime/data/Safetensors.h"
+#include "runtime/feed/Dataset.h"
 #include "runtime/optim/Groups.h"
 #include "runtime/options/FitOptions.h"
+#include "runtime/state/State.h"
 #include "runtime/support/Stopwatch.h"
-#include "runtime/train/Dataset.h"
-#include "runtime/train/State.h"
 
 namespace oslo::runtime {
 

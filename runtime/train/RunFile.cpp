@@ -2,8 +2,8 @@
 
 #include "runtime/train/RunFile.h"
 
+#include "runtime/profile/Profiler.h"
 #include "runtime/support/File.h"
-#include "runtime/train/Profiler.h"
 
 #include <fstream>
 #include <mutex>

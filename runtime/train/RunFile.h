@@ -4,9 +4,9 @@
 #define OSLO_RUNTIME_TRAIN_RUNFILE_H
 
 #include "runtime/control/Steering.h"
+#include "runtime/execute/Rank.h"
 #include "runtime/train/Job.h"
 #include "runtime/train/Outcome.h"
-#include "runtime/train/Rank.h"
 
 #include <memory>
 

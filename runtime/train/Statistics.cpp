@@ -2,8 +2,8 @@
 
 #include "runtime/train/Statistics.h"
 
-#include "runtime/train/Save.h"
-#include "runtime/train/Shard.h"
+#include "runtime/execute/Shard.h"
+#include "runtime/save/Save.h"
 
 #include <algorithm>
 #include <bit>

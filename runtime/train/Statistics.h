@@ -3,8 +3,8 @@
 #ifndef OSLO_RUNTIME_TRAIN_STATISTICS_H
 #define OSLO_RUNTIME_TRAIN_STATISTICS_H
 
+#include "runtime/execute/Rank.h"
 #include "runtime/log/StepRecord.h"
-#include "runtime/train/Rank.h"
 
 namespace oslo::runtime {
 

@@ -2,8 +2,8 @@
 
 #include "runtime/train/Stepper.h"
 
+#include "runtime/optim/StepSettings.h"
 #include "runtime/support/Stopwatch.h"
-#include "runtime/train/StepSettings.h"
 
 #include <cmath>
 

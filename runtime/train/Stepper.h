@@ -3,10 +3,10 @@
 #ifndef OSLO_RUNTIME_TRAIN_STEPPER_H
 #define OSLO_RUNTIME_TRAIN_STEPPER_H
 
-#include "runtime/train/Executor.h"
-#include "runtime/train/Feed.h"
+#include "runtime/execute/Executor.h"
+#include "runtime/feed/Feed.h"
+#include "runtime/optim/LossScaling.h"
 #include "runtime/train/Job.h"
-#include "runtime/train/LossScaling.h"
 #include "runtime/train/Statistics.h"
 
 namespace oslo::runtime {

@@ -2,9 +2,9 @@
 
 #include "runtime/train/Task.h"
 
+#include "runtime/state/State.h"
 #include "runtime/support/Hash.h"
 #include "runtime/support/Text.h"
-#include "runtime/train/State.h"
 
 namespace oslo::runtime {
 

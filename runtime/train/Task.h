@@ -3,10 +3,10 @@
 #ifndef OSLO_RUNTIME_TRAIN_TASK_H
 #define OSLO_RUNTIME_TRAIN_TASK_H
 
+#include "runtime/execute/Rank.h"
 #include "runtime/launch/Facts.h"
 #include "runtime/launch/Signals.h"
 #include "runtime/options/LaunchOptions.h"
-#include "runtime/train/Rank.h"
 
 namespace oslo::runtime {
 

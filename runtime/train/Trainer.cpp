@@ -3,12 +3,12 @@
 #include "runtime/train/Trainer.h"
 
 #include "runtime/log/Recorder.h"
+#include "runtime/profile/Profiler.h"
+#include "runtime/state/Averaged.h"
+#include "runtime/state/ParameterTables.h"
 #include "runtime/train/Agreement.h"
 #include "runtime/train/Announcements.h"
-#include "runtime/train/Averaged.h"
 #include "runtime/train/Evaluator.h"
-#include "runtime/train/ParameterTables.h"
-#include "runtime/train/Profiler.h"
 #include "runtime/train/RunFile.h"
 #include "runtime/train/Stepper.h"
 

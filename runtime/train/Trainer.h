@@ -3,9 +3,9 @@
 #ifndef OSLO_RUNTIME_TRAIN_TRAINER_H
 #define OSLO_RUNTIME_TRAIN_TRAINER_H
 
+#include "runtime/execute/Rank.h"
 #include "runtime/launch/Signals.h"
 #include "runtime/train/Job.h"
-#include "runtime/train/Rank.h"
 
 namespace oslo::runtime {
 

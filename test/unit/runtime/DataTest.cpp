@@ -2,8 +2,8 @@
 
 #include "runtime/data/DataFile.h"
 #include "runtime/data/Npy.h"
+#include "runtime/feed/RowReader.h"
 #include "runtime/support/Float16.h"
-#include "runtime/train/RowReader.h"
 #include "test/unit/runtime/Testing.h"
 
 #include <cmath>

@@ -1,6 +1,6 @@
 //===- ExecutorTest.cpp - Instructions on the CPU device ------------------===//
 
-#include "runtime/train/Executor.h"
+#include "runtime/execute/Executor.h"
 #include "runtime/cpu/CpuDevice.h"
 #include "runtime/train/Trainer.h"
 #include "test/unit/runtime/Meshes.h"

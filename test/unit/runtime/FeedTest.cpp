@@ -1,6 +1,6 @@
 //===- FeedTest.cpp - From data files to batches --------------------------===//
 
-#include "runtime/train/Feed.h"
+#include "runtime/feed/Feed.h"
 #include "runtime/data/DataSpec.h"
 #include "test/unit/runtime/Testing.h"
 #include "test/unit/runtime/ToyModel.h"

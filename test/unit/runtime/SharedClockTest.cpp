@@ -1,6 +1,6 @@
 //===- SharedClockTest.cpp - One clock across machines --------------------===//
 
-#include "runtime/train/SharedClock.h"
+#include "runtime/profile/SharedClock.h"
 
 #include <gtest/gtest.h>
 

@@ -1,10 +1,10 @@
 //===- StateTest.cpp - Loading and saving shards --------------------------===//
 
-#include "runtime/train/State.h"
+#include "runtime/state/State.h"
+#include "runtime/execute/Shard.h"
+#include "runtime/save/Save.h"
+#include "runtime/state/Initializer.h"
 #include "runtime/support/Float16.h"
-#include "runtime/train/Initializer.h"
-#include "runtime/train/Save.h"
-#include "runtime/train/Shard.h"
 #include "test/unit/runtime/Meshes.h"
 #include "test/unit/runtime/Testing.h"
 #include "test/unit/runtime/ToyModel.h"

@@ -1,7 +1,7 @@
 //===- StepTest.cpp - Flags, batches and settings -------------------------===//
 
-#include "runtime/train/BatchOrder.h"
-#include "runtime/train/StepSettings.h"
+#include "runtime/feed/BatchOrder.h"
+#include "runtime/optim/StepSettings.h"
 #include "test/unit/runtime/Testing.h"
 
 #include <algorithm>

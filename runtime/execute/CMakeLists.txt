@@ -1,0 +1,2 @@
+oslo_runtime_library(OsloExecute Executor.cpp Shard.cpp Together.cpp
+  LINKS OsloProgram)
