@@ -35,6 +35,10 @@ WeightPaths findLastWeights(std::span<const fs::path> paths) {
         found.adapter = path / kAdapterFile;
       if (!holdsAdapter || holdsModel(path))
         found.model = path;
+      // A run that trained an adapter has its base only in its checkpoints.
+      else if (auto steps = RunFolder(path).listSteps();
+               found.model.empty() && !steps.empty())
+        found.model = RunFolder(path).checkpointAt(steps.front());
     }
   }
   return found;

@@ -24,7 +24,7 @@ namespace fs = std::filesystem;
 
 static constexpr std::string_view kStepPrefix = "step-";
 static constexpr const char *kBestLink = "best", *kModelStepFile = "model-step",
-                            *kLockFile = ".lock";
+                            *kLockFile = ".lock", *kHeldFolder = ".frozen";
 
 static std::string nameOf(int64_t step) {
   return concat(kStepPrefix, std::setfill('0'), std::setw(8), step);
@@ -47,7 +47,8 @@ static std::vector<fs::path> list(const fs::path &folder) {
 }
 
 RunFolder::RunFolder(fs::path out)
-    : out(std::move(out)), checkpoints(this->out / "checkpoints") {}
+    : out(std::move(out)), checkpoints(this->out / "checkpoints"),
+      held(this->out / kHeldFolder) {}
 
 std::vector<int64_t> RunFolder::listSteps() const {
   std::vector<int64_t> steps;
@@ -107,8 +108,6 @@ void RunFolder::prune(int64_t count, int64_t bestStep) const {
 fs::path RunFolder::setAside(int64_t step) const {
   fs::path aside = findFreeName(checkpointAt(step) += ".damaged");
   renameFile(checkpointAt(step), aside);
-  // The run will pass that step again, and its model is then the older.
-  fs::remove(checkpoints / kModelStepFile);
   return aside;
 }
 
@@ -116,8 +115,8 @@ void RunFolder::removeLeftovers() const {
   for (const fs::path &folder : {out, checkpoints})
     for (const fs::path &path : list(folder))
       for (const char *pattern :
-           {".step-*.partial", ".best.partial", ".*.safetensors.partial",
-            "*.json.[0-9]*.partial"})
+           {".step-*.partial", ".best.partial", kHeldFolder,
+            ".*.safetensors.partial", "*.json.[0-9]*.partial"})
         if (::fnmatch(pattern, path.filename().c_str(), 0) == 0)
           fs::remove_all(path);
 }
@@ -137,11 +136,20 @@ void RunFolder::noteModelAt(int64_t step) const {
   writeFileAtomically(checkpoints / kModelStepFile, concat(step, "\n"));
 }
 
+static int64_t readModelStep(const fs::path &checkpoints) {
+  int64_t step = 0;
+  std::ifstream(checkpoints / kModelStepFile) >> step;
+  return step;
+}
+
+void RunFolder::forgetModelAfter(int64_t step) const {
+  if (readModelStep(checkpoints) > step)
+    fs::remove(checkpoints / kModelStepFile);
+}
+
 std::optional<fs::path> RunFolder::findNewerThanModel() const {
-  int64_t modelStep = 0;
-  std::ifstream(checkpoints / kModelStepFile) >> modelStep;
   std::vector<int64_t> steps = listSteps();
-  if (steps.empty() || steps.front() <= modelStep)
+  if (steps.empty() || steps.front() <= readModelStep(checkpoints))
     return std::nullopt;
   return checkpointAt(steps.front());
 }

@@ -41,10 +41,15 @@ public:
 
   /// Notes that the folder's own weights are those after `step`.
   void noteModelAt(int64_t step) const;
+  /// For a run that goes back to `step`, and will pass that of the weights
+  /// again.
+  void forgetModelAfter(int64_t step) const;
   /// The newest checkpoint, unless the folder's own weights are as new.
   std::optional<std::filesystem::path> findNewerThanModel() const;
 
   std::filesystem::path out, checkpoints;
+  /// Where a run keeps links to the frozen parts, until it ends.
+  std::filesystem::path held;
 };
 
 /// Held by one run at a time, until it is destroyed or its process ends.

@@ -10,7 +10,10 @@ Steering::Steering(MonitorOptions options, const RateOptions &rateOptions,
                    std::optional<int64_t> totalSteps, const Entries &entries)
     : rate(rateOptions, totalSteps), options(std::move(options)) {
   rate.restore(entries);
-  if (entries.get<std::string>("monitor") != describeMetric()) {
+  if (auto metric = entries.get<std::string>("monitor");
+      metric != describeMetric()) {
+    if (entries.get<int64_t>("best_step") > 0)
+      dropped = metric.value_or("");
     rate.forgetScores();
     return;
   }

@@ -36,6 +36,8 @@ public:
   bool hasLostPatience() const {
     return options.patience > 0 && gains.length >= options.patience;
   }
+  /// That of the checkpoint's best step, if it is not this run's. Else empty.
+  const std::string &droppedMetric() const { return dropped; }
   void save(Entries &entries) const;
 
   RateControl rate;
@@ -49,6 +51,7 @@ private:
   std::string describeMetric() const;
 
   MonitorOptions options;
+  std::string dropped;
   /// Of training, since the last regular check.
   double lossSum = 0;
   int64_t lossSamples = 0;

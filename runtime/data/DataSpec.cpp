@@ -159,8 +159,7 @@ Paths listShards(const std::string &pattern) {
       if (shards.empty() || shards.back() != path)
         shards.push_back(path);
     } else if (isTextFile(path) &&
-               !(isWholeFolder &&
-                 hasExtension(withoutCompression(path), {".md", ".json"}))) {
+               !(isWholeFolder && hasExtension(path, {".md", ".json"}))) {
       texts.push_back(path);
     }
   }

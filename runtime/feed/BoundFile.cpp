@@ -51,6 +51,7 @@ public:
       bindingOf(input) = derives ? derive(input) : takeColumn(input);
     for (const auto &[name, column] : columns)
       if (changesTheLoss(name) &&
+          !(rules.ignoresLabels && name.ends_with(kLabels)) &&
           !std::ranges::count(rules.inputs, name, &Input::name) &&
           !std::ranges::count(rules.trainingInputs, name, &Input::name))
         fail(file.name(), " holds '", name,

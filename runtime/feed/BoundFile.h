@@ -20,7 +20,7 @@ struct BindingRules {
   std::string spec;
   /// Whether rows of bare tokens get the other inputs as a token file does.
   bool derivesForRows;
-  bool hasEosTokens;
+  bool hasEosTokens, ignoresLabels;
 };
 
 struct BoundFile {

@@ -60,9 +60,13 @@ Dataset::Dataset(const program::Program &program,
     eosTokens = findEosTokens(program.files.at("config.json"));
 
   std::vector<SourceSpec> specs = parseDataSpec(options.path);
-  BindingRules rules{inputs, program.inputs, options.path,
-                     /*derivesForRows=*/specs.size() > 1,
-                     /*hasEosTokens=*/!eosTokens.empty()};
+  BindingRules rules{inputs,
+                     program.inputs,
+                     options.path,
+                     /*derivesForRows=*/specs.size() > 1 ||
+                         options.completesTokens,
+                     /*hasEosTokens=*/!eosTokens.empty(),
+                     /*ignoresLabels=*/options.isForPrediction};
   size_t files = 0;
   for (const SourceSpec &spec : specs) {
     if (spec.weight || sources.empty())
@@ -94,6 +98,9 @@ Dataset::Dataset(const program::Program &program,
             "a stream from Python cannot be joined or blended with other data");
     }
   }
+  if (sources.size() > 1 && options.isForPrediction)
+    fail("a blend repeats some rows and leaves others out, but predictions "
+         "follow the data row by row; drop the weights, as in A,B");
   if (sources.size() > 1)
     order.blend = shareOut(specs, sources);
   if (sources[0][0].header.kind == DataFile::Kind::Stream)

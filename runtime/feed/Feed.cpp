@@ -2,6 +2,7 @@
 
 #include "runtime/feed/Feed.h"
 
+#include "runtime/execute/Together.h"
 #include "runtime/support/Stopwatch.h"
 
 #include <algorithm>
@@ -157,25 +158,31 @@ Batch Feed::next() {
   });
 }
 
-Batch Feed::next(const Taker &take) {
-  Stopwatch waiting;
+void Feed::awaitBatch() {
   std::unique_lock lock(mutex);
   changed.wait(lock, [&] { return emptied < filled || !isReading; });
   if (emptied == filled && failure)
     std::rethrow_exception(failure);
   if (emptied == filled)
     fail("the data has ended, but the run wants another batch");
-  lock.unlock();
+}
+
+Batch Feed::next(const Taker &take) {
+  Stopwatch waiting;
+  std::string own = catchFailure([this] { awaitBatch(); });
+  double waitSeconds = waiting.seconds();
+  if (std::string reason = shareFirst(rank, own); !reason.empty())
+    throw FeedFailure(reason);
 
   const Buffer &buffer = buffers[emptied % buffers.size()];
   Batch batch = buffer.batch;
-  batch.waitSeconds = waiting.seconds();
+  batch.waitSeconds = waitSeconds;
   for (const Microbatch &microbatch : microbatches)
     take(microbatch.slot, microbatch.index,
          {buffer.bytes.data() + microbatch.bufferOffset,
           microbatch.rows * tiles[microbatch.slot].bytes});
   taken = buffer.after;
-  lock.lock();
+  std::unique_lock lock(mutex);
   ++emptied;
   lock.unlock();
   changed.notify_all();

@@ -24,6 +24,12 @@ struct Batch {
   double waitSeconds = 0;
 };
 
+/// Thrown on all ranks, before any has begun the batch.
+class FeedFailure : public Error {
+public:
+  using Error::Error;
+};
+
 /// Reads a rank's tiles on a thread of its own. Every rank makes the same
 /// calls, even one without inputs. Between `start`s, nothing is allocated.
 class Feed {
@@ -37,8 +43,8 @@ public:
   /// called again, for another pass.
   void start(DataPosition from = {}, std::optional<int64_t> batches = {});
 
-  /// Waits for the next batch, and uploads it to the slots. A failure to read
-  /// is thrown when its batch is due.
+  /// Waits for the next batch, and uploads it to the slots. If any rank could
+  /// not read it, all throw `FeedFailure`.
   Batch next();
 
   /// Likewise, but hands over the rows of each slot, by its index, and of each
@@ -64,6 +70,7 @@ private:
   };
 
   void stop();
+  void awaitBatch();
   void readAhead(DataPosition from, int64_t batches);
   void fill(Buffer &buffer, const DataPosition &at);
   PythonStream::Reply request(const DataPosition &at, int64_t step);

@@ -46,8 +46,8 @@ constexpr std::array kConventions{
                "SLURM_STEP_TASKS_PER_NODE",
                {"SLURM_JOB_ID", "SLURM_STEP_ID"}},
 };
-constexpr const Convention &kOurs = kConventions[0], &kMpi = kConventions[2],
-                           &kSlurm = kConventions[3];
+constexpr const Convention &kOurs = kConventions[0], &kTorch = kConventions[1],
+                           &kMpi = kConventions[2], &kSlurm = kConventions[3];
 
 std::string_view textOf(const char *variable) {
   const char *text = std::getenv(variable);
@@ -131,6 +131,12 @@ std::optional<Placement> placementFromEnvironment() {
       break;
     return placement;
   }
+  // Each of those processes would else start all ranks.
+  if (!textOf(kTorch.rank).empty() && textOf(kTorch.localRank).empty() &&
+      parseNumber<int>(textOf(kTorch.size)) > 1)
+    fail(kTorch.rank, " and ", kTorch.size, " are set, but not ",
+         kTorch.localRank,
+         "; set it too, or unset them to let the binary start its own ranks");
   return std::nullopt;
 }
 

@@ -42,8 +42,10 @@ size_t editDistance(std::string_view from, std::string_view to) {
   return row.back();
 }
 
-/// It may be a pipe.
+/// It may be a pipe, or the text itself.
 std::string readConfigText(const fs::path &path) {
+  if (path.native().starts_with('{'))
+    return path;
   constexpr size_t kMostBytes = 1 << 20;
   std::string text(kMostBytes + 1, 0);
   std::ifstream file(path, std::ios::binary);
@@ -103,6 +105,28 @@ std::string spell(const Json &value) {
   return text;
 }
 
+/// For the flags that take their several parts as one value.
+std::optional<std::string> join(std::string_view name, const Json &value) {
+  bool isData = name == "data" || name == "val-data";
+  if (value.empty() ||
+      !(isData ? value.is_structured() : name == "betas" && value.is_array()))
+    return std::nullopt;
+  std::string text;
+  for (const auto &[key, item] : value.items())
+    text += concat(text.empty() ? "" : ",", value.is_object() ? key + ":" : "",
+                   spell(item));
+  return text;
+}
+
+/// Whether giving one flag takes the place of the other.
+bool replaces(std::string_view flag, std::string_view other) {
+  constexpr std::array<std::array<std::string_view, 2>, 2> kRivals{
+      {{"--steps", "--epochs"}, {"--resume", "--overwrite"}}};
+  return flag == other || std::ranges::any_of(kRivals, [&](const auto &pair) {
+           return hasName(pair, flag) && hasName(pair, other);
+         });
+}
+
 /// The words of one flag. With none, it still overrides an earlier entry.
 struct Entry {
   std::string flag;
@@ -141,9 +165,12 @@ Entry readEntry(const ConfigReader &reader, const fs::path &path,
     entry.words.push_back(flag + "=" +
                           spell(isWhole ? Json(int64_t(real)) : item));
   };
-  if (value.is_object())
+  if (std::optional<std::string> joined = join(name, value))
+    add(*joined);
+  else if (value.is_object())
     for (const auto &[part, item] : value.items())
-      add(Json{{part, item}});
+      add(name == "group" ? Json(part + ":" + spell(item))
+                          : Json{{part, item}});
   else
     // A lone value is a list of one here, and null a list of none.
     std::for_each(value.begin(), value.end(), add);
@@ -200,7 +227,9 @@ ConfigReader::expand(std::span<const std::string> words) {
     readConfig(*this, path, entries);
   }
   for (const Entry &entry : entries)
-    if (std::ranges::find(typed, entry.flag, nameOf) == typed.end())
+    if (std::ranges::none_of(typed, [&](const std::string &word) {
+          return replaces(nameOf(word), entry.flag);
+        }))
       expanded.insert(expanded.end(), entry.words.begin(), entry.words.end());
   expanded.insert(expanded.end(), typed.begin(), typed.end());
   return expanded;

@@ -13,6 +13,10 @@ struct DataOptions {
   bool shuffle = true, dropLast = false;
   /// What ends a document in a token file. The model's own if absent.
   std::optional<int64_t> eosToken = {};
+  /// Whether rows of bare tokens get the other inputs, as a token file does.
+  bool completesTokens = false;
+  /// Labels are then passed over, and each row is read once.
+  bool isForPrediction = false;
 
   FlagGroup flags();
 };

@@ -18,6 +18,10 @@ FitOptions parseFitOptions(std::span<const std::string> words) {
   if (options.optimizer.validatesAverage && !options.validation.isOn())
     throw UsageError(
         "--eval-ema needs data to evaluate on; add --val-data FILE");
+  if (options.validation.every && !options.validation.isOn() &&
+      options.monitor.key != "loss")
+    throw UsageError("--eval-every needs data to evaluate on; add --val-data "
+                     "FILE, or --monitor loss");
   return options;
 }
 

@@ -91,6 +91,7 @@ EvaluateOptions parseEvaluateOptions(std::span<const std::string> words) {
 PredictOptions parsePredictOptions(std::span<const std::string> words) {
   PredictOptions options;
   options.words = parseFlags("predict", options.flags(), words);
+  options.data.isForPrediction = true;
   return options;
 }
 

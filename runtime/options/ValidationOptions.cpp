@@ -15,12 +15,12 @@ FlagGroup ValidationOptions::flags() {
       {"--eval-batches", "N", "evaluate on the first N batches (default: all)",
        [this](FlagValue v) { batches = v.integer(1); }},
   };
-  return {"Validation", std::move(flags), [this] {
-            if (!isOn() && (every || batches))
-              throw UsageError(
-                  std::string(every ? "--eval-every" : "--eval-batches") +
-                  " needs data to evaluate on; add --val-data FILE");
-          }};
+  return {
+      "Validation", std::move(flags), [this] {
+        if (!isOn() && batches)
+          throw UsageError(
+              "--eval-batches needs data to evaluate on; add --val-data FILE");
+      }};
 }
 
 } // namespace oslo::runtime

@@ -44,7 +44,11 @@ Checkpoints::Checkpoints(const Rank &rank, const SaveOptions &options,
   sinceSave = {};
 }
 
-Checkpoints::~Checkpoints() { isCancelled = true; }
+Checkpoints::~Checkpoints() {
+  isCancelled = true;
+  if (std::error_code ignored; rank.isLeader())
+    fs::remove_all(folder.held, ignored);
+}
 
 bool Checkpoints::isEnabled() const {
   return options.everySteps > 0 || options.everySeconds > 0 ||
@@ -90,6 +94,8 @@ void Checkpoints::prepare() {
                               listNames(manifest.frozen)) {
     manifest.frozen = start.checkpoint->manifest.frozen;
     frozenStep = start.stepsDone;
+    if (rank.isLeader())
+      holdFrozen(frozenStep);
   }
 }
 
@@ -168,6 +174,7 @@ void Checkpoints::save(int64_t stepsDone, const Entries &entries, bool isBest) {
   phase = Phase::Writing;
   isPolled = false;
   sinceSave = {};
+  warnedSeconds = 0;
   startWriting();
   stall += waiting.seconds();
 }
@@ -186,7 +193,17 @@ static void linkOrCopy(const fs::path &from, const fs::path &to) {
   noteProgress();
 }
 
-void Checkpoints::commit(int64_t best) {
+/// So that a checkpoint can be moved away while the run goes on.
+void Checkpoints::holdFrozen(int64_t step) const {
+  std::error_code ignored;
+  for (const Part &part : manifest.frozen.parts) {
+    fs::create_directory(folder.held, ignored);
+    fs::create_hard_link(folder.checkpointAt(step) / part.name,
+                         folder.held / part.name, ignored);
+  }
+}
+
+void Checkpoints::commit(int64_t best, bool prunes) {
   fs::path partial = folder.partialAt(manifest.step);
   if (manifest.changing.parts.empty()) {
     manifest.changing = layOutChanging(rank.program, start);
@@ -202,14 +219,18 @@ void Checkpoints::commit(int64_t best) {
   }
   if (frozenStep > 0)
     for (const Part &part : manifest.frozen.parts)
-      linkOrCopy(folder.checkpointAt(frozenStep) / part.name,
+      linkOrCopy((fs::exists(folder.held / part.name)
+                      ? folder.held
+                      : folder.checkpointAt(frozenStep)) /
+                     part.name,
                  partial / part.name);
   manifest.bestStep = best;
   writeFiles(partial, start.files);
   writeFiles(partial, {{kManifestFile, formatManifest(manifest)}});
   folder.publish(manifest.step);
+  holdFrozen(manifest.step);
   folder.linkBest(best);
-  if (!options.keepLast)
+  if (!options.keepLast || !prunes)
     return;
   if (std::string reason =
           catchFailure([&] { folder.prune(*options.keepLast, best); });
@@ -217,11 +238,30 @@ void Checkpoints::commit(int64_t best) {
     std::cerr << concat("warning: an old checkpoint stays: ", reason, "\n");
 }
 
+/// A save by time waits for the one before, so a hung disk would pass unseen.
+void Checkpoints::warnIfSlow() {
+  constexpr double kLeastSeconds = 10;
+  double seconds = sinceSave.seconds();
+  if (options.everySeconds == 0 ||
+      seconds <
+          std::max({kLeastSeconds, options.everySeconds, 2 * warnedSeconds}))
+    return;
+  warnedSeconds = seconds;
+  std::cerr << concat("warning: rank ", rank.index,
+                      " has been writing the checkpoint of step ",
+                      manifest.step, " for ", int64_t(seconds),
+                      " s, and no other is saved until that ends; check the "
+                      "disk of ",
+                      options.out, "\n");
+}
+
 uint64_t Checkpoints::status() {
   isPolled = true;
   if (task.valid()) {
-    if (task.wait_for(std::chrono::seconds(0)) != std::future_status::ready)
+    if (task.wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
+      warnIfSlow();
       return Busy;
+    }
     failure = task.get();
   }
   return failure.empty() ? Done : Failed;
@@ -245,7 +285,10 @@ void Checkpoints::advance(uint64_t agreedStatus) {
   }
   phase = Phase::Committing;
   if (rank.isLeader())
-    runInBackground([this, best = bestStep] { commit(best); });
+    runInBackground(
+        [this, best = bestStep, prunes = manifest.step != distrustedStep] {
+          commit(best, prunes);
+        });
 }
 
 void Checkpoints::finish() {

@@ -51,6 +51,8 @@ public:
   void finish();
   /// For a run that diverged: finishes, but gives up a save of a later step.
   void dropAfter(int64_t lastGoodStep);
+  /// Says that a step's weights may be broken. A save of it deletes no other.
+  void distrust(int64_t step) { distrustedStep = step; }
   /// The seconds that this rank spent waiting in saves since the last call.
   double takeStall() { return std::exchange(stall, 0); }
 
@@ -73,7 +75,9 @@ private:
   void startWriting();
   void writeFrozen() const;
   void append(PartWriter &to, std::string_view bytes) const;
-  void commit(int64_t best);
+  void holdFrozen(int64_t step) const;
+  void commit(int64_t best, bool prunes);
+  void warnIfSlow();
   void runInBackground(std::function<void()> work);
   void advance(uint64_t agreedStatus);
   void discard();
@@ -89,13 +93,13 @@ private:
   uint64_t nonce = 0;
 
   Phase phase = Phase::Idle;
-  int64_t wholeStep = 0, bestStep = 0;
+  int64_t wholeStep = 0, bestStep = 0, distrustedStep = 0;
   /// The checkpoint that holds the frozen parts, or 0 if none does yet.
   int64_t frozenStep = 0;
   /// Whether `status` was called since the phase began.
   bool isPolled = false;
   Stopwatch sinceSave;
-  double stall = 0;
+  double stall = 0, warnedSeconds = 0;
   std::string failure;
 
   // While `task` runs, these are its own.

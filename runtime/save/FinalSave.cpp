@@ -65,6 +65,11 @@ void saveOutput(const Rank &rank, const StartingState &start,
   std::optional<size_t> average = findAverage(program);
   if (average)
     saveFolder(rank, start, out / kAverageFolder, average);
+  else
+    runTogether(rank, [&] {
+      if (rank.isLeader())
+        setOldAverageAside(out);
+    });
   if (rank.isLeader())
     std::cout << "saved the "
               << (!trainsAdapter(program)      ? "model"

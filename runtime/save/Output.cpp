@@ -10,7 +10,8 @@ namespace oslo::runtime {
 
 namespace fs = std::filesystem;
 
-static constexpr const char *kLogFile = "log.jsonl";
+static constexpr const char *kLogFile = "log.jsonl", *kRunFile = "run.json",
+                            *kPlanFile = "plan.json";
 
 static bool isThere(const fs::path &path) {
   std::error_code ignored;
@@ -31,6 +32,11 @@ static std::string describeContents(const fs::path &out, const Files &files) {
     return fs::file_size(out / kLogFile, error) > 0 && !error
                ? "the log of an earlier run"
                : "";
+  if (isThere(out / kRunFile))
+    return MappedFile(out / kRunFile).bytes().find("\"plan_since\"") ==
+                   std::string_view::npos
+               ? concat("another ", kRunFile)
+               : "";
   for (const auto &[name, contents] : files)
     if (isThere(out / name) && MappedFile(out / name).bytes() != contents)
       return "another " + name;
@@ -42,7 +48,8 @@ bool areWeightsOf(const fs::path &weights, const fs::path &folder) {
   return fs::equivalent(folderOf(weights), folder, ignored);
 }
 
-void checkOutputIsFree(const SaveOptions &options, const StartingState &start) {
+void checkOutputIsFree(const program::Program &program,
+                       const SaveOptions &options, const StartingState &start) {
   const fs::path &out = options.out;
   RunFolder folder(out);
   bool startsFromOwn = false;
@@ -53,7 +60,10 @@ void checkOutputIsFree(const SaveOptions &options, const StartingState &start) {
       fail("--overwrite would delete ", weights,
            ", which --weights names; choose another --out");
   }
-  std::string contents = describeContents(out, start.files);
+  Files files = start.files;
+  if (auto plan = program.files.find(kPlanFile); plan != program.files.end())
+    files.insert(*plan);
+  std::string contents = describeContents(out, files);
   bool restarts = options.resume && isThere(out / kLogFile) && !startsFromOwn;
   if (!contents.empty() && !options.overwrite && !restarts)
     fail(out, " holds ", contents, "; ",
@@ -69,8 +79,8 @@ static void moveRunAside(const fs::path &out, const Files &files) {
   fs::path aside = findFreeName(out / "earlier");
   makeFolder(aside);
   std::vector<fs::path> paths = listModelFiles(out);
-  for (const char *name :
-       {kAdapterFile, kAverageFolder, "plan.json", "run.json", "profile.json"})
+  for (const char *name : {kAdapterFile, kAverageFolder, kPlanFile, kRunFile,
+                           "profile.json", "tensorboard"})
     paths.push_back(out / name);
   for (const auto &[name, contents] : files)
     paths.push_back(out / *fs::path(name).begin());
@@ -82,6 +92,15 @@ static void moveRunAside(const fs::path &out, const Files &files) {
                       "checkpoint, so this run starts afresh; the earlier one "
                       "is now in ",
                       aside, "\n");
+}
+
+void setOldAverageAside(const fs::path &out) {
+  if (!holdsWeights(out / kAverageFolder))
+    return;
+  fs::path aside = findFreeName(out / concat("earlier-", kAverageFolder));
+  renameFile(out / kAverageFolder, aside);
+  std::cerr << concat(
+      "warning: the moving average of an earlier step is now in ", aside, "\n");
 }
 
 void clearOutput(const SaveOptions &options, const StartingState &start) {

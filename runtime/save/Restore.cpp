@@ -4,6 +4,7 @@
 
 #include "runtime/checkpoint/RunFolder.h"
 #include "runtime/execute/Together.h"
+#include "runtime/launch/Signals.h"
 #include "runtime/save/Output.h"
 #include "runtime/state/Adapter.h"
 
@@ -125,7 +126,7 @@ StartingState findStart(const Program &program, const WeightPaths &weights,
   StartingState start = stateFromFiles(program, weights, checksContents);
   if (checksContents) {
     gatherFiles(program, options, start);
-    checkOutputIsFree(options, start);
+    checkOutputIsFree(program, options, start);
   }
   return start;
 }
@@ -194,16 +195,21 @@ void restore(const Rank &rank, const SaveOptions &options,
              "must see the same --out");
       if (rank.isLeader()) {
         gatherFiles(rank.program, options, start);
-        checkOutputIsFree(options, start);
+        checkOutputIsFree(rank.program, options, start);
       }
       loadState(rank, start, seed);
     });
   }
+  // A user who sees a wrong --out presses Ctrl-C while the weights load.
+  if (options.overwrite && rank.communicator.maxOverRanks(stopRequested()))
+    fail("a signal came before the first step, so ", options.out,
+         " is left as it was");
   runTogether(rank, [&] {
     if (!rank.isLeader())
       return;
     RunFolder folder(options.out);
     folder.removeLeftovers();
+    folder.forgetModelAfter(start.stepsDone);
     if (start.checkpoint)
       folder.linkBest(start.checkpoint->manifest.bestStep);
     else

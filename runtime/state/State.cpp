@@ -237,6 +237,9 @@ StartingState stateFromFiles(const program::Program &program,
                              const WeightPaths &weights, bool checksContents) {
   StartingState state;
   if (weights.model.empty()) {
+    if (!weights.adapter.empty())
+      fail(weights.adapter, " is an adapter, but no model is given for it; "
+                            "put --weights BASE before it");
     state = stateFromSeed(program);
   } else {
     WholeTensors tensors = openModel(weights.model);

@@ -28,13 +28,23 @@ void announce(std::string_view doing, const program::Program &program,
 }
 
 void announceStart(const program::Program &program, const Job &job,
-                   const RateControl &rate) {
+                   const Steering &steering, bool isFinished) {
   announce("training", program,
            job.start.stepsDone > 0
                ? concat("the checkpoint of step ", job.start.stepsDone)
                : describeWeights(job.weights, job.options.run.seed));
-  std::cout << job.groups.summary();
-  if (std::optional<double> held = rate.heldRate())
+  std::cout << (isFinished ? "no steps are left\n" : job.groups.summary());
+  if (const std::string &metric = steering.droppedMetric(); !metric.empty())
+    std::cerr << concat("warning: the best step so far was that of ", metric,
+                        ", which this run does not watch, so --keep-best and "
+                        "--keep-last may delete it; pass the earlier --monitor "
+                        "to go on with it\n");
+  if (job.start.checkpoint && !findAverage(program) &&
+      job.start.checkpoint->states.contains(kAverageState))
+    std::cerr << "warning: the checkpoint has a moving average, which this run "
+                 "drops; to keep it, stop and add --ema-decay, or build with "
+                 "+ema\n";
+  if (std::optional<double> held = steering.rate.heldRate())
     std::cout << "the rate stays at " << *held
               << ", as a callback set it; another --lr ends that\n";
   std::cout << std::flush;
@@ -75,7 +85,10 @@ void announceEnd(const Job &job, const Outcome &outcome,
   if (std::optional<Steering::Best> best = steering.best())
     std::cout << "the best " << options.monitor.key << " was " << best->value
               << ", and is kept in " << folder.checkpointAt(best->step).string()
-              << "\n";
+              << (options.optimizer.validatesAverage
+                      ? "; it is that of the average, so export it with "
+                        "--average\n"
+                      : "\n");
   std::cout << std::flush;
 }
 
@@ -109,6 +122,10 @@ Outcome describeDivergence(const StepRecord &record,
                  kept ? concat(", so training stopped; --resume goes on from ",
                                kept->folder)
                       : ", so training stopped without saving",
+                 kept && kept->step + 1 == record.step
+                     ? ", whose weights gave that value; if they are at fault "
+                       "and not the batch, delete it to go further back"
+                     : "",
                  record.step == 1 ? "; check the weights and the data"
                                   : "; try a lower --lr, or a --warmup",
                  scale ? ", or build with --dtype bf16, whose range is wider"

@@ -18,7 +18,7 @@ void announce(std::string_view doing, const program::Program &program,
               const std::string &start);
 
 void announceStart(const program::Program &program, const Job &job,
-                   const RateControl &rate);
+                   const Steering &steering, bool isFinished);
 
 /// Of a run that ends well: why, and what it leaves beside the model.
 void announceEnd(const Job &job, const Outcome &outcome,

@@ -76,6 +76,13 @@ void Evaluator::divideTotals() {
   }
 }
 
+double Evaluator::loss() const {
+  for (const Statistic &metric : metrics)
+    if (metric.key.substr(prefixLength) == "loss")
+      return metric.value;
+  return NAN;
+}
+
 bool Evaluator::hasCounted() const {
   for (size_t i = 0; i < totals.size(); ++i)
     if (rank.program.means[i] == "loss" && totals[i].weight != 0)

@@ -49,6 +49,8 @@ public:
   /// Whether the last run met any label that the loss counts. A mean of nothing
   /// is NaN.
   bool hasCounted() const;
+  /// Of the last run.
+  double loss() const;
 
 private:
   struct Total {

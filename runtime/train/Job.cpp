@@ -46,6 +46,7 @@ static Dataset openValidation(const program::Program &program,
                               const FitOptions &options, bool checksContents) {
   DataOptions data = options.data;
   data.path = options.validation.data;
+  data.completesTokens = true;
   data.dropLast &= !program.needsFullBatches.empty();
   return openInOrder(program, program.evaluate.inputs, data, options.run.seed,
                      options.validation.batches, checksContents);
@@ -55,6 +56,7 @@ void Job::followStart() {
   std::optional<std::string> stored =
       start.entries.get<std::string>(kPositionEntry);
   position = stored ? DataPosition::parse(*stored) : DataPosition{};
+  hasData = !start.entries.get<int64_t>(kDataEndEntry);
   profiled = chooseProfiledSteps(*this);
 }
 

@@ -13,6 +13,7 @@
 namespace oslo::runtime {
 
 inline constexpr const char *kPositionEntry = "data_position";
+inline constexpr const char *kDataEndEntry = "data_end";
 inline constexpr const char *kValidationPrefix = "val_";
 
 /// Needs no device, so bad input is found before any rank starts.
@@ -27,7 +28,7 @@ struct Job {
   Job(const program::Program &program, const FitOptions &options,
       Checks checks);
 
-  /// Sets `position` and `profiled` by `start`.
+  /// Sets `position`, `hasData` and `profiled` by `start`.
   void followStart();
 
   Stopwatch age;
@@ -43,6 +44,8 @@ struct Job {
   StartingState start;
   /// Of the first batch to come.
   DataPosition position;
+  /// False if an iterator had run out by the checkpoint.
+  bool hasData = true;
   /// Those of the steps to come that are to be profiled.
   StepRange profiled;
 };

@@ -12,6 +12,8 @@ namespace oslo::runtime {
 Stepper::Stepper(const Rank &rank, Job &job)
     : rank(rank), job(job), executor(rank), statistics(rank),
       feed(job.dataset, rank, rank.stage().inputs) {
+  if (!job.hasData)
+    return;
   feed.start(job.position, job.totalSteps ? std::optional(*job.totalSteps -
                                                           job.start.stepsDone)
                                           : std::nullopt);

@@ -29,7 +29,9 @@ private:
   StepRecord compute();
   Requests settle(StepRecord &record);
   void checkFinite(const StepRecord &record);
+  void validate(StepRecord &record);
   bool judge(StepRecord &record);
+  Reason endWithoutData(const FeedFailure &failure);
   Requests ownRequests(const Decision &callback = {}) const;
   bool isFinished() const;
   std::optional<Reason> reasonToEnd(const Requests &requests) const;
@@ -41,7 +43,11 @@ private:
   Checkpoints &checkpoints;
   RunFile &runFile;
   int64_t stepsDone = job.start.stepsDone;
-  bool hasData = true;
+  bool hasData = job.hasData;
+  /// The last step whose own weights gave a finite loss in a validation.
+  int64_t validatedStep = 0;
+  /// Of a validation. It ends the run once the step is logged.
+  std::optional<FeedFailure> pendingFailure;
   uint64_t hostBytes = 0;
   LossScaling scaling;
   Steering steering{options.monitor, options.rate, job.totalSteps,
@@ -75,7 +81,7 @@ Trainer::Trainer(const Rank &rank, Job &job, Checkpoints &checkpoints,
                                      SampleWork::of(rank.program)});
     if (!options.run.callbacks.empty())
       callback.emplace(options.run.callbacks);
-    announceStart(rank.program, job, steering.rate);
+    announceStart(rank.program, job, steering, isFinished());
   }
   // This also keeps the slowest rank's loading out of the first step's time.
   hostBytes = rank.communicator.maxOverRanks(rank.device.hostBytes());
@@ -83,8 +89,12 @@ Trainer::Trainer(const Rank &rank, Job &job, Checkpoints &checkpoints,
 
 Ending Trainer::run() {
   std::optional<Reason> reason = reasonToEnd({});
-  while (!reason)
-    reason = takeStep();
+  try {
+    while (!reason)
+      reason = takeStep();
+  } catch (const FeedFailure &failure) {
+    reason = endWithoutData(failure);
+  }
   if (recorder)
     recorder->finish();
   if (stepsDone > job.start.stepsDone + 1)
@@ -107,6 +117,8 @@ std::optional<Reason> Trainer::takeStep() {
   Requests requests = settle(record);
   bool isBest = judge(record);
   std::string_view line = recorder ? recorder->write(record) : "";
+  if (pendingFailure)
+    throw FeedFailure(pendingFailure->what());
   // A callback or a validation takes time, so the ranks ask each other again.
   if (!options.run.callbacks.empty() || !record.validation.empty())
     requests = agree(rank.communicator,
@@ -116,6 +128,21 @@ std::optional<Reason> Trainer::takeStep() {
   if (isBest || requests.wantsSave || requests.callback.saves)
     save(isBest);
   return reasonToEnd(requests);
+}
+
+/// The state is still whole, so it is saved. A signal to a group of processes
+/// also ends those that make the data, and that is no failure.
+Reason Trainer::endWithoutData(const FeedFailure &failure) {
+  if (stepsDone > 0 && agree(rank.communicator, ownRequests()).hasSignal)
+    return Reason::Signal;
+  if (stepsDone == job.start.stepsDone)
+    fail(failure.what());
+  if (recorder)
+    recorder->finish();
+  save(/*isBest=*/false);
+  checkpoints.finish();
+  fail(failure.what(), "; the run is saved in ",
+       RunFolder(options.saving.out).checkpointAt(stepsDone));
 }
 
 StepRecord Trainer::compute() {
@@ -143,9 +170,12 @@ void Trainer::checkFinite(const StepRecord &record) {
   if (recorder)
     recorder->finish();
   // A save of the step before holds the very weights that failed.
-  checkpoints.dropAfter(record.step - 2);
-  Outcome outcome = describeDivergence(record, checkpoints.newest());
-  runFile.noteEnd(outcome, /*best=*/std::nullopt);
+  checkpoints.dropAfter(std::max(record.step - 2, validatedStep));
+  std::optional<Checkpoints::Saved> kept = checkpoints.newest();
+  std::optional<Steering::Best> best = steering.best();
+  Outcome outcome = describeDivergence(record, kept);
+  runFile.noteEnd(
+      outcome, best && kept && best->step <= kept->step ? best : std::nullopt);
   fail(outcome.message);
 }
 
@@ -180,23 +210,36 @@ Requests Trainer::settle(StepRecord &record) {
   return agreed.requests;
 }
 
+void Trainer::validate(StepRecord &record) {
+  auto measure = [&] {
+    try {
+      record.validation = validator->run(options.validation.batches);
+    } catch (const FeedFailure &failure) {
+      pendingFailure = failure;
+    }
+  };
+  if (options.optimizer.validatesAverage)
+    withAveragedWeights(rank, measure);
+  else
+    measure();
+  // The next step's record is not to count these.
+  rank.device.takeSwaps();
+  if (pendingFailure || !validator->hasCounted())
+    return;
+  if (!std::isfinite(validator->loss()))
+    checkpoints.distrust(record.step);
+  else if (!options.optimizer.validatesAverage)
+    validatedStep = record.step;
+}
+
 /// Validates if that is due, and says whether to keep this step as the best.
 bool Trainer::judge(StepRecord &record) {
   using Check = Steering::Check;
-  bool isRegular = options.validation.isOn()
-                       ? options.validation.isDue(record.step, record.endsEpoch)
-                       : record.endsEpoch;
-  if (validator && (isRegular || isFinished())) {
-    auto validate = [&] {
-      record.validation = validator->run(options.validation.batches);
-    };
-    if (options.optimizer.validatesAverage)
-      withAveragedWeights(rank, validate);
-    else
-      validate();
-    // The next step's record is not to count these.
-    rank.device.takeSwaps();
-  }
+  bool isRegular = options.validation.isDue(record.step, record.endsEpoch);
+  if (validator && (isRegular || isFinished()))
+    validate(record);
+  if (pendingFailure)
+    return steering.observe(record, Check::None);
   return steering.observe(record, isRegular      ? Check::Regular
                                   : isFinished() ? Check::Last
                                                  : Check::None);
@@ -227,6 +270,8 @@ void Trainer::save(bool isBest) {
   scaling.save(entries);
   steering.save(entries);
   entries.put(kPositionEntry, stepper.position().format());
+  if (!hasData)
+    entries.put(kDataEndEntry, stepsDone);
   checkpoints.save(stepsDone, entries, isBest);
 }
 

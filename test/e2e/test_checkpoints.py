@@ -1,5 +1,6 @@
 """Checkpoints pass between layouts, and outlast kills, damage, full disks and careless flags."""
 
+import fcntl
 import shutil
 import subprocess
 import time
@@ -11,6 +12,7 @@ from safetensors.numpy import load_file
 
 import kill_resume
 from checkpoints import assert_same_checkpoint, list_checkpoints, read_checkpoint, saved_steps
+from jobs import Job, wait_until
 from one_rank import assert_resumes
 from product import (
     DROPOUT,
@@ -25,6 +27,7 @@ from product import (
 )
 
 FIT = "./trainer fit --data data.npy --lr 1e-3"
+STOPPED = 75
 
 
 @pytest.mark.parametrize(
@@ -237,3 +240,42 @@ def test_a_few_kills(capsys):
     printed = capsys.readouterr()
     assert status == 0, printed.err
     assert "5 kills\n" in printed.out
+
+
+@uses_trainer
+def test_checkpoints_may_be_moved_away_during_a_run():
+    job = Job(f"{FIT} --steps 100000 --save-every 5")
+    for _ in range(2):
+        wait_until(lambda: list(Path("run").glob("checkpoints/step-*")), "it saves")
+        job.await_steps()
+        for path in Path("run").glob("checkpoints/step-*"):
+            path.rename(path.name)
+    job.process.terminate()
+    job.end(STOPPED)
+    run(f"{FIT} --resume --steps {len(read_log('step')) + 1}")
+
+
+@uses_trainer
+def test_a_signal_before_the_first_step_overwrites_nothing():
+    shutil.copytree("whole", "run")
+    before = contents("run")
+    with Path("run/.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        job = Job(f"{FIT} --overwrite")
+        wait_until(lambda: len(job.processes()) == 5, "the ranks start")
+        time.sleep(0.3)
+        job.process.terminate()
+        time.sleep(0.3)
+    assert job.process.wait() != 0
+    job.kill()
+    Path("run/.lock").unlink(missing_ok=True)
+    assert contents("run") == before
+
+
+@uses_trainer
+def test_a_run_that_goes_back_stands_for_its_checkpoint():
+    shutil.copytree("whole", "run")
+    for path in list_checkpoints("run")[1:]:
+        shutil.rmtree(path)
+    run(f"{FIT} --resume --steps 6 --time-limit 0.001s", STOPPED)
+    assert "step-00000003" in run("./trainer evaluate --weights run --data data.npy").stdout

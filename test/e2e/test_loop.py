@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,7 +13,7 @@ from typing import Any
 import numpy as np
 import pytest
 import torch
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 from tensorboard.backend.event_processing import event_accumulator, plugin_event_accumulator
 from test_commands import list_descendants
 from test_run_report import report
@@ -316,3 +317,75 @@ def test_an_interrupted_model_has_its_weights(monkeypatch: pytest.MonkeyPatch) -
     assert model.bias.tolist() == wanted
     (kept,) = Path().glob("oslo-run-*")
     assert train(steps=9, out=kept, resume=True, time_limit=1e-6) == train(steps=4)
+
+
+def test_sigterm_to_python_saves_a_streamed_run(trainer: oslo_opt.Trainer) -> None:
+    Path("feed.py").write_text(f"""
+import itertools, pathlib, oslo_opt, safetensors.numpy
+batches = itertools.repeat(safetensors.numpy.load_file({DATA!r}))
+trainer = oslo_opt.Trainer(pathlib.Path("trainer").absolute(), None, None)
+oslo_opt.fit(trainer, batches, steps=10**8, out="run")
+""")
+    for number, status in ((signal.SIGTERM, 128 + signal.SIGTERM), (signal.SIGKILL, -9)):
+        shutil.rmtree("run", ignore_errors=True)
+        job = Job(f"{sys.executable} feed.py", PYTHONPATH=ROOT / "tools/python", TMPDIR=Path.cwd())
+        job.await_steps()
+        job.process.send_signal(number)
+        job.end(status)
+        assert saved_steps() == read_log("step")[-1:]
+
+
+def test_validation_says_which_weights_are_good() -> None:
+    data = load_file(DATA)
+    data["features"][4 * BATCH] = np.nan
+    save_file(data, "nan.safetensors")
+    flags = "--no-shuffle --val-data val.safetensors --eval-every 4 --keep-best --keep-last 1"
+    assert "step-00000004" in fit(f"{flags} --data nan.safetensors", FAILED).stderr
+    assert saved_steps() == [4]
+    assert read_json("run/run.json")["best"]["step"] == 4
+
+    flags = "--val-data val.safetensors --save-every 1 --keep-last 1 --out broken"
+    fit(f"{flags} --steps 1")
+    fit(f"{flags} --steps 2 --resume --lr 1e38")
+    assert saved_steps("broken") == [1, 2]
+    assert "further back" in fit(f"{flags} --steps 3 --resume", FAILED).stderr
+
+
+def test_the_training_loss_is_checked_within_an_epoch() -> None:
+    flags = "--steps 5 --monitor loss --eval-every 1 --early-stop 2 --early-stop-delta 100"
+    assert "stopped after step 3" in fit(flags).stdout
+
+
+def test_a_forgotten_metric_is_warned_of() -> None:
+    flags = f"{OVERFITS} --keep-best --resume"
+    fit(f"{flags} --steps 2 --monitor val_accuracy")
+    assert "max val_accuracy" in fit(f"{flags} --steps 4").stderr
+
+
+def test_lists_and_objects_in_a_file_of_flags() -> None:
+    job = {
+        "data": [DATA, "val.safetensors"],
+        "betas": [0.8, 0.9],
+        "group": {".*": {"lr_scale": 2}},
+        "epochs": 1,
+    }
+    run(f"./trainer fit --config '{json.dumps(job)}' --steps 3")
+    flags = "--betas 0.8,0.9 --group '.*:lr_scale=2' --steps 3 --out typed"
+    fit(f"--data {DATA},val.safetensors {flags}")
+    assert_same_run("run", "typed")
+
+
+def test_files_of_the_user_in_the_folder_are_not_replaced() -> None:
+    for name in ("run.json", "plan.json"):
+        Path(name, name).parent.mkdir()
+        Path(name, name).write_text("{}")
+        assert f"another {name}" in fit(f"--out {name}", FAILED).stderr
+
+
+def test_a_launcher_must_give_the_local_rank() -> None:
+    assert "LOCAL_RANK" in Job(f"./trainer fit --data {DATA}", RANK=0, WORLD_SIZE=2).end(FAILED)
+
+
+def test_a_trainer_evaluates_no_random_weights_unasked(trainer: oslo_opt.Trainer) -> None:
+    with pytest.raises(oslo_opt.OsloError, match="give weights="):
+        oslo_opt.evaluate(trainer, DATA)

@@ -198,3 +198,20 @@ def test_exported_models_take_adapters_and_bring_them(monkeypatch: pytest.Monkey
         assert result.plan.json["model"]["trained_parameters"] == trained
     assert_same_adapter(model, "start", "run")
     assert_same_adapter(exported, "start", "run")
+
+
+def test_an_adapter_is_never_put_on_random_weights() -> None:
+    save_random_model("gpt2")
+    write_tokens()
+    run("oslo build model --data data.npy --lora 2 --cluster local:1 -o trainer")
+    fit = "./trainer fit --weights model --data data.npy --steps 2 --lr 0.01"
+    run(f"{fit} --save-every 2")
+    run(f"{fit} --out bare")
+    evaluate = "./trainer evaluate --data data.npy --weights"
+    losses = [
+        run(f"{evaluate} {weights}").stdout.splitlines()[-1]
+        for weights in ("run", "model --weights bare")
+    ]
+    assert losses[0] == losses[1]
+    assert "--weights BASE" in refusal(f"{evaluate} bare")
+    assert "holds an adapter" in refusal("oslo evaluate bare --data data.npy")

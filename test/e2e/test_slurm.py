@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from checkpoints import saved_steps
 from jobs import Job
 from product import FAILED, read_log, run, write_config, write_tokens
 from standins import use_standins
@@ -59,7 +60,9 @@ def test_a_job_requeues_only_before_its_time_limit():
     job.end(STOPPED)
 
     steps = len(read_log("step")) + 2
-    submit(script, f"--data data.npy --steps {steps}").end(0)
+    Path("job.json").write_text('{"save_every": 1, "keep_last": null}')
+    submit(script, f"--data data.npy --steps {steps} --config job.json").end(0)
+    assert len(saved_steps()) == 4
     run(f"./{shlex.quote(name)} fit --data data.npy --steps {steps} --out unbroken")
     assert read_log("loss") == read_log("loss", "unbroken")
 

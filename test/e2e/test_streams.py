@@ -130,3 +130,35 @@ def test_an_endless_stream_of_lists_feeds_a_config_and_is_read_no_further_than_n
     streamed = oslo_opt.fit("model", endless, out="streamed", **flags)
     assert next(counter) <= 5 * 4 + 1
     assert streamed.losses == oslo_opt.fit("model", "rows.npy", shuffle=False, **flags).losses
+
+
+def test_a_run_whose_data_fails_is_saved(fit: Any) -> None:
+    def fail_at_the_end() -> Iterator[Any]:
+        yield from itertools.islice(make_batches(BATCH), 2)
+        raise KeyError("no such image")
+
+    class Broken(Samples):
+        def __iter__(self) -> Iterator[Any]:
+            yield from itertools.islice(super().__iter__(), 2 * BATCH)
+            raise KeyError("no such image")
+
+    wanted = fit(make_batches(BATCH))
+    with pytest.raises(KeyError, match="saved after step 2"):
+        fit(fail_at_the_end(), out="run")
+    assert fit(make_batches(BATCH), resume=True, out="run") == wanted
+    # The iterator has run out, so nothing is left.
+    assert fit(make_batches(BATCH), resume=True, out="run") == wanted
+
+    with pytest.raises(KeyError, match="saved after step 3"):
+        fit(make_batches(BATCH), val_data=Broken(), eval_every=3, out="run")
+    assert fit(make_batches(BATCH), resume=True, out="run") == wanted
+
+
+def test_a_loader_with_its_own_generator_resumes(fit: Any) -> None:
+    def load() -> Any:
+        generator = torch.Generator().manual_seed(1)
+        return DataLoader(TensorDataset(X, Y), BATCH, shuffle=True, generator=generator)
+
+    wanted = fit(load(), steps=10)
+    fit(load(), steps=6, save_every=6)
+    assert fit(load(), steps=10, resume=True) == wanted

@@ -65,7 +65,7 @@ def test_prompts_are_continued_in_their_order() -> None:
     tokenizer = make_tokenizer("pieces")
     tokenizer.save_pretrained("model")
     prompts = [make_text(1 + seed % 3, seed) for seed in range(5)]
-    write_records("a.jsonl", [{"prompt": prompt} for prompt in prompts])
+    write_records("a.jsonl", [{"prompt": prompt, "completion": "unseen"} for prompt in prompts])
     run("oslo predict model --data a.jsonl --batch 2 --rollout 4 --out out.safetensors")
     model = load_model("model")
     for prompt, tokens in zip(prompts, load_file("out.safetensors")["tokens"], strict=True):
@@ -83,6 +83,8 @@ def test_the_names_of_labels_reach_the_run() -> None:
     write_records("a.jsonl", [{"text": a, "label": b} for a, b in zip(texts, names, strict=True)])
     run("oslo train model --data a.jsonl --batch 4")
     assert read_json("run/config.json")["id2label"] == {"0": "dry", "1": "icy", "2": "wet"}
+    run("oslo predict run --data a.jsonl --batch 4 --out logits.safetensors")
+    assert load_file("logits.safetensors")["logits"].shape == (4, 3)
     batch = tokenizer(texts, padding=True, return_tensors="pt")
     loss = model(**batch, labels=torch.tensor([2, 0, 1, 0])).loss
     assert read_log("loss") == pytest.approx([loss.item()], rel=LOSS_TOLERANCE)

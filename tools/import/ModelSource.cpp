@@ -72,6 +72,10 @@ Expected<ModelSource> ModelSource::openOnHub(StringRef model) {
 
 /// Starting from the seed beside such a file would surprise.
 static Error refuseOtherWeights(const fs::path &folder) {
+  if (pathExists(folder / runtime::kAdapterFile))
+    return makeError("\"{0}\" holds an adapter, but not its model; name that "
+                     "model, and add --lora RANK --weights \"{0}\"",
+                     folder.string());
   std::error_code code;
   for (fs::directory_iterator entry(folder, code), end; entry != end;
        entry.increment(code)) {

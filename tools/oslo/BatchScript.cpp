@@ -34,7 +34,7 @@ trap 'ended_by_slurm=yes' TERM
 
 srun --kill-on-bad-exit=1 --distribution=block,Pack \
   ${{SLURM_CPUS_PER_TASK:+--cpus-per-task="$SLURM_CPUS_PER_TASK"} \
-  "$trainer" fit --resume --save-every=30m --keep-last=3 "$@"
+  "$trainer" fit --resume --config='{{"save_every":"30m","keep_last":3}' "$@"
 status=$?
 
 # The ranks got USR1 ahead of the time limit, saved, and have steps left.

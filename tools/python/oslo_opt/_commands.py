@@ -13,7 +13,15 @@ from typing import TYPE_CHECKING, Any, Unpack
 from ._callbacks import Callback, CallbackServer, serve_callbacks
 from ._data import is_path, open_data, serve_data, take_example
 from ._errors import CompilerError, DisagreementError, ExportError, NoPlanFitsError, OsloError
-from ._flags import BuildFlags, FitFlags, ForecastFlags, PathLike, RehearseFlags, to_words
+from ._flags import (
+    BuildFlags,
+    FitFlags,
+    ForecastFlags,
+    PathLike,
+    RehearseFlags,
+    list_groups,
+    to_words,
+)
 from ._process import echo, find_compiler, run
 from ._results import Exported, Plan, Rehearsal, Report, Run, Sweep, Trainer
 from ._run_folder import RunFolder
@@ -33,6 +41,9 @@ _LASTING = (
     "keep_best",
     "time_limit",
     "lora",
+    "ema_decay",
+    "ema_start",
+    "eval_ema",
     "tensorboard",
     "profile",
     "profile_steps",
@@ -186,7 +197,9 @@ def build(
         settings |= {**flags, **served, **_write_plan(plan, scratch)}
         chosen = _compile("build", source, settings, scratch, words=["-o", str(binary)])
     exported = source if isinstance(source, Exported) else None
-    return Trainer(binary, chosen, exported, adds_experts=bool(flags.get("experts")))
+    has_weights = not exported and any(Path(source).glob("model*.safetensors"))
+    weights = Path(source).absolute() if has_weights else None
+    return Trainer(binary, chosen, exported, bool(flags.get("experts")), weights)
 
 
 def fit(
@@ -238,7 +251,7 @@ def fit(
             settings.pop("optimizer", None)
         if isinstance(source, str) and not plan and isinstance(data, Stream) and data.batch:
             settings.setdefault("batch", data.batch)
-        settings |= _add_weights(source, flags, scratch)
+        settings |= _add_weights(trainer or source, flags, scratch)
         if trainer:
             run(trainer.path, ["fit", *to_words(settings)], lambda text: _echo(text, quiet), server)
             chosen = trainer.plan
@@ -305,19 +318,26 @@ def _add_optimizer(
 ) -> dict[str, Any]:
     """The user's flags, over those that the model brings."""
     brought = source._subject.optimizer_flags(flags) if isinstance(source, Exported) else {}
-    return {name: value for name, value in brought.items() if only in (None, name)} | dict(flags)
+    joined = {name: value for name, value in brought.items() if only in (None, name)} | dict(flags)
+    if not only and brought.get("group") and flags.get("group"):
+        joined["group"] = [*list_groups(brought["group"]), *list_groups(flags["group"])]
+    return joined
 
 
 def _add_weights(
-    source: Exported | str | None, flags: Mapping[str, Any], scratch: Path
+    model: Trainer | Exported | str | None, flags: Mapping[str, Any], scratch: Path
 ) -> dict[str, Any]:
     """The object's present weights, unless others are given. An adapter goes on top of them."""
     given = flags.get("weights")
-    if not isinstance(source, Exported) or not source._subject.has_weights():
-        return {}
     if given and not Path(given, "adapter_config.json").exists():
         return {}
-    own = source._subject.save_weights(scratch / "start.safetensors")
+    source = model.exported if isinstance(model, Trainer) else model
+    if isinstance(source, Exported) and source._subject.has_weights():
+        own = source._subject.save_weights(scratch / "start.safetensors")
+    elif isinstance(model, Trainer) and model.weights:
+        own = model.weights
+    else:
+        return {}
     return {"weights": [own, given] if given else own}
 
 

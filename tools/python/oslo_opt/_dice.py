@@ -17,7 +17,7 @@ class Dice:
     """A private state of the global generators of Python, NumPy and PyTorch."""
 
     def __init__(self, *key: int):
-        self._seed = int(np.random.SeedSequence(key).generate_state(1)[0])
+        self.seed = int(np.random.SeedSequence(key).generate_state(1)[0])
         self._states: list[Any] | None = None
 
     @contextmanager
@@ -35,7 +35,7 @@ class Dice:
                 if self._states and index < len(self._states):
                     put(self._states[index])
                 else:
-                    seed(self._seed ^ index)
+                    seed(self.seed ^ index)
             try:
                 yield
             finally:

@@ -5,6 +5,8 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
+from ._errors import OsloError
+
 PathLike = str | os.PathLike[str]
 Patterns = str | Sequence[str]
 Pins = str | Mapping[str, str | int]
@@ -155,14 +157,16 @@ def to_words(flags: Mapping[str, Any]) -> Iterator[str]:
     """A name that is no flag is passed on too, for the compiler to refuse."""
     for name, value in flags.items():
         flag = "--" + name.removesuffix("_").replace("_", "-")
+        if name == "config":
+            raise OsloError("config is for the command line; pass the file's entries as keywords")
         if name in _ON_BY_DEFAULT:
             yield from [] if value or value is None else [f"--no-{flag[2:]}"]
         elif name == "grad_averaging" and value is False:
             yield f"--no-{flag[2:]}"
         elif name == "betas" and isinstance(value, list | tuple):
             yield f"{flag}={','.join(map(str, value))}"
-        elif name == "group" and isinstance(value, Mapping):
-            yield from (f"{flag}={pattern}:{_spell(item)}" for pattern, item in value.items())
+        elif name == "group" and value:
+            yield from (f"{flag}={group}" for group in list_groups(value))
         elif value is None or isinstance(value, bool):
             yield from [flag] if value else []
         elif name == "feed" and isinstance(value, Mapping):
@@ -172,6 +176,12 @@ def to_words(flags: Mapping[str, Any]) -> Iterator[str]:
         else:
             values = value if isinstance(value, list | tuple) else [value]
             yield from (f"{flag}={_spell(item)}" for item in values if item != {})
+
+
+def list_groups(groups: Mapping[str, Any] | Sequence[str]) -> list[str]:
+    if isinstance(groups, Mapping):
+        return [f"{pattern}:{_spell(settings)}" for pattern, settings in groups.items()]
+    return [groups] if isinstance(groups, str) else list(groups)
 
 
 def _spell(value: object) -> str:

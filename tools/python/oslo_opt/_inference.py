@@ -12,6 +12,7 @@ import numpy as np
 
 from ._commands import Loss, _add_weights, _compile, _echo, _resolve, _scratch, _write_plan
 from ._data import open_data, serve_data
+from ._errors import OsloError
 from ._flags import EvaluateFlags, PathLike, PredictFlags, to_words
 from ._process import run
 from ._results import Exported, Plan, Trainer
@@ -93,8 +94,10 @@ def _infer(
 ) -> None:
     source = model.exported if isinstance(model, Trainer) else model
     with serve_data(source, data, scratch, partial=command == "predict") as served:
-        settings = {**flags, **served, **_add_weights(source, flags, scratch)}
+        settings = {**flags, **served, **_add_weights(model, flags, scratch)}
         if isinstance(model, Trainer):
+            if not settings.get("weights"):
+                raise OsloError(f"the trainer has no weights to {command} with; give weights=PATH")
             run(model.path, [command, *to_words(settings)], lambda line: _echo(line, quiet))
         else:
             _compile(command, os.fspath(model), settings, scratch, quiet=quiet)

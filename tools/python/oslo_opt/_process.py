@@ -2,13 +2,16 @@
 
 import codecs
 import os
+import re
 import select
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ._callbacks import CallbackServer
@@ -38,27 +41,69 @@ def run(
 ) -> None:
     """Hands over the standard output as it comes. A trainer that saved and stopped has not failed.
 
-    On an exception, such as Ctrl-C's, it waits for a trainer to save. A second one kills that.
+    On an exception, such as Ctrl-C's, or on SIGTERM, it waits for a trainer to save. A second one
+    kills that.
     """
     # For a Hugging Face folder, the compiler comes back to this Python.
     environment = {"OSLO_PYTHON": sys.executable, **_describe_screen(), **os.environ}
     with (
-        tempfile.TemporaryFile("w+", errors="replace") as errors,
+        tempfile.TemporaryFile() as file,
+        _exit_on_sigterm(),
         subprocess.Popen(
-            [program, *words], stdout=subprocess.PIPE, stderr=errors, env=environment
+            [program, *words], stdout=subprocess.PIPE, stderr=file, env=environment
         ) as process,
     ):
+        errors = _Errors(file.fileno())
+
+        def show(text: str) -> None:
+            errors.show_warnings()
+            on_output(text)
+
         try:
-            _follow(process, on_output, callbacks)
+            _follow(process, show, callbacks)
         except BaseException:
-            _stop(process, on_output, callbacks)
+            _stop(process, show, callbacks)
             raise
-        errors.seek(0)
-        message = errors.read()
+        errors.show_warnings()
+        message = errors.read_rest()
     if (status := process.returncode) not in (0, _STOPPED):
         message = message.split("error: ", 1)[-1].strip()
         raise CompilerError(message or f"{program.name} ended with status {status}", status)
     sys.stderr.write(message)
+
+
+class _Errors:
+    """A process's standard error, in a file that it is still writing."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor, self._shown = descriptor, 0
+
+    def _read(self) -> bytes:
+        return os.pread(self._descriptor, os.fstat(self._descriptor).st_size, self._shown)
+
+    def show_warnings(self) -> None:
+        if lines := re.match(rb"(warning: .*\n)+", self._read()):
+            self._shown += lines.end()
+            sys.stderr.write(lines[0].decode(errors="replace"))
+
+    def read_rest(self) -> str:
+        return self._read().decode(errors="replace")
+
+
+@contextmanager
+def _exit_on_sigterm() -> Iterator[None]:
+    """By an exception, so that the data and the folder last until the run is saved."""
+    is_ours = (
+        threading.current_thread() is threading.main_thread()
+        and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    )
+    if is_ours:
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        if is_ours:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def echo(text: str) -> None:

@@ -133,6 +133,8 @@ class Trainer:
     plan: Plan
     exported: Exported | None
     adds_experts: bool = False
+    weights: Path | None = None
+    """The folder that it was built from, if that has any."""
 
 
 @dataclass(frozen=True)

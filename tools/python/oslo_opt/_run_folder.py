@@ -14,7 +14,7 @@ _INTERRUPTED = ("signal", "time_limit")
 
 
 class RunFolder:
-    """Without `out` it is temporary, unless the run is cut short and can be resumed from it."""
+    """Without `out` it is temporary, unless the run leaves a checkpoint or an average there."""
 
     def __init__(self, out: PathLike | None, load_weights: Callable[[Path], object] | None) -> None:
         self.path = Path(out or tempfile.mkdtemp(prefix="oslo-run-"))
@@ -43,15 +43,16 @@ class RunFolder:
     def _collect(self, error: BaseException | None) -> None:
         ended = json.loads((self.path / "run.json").read_text()).get("ended", {"reason": "failed"})
         self.ending = ended["reason"]
+        saved = [path.name.removeprefix("step-") for path in self.path.glob("checkpoints/step-*")]
+        newest = max(map(int, filter(str.isdecimal, saved)), default=0)
+        self.lasts |= newest > 0 or (self.path / "average").exists()
+        if error and newest:
+            error.add_note(
+                f"The run was saved after step {newest}; to go on, call fit with "
+                f"out={str(self.path)!r}, resume=True."
+            )
         if self.ending in ("failed", "diverged"):
             return
-        if self.ending in _INTERRUPTED or (error and self.ending == "callback"):
-            self.lasts = True
-            if error:
-                error.add_note(
-                    f"The run was saved after step {ended['step']}; to go on, call fit with "
-                    f"out={str(self.path)!r}, resume=True."
-                )
         if self._load_weights:
             self._take_weights(self._load_weights)
         if not error:

@@ -99,6 +99,9 @@ class _Pass:
         for part in (data, getattr(data, "dataset", None), getattr(data, "sampler", None)):
             if set_epoch := getattr(part, "set_epoch", None):
                 set_epoch(epoch)
+            generator: Any = getattr(part, "generator", None)
+            if is_instance(generator, "torch", "Generator"):
+                generator.manual_seed(Dice(seed, epoch).seed)
         with self._seeded():
             self._items = iter(data)
         self._held: list[Arrays] = []

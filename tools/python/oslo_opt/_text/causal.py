@@ -60,25 +60,30 @@ class CausalTask(LanguageTask):
             sample = super().sample_batch if is_text else self._sample_answers
             yield from sample(list(run))
 
+    def _read_pair(self, record: Record) -> tuple[str, str]:
+        """A prediction must not see the answer."""
+        prompt, answer = read_pair(self, record)
+        return prompt, "" if self.settings.for_prediction else answer
+
     def _find_chat(self, record: Record) -> Chat | None:
         inner, fields = self.tokenizer.inner, record.fields
         if fields.get("messages") is not None:
             return Chat(inner, record, read_messages(record, "messages"))
         if isinstance(fields.get("prompt"), list):
             prompt, completion = read_messages(record, "prompt"), []
-            if not self.settings.for_prediction or fields.get("completion") is not None:
+            if not self.settings.for_prediction:
                 completion = read_messages(record, self.find_key(record, "completion"))
             return Chat(inner, record, prompt + completion, first=len(prompt))
         if fields.get("prompt") is None or not inner.chat_template:
             return None
-        question, answer = read_pair(self, record)
+        question, answer = self._read_pair(record)
         turns = [{"role": "user", "content": question}, {"role": "assistant", "content": answer}]
         return Chat(inner, record, turns if answer else turns[:1])
 
     def _write(self, record: Record) -> tuple[list[Passage], bool]:
         """Also tells whether the text has its special tokens, as a template's does."""
         if not (chat := self._find_chat(record)):
-            prompt, answer = read_pair(self, record)
+            prompt, answer = self._read_pair(record)
             passage = Passage(prompt + answer, [(len(prompt), len(prompt + answer))])
             return [passage] if answer or self.settings.for_prediction else [], False
         if self.settings.for_prediction:
