@@ -64,6 +64,7 @@ Correlation transpose(const Correlation &forward, Triple phase) {
   Correlation work = forward;
   std::swap(work.source, work.target);
   std::swap(work.sourceStride, work.targetStride);
+  work.isFlipped = true;
   const Triple &strides = work.target.strides;
   for (int dim = 0; dim < 3; ++dim)
     work.source.windows[dim] = work.target.windows[dim] =
@@ -98,6 +99,33 @@ std::vector<Correlation> listPhases(const Correlation &forward) {
   return phases;
 }
 
+/// With few channels, the transforms cost more than they save.
+bool suitsWinograd(const ConvolutionShape &shape) {
+  constexpr int64_t kLeastChannels = 4;
+  auto suits = [](const ConvolutionDim &dim) {
+    return dim.taps == 3 && dim.stride == 1 && dim.dilation == 1;
+  };
+  return suits(shape.dims[1]) && suits(shape.dims[2]) &&
+         shape.dims[0].taps <= kWinograd.depth &&
+         std::min(shape.inputs, shape.outputs) >= kLeastChannels;
+}
+
+/// Into the form that `winogradKernel` takes.
+void joinWindows(Correlation &work) {
+  constexpr size_t kTaps = 9;
+  for (Unfolding *tensor : {&work.source, &work.target})
+    for (int dim : {1, 2})
+      tensor->windows[dim] = ceilDiv(tensor->windows[dim], 2);
+  size_t count = work.tapOffsets.size() / kTaps;
+  for (size_t tap = 0; tap < count; ++tap) {
+    work.tapOffsets[tap] = work.tapOffsets[tap * kTaps];
+    work.source.taps[tap] =
+        work.source.taps[tap * kTaps + (work.isFlipped ? kTaps - 1 : 0)];
+  }
+  work.tapOffsets.resize(count);
+  work.source.taps.resize(count);
+}
+
 /// A range cut into parts of `length`.
 struct Cut {
   /// Into equal parts of at most `longest`, which are multiples of `unit`, and
@@ -119,12 +147,13 @@ struct Cut {
 /// the tasks, of which there are `others` for each part.
 class RowCut {
 public:
-  RowCut(const Unfolding &target, int64_t others, int64_t threads)
+  RowCut(const Unfolding &target, int64_t mostRows, int64_t others,
+         int64_t threads)
       : wanted(ceilDiv(threads > 1 ? 2 * threads : 1, others)),
         groups(target.groups,
                std::max<int64_t>(kSharedRows / target.channels, 1), /*unit=*/1,
                wanted),
-        rows(target.channels, kConvolutionTaskRows, kRowUnit,
+        rows(target.channels, mostRows, kRowUnit,
              groups.length > 1 ? 1 : ceilDiv(wanted, groups.count)) {}
 
   int64_t count() const { return groups.count * rows.count; }
@@ -146,8 +175,8 @@ ConvolutionFn prepareTarget(const std::vector<Correlation> &phases,
                             ConvolutionKernel kernel, ThreadPool &pool) {
   constexpr int64_t kColumnUnit = 32;
   const Unfolding &target = phases.front().target;
-  Cut columns(target.countColumns(), kUnfoldedColumns, kColumnUnit);
-  RowCut rows(target, columns.count, pool.size());
+  Cut columns(target.countColumns(), kernel.blocking.columns, kColumnUnit);
+  RowCut rows(target, kernel.blocking.rows, columns.count, pool.size());
   for (const Correlation &phase : phases)
     pool.reserveScratch(kernel.scratchBytes(phase));
 
@@ -170,8 +199,10 @@ ConvolutionFn prepareTarget(const std::vector<Correlation> &phases,
 /// Writes a filter of `filterBytes` for each part of `columns`.
 auto prepareFilters(const Correlation &work, Cut columns, int64_t filterBytes,
                     ConvolutionKernel kernel, ThreadPool &pool) {
-  Cut channels(work.source.channels, work.source.channelsPerBlock());
-  RowCut rows(work.target, columns.count * channels.count, pool.size());
+  Cut channels(work.source.channels,
+               kernel.blocking.countChannels(std::ssize(work.source.taps)));
+  RowCut rows(work.target, kernel.blocking.rows, columns.count * channels.count,
+              pool.size());
   pool.reserveScratch(kernel.scratchBytes(work));
 
   return [=, &pool](const void *lhs, const void *rhs, void *filters) {
@@ -190,15 +221,14 @@ auto prepareFilters(const Correlation &work, Cut columns, int64_t filterBytes,
   };
 }
 
-ConvolutionFn prepareFilter(const ConvolutionShape &shape,
+ConvolutionFn prepareFilter(const ConvolutionShape &shape, Correlation work,
                             ConvolutionKernel kernel, ThreadPool &pool) {
-  Correlation work = correlate(shape);
   int64_t size = countElements(shape).back();
   int64_t bytes = size * int64_t(sizeof(float));
   int64_t copies =
       shape.resultType == DType::F32 ? int64_t(shape.scratchBytes) / bytes : 0;
   Cut columns(work.source.countColumns(), work.source.countColumns(),
-              kUnfoldedColumns, copies);
+              kernel.blocking.columns, copies);
   if (columns.count == 1)
     return [write = prepareFilters(work, columns, bytes, kernel, pool)](
                const void *lhs, const void *rhs, void *result, void *) {
@@ -223,16 +253,19 @@ ConvolutionFn prepareFilter(const ConvolutionShape &shape,
 
 ConvolutionFn prepareConvolution(const ConvolutionShape &shape,
                                  ThreadPool &pool, Isa isa) {
-  ConvolutionShape joined = joinLines(shape);
-  ConvolutionKernel kernel =
-      withIsaTag(isa, [](auto tag) { return convolutionKernel(tag); });
+  Correlation forward = correlate(joinLines(shape));
+  std::vector phases = shape.kind == ConvolutionKind::Transposed
+                           ? listPhases(forward)
+                           : std::vector{forward};
+  bool isWinograd = suitsWinograd(shape);
+  if (isWinograd)
+    std::ranges::for_each(phases, joinWindows);
+  ConvolutionKernel kernel = withIsaTag(isa, [&](auto tag) {
+    return isWinograd ? winogradKernel(tag) : convolutionKernel(tag);
+  });
   if (shape.kind == ConvolutionKind::Filter)
-    return prepareFilter(joined, kernel, pool);
-  Correlation forward = correlate(joined);
-  return prepareTarget(shape.kind == ConvolutionKind::Forward
-                           ? std::vector{forward}
-                           : listPhases(forward),
-                       kernel, pool);
+    return prepareFilter(shape, phases.front(), kernel, pool);
+  return prepareTarget(phases, kernel, pool);
 }
 
 } // namespace oslo::runtime::cpu

@@ -1,19 +1,20 @@
 //===- ConvolutionKernel.cpp - Products with an unfolded tensor -----------===//
 
+#include "runtime/cpu/DotProducts.h"
 #include "runtime/cpu/Unfold.h"
 
 namespace oslo::runtime::cpu::OSLO_ISA {
 namespace {
 
-constexpr int64_t kFilterStride = kUnfoldedRows + 16;
-static_assert(kUnfoldedRows % kLanes == 0 &&
-              kUnfoldedColumns % kTileColumns == 0);
+constexpr int64_t kFilterStride = Offsets::kMost + 16;
+static_assert(kUnfolded.depth % kLanes == 0 &&
+              kUnfolded.columns % kTileColumns == 0);
 
 /// A block of each of the three matrices.
 struct Scratch {
-  static constexpr int64_t kSourceSize = kUnfoldedRows * kUnfoldedStride;
-  static constexpr int64_t kTargetSize = kConvolutionTaskRows * kUnfoldedStride;
-  static constexpr int64_t kFilterSize = kConvolutionTaskRows * kFilterStride;
+  static constexpr int64_t kSourceSize = kUnfolded.depth * kUnfoldedStride;
+  static constexpr int64_t kTargetSize = kUnfolded.rows * kUnfoldedStride;
+  static constexpr int64_t kFilterSize = Offsets::kMost * kFilterStride;
 
   explicit Scratch(std::byte *bytes)
       : source{reinterpret_cast<float *>(bytes), kUnfoldedStride},
@@ -31,13 +32,9 @@ size_t scratchBytes(const Correlation &work) {
          countPieces(work.source) * sizeof(Piece);
 }
 
-template <typename Fn> void forEachPart(Range whole, int64_t length, Fn fn) {
-  for (int64_t index = 0; index * length < whole.size; ++index)
-    fn(whole.part(index, length));
-}
-
 template <typename Fn> void forEachTapBlock(const Unfolding &source, Fn fn) {
-  forEachPart({0, std::ssize(source.taps)}, source.tapsPerBlock(), fn);
+  Range{0, std::ssize(source.taps)}.forEachPart(
+      kUnfolded.countTaps(std::ssize(source.taps)), fn);
 }
 
 std::span<const Piece> cutTarget(const Correlation &work, Range columns,
@@ -45,51 +42,40 @@ std::span<const Piece> cutTarget(const Correlation &work, Range columns,
   return cutIntoPieces(work.target, {0, 1}, columns, scratch.pieces);
 }
 
-/// Where the filter's weights begin for the first row of the task's `group`.
-int64_t findFilter(const Correlation &work, const ConvolutionTask &task,
-                   int64_t group, Range channels) {
-  return (task.groups.first + group) * work.groupStride +
-         task.rows.first * work.targetStride +
-         channels.first * work.sourceStride;
-}
-
 //===----------------------------------------------------------------------===//
 // The target
 //===----------------------------------------------------------------------===//
 
+/// Each of `packed`'s rows has the elements at `columns` from one of `rows`.
 template <typename T>
-void packFilter(const Correlation &work, const T *filter, int64_t rows,
-                int64_t channels, Range taps, Matrix<float> packed) {
-  int64_t depth = channels * taps.size;
-  int64_t offsets[kUnfoldedRows];
+void packFilter(const T *filter, const Offsets &rows, const Offsets &columns,
+                Matrix<float> packed) {
   bool isDense = true;
-  for (int64_t channel = 0, k = 0; channel < channels; ++channel)
-    for (int64_t tap = 0; tap < taps.size; ++tap, ++k) {
-      offsets[k] =
-          channel * work.sourceStride + work.tapOffsets[taps.first + tap];
-      isDense &= offsets[k] == offsets[0] + k;
-    }
-  int64_t padded = roundUp(depth, kLanes);
-  T weights[kUnfoldedRows] = {};
-  for (int64_t row = 0; row < rows; ++row, filter += work.targetStride) {
+  for (int64_t i = 0; i < columns.count; ++i)
+    isDense &= columns.at[i] == columns.at[0] + i;
+  int64_t padded = roundUp(columns.count, kLanes);
+  T weights[Offsets::kMost] = {};
+  for (int64_t row = 0; row < rows.count; ++row) {
+    const T *first = filter + rows.at[row];
     if (isDense) {
-      loadRow(filter + offsets[0], depth, packed[row], padded);
+      loadRow(first + columns.at[0], columns.count, packed[row], padded);
       continue;
     }
-    for (int64_t k = 0; k < depth; ++k)
-      weights[k] = filter[offsets[k]];
+    for (int64_t i = 0; i < columns.count; ++i)
+      weights[i] = first[columns.at[i]];
     loadRow(weights, padded, packed[row], padded);
   }
 }
 
 /// A tile's width of the source stays in the L1 cache while the filter passes.
-void addToTarget(const Scratch &scratch, Range rows, int64_t depth,
-                 int64_t columns) {
+template <bool TransposeA>
+[[gnu::noinline]] void addToTarget(const Scratch &scratch, Range rows,
+                                   int64_t depth, int64_t columns) {
   for (int64_t column = 0; column < columns; column += kTileColumns)
-    multiplyRows</*TransposeA=*/false>(
-        rows.size,
-        {scratch.filter, scratch.source.from(0, column),
-         scratch.target.from(rows.first, column), depth, /*accumulate=*/true});
+    multiplyRows<TransposeA>(rows.size,
+                             {scratch.filter, scratch.source.from(0, column),
+                              scratch.target.from(rows.first, column), depth,
+                              /*accumulate=*/true});
 }
 
 template <typename T>
@@ -101,14 +87,20 @@ void sumTarget(const Correlation &work, const ConvolutionTask &task,
     auto pieces =
         cutIntoPieces(work.source, taps, task.columns, scratch.pieces);
     for (int64_t group = 0; group < task.groups.size; ++group)
-      forEachPart(
-          task.channels, work.source.channelsPerBlock(), [&](Range part) {
+      task.channels.forEachPart(
+          kUnfolded.countChannels(std::ssize(work.source.taps)),
+          [&](Range part) {
             unfold(work.source, source, task.groups.first + group, part,
                    taps.size, pieces, scratch.source.data);
-            packFilter(work, filter + findFilter(work, task, group, part),
-                       task.rows.size, part.size, taps, scratch.filter);
-            addToTarget(scratch, {group * task.rows.size, task.rows.size},
-                        part.size * taps.size, task.columns.size);
+            FilterBlock block(work, task.rows.size, part.size, taps);
+            packFilter(filter + task.findFilter(work, group, part.first),
+                       block.outer, block.inner, scratch.filter);
+            (work.isFlipped
+                 ? addToTarget<true>
+                 : addToTarget<false>)(scratch,
+                                       {group * task.rows.size, task.rows.size},
+                                       part.size * taps.size,
+                                       task.columns.size);
           });
   });
 }
@@ -136,47 +128,10 @@ void computeTarget(const Correlation &work, const ConvolutionTask &task,
 // The filter
 //===----------------------------------------------------------------------===//
 
-template <int... Lane>
-float sumLanes(Floats value, std::integer_sequence<int, Lane...>) {
-  unroll<__builtin_ctz(kLanes)>([&](auto round) {
-    constexpr int kBit = 1 << decltype(round)::value;
-    value += __builtin_shufflevector(value, value, (Lane ^ kBit)...);
-  });
-  return value[0];
-}
-
-/// Both operands have the summed index last, so each element of the tile is a
-/// vector of sums, and nothing is transposed.
-template <int Rows, int Depth>
-[[gnu::noinline]] void addToFilter(Matrix<float> filter, const float *target,
-                                   const float *source, int64_t columns) {
-  Floats sums[Rows * Depth] = {};
-  for (int64_t column = 0; column < columns; column += kLanes)
-    unroll<Rows * Depth>([&](auto i) {
-      sums[i] += load(target + i / Depth * kUnfoldedStride + column) *
-                 load(source + i % Depth * kUnfoldedStride + column);
-    });
-  unroll<Rows * Depth>([&](auto i) {
-    filter[i / Depth][i % Depth] +=
-        sumLanes(sums[i], std::make_integer_sequence<int, kLanes>{});
-  });
-}
-
-void addToFilter(const Scratch &scratch, Range rows, int64_t depth,
-                 int64_t columns) {
-  forEachTile<4>(rows.size, [&](int64_t row, auto height) {
-    forEachTile<3>(depth, [&](int64_t k, auto width) {
-      addToFilter<decltype(height)::value, decltype(width)::value>(
-          scratch.filter.from(rows.first + row, k),
-          scratch.target[rows.first + row], scratch.source[k], columns);
-    });
-  });
-}
-
 template <typename T>
 void sumFilter(const Correlation &work, const ConvolutionTask &task, Range taps,
                const Scratch &scratch, T /*type*/) {
-  forEachPart(task.columns, kUnfoldedColumns, [&](Range columns) {
+  task.columns.forEachPart(kUnfolded.columns, [&](Range columns) {
     unfold(work.target, static_cast<const T *>(task.rhs), task.groups.first,
            task.getAllRows(), /*taps=*/1, cutTarget(work, columns, scratch),
            scratch.target.data);
@@ -185,8 +140,10 @@ void sumFilter(const Correlation &work, const ConvolutionTask &task, Range taps,
       unfold(work.source, static_cast<const T *>(task.lhs),
              task.groups.first + group, task.channels, taps.size, pieces,
              scratch.source.data);
-      addToFilter(scratch, {group * task.rows.size, task.rows.size},
-                  task.channels.size * taps.size, columns.size);
+      int64_t row = group * task.rows.size;
+      addDotProducts<kUnfoldedStride>(
+          scratch.filter.from(row, 0), scratch.target[row], task.rows.size,
+          scratch.source.data, task.channels.size * taps.size, columns.size);
     }
   });
 }
@@ -198,9 +155,10 @@ void computeFilter(const Correlation &work, const ConvolutionTask &task,
   forEachTapBlock(work.source, [&](Range taps) {
     withStoredType(work.resultType, [&]<typename T>(T) {
       int64_t depth = task.channels.size * taps.size;
-      Matrix<T> filter{static_cast<T *>(task.result) + taps.first +
-                           findFilter(work, task, /*group=*/0, task.channels),
-                       work.targetStride};
+      Matrix<T> filter{
+          static_cast<T *>(task.result) + taps.first +
+              task.findFilter(work, /*group=*/0, task.channels.first),
+          work.targetStride};
       for (int64_t row = 0; row < rows; ++row)
         loadRow(filter[row], work.accumulate ? depth : 0, scratch.filter[row],
                 roundUp(depth, kLanes));
@@ -220,7 +178,7 @@ namespace oslo::runtime::cpu {
 
 ConvolutionKernel convolutionKernel(IsaTag<Isa::OSLO_ISA>) {
   return {OSLO_ISA::computeTarget, OSLO_ISA::computeFilter,
-          OSLO_ISA::scratchBytes};
+          OSLO_ISA::scratchBytes, kUnfolded};
 }
 
 } // namespace oslo::runtime::cpu

@@ -17,10 +17,23 @@
 
 namespace oslo::runtime::cpu {
 
-/// The most rows and columns of an unfolded block, and rows of a task. Sums are
-/// taken block by block, so every way to cut the work gives the same bits.
-inline constexpr int64_t kUnfoldedRows = 144, kUnfoldedColumns = 384;
-inline constexpr int64_t kConvolutionTaskRows = 192;
+/// The most rows of a task, and the most rows and columns of a block of the
+/// source. Sums are taken block by block, so every way to cut the work gives
+/// the same bits.
+struct Blocking {
+  int64_t rows, depth, columns;
+
+  /// A block has all the taps of some channels, or some taps of one.
+  constexpr int64_t countTaps(int64_t taps) const {
+    return std::clamp<int64_t>(taps, 1, depth);
+  }
+  constexpr int64_t countChannels(int64_t taps) const {
+    return depth / countTaps(taps);
+  }
+};
+
+inline constexpr Blocking kUnfolded{.rows = 192, .depth = 144, .columns = 384};
+inline constexpr Blocking kWinograd{.rows = 96, .depth = 64, .columns = 192};
 
 using Triple = std::array<int64_t, 3>;
 
@@ -32,6 +45,11 @@ struct Range {
     return {first + index * length,
             std::clamp<int64_t>(size - index * length, 0, length)};
   }
+
+  template <typename Fn> void forEachPart(int64_t length, Fn fn) const {
+    for (int64_t index = 0; index * length < size; ++index)
+      fn(part(index, length));
+  }
 };
 
 /// How a tensor of [batch, groups, channels, extents...] unfolds: tap t of
@@ -42,11 +60,6 @@ struct Unfolding {
   std::vector<Triple> taps;
 
   int64_t countColumns() const { return batch * program::volumeOf(windows); }
-  /// A block has all the taps of some channels, or some taps of one.
-  int64_t tapsPerBlock() const {
-    return std::clamp<int64_t>(std::ssize(taps), 1, kUnfoldedRows);
-  }
-  int64_t channelsPerBlock() const { return kUnfoldedRows / tapsPerBlock(); }
 };
 
 /// target = filter * source, where both tensors are unfolded into equally many
@@ -59,6 +72,9 @@ struct Correlation {
   int64_t groupStride;
   program::DType operandType, resultType;
   bool accumulate;
+  /// Whether it leads back from the features. The filter's two kinds of channel
+  /// then change places, and its taps run backwards.
+  bool isFlipped = false;
 };
 
 /// Within a group, `rows` are channels of the target, and `channels` those of
@@ -71,6 +87,12 @@ struct ConvolutionTask {
 
   /// Over all its groups.
   Range getAllRows() const { return {rows.first, groups.size * rows.size}; }
+  /// Where the filter's weights begin for the first row of its `group`.
+  int64_t findFilter(const Correlation &work, int64_t group,
+                     int64_t channel) const {
+    return (groups.first + group) * work.groupStride +
+           rows.first * work.targetStride + channel * work.sourceStride;
+  }
 };
 
 struct ConvolutionKernel {
@@ -81,11 +103,18 @@ struct ConvolutionKernel {
   /// Of the source and the target, for at most one block of channels.
   Run computeFilter;
   size_t (*scratchBytes)(const Correlation &);
+  Blocking blocking;
 };
 
 ConvolutionKernel convolutionKernel(IsaTag<Isa::Baseline>);
 ConvolutionKernel convolutionKernel(IsaTag<Isa::Avx2>);
 ConvolutionKernel convolutionKernel(IsaTag<Isa::Avx512>);
+
+/// For 3 x 3 taps in the last two dimensions. A window of either tensor stands
+/// for 2 x 2 of them, and a tap for the 3 x 3 that begin there.
+ConvolutionKernel winogradKernel(IsaTag<Isa::Baseline>);
+ConvolutionKernel winogradKernel(IsaTag<Isa::Avx2>);
+ConvolutionKernel winogradKernel(IsaTag<Isa::Avx512>);
 
 } // namespace oslo::runtime::cpu
 

@@ -16,7 +16,7 @@ namespace oslo::runtime::cpu::OSLO_ISA {
 
 /// The slack keeps rows in different cache sets, and takes the lanes that
 /// overhang a row's end.
-inline constexpr int64_t kUnfoldedStride = kUnfoldedColumns + 16;
+inline constexpr int64_t kUnfoldedStride = kUnfolded.columns + 16;
 
 /// At most one vector of a row of a block. Lanes [begin, end) are inside the
 /// tensor, and the others are zero or belong to the next piece.
@@ -28,11 +28,36 @@ struct Piece {
   int16_t begin, end;
 };
 
+struct Offsets {
+  static constexpr int64_t kMost = std::max(kUnfolded.rows, kUnfolded.depth);
+
+  int64_t count = 0;
+  int64_t at[kMost];
+};
+
+/// Where the weights of some rows, channels and taps lie in a filter. `inner`
+/// is what runs along its memory: the rows if it is flipped, and else the rest.
+struct FilterBlock {
+  FilterBlock(const Correlation &work, int64_t rows, int64_t channels,
+              Range taps) {
+    Offsets &ofRows = work.isFlipped ? inner : outer;
+    Offsets &ofDepth = work.isFlipped ? outer : inner;
+    for (int64_t row = 0; row < rows; ++row)
+      ofRows.at[ofRows.count++] = row * work.targetStride;
+    for (int64_t channel = 0; channel < channels; ++channel)
+      for (int64_t tap = 0; tap < taps.size; ++tap)
+        ofDepth.at[ofDepth.count++] =
+            channel * work.sourceStride + work.tapOffsets[taps.first + tap];
+  }
+
+  Offsets outer, inner;
+};
+
 /// The most that `cutIntoPieces` gives for one block.
 inline int64_t countPieces(const Unfolding &unfolding) {
-  return unfolding.tapsPerBlock() *
-         (kUnfoldedColumns / kLanes + kUnfoldedColumns / unfolding.windows[2] +
-          2 + kTileVectors);
+  return kUnfolded.countTaps(std::ssize(unfolding.taps)) *
+         (kUnfolded.columns / kLanes +
+          kUnfolded.columns / unfolding.windows[2] + 2 + kTileVectors);
 }
 
 /// Calls `fn(column, sample, window, count)` for each vector of `columns`. None
@@ -116,10 +141,10 @@ template <typename T>
   return load(lanes);
 }
 
-template <typename T, int... Lane>
-Floats loadEvenLanes(const T *source, std::integer_sequence<int, Lane...>) {
+template <int First, typename T, int... Lane>
+Floats loadEverySecond(const T *source, std::integer_sequence<int, Lane...>) {
   return __builtin_shufflevector(load(source), load(source + kLanes),
-                                 (2 * Lane)...);
+                                 (First + 2 * Lane)...);
 }
 
 /// Fills the rows of `block` that `channels` of `group` have.
@@ -151,7 +176,8 @@ void unfold(const Unfolding &unfolding, const T *tensor, int64_t group,
     return copy([](const T *source) { return load(source); });
   limit = stride == 2 ? limit : 0;
   copy([](const T *source) {
-    return loadEvenLanes(source, std::make_integer_sequence<int, kLanes>{});
+    return loadEverySecond<0>(source,
+                              std::make_integer_sequence<int, kLanes>{});
   });
 }
 

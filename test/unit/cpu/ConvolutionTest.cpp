@@ -108,6 +108,58 @@ TEST_P(Convolution, MatchesLoopsOnRandomShapes) {
   }
 }
 
+TEST_P(Convolution, MatchesLoopsOnThreeByThreeTaps) {
+  std::mt19937 random(0);
+  auto draw = [&](int64_t least, int64_t most) {
+    return std::uniform_int_distribution(least, most)(random);
+  };
+  for (int round = 0; round < 300; ++round) {
+    auto type = DType(draw(0, 2));
+    bool isWide = round < 12;
+    ConvolutionShape shape{.kind = ConvolutionKind(round % 3),
+                           .batch = draw(1, 2),
+                           .groups = isWide ? 1 : draw(1, 2),
+                           .inputs = draw(4, isWide ? 110 : 11),
+                           .outputs = draw(4, isWide ? 110 : 11),
+                           .accumulate = draw(0, 1) == 1,
+                           .operandType = type,
+                           .resultType = draw(0, 1) ? type : DType::F32};
+    if (draw(0, 1) == 1)
+      shape.dims[0] = {draw(1, 5), draw(1, 3),  draw(1, 4),
+                       draw(1, 3), draw(-1, 2), draw(1, 2)};
+    for (int dim : {1, 2}) {
+      int64_t longest = isWide ? 6 : dim == 2 ? 41 : 13;
+      shape.dims[dim] = {.positions = draw(1, longest),
+                         .taps = 3,
+                         .windows = draw(1, longest),
+                         .padding = draw(-1, 3)};
+    }
+    shape.scratchBytes = draw(0, 3) * countElements(shape)[2] * sizeof(float);
+    check(shape, draw(1, 3));
+  }
+}
+
+TEST_P(Convolution, KeepsNaNInTheWindowsThatMeetIt) {
+  constexpr int64_t kSide = 8;
+  ConvolutionShape shape{.inputs = 4, .outputs = 4};
+  // No window meets the last position, but the last pair of them would.
+  shape.dims[1] =
+      shape.dims[2] = {.positions = kSide, .taps = 3, .windows = kSide - 3};
+  for (ConvolutionKind kind : {Forward, Filter})
+    for (int64_t position = 0; position < kSide * kSide; ++position) {
+      if (kind == Filter && position % kSide < kSide - 1)
+        continue;
+      shape.kind = kind;
+      Operands x(shape);
+      x.lhs.set(position, NAN);
+      std::vector<double> expected = x.expect();
+      x.convolve(/*threads=*/1, GetParam());
+      for (int64_t at = 0; at < x.result.size(); ++at)
+        ASSERT_EQ(std::isnan(x.result[at]), std::isnan(expected[at]))
+            << position << " " << at;
+    }
+}
+
 TEST_P(Convolution, SpansBlocksOfChannelsTapsAndGroups) {
   for (ConvolutionKind kind : {Forward, Transposed, Filter}) {
     ConvolutionShape wide{.kind = kind, .inputs = 201, .outputs = 197};
@@ -124,10 +176,11 @@ TEST_P(Convolution, SpansBlocksOfChannelsTapsAndGroups) {
 }
 
 TEST_P(Convolution, GivesTheSameBitsOnAnyNumberOfThreads) {
-  for (ConvolutionKind kind : {Forward, Transposed, Filter}) {
-    ConvolutionShape shape{.kind = kind, .inputs = 53, .outputs = 59};
+  for (int round = 0; round < 6; ++round) {
+    ConvolutionShape shape{
+        .kind = ConvolutionKind(round % 3), .inputs = 53, .outputs = 59};
     shape.dims[1] = shape.dims[2] = {
-        .positions = 21, .taps = 3, .windows = 21, .padding = 1};
+        .positions = 31, .taps = 2 + round / 3, .windows = 31, .padding = 1};
     Operands one(shape), many(shape);
     one.convolve(/*threads=*/1, GetParam());
     many.convolve(/*threads=*/7, GetParam());
