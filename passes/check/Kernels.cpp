@@ -53,6 +53,7 @@ static Rule getRule(ShardableOp op, size_t count) {
   if (isa<PoolOp, UnpoolOp>(op))
     splitWindows(rule, int(declared.factors.size()));
   rule.keepsElements = isa<MapOp, SliceOp, PadOp, ConcatOp, GatherOp>(op);
+  rule.picks = isa<SliceOp, ConcatOp>(op);
   auto map = dyn_cast<MapOp>(*op);
   rule.copies = map && count == 1 && isa<BlockArgument>(map.getYielded());
   rule.isLinearIn = [op](ArrayRef<bool> marked) mutable {

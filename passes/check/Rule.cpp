@@ -134,6 +134,9 @@ Readings Inference::run(Operation *op) const {
       .partialSum = runsOnPartialSums()};
   if (rule.copies || rule.reduction == Reduction::Max)
     found.partialMax = operands.front().partialMax;
+  if (rule.picks)
+    found.partialMax = llvm::all_of(
+        operands, [](const Readings &operand) { return operand.partialMax; });
   found.shifted = rule.copies && operands.front().shifted;
   if (rule.keepsElements)
     for (const Readings &operand : llvm::reverse(operands)) {

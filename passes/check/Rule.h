@@ -42,6 +42,8 @@ struct Rule {
   llvm::SmallDenseMap<int, AxisSet> limits;
   /// Whether the result holds its one operand's elements.
   bool copies = false;
+  /// Whether the result holds some elements of its operands, unchanged.
+  bool picks = false;
   /// Whether it combines no two elements of one operand, so that a halo stays
   /// one, and the results of attention on several blocks may be merged.
   bool keepsElements = false;

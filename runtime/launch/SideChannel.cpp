@@ -203,9 +203,10 @@ void SideChannel::watch() {
       heard = now;
     if (isClosing || verdict)
       break;
+    // The last beat may be of an earlier wait, so one more is taken first.
     if (line.hasEnded() && !ended)
-      ended = now;
-    if (ended && (beat.isHeldUp() || now - *ended > pace.inquiry))
+      ended = nextBeat = now;
+    else if (ended && (beat.isHeldUp() || now - *ended > pace.inquiry))
       giveUp("died", beat);
     else if (!ended && now - heard > pace.limit)
       giveUp("has " + pace.describeSilence(), beat);

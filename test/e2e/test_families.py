@@ -155,7 +155,7 @@ def export_here(data: dict[str, torch.Tensor]) -> dict[str, Any]:
     }
     config = Path("model/config.json").read_text()
     request = {"config": config, "set": [], "added": [], "columns": columns, "sequence": None}
-    Path("request.json").write_text(json.dumps(request))
+    Path("request.json").write_text(json.dumps(request | {"predicts": False, "packed": False}))
     _folders.main(Path())
     return read_json("reply.json")
 

@@ -291,10 +291,10 @@ def test_what_keras_would_train_otherwise_is_reported() -> None:
     reverse = keras.ops.custom_gradient(lambda x: (x * 1, lambda *_, upstream: -upstream))
     layers = [keras.layers.Dense(3), keras.layers.Lambda(reverse, output_shape=(3,))]
     model = keras.Sequential([keras.Input((3,)), *layers])
-    model.compile(keras.optimizers.Adam(epsilon=0.1), "mse")
+    model.compile(keras.optimizers.Adam(clipvalue=0.1), "mse")
     with pytest.warns(UserWarning, match="custom_gradient"):
         exported = oslo_opt.export(model, (torch.ones(2, 3), torch.ones(2, 3)))
-    with pytest.raises(oslo_opt.OsloError, match=r"epsilon=0\.1"):
+    with pytest.raises(oslo_opt.OsloError, match=r"clipvalue=0\.1"):
         oslo_opt.plan(exported)
 
 

@@ -22,14 +22,14 @@ FAULTY_LINK = """
 #include <dlfcn.h>
 #include <stdlib.h>
 
-int MPI_Isend(const float *data, int bytes, void *type, int rank, int tag, void *world, void *id) {
-  int (*send)(const float *, int, void *, int, int, void *, void *) = dlsym(RTLD_NEXT, "MPI_Isend");
-  if (rank != 0 || bytes < 1024)
-    return send(data, bytes, type, rank, tag, world, id);
+long send(int socket, const float *data, size_t bytes, int flags) {
+  long (*next)(int, const float *, size_t, int) = dlsym(RTLD_NEXT, "send");
+  if (!getenv("OSLO_RANK") || atoi(getenv("OSLO_RANK")) != 1 || bytes < 1024)
+    return next(socket, data, bytes, flags);
   float *wrong = malloc(bytes);
   for (int i = 0; i < bytes / 4; ++i)
     wrong[i] = 1.1f * data[i];
-  return send(wrong, bytes, type, rank, tag, world, id);
+  return next(socket, wrong, bytes, flags);
 }
 """
 
@@ -161,6 +161,7 @@ def test_a_faulty_link_is_caught(monkeypatch: pytest.MonkeyPatch) -> None:
     compiler = ["clang-22", "-shared", "-fPIC", "-x", "c", "-", "-o", "fault.so"]
     subprocess.run(compiler, input=FAULTY_LINK, text=True, check=True)
     monkeypatch.setenv("LD_PRELOAD", str(Path("fault.so").absolute()))
+    monkeypatch.setenv("OSLO_CPU_LINK", "tcp")
     done = run("oslo rehearse plan.json --json -", FAILED)
     assert "disagree in gradient norm" in done.stderr
     outcome = json.loads(done.stdout)

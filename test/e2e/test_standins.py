@@ -231,7 +231,7 @@ def edit_kernels(pattern: str, replacement: str) -> None:
     assert edits > 0
 
 
-FIT = "./trainer fit --data data.npy --steps 1 --overwrite"
+FIT = "./trainer fit --data data.npy --steps 1 --overwrite --timeout 60"
 
 
 def build_sound_binary(layout: str, monkeypatch: pytest.MonkeyPatch) -> None:

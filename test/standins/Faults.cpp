@@ -13,6 +13,7 @@
 #include <dlfcn.h>
 #include <set>
 #include <string_view>
+#include <utility>
 
 #define NEXT(name) reinterpret_cast<decltype(&(name))>(dlsym(RTLD_NEXT, #name))
 
@@ -28,6 +29,15 @@ static std::set<CUstream> communicationStreams;
 static CUevent blockingEvent = nullptr;
 /// Those whose latest record ends communication that does not block.
 static std::set<CUevent> overlappedEvents;
+/// What follows an upload is how ranks agree between steps. Spoiling that would
+/// part their ways, and not their numbers.
+static bool followsUpload = false;
+
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes,
+                           CUstream stream) {
+  followsUpload |= stream == computeStream;
+  return NEXT(cuMemcpyHtoDAsync_v2)(to, from, bytes, stream);
+}
 
 CUresult cuStreamCreateWithPriority(CUstream *stream, unsigned flags,
                                     int priority) {
@@ -49,6 +59,9 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
 
 /// The fault that drops this wait, if any.
 static std::string_view faultOf(CUstream stream, CUevent event) {
+  if (communicationStreams.contains(stream) &&
+      std::exchange(followsUpload, false))
+    return "";
   if (stream != computeStream)
     return communicationStreams.contains(stream) ? "communication-does-not-wait"
                                                  : "copies-do-not-wait";

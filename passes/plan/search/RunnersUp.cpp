@@ -306,19 +306,23 @@ void BestFirst::Explainer::simulateNearest() {
   // plan.
   ScopedDiagnosticHandler silence(problem.getContext(),
                                   [](Diagnostic &) { return success(); });
-  for (Candidate &other : MutableArrayRef(found).take_front(kNearest)) {
+  auto simulate = [&](Candidate &other) {
     if (other.simulation || !other.fits(request))
-      continue;
-    if (opsLeft < usualOps)
       return;
     Candidate exact = other;
-    if (failed(allocate(problem, exact)))
-      return;
-    opsLeft -= countOps(exact);
+    opsLeft -= succeeded(allocate(problem, exact)) ? countOps(exact) : opsLeft;
     // Where it just fails to fit, a search would place it again.
-    if (exact.fits(request))
+    if (exact.simulation && exact.fits(request))
       other = std::move(exact);
-  }
+  };
+  if (found.empty() || opsLeft < usualOps)
+    return;
+  for (Candidate &other : MutableArrayRef(found).take_front(kNearest))
+    if (opsLeft >= usualOps)
+      simulate(other);
+  // Another may have come to the front.
+  sort();
+  simulate(found.front());
 }
 
 std::vector<Candidate> BestFirst::findRunnersUp(const Candidate &winner) {
