@@ -29,14 +29,14 @@ static std::set<CUstream> communicationStreams;
 static CUevent blockingEvent = nullptr;
 /// Those whose latest record ends communication that does not block.
 static std::set<CUevent> overlappedEvents;
-/// What follows an upload is how ranks agree between steps. Spoiling that would
-/// part their ways, and not their numbers.
-static bool followsUpload = false;
+/// Ranks agree between steps just after a copy in the kernels' stream. Spoiling
+/// that would part their ways, and not their numbers.
+static bool followsCopy = false;
 
-CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes,
-                           CUstream stream) {
-  followsUpload |= stream == computeStream;
-  return NEXT(cuMemcpyHtoDAsync_v2)(to, from, bytes, stream);
+CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes,
+                       CUstream stream) {
+  followsCopy |= stream == computeStream;
+  return NEXT(cuMemcpyAsync)(to, from, bytes, stream);
 }
 
 CUresult cuStreamCreateWithPriority(CUstream *stream, unsigned flags,
@@ -60,7 +60,7 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
 /// The fault that drops this wait, if any.
 static std::string_view faultOf(CUstream stream, CUevent event) {
   if (communicationStreams.contains(stream) &&
-      std::exchange(followsUpload, false))
+      std::exchange(followsCopy, false))
     return "";
   if (stream != computeStream)
     return communicationStreams.contains(stream) ? "communication-does-not-wait"
