@@ -140,23 +140,27 @@ def stored_names(folder: str) -> set[str]:
     return {name for file in Path(folder).glob("model*.safetensors") for name in load_file(file)}
 
 
-def errors_of_run(data: Tensors, training: Training) -> dict[str, tuple[float, float]]:
-    """Trains model/ with PyTorch. Gives each relative error of run/, and its tolerance."""
-    loss_tolerance, norm_tolerance, change_tolerance = TOLERANCES[training.dtype]
-    model = load_model("model")
-    for name, weight in model.named_parameters():
-        weight.requires_grad_(not re.fullmatch(training.frozen, name))
-    doubtful = {weight: torch.zeros_like(weight, dtype=torch.bool) for weight in model.parameters()}
-    steps = zip(
-        read_log("loss"),
-        read_log("grad_norm"),
-        train_with_torch(model, data, training, doubtful),
-        strict=True,
-    )
+def errors_of_steps(
+    wanted: list[tuple[float, float]], training: Training
+) -> dict[str, tuple[float, float]]:
+    """Of the losses and norms in the log of run/."""
+    loss_tolerance, norm_tolerance, _ = TOLERANCES[training.dtype]
+    steps = zip(read_log("loss"), read_log("grad_norm"), wanted, strict=True)
     errors = {}
     for step, (loss, norm, (wanted_loss, wanted_norm)) in enumerate(steps, start=1):
         errors[f"loss of step {step}"] = abs(loss / wanted_loss - 1), loss_tolerance
         errors[f"norm of step {step}"] = abs(norm / wanted_norm - 1), norm_tolerance
+    return errors
+
+
+def errors_of_run(data: Tensors, training: Training) -> dict[str, tuple[float, float]]:
+    """Trains model/ with PyTorch. Gives each relative error of run/, and its tolerance."""
+    *_, change_tolerance = TOLERANCES[training.dtype]
+    model = load_model("model")
+    for name, weight in model.named_parameters():
+        weight.requires_grad_(not re.fullmatch(training.frozen, name))
+    doubtful = {weight: torch.zeros_like(weight, dtype=torch.bool) for weight in model.parameters()}
+    errors = errors_of_steps(train_with_torch(model, data, training, doubtful), training)
 
     before, after = load_model("model").state_dict(), load_model("run").state_dict()
     for name, weight in model.named_parameters(remove_duplicate=False):

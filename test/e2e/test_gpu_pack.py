@@ -28,7 +28,9 @@ def verdicts() -> dict[str, dict[str, bool]]:
     }
 
 
-@pytest.mark.parametrize("case", ["llama-adamw-bf16", "attention-everything-deep"])
+@pytest.mark.parametrize(
+    "case", ["llama-adamw-bf16", "attention-everything-deep", "unet3d-small-f32"]
+)
 def test_checks(case: str, monkeypatch: pytest.MonkeyPatch) -> None:
     make_pack(f"--only {case}", monkeypatch)
     run(f"{sys.executable} pack/run.py")

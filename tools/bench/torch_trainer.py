@@ -1,56 +1,104 @@
 """The peer that Oslo is timed against."""
 
+import itertools
 import time
 from typing import Any
 
 import torch
-import transformers
-from transformers.integrations.sdpa_attention import sdpa_attention_forward
+from torch.utils.flop_counter import FlopCounterMode
+from torch_models import make_batch, make_model
 
-from workloads import CLIP_NORM, LEARNING_RATE
-
-# transformers builds no mask for a name that it does not know. Under its own name, a compiled
-# model passes SDPA a whole mask, which rules out the fastest kernels.
-transformers.AttentionInterface.register("maskless", sdpa_attention_forward)
+from workloads import CLIP_NORM, LEARNING_RATE, WARM_UP_STEPS, Workload
 
 
 class TorchTrainer:
     """The usual loop: f32 weights, autocast for bf16, SDPA, and the fused optimizer."""
 
     def __init__(
-        self, config: Any, tokens: Any, device: str, dtype: str, backend: Any = None
+        self, workload: Workload, device: str = "cpu", dtype: str = "f32", backend: Any = None
     ) -> None:
         """With a `backend`, the model and its loss go through torch.compile."""
         self.device = device
         self.autocast = dtype == "bf16"
-        self.tokens = torch.from_numpy(tokens)
+        self.batch = make_batch(workload)
         self.microbatches = 1
+        self.is_warm = False
         with torch.device(device):
-            self.model = transformers.AutoModelForCausalLM.from_config(
-                config, attn_implementation="maskless"
-            ).train()
-        # Left to guess it, the model logs a warning, which cuts the compiled graph in two.
-        self.model.loss_type = "ForCausalLM"
+            self.model = make_model(workload)
         self.optimizer = torch.optim.AdamW(self.model.parameters(), LEARNING_RATE, fused=True)
         self.forward = (
             torch.compile(self.model, dynamic=False, backend=backend) if backend else self.model
         )
 
-    def add_gradients(self, tokens: Any) -> Any:
+    def add_gradients(self, batch: dict[str, Any]) -> Any:
         with torch.autocast(self.device, torch.bfloat16, enabled=self.autocast):
-            loss = self.forward(input_ids=tokens, labels=tokens, use_cache=False).loss
+            loss = self.forward(**batch).loss
         (loss / self.microbatches).backward()
         return loss.detach()
 
-    def time_step(self) -> float:
+    def take_step(self) -> float:
         start = time.perf_counter()
-        self.optimizer.zero_grad()
-        for tokens in self.tokens.to(self.device).chunk(self.microbatches):
-            loss = self.add_gradients(tokens)
-        torch.nn.utils.clip_grad_norm_(self.model.parameters(), CLIP_NORM)
-        self.optimizer.step()
+        chunks = [tensor.to(self.device).chunk(self.microbatches) for tensor in self.batch.values()]
+        try:
+            for tensors in zip(*chunks, strict=True):
+                loss = self.add_gradients(dict(zip(self.batch, tensors, strict=True)))
+            torch.nn.utils.clip_grad_norm_(self.model.parameters(), CLIP_NORM)
+            self.optimizer.step()
+        finally:
+            self.optimizer.zero_grad()
         loss.item()  # Waits for the device, as Oslo does to log its loss.
         return time.perf_counter() - start
 
+    def take_steps(self, steps: int) -> list[float]:
+        return [self.take_step() for _ in range(steps)]
+
     def time_steps(self, steps: int) -> list[float]:
-        return [self.time_step() for _ in range(steps)]
+        if not self.is_warm:
+            self.take_steps(WARM_UP_STEPS)
+            self.is_warm = True
+        return self.take_steps(steps)
+
+    def measure_tensor_bytes(self) -> int:
+        """The most that tensors take in a later step on the CPU. PyTorch itself is left out."""
+        activities = [torch.profiler.ProfilerActivity.CPU]
+        with torch.profiler.profile(activities=activities, profile_memory=True) as profile:
+            self.take_step()
+        events = profile.profiler.kineto_results.events()
+        changes = sorted((e.start_ns(), e.nbytes()) for e in events if e.name() == "[memory]")
+        moments = [tensor for state in self.optimizer.state.values() for tensor in state.values()]
+        lasting = [*self.model.parameters(), *self.model.buffers(), *moments]
+        passing = max(itertools.accumulate(change for _, change in changes))
+        return int(sum(tensor.nbytes for tensor in lasting) + passing)
+
+    def count_flops(self) -> int:
+        """Of an eager step's products on the CPU, with the causal half of attention."""
+
+        def count_attention(products: int, query: Any, key: Any, is_causal: bool) -> int:
+            return int(2 * products * query.numel() * key[-2] // (2 if is_causal else 1))
+
+        def forward(query: Any, key: Any, *rest: Any, **_: Any) -> int:
+            return count_attention(2, query, key, any(word is True for word in rest))
+
+        def backward(_gradient: Any, query: Any, key: Any, *rest: Any, **_: Any) -> int:
+            return count_attention(4, query, key, any(word is True for word in rest))
+
+        counts = {
+            torch.ops.aten._scaled_dot_product_flash_attention_for_cpu: forward,
+            torch.ops.aten._scaled_dot_product_flash_attention_for_cpu_backward: backward,
+        }
+        with FlopCounterMode(display=False, custom_mapping=counts) as counter:
+            self.take_step()
+        return int(counter.get_total_flops())
+
+
+def measure_product_rate(dtype: str) -> float:
+    """The most FLOP/s that PyTorch's BLAS or oneDNN reaches on one large product on the CPU."""
+    side, tries = 2048, 6
+    a, b = torch.randn(2, side, side).to(torch.float32 if dtype == "f32" else torch.bfloat16)
+    rates = []
+    for left, right in ((a, b), (a.to_mkldnn(), b.to_mkldnn())):
+        for _ in range(tries):
+            start = time.perf_counter()
+            torch.nn.functional.linear(left, right)
+            rates.append(2 * side**3 / (time.perf_counter() - start))
+    return max(rates)

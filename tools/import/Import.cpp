@@ -21,7 +21,7 @@ static bool holdsFlatTokens(const std::filesystem::path &data) {
 
 static llvm::Expected<OwningOpRef<ModuleOp>>
 importByKind(const ModelSource &source, const ImportOptions &given,
-                  MLIRContext &context) {
+             MLIRContext &context) {
   ImportOptions options = given;
   if (holdsFlatTokens(options.data))
     options.data.clear();

@@ -6,7 +6,7 @@ from typing import Any
 from attention_layer import EVERYTHING, LAYERS, SUNKEN, Layer
 from product import DROPOUT, TINY
 from reference import Training
-from workloads import Workload, gpt2
+from workloads import Workload, bert, gpt2, resnet, unet3d
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,19 @@ LLAMA_1B = {
     "max_position_embeddings": 2048,
     "tie_word_embeddings": True,
 }
-GPU_WORKLOADS = [Workload("gpt2-124m", 64, 1024, gpt2()), Workload("llama-1b", 8, 2048, LLAMA_1B)]
+GPU_WORKLOADS = [
+    Workload("gpt2-124m", 64, 1024, gpt2()),
+    Workload("llama-1b", 8, 2048, LLAMA_1B),
+    Workload("bert-base", 64, 512, bert()),
+    Workload("resnet-50", 256, 224, resnet()),
+    Workload("unet3d", 4, 128, unet3d()),
+]
+SMALL_BERT = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2}
+SMALL_EXPORTS = [
+    Workload("bert", 4, 24, bert(vocab_size=99, num_hidden_layers=2, **SMALL_BERT)),
+    Workload("resnet", 4, 32, resnet(embedding_size=8, hidden_sizes=[16, 32], depths=[1, 2])),
+    Workload("unet3d", 2, 8, unet3d(4, 8)),
+]
 CPU_WORKLOADS = [Workload(f"{name}-tiny", 8, 32, config) for name, config in TINY.items()]
 
 
@@ -134,6 +146,19 @@ def logits_cases(on_gpu: bool) -> list[Case]:
     ]
 
 
+def export_cases() -> list[Case]:
+    return [
+        Case(
+            f"{small.name}-small-{dtype}",
+            CHECKED if dtype == "f32" else ("self-test",),
+            small.config,
+            Training(batch=small.batch, rows=small.batch, length=small.seq, dtype=dtype),
+        )
+        for small in SMALL_EXPORTS
+        for dtype in ("f32", "bf16")
+    ]
+
+
 def timed_cases(workload: Workload, dtype: str, variants: list[str]) -> list[Case]:
     training = Training(batch=workload.batch, length=workload.seq, optimizer="adamw", dtype=dtype)
     parts = ("self-test", "speed", "memory")
@@ -161,6 +186,7 @@ def list_cases(on_gpu: bool, variants: list[str]) -> list[Case]:
         Case("mixtral-ep-f32", ("ranks",), MIXTRAL, replace(CLIPPED, layout="2:dp=2,ep=2")),
         *attention_cases(),
         *logits_cases(on_gpu),
+        *export_cases(),
         Case("gpt2-dropout", ("self-test",), TINY["gpt2"] | DROPOUT, Training(dtype="bf16")),
         Case("llama-mid-dp", ("memory",), MID_LLAMA, replace(mid_llama, layout="2:dp=2")),
     ]

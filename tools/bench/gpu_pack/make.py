@@ -6,6 +6,7 @@ import os
 import shutil
 import sys
 import tempfile
+import threading
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
@@ -13,19 +14,22 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from oslo_trainer import write_workload
 from safetensors.numpy import save_file
 
 from attention_layer import Writer
 from cases import Case, list_cases
 from trainers import ARCHIVE, MANIFEST, PARTS
-from workloads import REPOSITORY, BenchmarkError, run
+from workloads import REPOSITORY, BenchmarkError, Workload, run
 
 SCRIPTS = [
     *(f"tools/bench/gpu_pack/{name}.py" for name in ("parity", "peers", "run", "trainers")),
-    *(f"tools/bench/{name}.py" for name in ("torch_trainer", "workloads")),
+    *(f"tools/bench/{name}.py" for name in ("torch_models", "torch_trainer", "workloads")),
+    "docs/examples/unet3d.py",
     *(f"test/e2e/{name}.py" for name in ("attention_layer", "product", "reference")),
 ]
 MOST_BYTES = 50 * 2**20
+EXPORTING = threading.Lock()
 
 
 def write_model(case: Case, folder: Path) -> list[str]:
@@ -34,6 +38,11 @@ def write_model(case: Case, folder: Path) -> list[str]:
         (folder / "layer.mlir").write_text(Writer(case.layer).write())
         return ["layer.mlir", "--optimizer", "sgd"]
     training = case.training
+    workload = Workload(case.name, training.batch, training.length, case.config)
+    if workload.is_exported:
+        # An export cannot run beside another.
+        with EXPORTING:
+            return [*map(str, write_workload(workload, folder)), *training.build_flags.split()]
     (folder / "config.json").write_text(json.dumps(case.config))
     rows = np.zeros((training.batch, training.length), np.int32)
     save_file(dict.fromkeys(("input_ids", *training.inputs), rows), folder / "data.safetensors")
@@ -101,8 +110,12 @@ def main() -> None:
     (args.folder / MANIFEST).write_text(json.dumps(manifest, indent=1))
     for script in SCRIPTS:
         shutil.copy(REPOSITORY / script, args.folder)
+    # The U-Net's file imports it.
+    package = REPOSITORY / "tools/python/oslo_opt"
+    caches = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(package, args.folder / package.name, ignore=caches, dirs_exist_ok=True)
 
-    size = sum(file.stat().st_size for file in args.folder.iterdir())
+    size = sum(file.stat().st_size for file in args.folder.rglob("*"))
     failed = [entry["name"] for entry in entries if "build_error" in entry]
     print(
         f"packed {len(cases) - len(failed)} trainers in {size / 2**20:.1f} MiB; "

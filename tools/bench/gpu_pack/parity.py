@@ -47,12 +47,43 @@ def errors_of_training(trainer: Trainer) -> Errors:
     return reference.errors_of_run(data, training)
 
 
+def errors_of_export(trainer: Trainer) -> Errors:
+    import torch
+    from safetensors.torch import load_file, save_file, save_model
+    from torch_models import make_model
+
+    import reference
+
+    training = reference.Training(**trainer.case["training"])
+    torch.manual_seed(0)
+    model = make_model(trainer.workload)
+    data = {name: torch.from_numpy(array) for name, array in trainer.workload.data().items()}
+    save_file(data, "data.safetensors")
+    save_model(model, "start.safetensors")
+    flags = ["--weights", "start.safetensors", "--data", "data.safetensors", "--overwrite"]
+    trainer.run("fit", *flags, *training.fit_flags.split())
+
+    errors = reference.errors_of_steps(reference.train_with_torch(model, data, training), training)
+    before, after = load_file("start.safetensors"), load_file("run/model.safetensors")
+    # As one vector, since a bias before a norm has no gradient but rounding noise.
+    names = [name for name, _ in model.named_parameters(remove_duplicate=False) if name in before]
+    start, got, wanted = (
+        torch.cat([weights[name].flatten() for name in names])
+        for weights in (before, after, model.state_dict())
+    )
+    error = float((got - wanted).norm() / (wanted - start).norm())
+    return errors | {"change of the weights": (error, reference.TOLERANCES[training.dtype][2])}
+
+
 @catching
 def compare_with_torch(trainer: Trainer) -> Result:
     """Changes the process's folder."""
     seconds_until(trainer.deadline)
     os.chdir(trainer.folder)
-    errors = errors_of_layer(trainer) if trainer.case["layer"] else errors_of_training(trainer)
+    if trainer.case["layer"]:
+        errors = errors_of_layer(trainer)
+    else:
+        errors = (errors_of_export if trainer.workload.is_exported else errors_of_training)(trainer)
     worst: dict[str, float] = {}
     for name, (error, _) in errors.items():
         kind = name.split()[0]

@@ -15,11 +15,13 @@ from workloads import WARM_UP_STEPS, BenchmarkError, Workload
 
 def describe_speed(workload: Workload, step_seconds: list[float]) -> Result:
     seconds = statistics.median(step_seconds[WARM_UP_STEPS:])
-    rate = workload.batch * workload.seq / seconds
+    unit = "tokens" if "vocab_size" in workload.config else "samples"
+    rate = workload.batch * (workload.seq if unit == "tokens" else 1) / seconds
     return {
         "passed": True,
-        "summary": f"{rate:,.0f} tokens/s, {1e3 * seconds:.1f} ms",
-        "tokens_per_second": rate,
+        "summary": f"{rate:,.0f} {unit}/s, {1e3 * seconds:.1f} ms",
+        f"{unit}_per_second": rate,
+        "seconds": seconds,
         "step_seconds": step_seconds,
     }
 
@@ -34,7 +36,7 @@ def time_torch(trainer: Any, workload: Workload, steps: int) -> Result:
         gc.collect()
         torch.cuda.empty_cache()
         try:
-            result = describe_speed(workload, trainer.time_steps(WARM_UP_STEPS + steps))
+            result = describe_speed(workload, trainer.take_steps(WARM_UP_STEPS + steps))
         except torch.OutOfMemoryError:
             if trainer.microbatches >= workload.batch:
                 raise
@@ -51,7 +53,6 @@ def serve(
     with log.open("w") as file:
         os.dup2(file.fileno(), 2)
     import torch
-    import transformers
     from torch._inductor.compile_fx import compile_fx
 
     from torch_trainer import TorchTrainer
@@ -73,10 +74,10 @@ def serve(
         return compiled
 
     torch._functorch.config.force_non_lazy_backward_lowering = True
-    config = transformers.AutoConfig.for_model(**workload.config)
     # Oslo pads the vocabulary for tensor cores by itself, as PyTorch's users do by hand.
-    config.vocab_size += -config.vocab_size % 64
-    trainer = TorchTrainer(config, workload.tokens(), device, dtype, inductor)
+    if vocabulary := workload.config.get("vocab_size"):
+        workload.config["vocab_size"] = vocabulary + -vocabulary % 64
+    trainer = TorchTrainer(workload, device, dtype, inductor)
     compiled = time_torch(trainer, workload, steps)
     await_turn()
     driver.send(compiled)

@@ -173,7 +173,7 @@ class Session:
         for name in Peer.TRAINERS:
             peer = self.report.parts["speed"].get(f"{trainer.workload.name} {name}")
             if peer and peer["passed"]:
-                ratio = result["tokens_per_second"] / peer["tokens_per_second"]
+                ratio = peer["seconds"] / result["seconds"]
                 result["summary"] += f", {ratio:.2f}x {name}"
                 result[f"speed_over_{name}"] = ratio
                 if name == "torch.compile" and ratio < SPEED_AIM:

@@ -102,11 +102,12 @@ class Trainer:
         return done.stdout + done.stderr
 
     def train(self, steps: int, *flags: str) -> list[dict[str, float]]:
-        """From random weights, on random tokens. Gives the log."""
-        tokens = self.workload.tokens()
-        inputs = {"input_ids": tokens, "labels": tokens, "attention_mask": np.ones_like(tokens)}
-        names = ("input_ids", *self.case["training"]["inputs"])
-        save_file({name: inputs[name] for name in names}, self.folder / "random.safetensors")
+        """From random weights, on random data. Gives the log."""
+        data = self.workload.data()
+        for name in self.case["training"]["inputs"]:
+            tokens = data["input_ids"]
+            data[name] = tokens if name == "labels" else np.ones_like(tokens)
+        save_file(data, self.folder / "random.safetensors")
         self.run(
             *("fit", "--data", "random.safetensors", "--steps", steps, "--out", "timed"),
             "--overwrite",
