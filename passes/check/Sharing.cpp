@@ -13,9 +13,7 @@ using namespace mlir;
 using namespace oslo;
 
 /// Whether it is on the host, its offset and its size.
-using Place = std::tuple<bool, int64_t, int64_t>;
-
-static Place getPlace(Value buffer) {
+static std::tuple<bool, int64_t, int64_t> getPlace(Value buffer) {
   auto [root, offset] = exec::getOrigin(buffer);
   return {exec::isOnHost(buffer),
           root.getDefiningOp<exec::AllocOp>().getOffset().value_or(0) + offset,

@@ -15,7 +15,7 @@
 #include "runtime/cpu/DotProducts.h"
 #include "runtime/cpu/Unfold.h"
 
-namespace oslo::runtime::cpu::OSLO_ISA {
+namespace oslo::runtime::cpu::OSLO_ISA::winograd {
 namespace {
 
 constexpr int kPoints = 16, kTaps = 9;
@@ -418,13 +418,14 @@ void computeFilter(const Correlation &work, const ConvolutionTask &task,
 }
 
 } // namespace
-} // namespace oslo::runtime::cpu::OSLO_ISA
+} // namespace oslo::runtime::cpu::OSLO_ISA::winograd
 
 namespace oslo::runtime::cpu {
 
 ConvolutionKernel winogradKernel(IsaTag<Isa::OSLO_ISA>) {
-  return {OSLO_ISA::computeTarget, OSLO_ISA::computeFilter,
-          OSLO_ISA::scratchBytes, kWinograd};
+  using namespace OSLO_ISA;
+  return {winograd::computeTarget, winograd::computeFilter,
+          winograd::scratchBytes, kWinograd};
 }
 
 } // namespace oslo::runtime::cpu

@@ -7,7 +7,7 @@
 #include "runtime/data/OpenFiles.h"
 #include "runtime/support/File.h"
 
-struct z_stream_s;
+struct z_stream_s; // NOLINT(readability-identifier-naming)
 
 namespace oslo::runtime {
 

@@ -213,8 +213,8 @@ Value Grafter::realize(Value wanted, Operation *user) {
       shared.insert(holder.getDefiningOp());
   };
   need(wanted);
-  for (size_t visited = 0; visited < missing.size(); ++visited)
-    llvm::for_each(missing[visited]->getOperands(), need);
+  for (size_t visited = 0; visited < missing.size();)
+    llvm::for_each(missing[visited++]->getOperands(), need);
 
   SmallVector<Operation *> ops = missing.takeVector();
   llvm::sort(ops,

@@ -16,6 +16,8 @@ using namespace oslo::codegen;
 // Costs are in bytes of memory traffic, and work in simple instructions.
 constexpr double kBytesPerInstruction = 1.0 / 8;
 constexpr double kLoadWork = 2;
+/// A CPU loads such lanes one by one.
+constexpr double kCpuGatherWork = 16;
 /// Bounds the size of a kernel, whose inlined ops may be needed at many places.
 constexpr double kMaxInlinedWork = 256;
 /// What is broadcast along a row is computed at most once for a vector.
@@ -35,8 +37,19 @@ bool codegen::hidesCollectives(Operation *op) {
   return costed && !isFusible(op) && costed.getCost().productFlops > 0;
 }
 
+/// Whether the lanes of a vector look at elements that are not adjacent.
+static bool hasStridedWindows(Operation *op) {
+  return TypeSwitch<Operation *, bool>(op)
+      .Case<PoolOp, UnpoolOp>([](auto pooling) {
+        return getWindows(pooling, pooling.getTaps()).back().stride > 1;
+      })
+      .Default(false);
+}
+
 /// For one element of the result.
-static double getWork(Operation *op) {
+static double getWork(Operation *op, Target target) {
+  if (target == Target::Cpu && hasStridedWindows(op))
+    return double(countVisits(op)) * kCpuGatherWork;
   auto map = dyn_cast<MapOp>(op);
   if (!map)
     return isa<ReshapeOp>(op) ? 0 : double(countVisits(op));
@@ -160,7 +173,7 @@ std::vector<Root> codegen::findRoots(Block &body, Target target) {
   std::vector<Root> roots;
   DenseMap<Value, Expression> inlined;
   for (Operation &op : body) {
-    Expression expression{{}, getWork(&op)};
+    Expression expression{{}, getWork(&op, target)};
     for (OpOperand &use : op.getOpOperands()) {
       bool aligned = getAccess(use).value_or(Access()).aligned;
       auto operand = inlined.find(use.get());
