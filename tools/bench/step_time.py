@@ -7,7 +7,7 @@ turns, and each time is the median over all rounds.
 The limit is the time of the step's products, at the best rate that PyTorch reaches on one large
 product. Oslo's memory is the peak resident size of its whole process. PyTorch's is the most that
 its tensors take at once, with nothing for the libraries or the allocator. Oslo is given the
-faster PyTorch's memory as its budget.
+faster PyTorch's memory as its budget, if any plan fits in that.
 """
 
 import argparse
@@ -58,7 +58,8 @@ def compare(workload: Workload, oslo: Oslo, args: argparse.Namespace) -> tuple[f
     faster = min(peers, key=lambda peer: peer.time_steps(1))
     budget = faster.measure_tensor_bytes()
     flags = ["--dtype", args.dtype, "--cluster", "local:1", "--pin", "swap=none"]
-    trainer = oslo.build(workload, *flags, "--memory", budget - RUNTIME_BYTES)
+    within = [*flags, "--memory", budget - RUNTIME_BYTES]
+    trainer = oslo.build(workload, *(within if oslo.fits(workload, *within) else flags))
 
     trainers: dict[str, Any] = {"oslo": trainer, "eager": eager, "compiled": peers[1]}
     seconds = time_in_turns(trainers, args.rounds, args.steps)

@@ -5,6 +5,7 @@ import os
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -18,6 +19,7 @@ from torch_models import make_batch, make_model
 from workloads import CLIP_NORM, LEARNING_RATE, WARM_UP_STEPS, BenchmarkError, Workload
 
 RANKS, MICROBATCHES = 2, 4
+EXIT_SECONDS = 10
 
 Backward = Callable[[], Any]
 """Adds the gradients of one batch."""
@@ -47,6 +49,8 @@ def tensor_parallel(model: Any, tokens: Any, mesh: Any) -> Backward:
     plan["model.embed_tokens"] = parallel.RowwiseParallel(input_layouts=dist.tensor.Replicate())
     plan["lm_head"] = parallel.ColwiseParallel(use_local_output=False)
     parallel.parallelize_module(model, mesh, plan)
+    # A compiled layer mistakes the gradient of a sum that is still under way.
+    model.model.embed_tokens.register_forward_hook(lambda _module, _inputs, rows: rows + 0)
 
     def backward() -> None:
         with parallel.loss_parallel():
@@ -134,6 +138,7 @@ def serve(
     while steps := driver.recv():
         dist.barrier()
         driver.send([take_step() for _ in range(steps)])
+    dist.destroy_process_group()
 
 
 class TorchRanks:
@@ -164,7 +169,11 @@ class TorchRanks:
             raise BenchmarkError(f"PyTorch failed under {self.layout}; see above") from error
 
     def close(self) -> None:
+        for pipe in self.pipes:
+            with suppress(OSError):
+                pipe.send(0)
         for process in self.processes:
+            process.join(EXIT_SECONDS)
             process.kill()
             process.join()
         self.folder.cleanup()
