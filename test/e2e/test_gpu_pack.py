@@ -59,7 +59,8 @@ def test_adamw_in_bf16_is_judged(rate: float, passes: bool) -> None:
 def test_a_trainer_that_hangs_takes_only_its_share(monkeypatch: pytest.MonkeyPatch) -> None:
     make_pack("--only llama-tiny", monkeypatch)
     with zipfile.ZipFile("pack/trainers.zip", "w") as archive:
-        archive.writestr("llama-tiny", "#!/bin/sh\nexec sleep 600\n")
+        archive.writestr("shared", "#!/bin/sh\n")
+        archive.writestr("llama-tiny", "exec sleep 600\n")
     run(f"{sys.executable} pack/run.py speed self-test --no-peers --minutes 0.1", FAILED)
     parts = read_json("gpu-pack.json")["parts"]
     assert "ran past" in parts["speed"]["llama-tiny"]["error"]

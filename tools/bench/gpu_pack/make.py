@@ -19,7 +19,7 @@ from safetensors.numpy import save_file
 
 from attention_layer import Writer
 from cases import Case, list_cases
-from trainers import ARCHIVE, MANIFEST, PARTS
+from trainers import ARCHIVE, MANIFEST, PARTS, SHARED
 from workloads import REPOSITORY, BenchmarkError, Workload, run
 
 SCRIPTS = [
@@ -104,8 +104,12 @@ def main() -> None:
         zipfile.ZipFile(args.folder / ARCHIVE, "w", zipfile.ZIP_DEFLATED) as archive,
     ):
         entries = list(pool.map(lambda case: build(case, Path(scratch, case.name), args), cases))
-        for binary in sorted(Path(scratch).glob("*/trainer")):
-            archive.write(binary, binary.parent.name)
+        paths = sorted(Path(scratch).glob("*/trainer"))
+        binaries = {path.parent.name: path.read_bytes() for path in paths}
+        runtime = os.path.commonprefix(list(binaries.values()))
+        archive.writestr(SHARED, runtime)
+        for name, binary in binaries.items():
+            archive.writestr(name, binary[len(runtime) :])
     manifest = {"device": "cuda" if on_gpu else "cpu", "parts": args.parts, "cases": entries}
     (args.folder / MANIFEST).write_text(json.dumps(manifest, indent=1))
     for script in SCRIPTS:

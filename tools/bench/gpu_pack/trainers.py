@@ -19,6 +19,8 @@ from workloads import CLIP_NORM, LEARNING_RATE, BenchmarkError, Workload, run
 
 PACK = Path(__file__).resolve().parent
 ARCHIVE, MANIFEST = "trainers.zip", "cases.json"
+# The entry of the archive with which all trainers begin: their runtime.
+SHARED = "shared"
 PARTS = ["self-test", "parity", "ranks", "profile", "speed", "memory"]
 TIMEOUT_SECONDS = 60
 
@@ -72,7 +74,7 @@ class Trainer:
         folder.mkdir()
         if "build_error" not in case:
             with zipfile.ZipFile(PACK / ARCHIVE) as archive:
-                (folder / "trainer").write_bytes(archive.read(case["name"]))
+                (folder / "trainer").write_bytes(archive.read(SHARED) + archive.read(case["name"]))
             (folder / "trainer").chmod(0o755)
         return cls(case, folder)
 
