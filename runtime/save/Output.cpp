@@ -10,8 +10,7 @@ namespace oslo::runtime {
 
 namespace fs = std::filesystem;
 
-static constexpr const char *kLogFile = "log.jsonl", *kRunFile = "run.json",
-                            *kPlanFile = "plan.json";
+static constexpr const char *kLogFile = "log.jsonl";
 
 static bool isThere(const fs::path &path) {
   std::error_code ignored;

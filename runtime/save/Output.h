@@ -8,6 +8,8 @@
 
 namespace oslo::runtime {
 
+inline constexpr const char *kRunFile = "run.json", *kPlanFile = "plan.json";
+
 /// For a run that starts afresh: fails if it would replace, unasked, what the
 /// folder holds. Changes nothing.
 void checkOutputIsFree(const program::Program &program,

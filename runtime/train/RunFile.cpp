@@ -3,6 +3,7 @@
 #include "runtime/train/RunFile.h"
 
 #include "runtime/profile/Profiler.h"
+#include "runtime/save/Output.h"
 #include "runtime/support/File.h"
 
 #include <fstream>
@@ -15,7 +16,6 @@ namespace fs = std::filesystem;
 using Json = nlohmann::json;
 
 static constexpr int kRunFileVersion = 1;
-static constexpr const char *kRunFile = "run.json", *kPlanFile = "plan.json";
 
 struct RunFile::Contents {
   Json run;

@@ -12,7 +12,7 @@ import numpy as np
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAMS = Path(os.environ.get("OSLO_BIN", ROOT / "build" / "bin")).resolve()
 
-FAILED, WRONG_USAGE, NO_PLAN_FITS = 1, 2, 3
+FAILED, WRONG_USAGE, NO_PLAN_FITS, STOPPED = 1, 2, 3, 75
 
 VOCABULARY = 101
 TINY = {

@@ -18,6 +18,7 @@ from product import (
     DROPOUT,
     FAILED,
     PROGRAMS,
+    STOPPED,
     command_line,
     read_log,
     refusal,
@@ -27,7 +28,6 @@ from product import (
 )
 
 FIT = "./trainer fit --data data.npy --lr 1e-3"
-STOPPED = 75
 
 
 @pytest.mark.parametrize(

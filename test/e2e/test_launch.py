@@ -18,6 +18,7 @@ from jobs import Job, ip, two_hosts, wait_until, write_ssh
 from product import (
     DROPOUT,
     FAILED,
+    STOPPED,
     WRONG_USAGE,
     read_log,
     refusal,
@@ -27,7 +28,6 @@ from product import (
 )
 from standins import use_standins
 
-STOPPED = 75
 TIMEOUT = 3
 FIT = "./trainer fit --data data.npy --lr 0.01"
 SHORT, ENDLESS = f"{FIT} --steps 6", f"{FIT} --steps 1000000"

@@ -23,9 +23,8 @@ import oslo_opt
 from checkpoints import saved_steps
 from figures import check_figures
 from jobs import Job
-from product import FAILED, ROOT, WRONG_USAGE, read_json, read_log, refusal, run
+from product import FAILED, ROOT, STOPPED, WRONG_USAGE, read_json, read_log, refusal, run
 
-STOPPED = 75
 DATA = "data.safetensors"
 # Five steps to an epoch, of which the last is short.
 ROWS, BATCH = 140, 32

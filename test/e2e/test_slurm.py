@@ -10,7 +10,7 @@ import pytest
 
 from checkpoints import saved_steps
 from jobs import Job
-from product import FAILED, read_log, run, write_config, write_tokens
+from product import FAILED, STOPPED, read_log, run, write_config, write_tokens
 from standins import use_standins
 
 # One task, which signals reach as they reach a job step.
@@ -20,7 +20,6 @@ echo $$ >step.pid
 exec "$@"
 """
 SCONTROL = '#!/bin/bash\necho "$@" >>scontrol.calls\n'
-STOPPED = 75
 
 
 def read_options(script):

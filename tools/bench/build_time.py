@@ -6,7 +6,6 @@ first step with empty caches, less a later step.
 """
 
 import argparse
-import json
 import os
 import statistics
 import sys
@@ -18,7 +17,7 @@ from pathlib import Path
 from oslo_trainer import write_workload
 
 from planning import format_table
-from workloads import REPOSITORY, BenchmarkError, Workload, gpt2, positive, run
+from workloads import REPOSITORY, BenchmarkError, Workload, gpt2, positive, read_steps, run
 
 WORKLOAD = Workload("gpt2-124m", batch=4, seq=128, config=gpt2())
 LARGE = ["llama3-405b", "--cluster", "h100:16384", "--batch", "2048", "--seq", "8192"]
@@ -34,7 +33,7 @@ def time_start(command: list[object], out: Path) -> float:
     """From the command to the start of its first step."""
     start = time.time()
     run(*command, "--steps", 1, "--out", out, "--overwrite", "--no-save")
-    step = json.loads((out / "log.jsonl").read_text())
+    (step,) = read_steps(out)
     return float(step["time"] - step["step_s"] - start)
 
 

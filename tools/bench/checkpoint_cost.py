@@ -16,9 +16,8 @@ from pathlib import Path
 
 import numpy as np
 
-from workloads import REPOSITORY, BenchmarkError, Workload, gpt2, positive, run
+from workloads import MIB, REPOSITORY, BenchmarkError, Workload, gpt2, positive, read_steps, run
 
-MIB = 1 << 20
 WORKLOAD = Workload("gpt2-124m", batch=2, seq=32, config=gpt2())
 
 
@@ -34,7 +33,7 @@ def measure_stalls(work: Path, every: int, saves: int, *flags: str) -> str:
         *("--steps", steps, "--save-every", every, "--keep-last", 1),
         *("--no-save", "--overwrite", *flags),
     )
-    log = [json.loads(line) for line in (work / "run/log.jsonl").read_text().splitlines()][:-1]
+    log = read_steps(work / "run")[:-1]
     stalls = [f"{line['save_stall_s']:.2f}" for line in log if line.get("save_stall_s", 0) > 0.005]
     step = statistics.median(line["step_s"] for line in log)
     return f"stalls of {', '.join(stalls)} s; the median step takes {step:.2f} s"

@@ -23,7 +23,7 @@ from typing import Any
 import numpy as np
 from safetensors.numpy import save_file
 
-from workloads import REPOSITORY, BenchmarkError, Workload, gpt2, positive, run
+from workloads import REPOSITORY, BenchmarkError, Workload, gpt2, llama, positive, run
 
 RANKS = (1, 2)
 STEPS = ("calibrate", "build", "measure", "report")
@@ -31,16 +31,8 @@ PLAIN = {"remat": "none", "swap": "none"}
 
 
 def decoder(family: str, width: int, layers: int, vocabulary: int, **more: int) -> dict[str, Any]:
-    return {
-        "model_type": family,
-        "vocab_size": vocabulary,
-        "hidden_size": width,
-        "intermediate_size": width * 11 // 4,
-        "num_hidden_layers": layers,
-        "num_attention_heads": width // 32,
-        "num_key_value_heads": 2,
-        **more,
-    }
+    heads = {"num_attention_heads": width // 32, "num_key_value_heads": 2}
+    return llama(width, layers, vocab_size=vocabulary, **heads) | {"model_type": family, **more}
 
 
 DROPOUT = {"attn_pdrop": 0.1, "embd_pdrop": 0.1, "resid_pdrop": 0.1}

@@ -31,7 +31,7 @@ from typing import Any
 
 import numpy as np
 
-from workloads import REPOSITORY, BenchmarkError, list_family, positive, run
+from workloads import REPOSITORY, BenchmarkError, list_family, positive, read_steps, run
 
 VOCABULARY, ROWS, LENGTH, BATCH = 256, 50, 16, 8
 CONFIG = {
@@ -112,9 +112,8 @@ class Trial:
         began = time.monotonic()
         run(*self.fit, "--out", work / "unbroken")
         self.wanted = read_log(work / "unbroken")
-        lines = (work / "unbroken/log.jsonl").read_text().splitlines()
-        stepping = sum(json.loads(line)["step_s"] for line in lines)
-        self.step_seconds = stepping / len(lines)
+        stepping = sum(step["step_s"] for step in read_steps(work / "unbroken"))
+        self.step_seconds = stepping / len(self.wanted)
         self.start_seconds = time.monotonic() - began - stepping
 
     def newest(self) -> int:

@@ -5,20 +5,20 @@ import subprocess
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from safetensors.numpy import save_file
 
+from planning import NO_PLAN_FITS
 from workloads import (
     CLIP_NORM,
     LEARNING_RATE,
     BenchmarkError,
     Workload,
     measure_peak_bytes,
+    read_steps,
     run,
 )
 
-NO_PLAN_FITS = 3
 # PyTorch's optimizer has its state only from the second step on.
 STEPS_TO_PEAK = 2
 
@@ -59,11 +59,9 @@ class OsloTrainer:
             *("--out", self.folder / "run", "--no-save", "--overwrite"),
         ]
 
-    def train(self, steps: int, **options: Any) -> list[dict[str, float]]:
-        """Gives the log. `options` go to `subprocess.run`."""
-        run(*self.command(steps), **options)
-        lines = (self.folder / "run/log.jsonl").read_text().splitlines()
-        return [json.loads(line) for line in lines]
+    def train(self, steps: int) -> list[dict[str, float]]:
+        run(*self.command(steps))
+        return read_steps(self.folder / "run")
 
     def time_steps(self, steps: int) -> list[float]:
         # The first step touches the arena's pages.

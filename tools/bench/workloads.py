@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import json
 import re
 import statistics
 import subprocess
@@ -119,6 +120,11 @@ def run(*command: object, **options: Any) -> subprocess.CompletedProcess[str]:
             f"{' '.join(words)} ended with status {result.returncode}:\n{said.strip()}"
         )
     return result
+
+
+def read_steps(out: Path) -> list[dict[str, float]]:
+    """The log of a run that has ended."""
+    return [json.loads(line) for line in (out / "log.jsonl").read_text().splitlines()]
 
 
 def measure_peak_bytes(*command: object, **options: Any) -> int:

@@ -15,7 +15,7 @@ from typing import Any, ParamSpec
 import numpy as np
 from safetensors.numpy import save_file
 
-from workloads import CLIP_NORM, LEARNING_RATE, BenchmarkError, Workload, run
+from workloads import CLIP_NORM, LEARNING_RATE, BenchmarkError, Workload, read_steps, run
 
 PACK = Path(__file__).resolve().parent
 ARCHIVE, MANIFEST = "trainers.zip", "cases.json"
@@ -115,8 +115,7 @@ class Trainer:
             "--overwrite",
             *("--lr", LEARNING_RATE, "--clip", CLIP_NORM, "--no-save", *flags),
         )
-        lines = (self.folder / "timed/log.jsonl").read_text().splitlines()
-        return [json.loads(line) for line in lines]
+        return read_steps(self.folder / "timed")
 
     def read(self, name: str) -> Any:
         """A JSON file that the last `train` wrote."""
