@@ -12,8 +12,8 @@ oslo_runtime_library(OsloCpuLibrary
 # between them, whatever instructions it holds.
 function(oslo_cpu_kernels isa)
   add_library(OsloCpu${isa} OBJECT
-    AttentionKernel.cpp ConvolutionKernel.cpp MatmulPacked.cpp
-    WinogradKernel.cpp)
+    AttentionKernel.cpp ConvolutionKernel.cpp DepthwiseKernel.cpp
+    MatmulPacked.cpp WinogradKernel.cpp)
   target_compile_definitions(OsloCpu${isa} PRIVATE OSLO_ISA=${isa})
   target_compile_options(OsloCpu${isa} PRIVATE -O2 -ffp-contract=fast ${ARGN})
   target_link_libraries(OsloCpu${isa} PRIVATE OsloRuntimeOptions)

@@ -110,6 +110,15 @@ bool suitsWinograd(const ConvolutionShape &shape) {
          std::min(shape.inputs, shape.outputs) >= kLeastChannels;
 }
 
+bool suitsDepthwise(const ConvolutionShape &shape) {
+  constexpr int64_t kLeastGroups = 4;
+  double span = 1;
+  for (const ConvolutionDim &dim : shape.dims)
+    span *= double((dim.taps - 1) * dim.dilation + 1);
+  return shape.inputs == 1 && shape.outputs == 1 &&
+         shape.groups >= kLeastGroups && span <= kDepthwiseSpan;
+}
+
 /// Into the form that `winogradKernel` takes.
 void joinWindows(Correlation &work) {
   constexpr size_t kTaps = 9;
@@ -151,8 +160,8 @@ public:
          int64_t threads)
       : wanted(ceilDiv(threads > 1 ? 2 * threads : 1, others)),
         groups(target.groups,
-               std::max<int64_t>(kSharedRows / target.channels, 1), /*unit=*/1,
-               wanted),
+               std::max<int64_t>(kSharedRows / target.channels, 1),
+               target.channels == 1 ? kGroupUnit : 1, wanted),
         rows(target.channels, mostRows, kRowUnit,
              groups.length > 1 ? 1 : ceilDiv(wanted, groups.count)) {}
 
@@ -163,6 +172,8 @@ public:
 private:
   /// Whole register tiles of every `Isa`.
   static constexpr int64_t kRowUnit = 24;
+  /// Whole vectors of every `Isa`, for groups of one channel.
+  static constexpr int64_t kGroupUnit = 16;
   /// The most that several groups in one task have.
   static constexpr int64_t kSharedRows = 48;
 
@@ -261,6 +272,8 @@ ConvolutionFn prepareConvolution(const ConvolutionShape &shape,
   if (isWinograd)
     std::ranges::for_each(phases, joinWindows);
   ConvolutionKernel kernel = withIsaTag(isa, [&](auto tag) {
+    if (suitsDepthwise(shape))
+      return depthwiseKernel(tag);
     return isWinograd ? winogradKernel(tag) : convolutionKernel(tag);
   });
   if (shape.kind == ConvolutionKind::Filter)

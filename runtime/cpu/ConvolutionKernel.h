@@ -34,6 +34,9 @@ struct Blocking {
 
 inline constexpr Blocking kUnfolded{.rows = 192, .depth = 144, .columns = 384};
 inline constexpr Blocking kWinograd{.rows = 96, .depth = 64, .columns = 192};
+inline constexpr Blocking kDepthwise{.rows = 1, .depth = 512, .columns = 1024};
+/// The most positions that one depthwise window may span.
+inline constexpr int64_t kDepthwiseSpan = 512;
 
 using Triple = std::array<int64_t, 3>;
 
@@ -115,6 +118,11 @@ ConvolutionKernel convolutionKernel(IsaTag<Isa::Avx512>);
 ConvolutionKernel winogradKernel(IsaTag<Isa::Baseline>);
 ConvolutionKernel winogradKernel(IsaTag<Isa::Avx2>);
 ConvolutionKernel winogradKernel(IsaTag<Isa::Avx512>);
+
+/// For groups of one input and one output.
+ConvolutionKernel depthwiseKernel(IsaTag<Isa::Baseline>);
+ConvolutionKernel depthwiseKernel(IsaTag<Isa::Avx2>);
+ConvolutionKernel depthwiseKernel(IsaTag<Isa::Avx512>);
 
 } // namespace oslo::runtime::cpu
 

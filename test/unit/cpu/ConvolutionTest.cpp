@@ -139,6 +139,32 @@ TEST_P(Convolution, MatchesLoopsOnThreeByThreeTaps) {
   }
 }
 
+TEST_P(Convolution, MatchesLoopsOnGroupsOfOneChannel) {
+  std::mt19937 random(0);
+  auto draw = [&](int64_t least, int64_t most) {
+    return std::uniform_int_distribution(least, most)(random);
+  };
+  for (int round = 0; round < 300; ++round) {
+    auto type = DType(draw(0, 2));
+    // These need several boxes for a plane, or for a line.
+    bool isLarge = round < 6, isLong = !isLarge && round < 12;
+    ConvolutionShape shape{.kind = ConvolutionKind(round % 3),
+                           .batch = draw(1, 2),
+                           .groups = draw(4, isLarge || isLong ? 5 : 53),
+                           .accumulate = draw(0, 1) == 1,
+                           .operandType = type,
+                           .resultType = draw(0, 1) ? type : DType::F32};
+    for (int64_t dim = isLarge ? 1 : isLong ? 2 : draw(0, 2); dim < 3; ++dim) {
+      int64_t least = isLarge ? 50 : isLong ? 2500 : 1;
+      int64_t most = least + (dim == 2 ? 20 : 4);
+      shape.dims[dim] = {draw(least, most), draw(1, 4),  draw(least, most),
+                         draw(1, 3),        draw(-1, 3), draw(1, 2)};
+    }
+    shape.scratchBytes = draw(0, 3) * countElements(shape)[2] * sizeof(float);
+    check(shape, draw(1, 3));
+  }
+}
+
 TEST_P(Convolution, KeepsNaNInTheWindowsThatMeetIt) {
   constexpr int64_t kSide = 8;
   ConvolutionShape shape{.inputs = 4, .outputs = 4};
