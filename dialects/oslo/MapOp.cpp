@@ -5,6 +5,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 using namespace oslo;
@@ -156,8 +157,34 @@ bool MapOp::isLinearIn(ArrayRef<bool> marked) {
   return isLinear(*getBody(), marked);
 }
 
+/// The `x` of a map that yields `x <= 0 ? 0 : x`; or null.
+static Value findRectified(MapOp op) {
+  auto choice = op.getYielded().getDefiningOp<arith::SelectOp>();
+  auto test =
+      choice ? choice.getCondition().getDefiningOp<arith::CmpFOp>() : nullptr;
+  bool rectifies = test && test.getPredicate() == arith::CmpFPredicate::OLE &&
+                   test.getLhs() == choice.getFalseValue() &&
+                   matchPattern(test.getRhs(), m_AnyZeroFloat()) &&
+                   matchPattern(choice.getTrueValue(), m_AnyZeroFloat());
+  return rectifies ? test.getLhs() : nullptr;
+}
+
 SmallVector<Value> MapOp::buildGradients(TensorBuilder &b, Value grad,
                                          ArrayRef<bool> wanted) {
+  // The result tells where a ReLU passed. After a residual sum, that is one
+  // tensor to keep and to read in place of two.
+  auto isWhole = [&](Value input) {
+    return getTensorType(input).getNumElements() == getType().getNumElements();
+  };
+  Value derived = getYielded();
+  if (Value x = findRectified(*this);
+      x && llvm::count_if(getInputs(), isWhole) > 1) {
+    derived = x;
+    grad = b.map({grad, getResult()}, [](ScalarBuilder &s) {
+      return (s[1] <= s[1].like(0)).select(s[0].like(0), s[0]);
+    });
+  }
+
   Indices indices = getParsedIndices();
   SmallVector<Value> inputs(getInputs());
   inputs.push_back(grad);
@@ -171,7 +198,7 @@ SmallVector<Value> MapOp::buildGradients(TensorBuilder &b, Value grad,
     RankedTensorType type = getTensorType(inputs[wrt]);
     auto derive = [&](StringRef term, Type element) {
       auto derivative = [&](ScalarBuilder &s) {
-        return buildDerivative(s, *getBody(), wrt, s[wanted.size()]);
+        return buildDerivative(s, *getBody(), derived, wrt, s[wanted.size()]);
       };
       return b.map(Indices::join(terms, term), inputs, derivative, element);
     };

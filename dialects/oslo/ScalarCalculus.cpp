@@ -103,15 +103,15 @@ bool oslo::hasDerivative(Operation *op) {
          getRules().contains(op->getName().getStringRef());
 }
 
-Scalar oslo::buildDerivative(ScalarBuilder &s, Block &body, unsigned wrt,
-                             Scalar seed) {
+Scalar oslo::buildDerivative(ScalarBuilder &s, Block &body, Value of,
+                             unsigned wrt, Scalar seed) {
   IRMapping copies;
   copies.map(body.getArguments(), s.getInsertionBlock()->getArguments());
   for (Operation &op : body.without_terminator())
     s.clone(op, copies);
   auto copyOf = [&](Value value) { return s.wrap(copies.lookup(value)); };
 
-  DenseMap<Value, Value> grads{{body.back().getOperand(0), seed.get()}};
+  DenseMap<Value, Value> grads{{of, seed.get()}};
   for (Operation &op : llvm::reverse(body.without_terminator())) {
     Value grad = grads.lookup(op.getResult(0));
     Rule rule = getRules().lookup(op.getName().getStringRef());

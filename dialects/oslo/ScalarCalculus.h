@@ -11,9 +11,9 @@ namespace oslo {
 bool hasDerivative(mlir::Operation *op);
 
 /// Builds `body` again on the first arguments of `s`, and returns `seed` times
-/// its derivative by argument `wrt`.
-Scalar buildDerivative(ScalarBuilder &s, mlir::Block &body, unsigned wrt,
-                       Scalar seed);
+/// the derivative of its value `of` by argument `wrt`.
+Scalar buildDerivative(ScalarBuilder &s, mlir::Block &body, mlir::Value of,
+                       unsigned wrt, Scalar seed);
 
 /// Whether `body` is a linear function of the marked arguments.
 bool isLinear(mlir::Block &body, llvm::ArrayRef<bool> marked);

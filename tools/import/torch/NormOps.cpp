@@ -68,12 +68,14 @@ static Results rowNorm(Call &call) {
 //===----------------------------------------------------------------------===//
 
 namespace {
-/// They keep the reduced dimensions.
+/// They keep the reduced dimensions. The variance is least at the mean, so it
+/// has no gradient there. Saying so saves the backward pass a sweep.
 struct Statistics {
   Statistics(ArrayBuilder &b, Value input, ArrayRef<int64_t> dims)
       : mean(b.average(input, dims, /*keepDims=*/true)),
         centered(b.minus(input, mean)),
-        squares(b.unary(centered, [](Scalar x) { return x * x; })),
+        squares(b.unary(b.minus(input, b.stopGradient(mean)),
+                        [](Scalar x) { return x * x; })),
         variance(b.average(squares, dims, /*keepDims=*/true)) {}
 
   Value mean, centered, squares, variance;
