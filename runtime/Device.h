@@ -6,6 +6,7 @@
 #include "runtime/program/Program.h"
 
 #include <cstddef>
+#include <memory>
 #include <span>
 
 namespace oslo::runtime {
@@ -71,6 +72,11 @@ public:
   /// Those since the last call. Blocks until their `await`s have been passed.
   virtual SwapTotals takeSwaps() = 0;
 
+  /// Memory of the host that `upload` reads fastest. It must not outlive this.
+  virtual std::shared_ptr<std::byte> allocateSource(uint64_t bytes) {
+    auto storage = std::make_shared<std::vector<std::byte>>(bytes);
+    return {storage, storage->data()};
+  }
   /// To the arena or the host pool, from ordinary memory, which is free for
   /// reuse on return.
   virtual void upload(void *destination, const void *source,

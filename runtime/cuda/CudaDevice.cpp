@@ -90,6 +90,11 @@ void CudaDevice::startCopy(void *destination, const void *source,
                        });
 }
 
+std::shared_ptr<std::byte> CudaDevice::allocateSource(uint64_t bytes) {
+  return bytes < Staging::kSectorBytes ? Device::allocateSource(bytes)
+                                       : staging.allocateDirect(bytes);
+}
+
 void CudaDevice::upload(void *destination, const void *source, uint64_t bytes) {
   if (hostPages.contains(destination))
     return copyOnHost(destination, source, bytes);

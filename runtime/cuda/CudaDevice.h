@@ -48,6 +48,7 @@ public:
                  bool toHost, uint32_t event) override;
   void await(uint32_t event) override { swaps.await(event); }
   SwapTotals takeSwaps() override { return swaps.take(); }
+  std::shared_ptr<std::byte> allocateSource(uint64_t bytes) override;
   void upload(void *destination, const void *source, uint64_t bytes) override;
   void download(void *destination, const void *source, uint64_t bytes) override;
   void mark(Lane lane) override { streams.mark(lane); }

@@ -20,8 +20,21 @@ std::span<std::byte> Staging::take(uint64_t bytes) {
   return {start, bytes};
 }
 
+std::shared_ptr<std::byte> Staging::allocateDirect(uint64_t bytes) {
+  std::shared_ptr<std::byte> memory = allocatePinned(bytes, "a batch");
+  direct[memory.get() + bytes] = memory.get();
+  return {memory.get(), [this, memory, bytes](std::byte *start) {
+            direct.erase(start + bytes);
+          }};
+}
+
 void Staging::upload(std::byte *destination, const std::byte *source,
                      uint64_t bytes) {
+  if (auto next = direct.upper_bound(source);
+      next != direct.end() && std::less_equal()(next->second, source)) {
+    enqueueCopy(destination, source, bytes, queue.stream());
+    return queue.drain();
+  }
   for (uint64_t done = 0; done < bytes;) {
     std::span<std::byte> piece = take(bytes - done);
     std::memcpy(piece.data(), source + done, piece.size());

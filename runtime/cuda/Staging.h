@@ -5,6 +5,7 @@
 
 #include "runtime/cuda/Queue.h"
 
+#include <map>
 #include <span>
 
 namespace oslo::runtime::cuda {
@@ -13,17 +14,21 @@ namespace oslo::runtime::cuda {
 /// wait for the stream before each copy from pageable memory.
 class Staging {
 public:
+  static constexpr uint64_t kSectorBytes = uint64_t{8} << 20;
+
   explicit Staging(Queue &queue) : queue(queue) {}
 
-  /// Blocks only when the ring is full.
+  /// Pinned memory, whose uploads bypass the ring. The GPU would otherwise wait
+  /// for one core to copy a batch of images.
+  std::shared_ptr<std::byte> allocateDirect(uint64_t bytes);
+
+  /// Blocks only when the ring is full, or bypassed.
   void upload(std::byte *destination, const std::byte *source, uint64_t bytes);
   /// Blocks until all work in the queue has ended.
   void download(std::byte *destination, const std::byte *source,
                 uint64_t bytes);
 
 private:
-  static constexpr uint64_t kSectorBytes = uint64_t{8} << 20;
-
   struct Sector {
     Owned<std::byte *> memory = allocatePinned(kSectorBytes, "staging");
     /// Follows the last copy that uses `memory`.
@@ -35,6 +40,8 @@ private:
 
   Queue &queue;
   std::array<Sector, 2> sectors;
+  /// From the end of each live allocation to its start.
+  std::map<const std::byte *, const std::byte *> direct;
   size_t current = 0;
   uint64_t used = 0;
 };

@@ -37,7 +37,7 @@ Feed::Feed(const Dataset &dataset, const Rank &rank,
   constexpr uint64_t kMaxBytes = 64 << 20, kMaxBuffers = 4;
   buffers.resize(std::clamp<uint64_t>(kMaxBytes / (bytes + 1), 1, kMaxBuffers));
   for (Buffer &buffer : buffers)
-    buffer.bytes.resize(bytes);
+    buffer.bytes = rank.device.allocateSource(bytes);
   if (dataset.streamed)
     requestedRows.resize(dataset.batchSize());
 }
@@ -134,7 +134,7 @@ void Feed::fill(Buffer &buffer, const DataPosition &at) {
 
   for (const Microbatch &microbatch : microbatches) {
     const Tile &tile = tiles[microbatch.slot];
-    std::byte *destination = buffer.bytes.data() + microbatch.bufferOffset;
+    std::byte *destination = buffer.bytes.get() + microbatch.bufferOffset;
     for (int64_t i = 0; i < microbatch.rows; ++i, destination += tile.bytes) {
       int64_t position = (microbatch.firstPosition + i) % batch.samples;
       if (!stream)
@@ -179,7 +179,7 @@ Batch Feed::next(const Taker &take) {
   batch.waitSeconds = waitSeconds;
   for (const Microbatch &microbatch : microbatches)
     take(microbatch.slot, microbatch.index,
-         {buffer.bytes.data() + microbatch.bufferOffset,
+         {buffer.bytes.get() + microbatch.bufferOffset,
           microbatch.rows * tiles[microbatch.slot].bytes});
   taken = buffer.after;
   std::unique_lock lock(mutex);

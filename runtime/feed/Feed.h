@@ -64,7 +64,7 @@ private:
     uint64_t bufferOffset;
   };
   struct Buffer {
-    std::vector<std::byte> bytes;
+    std::shared_ptr<std::byte> bytes;
     Batch batch;
     DataPosition after;
   };
