@@ -29,6 +29,7 @@ oslo_library(OsloCodegen
   cpu/CpuKernel.cpp
   cpu/CpuMath.cpp
   cuda/CudaKernel.cpp
+  cuda/CudaMath.cpp
   cuda/HeldRow.cpp
   cuda/Teams.cpp
   kernel/Buffer.cpp

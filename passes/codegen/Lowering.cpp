@@ -4,6 +4,7 @@
 
 #include "passes/codegen/Codegen.h"
 #include "passes/codegen/cpu/Cpu.h"
+#include "passes/codegen/cuda/Cuda.h"
 
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
@@ -56,6 +57,8 @@ static LogicalResult expandOps(ModuleOp module, Target target) {
   patterns.add(testClasses<math::IsNormalOp, llvm::fcNormal>);
   if (target == Target::Cpu)
     codegen::populateCpuMathPatterns(patterns);
+  else
+    codegen::populateCudaMathPatterns(patterns);
   return applyPatternsGreedily(
       module, std::move(patterns),
       GreedyRewriteConfig()

@@ -12,6 +12,9 @@ namespace oslo::codegen {
 mlir::FailureOr<program::Kernel> emitCudaKernel(const Kernel &kernel,
                                                 mlir::ModuleOp module);
 
+/// Expands exp and tanh where they are marked `afn`, to within 2^-15.
+void populateCudaMathPatterns(mlir::RewritePatternSet &patterns);
+
 } // namespace oslo::codegen
 
 #endif // OSLO_PASSES_CODEGEN_CUDA_CUDA_H

@@ -71,6 +71,7 @@ private:
       isActive = scope.isBelow(number, count);
       number = scope.select(isActive, number, scope.index(count - 1));
     }
+    count = std::min(count, wanted.getMax() + 1);
     if (width == 1)
       return {scope.variable(number, count), isActive};
     return {scope.vectorAt(scope.multiply(number, width), count * width),
@@ -82,10 +83,16 @@ private:
                  teams.width);
   }
 
+  /// The last round has only the steps that reach the row.
   SmallVector<Step> getSteps(Scope &scope, const Index &round) {
-    return llvm::map_to_vector(llvm::seq(teams.steps), [&](int64_t step) {
-      return getColumn(scope, round * teams.steps + step, part.space.columns);
-    });
+    int64_t left =
+        llvm::divideCeilSigned(part.space.columns / teams.width, teams.size) -
+        round.getMax() * teams.steps;
+    return llvm::map_to_vector(
+        llvm::seq(std::min(teams.steps, left)), [&](int64_t step) {
+          return getColumn(scope, round * teams.steps + step,
+                           part.space.columns);
+        });
   }
 
   void store(Scope &scope, Output output, const Index &index, Value value,
@@ -132,11 +139,15 @@ private:
       Values sums = llvm::map_to_vector(phase.rowReductions, [&](ReduceOp op) {
         return getIdentity(scope, op);
       });
-      sums = scope.repeat(teams.rounds, sums,
-                          [&](Scope &inner, const Index &round, Values next) {
-                            emitRound(inner, phase, row, round, next);
-                            return next;
-                          });
+      auto visitRound = [&](Scope &inner, const Index &round, Values next) {
+        emitRound(inner, phase, row, round, next);
+        return next;
+      };
+      // Only the last round has to look for the row's end and for padding.
+      int64_t last = teams.rounds - 1;
+      if (last > 0)
+        sums = scope.repeat(last, sums, visitRound);
+      sums = visitRound(scope, last, sums);
       reduceAcrossTeam(scope, phase.rowReductions, sums);
       for (auto [op, sum] : llvm::zip_equal(phase.rowReductions, sums))
         elements.setReduced(op, row, sum);

@@ -3,7 +3,10 @@
 #include "passes/codegen/kernel/Elements.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Matchers.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -139,7 +142,7 @@ static void guardDivision(Scope &scope, Operation &op, Values &operands) {
 }
 
 /// Clones `op` for vectors if an operand is one.
-static ValueRange cloneScalarOp(Scope &scope, Operation &op, Values operands) {
+static Operation *cloneScalarOp(Scope &scope, Operation &op, Values operands) {
   guardDivision(scope, op, operands);
   scope.unify(operands);
   Operation *clone = scope.getBuilder().clone(op);
@@ -147,17 +150,40 @@ static ValueRange cloneScalarOp(Scope &scope, Operation &op, Values operands) {
   if (!operands.empty())
     for (Value result : clone->getResults())
       result.setType(withElement(operands.front(), result.getType()));
-  return clone->getResults();
+  return clone;
+}
+
+/// What a map reads or writes in 16 bits needs no function to the last bit.
+static bool mayApproximate(MapOp op) {
+  auto isNarrow = [](Type type) {
+    return getElementTypeOrSelf(type).getIntOrFloatBitWidth() == 16;
+  };
+  return isNarrow(op.getType()) ||
+         llvm::any_of(op->getOperandTypes(), isNarrow);
+}
+
+/// The test for padding, which most of a row need not make.
+static bool isKnownBelow(Operation &op,
+                         const DenseMap<Value, int64_t> &maxima) {
+  auto compare = dyn_cast<arith::CmpIOp>(op);
+  APInt limit;
+  return compare && compare.getPredicate() == arith::CmpIPredicate::slt &&
+         matchPattern(compare.getRhs(), m_ConstantInt(&limit)) &&
+         maxima.lookup_or(compare.getLhs(), INT64_MAX) < limit.getSExtValue();
 }
 
 Value Elements::compute(MapOp op, const Index &index) {
   Scope &scope = getScope(index);
   Indices indices = op.getParsedIndices();
   IRMapping values;
+  DenseMap<Value, int64_t> maxima;
   for (auto [argument, input, term] : llvm::zip(
-           op.getBody()->getArguments(), op.getInputs(), indices.operands))
-    values.map(argument, get(input, getOperandIndex(term, input, indices.result,
-                                                    op, index)));
+           op.getBody()->getArguments(), op.getInputs(), indices.operands)) {
+    Index at = getOperandIndex(term, input, indices.result, op, index);
+    values.map(argument, get(input, at));
+    if (input.getDefiningOp<IotaOp>())
+      maxima[argument] = at.getMax();
+  }
 
   for (Operation &scalar : op.getBody()->without_terminator()) {
     if (auto setting = dyn_cast<SettingOp>(scalar)) {
@@ -170,7 +196,18 @@ Value Elements::compute(MapOp op, const Index &index) {
     Values operands =
         llvm::map_to_vector(scalar.getOperands(),
                             [&](Value value) { return values.lookup(value); });
-    values.map(scalar.getResults(), cloneScalarOp(scope, scalar, operands));
+    if (isKnownBelow(scalar, maxima)) {
+      Value result = scalar.getResult(0);
+      values.map(result, entry.integer(result.getType(), 1));
+      continue;
+    }
+    Operation *clone = cloneScalarOp(scope, scalar, operands);
+    if (target == Target::Cuda && isa<math::ExpOp, math::TanhOp>(clone) &&
+        mayApproximate(op))
+      clone->setAttr("fastmath",
+                     arith::FastMathFlagsAttr::get(op.getContext(),
+                                                   arith::FastMathFlags::afn));
+    values.map(scalar.getResults(), clone->getResults());
   }
   return getFormat(op).round(scope, values.lookup(op.getYielded()));
 }
