@@ -21,6 +21,8 @@ class TorchTrainer:
         self.device = device
         self.autocast = dtype == "bf16"
         self.batch = make_batch(workload)
+        if device == "cuda":
+            self.batch = {name: tensor.pin_memory() for name, tensor in self.batch.items()}
         self.microbatches = 1
         self.is_warm = False
         with torch.device(device):
@@ -69,6 +71,22 @@ class TorchTrainer:
         lasting = [*self.model.parameters(), *self.model.buffers(), *moments]
         passing = max(itertools.accumulate(change for _, change in changes))
         return int(sum(tensor.nbytes for tensor in lasting) + passing)
+
+    def time_kernels(self) -> list[dict[str, Any]]:
+        """Of one step on the GPU, the longest first."""
+        activities = [torch.profiler.ProfilerActivity.CUDA]
+        with torch.profiler.profile(activities=activities) as profile:
+            self.take_step()
+        rows = sorted(profile.key_averages(), key=lambda row: -row.self_device_time_total)
+        return [
+            {
+                "name": row.key,
+                "ms_per_step": row.self_device_time_total / 1e3,
+                "calls_per_step": row.count,
+            }
+            for row in rows
+            if row.self_device_time_total
+        ]
 
     def count_flops(self) -> int:
         """Of an eager step's products on the CPU, with the causal half of attention."""

@@ -44,6 +44,8 @@ def time_torch(trainer: Any, workload: Workload, steps: int) -> Result:
             continue
         if trainer.microbatches > 1:
             result["summary"] += f", in {trainer.microbatches} micro-batches"
+        if trainer.device == "cuda" and trainer.forward is not trainer.model:
+            result["kernels"] = trainer.time_kernels()
         return result | {"microbatches": trainer.microbatches}
 
 
