@@ -45,6 +45,14 @@ def DropTrainingPass : Oslo_Pass<"oslo-drop-training"> {
   ];
 }
 
+def ChannelsLastPass : Oslo_Pass<"oslo-channels-last"> {
+  let summary = "Keep 16-bit images with their channels last, as tensor cores want";
+  let description = [{
+    Runs on a model for GPUs, before `--oslo-segment`. Inputs, parameters and
+    outputs keep their order. Example: test/passes/codegen/channels-last.mlir.
+  }];
+}
+
 def StackWeightsPass : Oslo_Pass<"oslo-stack-weights"> {
   let summary = "Make one product of those that apply like weights to one tensor";
   let description = [{

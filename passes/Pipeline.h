@@ -20,7 +20,9 @@ void registerDialects(mlir::DialectRegistry &registry);
 
 /// From a model to its step, and `withForwardOnly`, to its followers too.
 inline void addStepPasses(mlir::OpPassManager &passes,
-                          bool withForwardOnly = false) {
+                          bool withForwardOnly = false, bool forGpus = false) {
+  if (forGpus)
+    passes.addPass(createChannelsLastPass());
   passes.addPass(createLogRoutingPass());
   passes.addPass(createStackWeightsPass());
   passes.addPass(createSegmentPass({withForwardOnly}));

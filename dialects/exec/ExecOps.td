@@ -277,7 +277,10 @@ def Exec_MatmulOp : Exec_Step<"matmul", [AttrSizedOperandSegments,
 
 def Exec_ConvolutionOp : Exec_Step<"convolution"> {
   let summary = "An `oslo.convolution`, by the back end's library";
-  let description = [{ The library may write anything to `scratch`. }];
+  let description = [{
+    The three shapes list the channels second, even if they lie last in memory.
+    The library may write anything to `scratch`.
+  }];
   let arguments = (ins Oslo_ConvolutionKind:$kind,
                        Arg<Exec_Buffer, "", [MemRead]>:$lhs,
                        Arg<Exec_Buffer, "", [MemRead]>:$rhs,
@@ -287,9 +290,10 @@ def Exec_ConvolutionOp : Exec_Step<"convolution"> {
                        DenseI64ArrayAttr:$features, DenseI64ArrayAttr:$strides,
                        DenseI64ArrayAttr:$padding, DenseI64ArrayAttr:$dilations,
                        UnitAttr:$accumulate, TypeAttr:$operand_type,
-                       TypeAttr:$result_type);
+                       TypeAttr:$result_type, UnitAttr:$channels_last);
   let assemblyFormat = [{
-    $kind `image` $image `filter` $filter `features` $features
+    $kind (`channels_last` $channels_last^)?
+    `image` $image `filter` $filter `features` $features
     `strides` $strides `padding` $padding `dilations` $dilations $lhs `,` $rhs
     `of` $operand_type `to` (`accumulate` $accumulate^)? $destination
     `of` $result_type (`scratch` $scratch^)?

@@ -174,13 +174,16 @@ def Oslo_ConvolutionOp : Oslo_Primitive<"convolution"> {
     - `filter` gives the filter of an image and features.
 
     The last two are the gradients of the first. With `into`, the result is added
-    to that tensor, in its buffer.
+    to that tensor, in its buffer. With `channels_last`, the second dimension of
+    all three tensors comes last instead.
   }];
   let arguments = !con((ins Oslo_ConvolutionKind:$kind, Oslo_FloatTensor:$lhs,
                             Oslo_FloatTensor:$rhs,
-                            Optional<Oslo_FloatTensor>:$into), Oslo_Sliding);
-  let assemblyFormat = !strconcat("$kind $lhs `,` $rhs (`into` $into^)?",
-                                  Oslo_SlidingFormat, signature);
+                            Optional<Oslo_FloatTensor>:$into), Oslo_Sliding,
+                       (ins UnitAttr:$channels_last));
+  let assemblyFormat = !strconcat(
+      "$kind (`channels_last` $channels_last^)? $lhs `,` $rhs (`into` $into^)?",
+      Oslo_SlidingFormat, signature);
 }
 
 def Oslo_PoolOp : Oslo_Primitive<"pool"> {

@@ -64,22 +64,28 @@ static void link(ShardingRule &rule, unsigned dim, ArrayRef<unsigned> operands,
 // ConvolutionOp
 //===----------------------------------------------------------------------===//
 
-ConvolutionShapes oslo::getShapes(ConvolutionOp op) {
-  return ConvolutionShapes::of(op.getKind(), op.getLhs().getType().getShape(),
-                               op.getRhs().getType().getShape(),
-                               op.getType().getShape());
+OrderedShapes::OrderedShapes(ConvolutionOp op) {
+  std::array<Value, 3> tensors{op.getLhs(), op.getRhs(), op};
+  for (auto [shape, tensor] : llvm::zip_equal(storage, tensors)) {
+    shape.assign(getTensorType(tensor).getShape());
+    if (op.getChannelsLast() && shape.size() > 2)
+      std::rotate(shape.begin() + 1, shape.end() - 1, shape.end());
+  }
+  ConvolutionShapes::operator=(
+      of(op.getKind(), storage[0], storage[1], storage[2]));
 }
 
 Windows oslo::getWindows(ConvolutionOp op) {
-  return getWindows(op, getShapes(op).filter.drop_front(2));
+  return getWindows(op, OrderedShapes(op).filter.drop_front(2));
 }
 
 Value oslo::convolve(TensorBuilder &b, ConvolutionKind kind, Value lhs,
                      Value rhs, ArrayRef<Window> windows, RankedTensorType type,
-                     Value into) {
+                     bool channelsLast, Value into) {
   return ConvolutionOp::create(
       b, type, kind, lhs, rhs, into, collect(windows, &Window::stride),
-      collect(windows, &Window::padding), collect(windows, &Window::dilation));
+      collect(windows, &Window::padding), collect(windows, &Window::dilation),
+      channelsLast);
 }
 
 LogicalResult oslo::verifyConvolution(Operation *op,
@@ -104,7 +110,7 @@ LogicalResult oslo::verifyConvolution(Operation *op,
 }
 
 LogicalResult ConvolutionOp::verify() {
-  ConvolutionShapes shapes = getShapes(*this);
+  OrderedShapes shapes(*this);
   return success(
       succeeded(verifyConvolution(*this, shapes)) &&
       succeeded(verifyWindows(*this, shapes.filter.drop_front(2), getStrides(),
@@ -117,20 +123,23 @@ LogicalResult ConvolutionOp::verify() {
 /// A grouped convolution splits by whole groups. Their number follows from the
 /// shapes, so the same op serves for a shard.
 ShardingRule ConvolutionOp::getShardingRule() {
-  ConvolutionShapes shapes = getShapes(*this);
+  OrderedShapes shapes(*this);
   int64_t groups = countGroups(shapes);
   using Terms = ConvolutionRoles<std::string>;
   auto terms = (groups == 1 ? Terms{"ni", "oi", "no"} : Terms{"ng", "g_", "ng"})
                    .order(getKind());
-  for (std::string &term : terms)
+  for (std::string &term : terms) {
     term.resize(shapes.image.size(), '_');
+    term = toStoredOrder(term, getChannelsLast());
+  }
   ShardingRule rule = ShardingRule::fromTerms(
       *this, {terms[0], terms[1], terms[2]}, StringRef(terms[2]));
   if (groups > 1)
-    rule.factors[rule.operands[0][1]] = {
+    rule.factors[rule.operands[0][terms[0].find('g')]] = {
         groups,
         /*onlyEven=*/shapes.image[1] != groups || shapes.filter[0] != groups};
-  for (unsigned dim = 2; dim < shapes.image.size(); ++dim)
+  unsigned first = getFirstPosition(*this);
+  for (unsigned dim = first; dim < first + getStrides().size(); ++dim)
     if (getKind() == ConvolutionKind::Filter)
       link(rule, dim, {0, 1}, /*inResult=*/false);
     else
@@ -158,13 +167,13 @@ SmallVector<Value> ConvolutionOp::buildGradients(TensorBuilder &b, Value grad,
       continue;
     auto [lhs, rhs, like] = tensors.order(kinds[operand]);
     grads[operand] = convolve(b, kinds[operand], lhs, rhs, getWindows(*this),
-                              getTensorType(like));
+                              getTensorType(like), getChannelsLast());
   }
   return grads;
 }
 
 OpCost ConvolutionOp::getCost() {
-  ConvolutionShapes shapes = getShapes(*this);
+  OrderedShapes shapes(*this);
   return {.productFlops =
               2.0 * double(ShapedType::getNumElements(shapes.features)) *
               double(ShapedType::getNumElements(shapes.filter.drop_front())),

@@ -81,7 +81,28 @@ template <typename T> struct ConvolutionRoles {
 
 using ConvolutionShapes = ConvolutionRoles<llvm::ArrayRef<int64_t>>;
 
-ConvolutionShapes getShapes(ConvolutionOp op);
+/// Something for each dimension, with the second moved to the end if
+/// `channelsLast`.
+template <typename List> List toStoredOrder(List list, bool channelsLast) {
+  if (channelsLast && list.size() > 2)
+    std::rotate(list.begin() + 1, list.begin() + 2, list.end());
+  return list;
+}
+
+/// The first dimension along which windows slide.
+inline int64_t getFirstPosition(ConvolutionOp op) {
+  return op.getChannelsLast() ? 1 : 2;
+}
+
+/// With the channels second, wherever `op` has them.
+struct OrderedShapes : ConvolutionShapes {
+  explicit OrderedShapes(ConvolutionOp op);
+  OrderedShapes(const OrderedShapes &) = delete;
+
+private:
+  std::array<llvm::SmallVector<int64_t, 5>, 3> storage;
+};
+
 Windows getWindows(ConvolutionOp op);
 
 inline int64_t countGroups(const ConvolutionShapes &shapes) {
@@ -95,7 +116,8 @@ mlir::LogicalResult verifyConvolution(mlir::Operation *op,
 /// The `taps` of `windows` are not read: the filter has them.
 mlir::Value convolve(TensorBuilder &b, ConvolutionKind kind, mlir::Value lhs,
                      mlir::Value rhs, llvm::ArrayRef<Window> windows,
-                     mlir::RankedTensorType type, mlir::Value into = nullptr);
+                     mlir::RankedTensorType type, bool channelsLast = false,
+                     mlir::Value into = nullptr);
 
 /// There are `counts` windows along each of the last dimensions.
 mlir::Value pool(TensorBuilder &b, PoolKind kind, mlir::Value input,

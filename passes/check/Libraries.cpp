@@ -120,27 +120,33 @@ FailureOr<Contents> oslo::inferGroupedProduct(exec::MatmulOp op,
   return result;
 }
 
-/// Windows slide over a tile and its halos as over a whole image. The filter's
-/// taps come last and are never split, so they can be left out.
+/// Windows slide over a tile and its halos as over a whole image.
 FailureOr<Contents> oslo::inferProduct(exec::ConvolutionOp op,
                                        const Ranks &ranks, const Contents &a,
                                        const Contents &b) {
   Windows windows = getWindows(op, op.getFilter().drop_front(2));
-  if (failed(op.getKind() == ConvolutionKind::Transposed
-                 ? checkHalos(op, ranks, a, op.getFeatures(), windows)
-                 : checkHalos(op, ranks, a, op.getImage(), windows,
-                              op.getFeatures().drop_front(2))))
+  bool isTransposed = op.getKind() == ConvolutionKind::Transposed;
+  auto slid = toStoredOrder(
+      llvm::to_vector(isTransposed ? op.getFeatures() : op.getImage()),
+      op.getChannelsLast());
+  auto counts = llvm::to_vector(op.getFeatures().drop_front(2));
+  if (op.getChannelsLast()) {
+    windows.emplace_back();
+    counts.push_back(slid.back());
+  }
+  if (failed(checkHalos(op, ranks, a, slid, windows,
+                        isTransposed ? ArrayRef<int64_t>() : ArrayRef(counts))))
     return failure();
   bool isGrouped = op.getImage()[1] != op.getFilter()[1];
   auto tensor = [&](StringRef dense, StringRef grouped, ArrayRef<int64_t> shape,
-                    StringRef positions = "") {
+                    StringRef positions) {
     std::string term = (isGrouped ? grouped : dense).str();
     term += positions.take_front(op.getStrides().size());
-    return spell(term, term, shape);
+    return spell(toStoredOrder(term, op.getChannelsLast()), term, shape);
   };
   ConvolutionRoles<Rule::Tensor> tensors{
       tensor("ni", "ng", op.getImage(), kPositions),
-      tensor("oi", "gI", op.getFilter()),
+      tensor("oi", "gI", op.getFilter(), /*taps, never split=*/"TUV"),
       tensor("no", "ng", op.getFeatures(), kPositions)};
   return multiply(op, ranks, tensors.order(op.getKind()), a, b);
 }

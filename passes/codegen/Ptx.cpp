@@ -101,7 +101,7 @@ static Error linkLibdevice(Module &module, StringRef path) {
 
 /// Prints to `nvvm`, unless it is null, what the back end is given.
 static Expected<std::string> emitPtx(Module &module, const Toolkit &toolkit,
-                                     std::string *nvvm) {
+                                     bool forHopper, std::string *nvvm) {
   [[maybe_unused]] static const bool initialized = [] {
     LLVMInitializeNVPTXTargetInfo();
     LLVMInitializeNVPTXTarget();
@@ -109,8 +109,10 @@ static Expected<std::string> emitPtx(Module &module, const Toolkit &toolkit,
     LLVMInitializeNVPTXAsmPrinter();
     return true;
   }();
-  auto machine = codegen::createTargetMachine(
-      {"nvptx64-nvidia-cuda", "sm_80", "+ptx78"}, module);
+  auto machine = codegen::createTargetMachine({"nvptx64-nvidia-cuda",
+                                               forHopper ? "sm_90a" : "sm_80",
+                                               forHopper ? "+ptx80" : "+ptx78"},
+                                              module);
   if (!machine)
     return machine.takeError();
   if (Error error = linkLibdevice(module, toolkit.libdevice))
@@ -130,7 +132,7 @@ static Error writeText(StringRef path, StringRef text) {
 }
 
 static Expected<std::string> assemble(const Toolkit &toolkit, StringRef ptx,
-                                      uint32_t architecture) {
+                                      const std::string &name) {
   TemporaryFile source, cubin, log;
   if (Error error =
           joinErrors(source.create("ptx"),
@@ -139,7 +141,6 @@ static Expected<std::string> assemble(const Toolkit &toolkit, StringRef ptx,
   if (Error error = writeText(source.path, ptx))
     return error;
 
-  std::string name = "sm_" + utostr(architecture);
   std::string failure;
   if (sys::ExecuteAndWait(
           toolkit.ptxas,
@@ -164,22 +165,23 @@ static Error keepNvvm(StringRef nvvm, StringRef folder,
   return Error::success();
 }
 
-Expected<program::CudaModule>
-oslo::compileCudaModule(Module &module, ArrayRef<uint32_t> architectures) {
+static Expected<program::CudaModule>
+compile(Module &module, ArrayRef<uint32_t> architectures, bool forHopper) {
   Expected<Toolkit> toolkit = findToolkit();
   if (!toolkit)
     return toolkit.takeError();
   std::optional<std::string> folder = sys::Process::GetEnv(kKeepNvvmVariable);
   std::string nvvm;
   Expected<std::string> ptx =
-      emitPtx(module, *toolkit, folder ? &nvvm : nullptr);
+      emitPtx(module, *toolkit, forHopper, folder ? &nvvm : nullptr);
   if (!ptx)
     return ptx.takeError();
 
   std::vector<std::future<Expected<std::string>>> jobs;
   for (uint32_t architecture : architectures)
-    jobs.push_back(std::async(std::launch::async, assemble, *toolkit,
-                              StringRef(*ptx), architecture));
+    jobs.push_back(
+        std::async(std::launch::async, assemble, *toolkit, StringRef(*ptx),
+                   "sm_" + utostr(architecture) + (forHopper ? "a" : "")));
   program::CudaModule compiled{*ptx, {}};
   Error errors = Error::success();
   for (auto [architecture, job] : zip_equal(architectures, jobs)) {
@@ -194,4 +196,13 @@ oslo::compileCudaModule(Module &module, ArrayRef<uint32_t> architectures) {
     if (Error error = keepNvvm(nvvm, *folder, compiled))
       return error;
   return compiled;
+}
+
+Expected<program::CudaModule>
+oslo::compileCudaModule(Module &module, ArrayRef<uint32_t> architectures) {
+  return compile(module, architectures, /*forHopper=*/false);
+}
+
+Expected<program::CudaModule> oslo::compileHopperModule(Module &module) {
+  return compile(module, kHopper, /*forHopper=*/true);
 }

@@ -21,6 +21,11 @@ namespace oslo {
 llvm::Expected<program::CudaModule>
 compileCudaModule(llvm::Module &module, llvm::ArrayRef<uint32_t> architectures);
 
+inline constexpr uint32_t kHopper = 90;
+
+/// The same for a module that uses instructions which only Hopper has.
+llvm::Expected<program::CudaModule> compileHopperModule(llvm::Module &module);
+
 } // namespace oslo
 
 #endif // OSLO_PASSES_CODEGEN_PTX_H

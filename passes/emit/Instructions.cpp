@@ -3,7 +3,6 @@
 #include "passes/emit/Instructions.h"
 
 #include "dialects/oslo/Windows.h"
-#include "passes/codegen/Ptx.h"
 #include "passes/codegen/attention/CudaAttention.h"
 #include "passes/emit/Bindings.h"
 #include "passes/emit/Conversions.h"
@@ -12,7 +11,6 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
-#include "llvm/IR/LLVMContext.h"
 
 using namespace mlir;
 
@@ -107,7 +105,8 @@ program::Convolution Translator::translate(exec::ConvolutionOp op) {
                                   .operandType = getDType(op.getOperandType()),
                                   .resultType = getDType(op.getResultType()),
                                   .scratchBytes =
-                                      scratch ? getBytes(scratch) : 0};
+                                      scratch ? getBytes(scratch) : 0,
+                                  .channelsLast = op.getChannelsLast()};
   Windows windows = getWindows(op, filter.drop_front(2));
   for (auto [dim, window, positions, count] : llvm::zip_equal(
            MutableArrayRef(shape.dims).take_back(windows.size()), windows,
@@ -227,24 +226,11 @@ Translator::compileAttention(const program::AttentionShape &shape) {
   if (auto known = attentionKernels.find(shape);
       known != attentionKernels.end())
     return known->second;
-  llvm::LLVMContext context;
-  llvm::Expected<CudaAttention> attention = buildCudaAttention(
-      shape, "attention" + std::to_string(attentionKernels.size()), context);
-  if (!attention)
-    return attention.takeError();
-  llvm::Expected<program::CudaModule> module =
-      compileCudaModule(*attention->module, options.cudaArchitectures);
-  if (!module)
-    return module.takeError();
-
-  program::Code &code = program.code;
-  std::vector<uint32_t> &kernels = attentionKernels[shape];
-  for (program::Kernel &kernel : attention->kernels) {
-    kernel.module = code.cudaModules.size();
-    kernels.push_back(code.kernels.size());
-    code.kernels.push_back(std::move(kernel));
-  }
-  code.cudaModules.push_back(std::move(*module));
+  auto kernels = addCudaAttention(
+      shape, "attention" + std::to_string(attentionKernels.size()),
+      options.cudaArchitectures, program.code);
+  if (kernels)
+    attentionKernels[shape] = *kernels;
   return kernels;
 }
 

@@ -161,12 +161,14 @@ Value WindowTiler::buildLocally(ValueRange operands) {
 }
 
 TiledOp::Result WindowTiler::run() {
-  if (auto convolution = dyn_cast<ConvolutionOp>(op);
-      convolution && convolution.getInto())
+  auto convolution = dyn_cast<ConvolutionOp>(op);
+  if (convolution && convolution.getInto())
     return std::nullopt;
   bool givesImage = image == op->getResult(0);
   bool isConstant = tiled.builder.sharding.classes.isConstant(features);
-  int64_t before = getTensorType(image).getRank() - std::ssize(windows);
+  int64_t before = convolution
+                       ? getFirstPosition(convolution)
+                       : getTensorType(image).getRank() - std::ssize(windows);
   for (const ShardingRule::Link &link : tiled.choice.rule.links) {
     int64_t dim = link.front().dim;
     AxisSet axes =

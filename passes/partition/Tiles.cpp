@@ -6,6 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "dialects/oslo/Windows.h"
 #include "passes/partition/Assignments.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -27,7 +28,7 @@ public:
 
 private:
   bool haveKin(ArrayRef<DimClass> some, ArrayRef<DimClass> others) const;
-  Image getLongDims(Value value, int64_t first) const;
+  Image getLongDims(Value value, int64_t first, size_t count = SIZE_MAX) const;
   void add(const Image &image);
   void visit(ConvolutionOp op);
   void visit(ContractOp op);
@@ -47,10 +48,11 @@ bool ImageFinder::haveKin(ArrayRef<DimClass> some,
   });
 }
 
-Image ImageFinder::getLongDims(Value value, int64_t first) const {
+Image ImageFinder::getLongDims(Value value, int64_t first, size_t count) const {
   Image dims;
   for (auto [dim, dimClass] : llvm::enumerate(classes.get(value)))
-    if (int64_t(dim) >= first && dimClass != classes.getBatch() &&
+    if (int64_t(dim) >= first && dim - first < count &&
+        dimClass != classes.getBatch() &&
         getTensorType(value).getDimSize(dim) > 1)
       dims.push_back(dimClass);
   return dims;
@@ -64,7 +66,8 @@ void ImageFinder::add(const Image &image) {
 }
 
 void ImageFinder::visit(ConvolutionOp op) {
-  Image image = getLongDims(op.getLhs(), /*first=*/2);
+  Image image =
+      getLongDims(op.getLhs(), getFirstPosition(op), op.getStrides().size());
   if (llvm::any_of(model.getOps<InputOp>(), [&](InputOp input) {
         return haveKin(image, getLongDims(input, /*first=*/1));
       }))

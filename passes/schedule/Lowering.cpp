@@ -201,12 +201,13 @@ void FunctionLowering::lower(ConvolutionOp op) {
   Value scratch;
   if (int64_t bytes = getScratchBytes(op, routine.op.getParentOp().getTarget()))
     scratch = b.alloc(b.getBufferType(bytes));
-  ConvolutionShapes shapes = getShapes(op);
+  OrderedShapes shapes(op);
   exec::ConvolutionOp::create(
       b, op.getKind(), tensors[0], tensors[1], tensors[2], scratch,
       shapes.image, shapes.filter, shapes.features, op.getStrides(),
       op.getPadding(), op.getDilations(), /*accumulate=*/bool(op.getInto()),
-      getElementTypeOrSelf(op.getLhs()), op.getType().getElementType());
+      getElementTypeOrSelf(op.getLhs()), op.getType().getElementType(),
+      op.getChannelsLast());
 }
 
 void FunctionLowering::lower(CollectiveOp op) {

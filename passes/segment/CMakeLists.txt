@@ -1,3 +1,3 @@
 oslo_library(OsloSegment
-  Cuts.cpp ExpertRows.cpp Follower.cpp Outliner.cpp SegmentPass.cpp
+  ChannelsLast.cpp Cuts.cpp ExpertRows.cpp Follower.cpp Outliner.cpp SegmentPass.cpp
   StackWeights.cpp LINKS OsloForward)

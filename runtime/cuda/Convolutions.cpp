@@ -14,6 +14,7 @@
 
 #include <algorithm>
 #include <span>
+#include <utility>
 
 namespace oslo::runtime::cuda {
 
@@ -90,8 +91,11 @@ Owned<cudnnTensorDescriptor_t> describeTensor(const ConvolutionShape &shape,
   std::vector<int> dims =
       listDims(shape, {shape.batch, shape.groups * channels}, field);
   std::vector<int> strides(dims.size(), 1);
-  for (size_t dim = dims.size() - 1; dim > 0; --dim)
-    strides[dim - 1] = strides[dim] * dims[dim];
+  int inner = shape.channelsLast ? dims[1] : 1;
+  for (size_t dim = dims.size() - 1; dim > 1; --dim)
+    strides[dim] = std::exchange(inner, inner * dims[dim]);
+  strides[1] = shape.channelsLast ? 1 : std::exchange(inner, inner * dims[1]);
+  strides[0] = inner;
   auto tensor =
       create<cudnnTensorDescriptor_t>(cudnn().cudnnCreateTensorDescriptor,
                                       cudnn().cudnnDestroyTensorDescriptor);
@@ -109,7 +113,8 @@ Owned<cudnnFilterDescriptor_t> describeFilter(const ConvolutionShape &shape) {
       create<cudnnFilterDescriptor_t>(cudnn().cudnnCreateFilterDescriptor,
                                       cudnn().cudnnDestroyFilterDescriptor);
   cudnn().cudnnSetFilterNdDescriptor(
-      filter.get(), getDataType(shape), CUDNN_TENSOR_NCHW,
+      filter.get(), getDataType(shape),
+      shape.channelsLast ? CUDNN_TENSOR_NHWC : CUDNN_TENSOR_NCHW,
       static_cast<int>(dims.size()), dims.data());
   return filter;
 }

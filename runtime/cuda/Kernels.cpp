@@ -31,11 +31,17 @@ CUmodule Kernels::loadModule(uint32_t index) {
   return modules[index].get();
 }
 
+const program::Kernel &Kernels::getVariant(uint32_t index) const {
+  const auto &variants = code.kernels[index].variants;
+  auto found = variants.find(computeCapability);
+  return code.kernels.at(found == variants.end() ? index : found->second);
+}
+
 void Kernels::load(uint32_t index) {
   CUfunction &function = functions.at(index);
   if (function)
     return;
-  const program::Kernel &kernel = code.kernels[index];
+  const program::Kernel &kernel = getVariant(index);
   try {
     driver().cuModuleGetFunction(&function, loadModule(kernel.module),
                                  kernel.name.c_str());
@@ -58,7 +64,7 @@ void Kernels::launch(uint32_t index, std::span<void *const> buffers,
   for (const uint32_t &word : settings)
     parameters.push_back(&word);
 
-  const program::Kernel &kernel = code.kernels[index];
+  const program::Kernel &kernel = getVariant(index);
   queue.submit([&](CUstream stream) {
     check(driver().cuLaunchKernel.unchecked(
               functions[index], kernel.grid[0], kernel.grid[1], kernel.grid[2],

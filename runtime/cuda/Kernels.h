@@ -21,6 +21,8 @@ public:
               const program::Settings &settings);
 
 private:
+  /// What this GPU runs for a kernel.
+  const program::Kernel &getVariant(uint32_t index) const;
   CUmodule loadModule(uint32_t index);
 
   const program::Code &code;

@@ -23,7 +23,8 @@ std::string describe(const ConvolutionShape &shape) {
                 list(&ConvolutionDim::stride), " padding ",
                 list(&ConvolutionDim::padding), " dilations ",
                 list(&ConvolutionDim::dilation), ' ', nameOf(shape.operandType),
-                '>', nameOf(shape.resultType), shape.accumulate ? " +=" : "");
+                '>', nameOf(shape.resultType), shape.accumulate ? " +=" : "",
+                shape.channelsLast ? " channels last" : "");
 }
 
 } // namespace oslo::program

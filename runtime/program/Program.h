@@ -21,7 +21,7 @@
 
 namespace oslo::program {
 
-inline constexpr uint32_t kFormatVersion = 6;
+inline constexpr uint32_t kFormatVersion = 7;
 inline constexpr uint64_t kAlignment = 256;
 
 enum class Target : uint8_t { Cpu, Cuda };
@@ -161,6 +161,9 @@ struct Kernel {
   std::array<uint32_t, 3> grid{1, 1, 1};
   std::array<uint32_t, 3> block{1, 1, 1};
   uint32_t dynamicSharedBytes = 0;
+  /// CUDA: by compute capability, a kernel with the same parameters that such a
+  /// GPU runs in its place.
+  std::map<uint32_t, uint32_t> variants = {};
 };
 
 struct CudaModule {
@@ -253,6 +256,8 @@ struct ConvolutionDim {
 /// Filter:    [groups, outputs, inputs, taps...].
 /// Features:  [batch, groups, outputs, windows...].
 /// Sums are in f32. With fewer than three dimensions, the first are trivial.
+/// With `channelsLast`, which is for CUDA alone, the three dimensions lie right
+/// after the batch, and after the filter's outputs.
 struct ConvolutionShape {
   ConvolutionKind kind = ConvolutionKind::Forward;
   int64_t batch = 1, groups = 1, inputs = 1, outputs = 1;
@@ -260,6 +265,7 @@ struct ConvolutionShape {
   bool accumulate = false;
   DType operandType = DType::F32, resultType = DType::F32;
   uint64_t scratchBytes = 0;
+  bool channelsLast = false;
 
   auto operator<=>(const ConvolutionShape &) const = default;
 };

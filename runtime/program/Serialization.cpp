@@ -31,7 +31,7 @@ static_assert(std::endian::native == std::endian::little);
 OSLO_FIELDS(Group, axes, stages)
 OSLO_FIELDS(Sharding, shape, localShape, splits)
 OSLO_FIELDS(Kernel, name, entryOffset, tasks, module, grid, block,
-            dynamicSharedBytes)
+            dynamicSharedBytes, variants)
 OSLO_FIELDS(CudaModule, ptx, cubins)
 OSLO_FIELDS(Code, cpuImage, cpuFeatures, cudaModules, kernels)
 OSLO_FIELDS(Ref, base, argument, offset)
@@ -43,7 +43,7 @@ OSLO_FIELDS(Epilogue, bias, addend, fallback)
 OSLO_FIELDS(Matmul, shape, a, b, c, epilogue, groups)
 OSLO_FIELDS(ConvolutionDim, positions, taps, windows, stride, padding, dilation)
 OSLO_FIELDS(ConvolutionShape, kind, batch, groups, inputs, outputs, dims,
-            accumulate, operandType, resultType, scratchBytes)
+            accumulate, operandType, resultType, scratchBytes, channelsLast)
 OSLO_FIELDS(Convolution, shape, lhs, rhs, result, scratch)
 OSLO_FIELDS(AttentionShape, batch, queries, keys, heads, group, depth, scale,
             dropout, causal, masked, backward, type, window, packed, biasShape,

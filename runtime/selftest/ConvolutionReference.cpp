@@ -63,16 +63,22 @@ public:
     };
     Term term;
     if (shape.kind == ConvolutionKind::Filter) {
+      if (shape.channelsLast)
+        term.input = take(shape.inputs);
       term.tap = take(taps);
-      term.input = take(shape.inputs);
+      if (!shape.channelsLast)
+        term.input = take(shape.inputs);
       term.output = take(shape.outputs);
       term.group = index;
       return sum(term, &Term::sample, shape.batch, &Term::window, windows);
     }
     bool isForward = shape.kind == ConvolutionKind::Forward;
-    int64_t place = take(isForward ? windows : positions);
+    int64_t places = isForward ? windows : positions;
+    int64_t place = shape.channelsLast ? 0 : take(places);
     term.input = term.output = take(isForward ? shape.outputs : shape.inputs);
     term.group = take(shape.groups);
+    if (shape.channelsLast)
+      place = take(places);
     term.sample = index;
     if (isForward) {
       term.window = place;
@@ -102,13 +108,22 @@ private:
         findPosition(shape, term.tap, term.window);
     if (!position)
       return 0;
-    int64_t slice = term.sample * shape.groups + term.group;
-    int64_t row = term.group * shape.outputs + term.output;
-    std::array at = inOrderOf(
-        shape.kind, (slice * shape.inputs + term.input) * positions + *position,
-        (row * shape.inputs + term.input) * taps + term.tap,
-        (slice * shape.outputs + term.output) * windows + term.window);
+    int64_t input = term.group * shape.inputs + term.input;
+    int64_t output = term.group * shape.outputs + term.output;
+    std::array at =
+        inOrderOf(shape.kind,
+                  locate(term.sample, input, shape.groups * shape.inputs,
+                         *position, positions),
+                  locate(output, term.input, shape.inputs, term.tap, taps),
+                  locate(term.sample, output, shape.groups * shape.outputs,
+                         term.window, windows));
     return lhs[at[0]] * rhs[at[1]];
+  }
+
+  int64_t locate(int64_t outer, int64_t channel, int64_t channels,
+                 int64_t place, int64_t places) const {
+    return shape.channelsLast ? (outer * places + place) * channels + channel
+                              : (outer * channels + channel) * places + place;
   }
 
   const ConvolutionShape &shape;

@@ -16,7 +16,6 @@
 
 #include <array>
 #include <numeric>
-#include <utility>
 
 using namespace oslo::standins;
 
@@ -32,7 +31,15 @@ struct Library {
 struct Tensor {
   ElementType type = kF32;
   Ints dims;
+  bool channelsLast = false;
 
+  /// Where the element lies that would be at `index` with the channels second.
+  int64_t locate(int64_t index) const {
+    int64_t places = countFrom(2), within = index % countFrom(1);
+    return channelsLast
+               ? index - within + within % places * dims[1] + within / places
+               : index;
+  }
   int64_t countFrom(size_t dim) const {
     return std::accumulate(dims.begin() + int64_t(dim), dims.end(), int64_t{1},
                            std::multiplies());
@@ -190,20 +197,25 @@ private:
   void run(Role result, const std::array<Access, 4> &accesses, double alpha,
            double beta) const {
     const ElementType &type = image.type;
+    std::array byRole{&image, &filter, &features};
     std::array<std::vector<double>, 3> values;
     for (Role role : {ImageRole, FilterRole, FeaturesRole}) {
       const std::byte *data = resolve(accesses[role]);
       double factor = role == result ? beta : 1;
-      for (uint64_t at = 0; at < accesses[role].bytes; at += type.bytes)
-        values[role].push_back(factor == 0 ? 0 : factor * type.load(data + at));
+      for (int64_t i = 0; i < byRole[role]->countFrom(0); ++i)
+        values[role].push_back(
+            factor == 0 ? 0
+                        : factor * type.load(data + byRole[role]->locate(i) *
+                                                        type.bytes));
     }
     int a = (result + 1) % 3, b = (result + 2) % 3;
     forEachProduct([&](std::array<int64_t, 3> at) {
       values[result][at[result]] += alpha * values[a][at[a]] * values[b][at[b]];
     });
     std::byte *data = resolve(accesses[result]);
-    for (double value : values[result])
-      type.store(std::exchange(data, data + type.bytes), value);
+    for (int64_t i = 0; i < std::ssize(values[result]); ++i)
+      type.store(data + byRole[result]->locate(i) * type.bytes,
+                 values[result][i]);
   }
 
   CUstream stream;
@@ -245,9 +257,11 @@ cudnnStatus_t cudnnSetTensorNdDescriptor(cudnnTensorDescriptor_t handle,
                                          const int dims[],
                                          const int strides[]) {
   Tensor &tensor = *tensors[handle] = describe(type, rank, dims);
+  tensor.channelsLast = strides[1] != tensor.countFrom(2);
   for (int dim = 0; dim < rank; ++dim)
-    require(strides[dim] == tensor.countFrom(dim + 1),
-            "only cuDNN's dense, row-major tensors are modelled");
+    require(dims[dim] == 1 ||
+                strides[dim] == tensor.locate(tensor.countFrom(dim + 1)),
+            "only cuDNN's dense NCHW and NHWC tensors are modelled");
   return CUDNN_STATUS_SUCCESS;
 }
 
@@ -255,8 +269,10 @@ cudnnStatus_t cudnnSetFilterNdDescriptor(cudnnFilterDescriptor_t handle,
                                          cudnnDataType_t type,
                                          cudnnTensorFormat_t format, int rank,
                                          const int dims[]) {
-  require(format == CUDNN_TENSOR_NCHW, "only NCHW filters are modelled");
-  *filters[handle] = describe(type, rank, dims);
+  require(format == CUDNN_TENSOR_NCHW || format == CUDNN_TENSOR_NHWC,
+          "only NCHW and NHWC filters are modelled");
+  Tensor &filter = *filters[handle] = describe(type, rank, dims);
+  filter.channelsLast = format == CUDNN_TENSOR_NHWC;
   return CUDNN_STATUS_SUCCESS;
 }
 

@@ -23,6 +23,7 @@ public:
     addSynchronization();
     addAsyncCopies();
     addTensorCores();
+    addWarpGroups();
     addArithmetic();
   }
 
@@ -39,6 +40,7 @@ private:
   void addSynchronization();
   void addAsyncCopies();
   void addTensorCores();
+  void addWarpGroups();
   void addArithmetic();
 
   template <typename... Floats>
@@ -224,6 +226,87 @@ void Table::addTensorCores() {
       Scope::WholeWarp);
   add("mma.m16n8k16.row.col.f32.f32", multiplyM16N8K16<Float16>,
       Scope::WholeWarp);
+}
+
+//===----------------------------------------------------------------------===//
+// Hopper's tensor cores
+//
+// Each warp yields its 16 rows at once, so waits and fences are not modelled.
+//===----------------------------------------------------------------------===//
+
+/// The element that `descriptor` has at `column` of `row`, in rows of 128
+/// bytes.
+template <typename Element>
+float readSwizzled(uint64_t descriptor, uint32_t row, uint32_t column) {
+  constexpr uint64_t kField = (1 << 14) - 1, kWideSwizzle = 1;
+  require(descriptor >> 62 == kWideSwizzle && (descriptor >> 49 & 7) == 0,
+          "only wgmma's 128-byte swizzle, with no base offset, is modelled");
+  uint64_t address = 16 * (descriptor & kField) +
+                     16 * (descriptor >> 32 & kField) * (row / 8) +
+                     128 * uint64_t{row % 8} + sizeof(Element) * column;
+  address ^= (address >> 7 & 7) << 4;
+  Element element;
+  std::memcpy(&element,
+              resolveInKernel(addressInSlot(Space::Shared, 0, 0) | address,
+                              sizeof(element), sizeof(element),
+                              "an operand of wgmma"),
+              sizeof(element));
+  return float(element);
+}
+
+/// The arguments are A as four quarters or as a descriptor, B's descriptor,
+/// whether to add, with quarters whether B is transposed, and 32 sums.
+template <typename Element, bool hasQuarters>
+void multiplyM64N64K16(const Call &call) {
+  constexpr uint32_t kB = hasQuarters ? 4 : 1, kSums = hasQuarters ? 7 : 3;
+  uint32_t lane = call.thread.lane, warp = call.thread.index[0] / kWarpSize % 4;
+  bool adds = call.get<int>(kB + 1);
+  bool transposes = hasQuarters && call.get<int>(kB + 2);
+  std::array<std::array<float, 16>, 2> a;
+  for (uint32_t half = 0; half < 2; ++half)
+    for (uint32_t k = 0; k < 16; ++k) {
+      const Call &holder = *(*call.lanes)[lane / 4 * 4 + k % 8 / 2];
+      a[half][k] =
+          hasQuarters
+              ? float(
+                    holder.get<std::array<Element, 2>>(half + k / 8 * 2)[k % 2])
+              : readSwizzled<Element>(call.arguments[0],
+                                      16 * warp + 8 * half + lane / 4, k);
+    }
+  std::array<float, 32> sums;
+  for (uint32_t i = 0; i < sums.size(); ++i)
+    sums[i] = adds ? call.get<float>(kSums + i) : 0;
+  for (uint32_t j = 0; j < 16; ++j)
+    for (uint32_t k = 0; k < 16; ++k) {
+      uint32_t n = j / 2 * 8 + lane % 4 * 2 + j % 2;
+      float b = readSwizzled<Element>(call.arguments[kB], transposes ? k : n,
+                                      transposes ? n : k);
+      for (uint32_t half = 0; half < 2; ++half)
+        sums[j / 2 * 4 + 2 * half + j % 2] += a[half][k] * b;
+    }
+  call.set(sums);
+}
+
+void Table::addWarpGroups() {
+  std::string sums = "$0";
+  for (int i = 1; i < 32; ++i)
+    sums += concat(", $", i);
+  auto addProduct = [&](const char *type, bool hasQuarters, auto run) {
+    entries[concat("wgmma.mma_async.sync.aligned.m64n64k16.f32.", type, '.',
+                   type, " {", sums, "}, ",
+                   hasQuarters ? "{$32, $33, $34, $35}, $36, $37, 1, 1, $38;"
+                               : "$32, $33, $34, 1, 1, 0, 0;")] = {
+        concat("wgmma.", type, hasQuarters ? ".registers" : ".shared"),
+        Scope::WholeWarp, run};
+  };
+  addProduct("bf16", true, multiplyM64N64K16<BFloat16, true>);
+  addProduct("bf16", false, multiplyM64N64K16<BFloat16, false>);
+  addProduct("f16", true, multiplyM64N64K16<Float16, true>);
+  addProduct("f16", false, multiplyM64N64K16<Float16, false>);
+  for (const char *text :
+       {"wgmma.fence.sync.aligned;", "wgmma.commit_group.sync.aligned;",
+        "wgmma.wait_group.sync.aligned $0;", "fence.proxy.async.shared::cta;"})
+    entries[text] = {"wgmma.order", Scope::Thread, [](const Call &) {}};
 }
 
 //===----------------------------------------------------------------------===//

@@ -29,6 +29,25 @@ bool isShared(const Value *value) {
   return global && global->getAddressSpace() == NVPTXAS::ADDRESS_SPACE_SHARED;
 }
 
+/// Empty assembly only keeps the compiler from moving its operands.
+void dropEmptyAssembly(Function &function) {
+  for (Instruction &instruction :
+       make_early_inc_range(instructions(function))) {
+    auto *call = dyn_cast<CallInst>(&instruction);
+    if (!call || !call->isInlineAsm() ||
+        !cast<InlineAsm>(call->getCalledOperand())->getAsmString().empty())
+      continue;
+    Value *same = call->getArgOperand(0);
+    if (call->getType()->isStructTy()) {
+      same = PoisonValue::get(call->getType());
+      for (auto [i, argument] : enumerate(call->args()))
+        same = IRBuilder<>(call).CreateInsertValue(same, argument, i);
+    }
+    call->replaceAllUsesWith(same);
+    call->eraseFromParent();
+  }
+}
+
 /// Null unless `value` is a call that only a GPU could run.
 const Intrinsic *intrinsicOf(const Value *value) {
   auto *call = dyn_cast<CallInst>(value);
@@ -98,6 +117,8 @@ public:
   Retargeted run() {
     placeSharedArrays();
     SmallVector<Function *> functions(make_pointer_range(module));
+    for (Function *function : functions)
+      dropEmptyAssembly(*function);
     for (Function *function : functions)
       if (function->getCallingConv() == CallingConv::PTX_Kernel)
         result.kernels.push_back(describe(*function));
@@ -285,7 +306,7 @@ private:
   }
 
   /// Enough for the arguments, or the results, of any intrinsic.
-  static constexpr unsigned kMaxWords = 16;
+  static constexpr unsigned kMaxWords = 40;
 
   Module &module;
   const DataLayout &layout;

@@ -112,14 +112,17 @@ static bool hasGpus(StringRef name) {
 
 static void buildPipeline(OpPassManager &passes,
                           const CompileOptions &options) {
-  passes.addPass(createImportPass(hasGpus(options.cluster) ? "bf16" : "f32"));
+  bool forGpus = hasGpus(options.cluster);
+  passes.addPass(createImportPass(forGpus ? "bf16" : "f32"));
   addMetricsPass(passes);
   if (!options.freeze.empty())
     passes.addPass(createFreezePass({llvm::to_vector(options.freeze)}));
   if (!options.alone.empty())
     passes.addPass(createDropTrainingPass({options.alone}));
-  addStepPasses(passes, options.forwardOnly.hasValue() ? options.forwardOnly
-                                                       : !options.emit.empty());
+  addStepPasses(passes,
+                options.forwardOnly.hasValue() ? options.forwardOnly
+                                               : !options.emit.empty(),
+                forGpus);
   passes.addPass(
       createPlanPass({.cluster = options.cluster,
                       .memory = options.memory,

@@ -331,7 +331,8 @@ Expected<std::string> Compilation::plan() {
     options.optimizer = flags.optimizer;
 
   PassManager passes(module->getContext());
-  addStepPasses(passes, /*withForwardOnly=*/flags.builds);
+  addStepPasses(passes, /*withForwardOnly=*/flags.builds,
+                /*forGpus=*/cluster.target == Target::Cuda);
   passes.addPass(createPlanPass(options, flags.withDetail));
   if (Error error = run(passes, *module))
     return error;

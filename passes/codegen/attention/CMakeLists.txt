@@ -19,4 +19,5 @@ add_custom_command(
   DEPFILE Attention.d
   COMMENT "Compiling the attention kernels to bitcode")
 
-oslo_library(OsloCudaAttention CudaAttention.cpp Tiling.cpp Attention.bc.inc)
+oslo_library(OsloCudaAttention CudaAttention.cpp Tiling.cpp Attention.bc.inc
+  LINKS OsloCodegen)

@@ -2,9 +2,11 @@
 
 #include "passes/codegen/attention/CudaAttention.h"
 
+#include "passes/codegen/Ptx.h"
 #include "passes/codegen/attention/Tiling.h"
 #include "runtime/program/Attention.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/IR/IRBuilder.h"
@@ -165,12 +167,13 @@ Error oslo::checkCudaAttention(const program::AttentionShape &shape) {
 
 Expected<CudaAttention>
 oslo::buildCudaAttention(const program::AttentionShape &shape,
-                         StringRef namePrefix, LLVMContext &context) {
+                         StringRef namePrefix, LLVMContext &context,
+                         bool forHopper) {
   if (Error error = checkCudaAttention(shape))
     return error;
   CudaAttention result;
   for (Role role : rolesOf(shape)) {
-    Specialization spec = specialize(shape, role);
+    Specialization spec = specialize(shape, role, forHopper);
     program::Kernel &kernel = result.kernels.emplace_back();
     kernel.name = (namePrefix + "_" + entryPointOf(role)).str();
     kernel.grid[0] = countBlocks(spec);
@@ -187,4 +190,48 @@ oslo::buildCudaAttention(const program::AttentionShape &shape,
       return createStringError("cannot link the kernel '" + kernel.name + "'");
   }
   return result;
+}
+
+static Expected<std::vector<uint32_t>>
+addKernels(const program::AttentionShape &shape, StringRef namePrefix,
+           ArrayRef<uint32_t> architectures, bool forHopper,
+           program::Code &code) {
+  LLVMContext context;
+  Expected<CudaAttention> attention =
+      buildCudaAttention(shape, namePrefix, context, forHopper);
+  if (!attention)
+    return attention.takeError();
+  Expected<program::CudaModule> module =
+      forHopper ? compileHopperModule(*attention->module)
+                : compileCudaModule(*attention->module, architectures);
+  if (!module)
+    return module.takeError();
+  std::vector<uint32_t> indices;
+  for (program::Kernel &kernel : attention->kernels) {
+    kernel.module = code.cudaModules.size();
+    indices.push_back(code.kernels.size());
+    code.kernels.push_back(std::move(kernel));
+  }
+  code.cudaModules.push_back(std::move(*module));
+  return indices;
+}
+
+Expected<std::vector<uint32_t>>
+oslo::addCudaAttention(const program::AttentionShape &shape,
+                       StringRef namePrefix, ArrayRef<uint32_t> architectures,
+                       program::Code &code) {
+  bool hasVariants = is_contained(architectures, kHopper) && suitsGroups(shape);
+  auto others = filter_to_vector(architectures, [&](uint32_t architecture) {
+    return !hasVariants || architecture != kHopper;
+  });
+  auto kernels =
+      addKernels(shape, namePrefix, others, /*forHopper=*/false, code);
+  if (!kernels || !hasVariants)
+    return kernels;
+  auto variants = addKernels(shape, namePrefix, {}, /*forHopper=*/true, code);
+  if (!variants)
+    return variants;
+  for (auto [kernel, variant] : zip_equal(*kernels, *variants))
+    code.kernels[kernel].variants[kHopper] = variant;
+  return kernels;
 }

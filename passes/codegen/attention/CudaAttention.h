@@ -20,8 +20,9 @@
 namespace oslo {
 
 struct CudaAttention {
-  /// For nvptx64 from sm_80 on. Only `kernels` are visible outside it. It is
-  /// specialised but not yet optimised, and needs -O3 and no libdevice.
+  /// For nvptx64 from sm_80 on, or for sm_90a. Only `kernels` are visible
+  /// outside it. It is specialised but not yet optimised, and needs -O3 and no
+  /// libdevice.
   std::unique_ptr<llvm::Module> module;
   /// To be launched in this order. Each takes the shape's `AttentionBuffer`
   /// pointers, then the settings. The caller fills in `Kernel::module`.
@@ -32,9 +33,18 @@ struct CudaAttention {
 llvm::Error checkCudaAttention(const program::AttentionShape &shape);
 
 /// The kernels' names start with `namePrefix`, which must be a C identifier.
+/// Those `forHopper` run on sm_90 alone, and need `attention::suitsGroups`.
 llvm::Expected<CudaAttention>
 buildCudaAttention(const program::AttentionShape &shape,
-                   llvm::StringRef namePrefix, llvm::LLVMContext &context);
+                   llvm::StringRef namePrefix, llvm::LLVMContext &context,
+                   bool forHopper = false);
+
+/// Compiles the kernels into `code`, with cubins for `architectures` and with
+/// any variants. Gives the indices of those to launch.
+llvm::Expected<std::vector<uint32_t>>
+addCudaAttention(const program::AttentionShape &shape,
+                 llvm::StringRef namePrefix,
+                 llvm::ArrayRef<uint32_t> architectures, program::Code &code);
 
 } // namespace oslo
 

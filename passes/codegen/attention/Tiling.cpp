@@ -5,6 +5,7 @@
 #include "runtime/program/Attention.h"
 
 #include <algorithm>
+#include <span>
 
 namespace oslo::attention {
 namespace {
@@ -34,18 +35,30 @@ constexpr TunedTilings kRoomyTilings[] = {
     {128, {{{4, 1, 32, 2, 1}, {4, 1, 32, 2, 0}, {4, 1, 16, 2, 0}}}},
     {kMaxDepth, {{{4, 1, 32, 2, 0}, {4, 1, 16, 2, 0}, {4, 1, 16, 2, 0}}}},
 };
+constexpr TunedTilings kHopperTilings[] = {
+    {64, {{{8, 1, 64, 2, 1, 1}, {8, 1, 64, 2, 0, 1}, {4, 1, 64, 3, 0, 1}}}},
+    {128, {{{8, 1, 64, 2, 0, 1}, {4, 1, 64, 2, 0, 1}, {4, 1, 64, 2, 0, 1}}}},
+};
+constexpr TunedTilings kRoomyHopperTilings[] = {
+    {64, {{{4, 1, 64, 3, 0, 1}, {4, 1, 64, 2, 0, 1}, {4, 1, 64, 2, 0, 1}}}},
+    {128, {{{4, 1, 64, 2, 0, 1}, {4, 1, 64, 2, 0, 1}, {4, 1, 64, 2, 0, 1}}}},
+};
 constexpr Tiling kF32Tiling{4, 1, 32, 2, 0};
 constexpr Tiling kBiasGradTiling{4, 1, 32, 2, 0};
 
-Tiling preferredTiling(const Specialization &spec) {
+Tiling preferredTiling(const Specialization &spec, bool forHopper) {
   if (spec.role == Role::BiasGrad)
     return kBiasGradTiling;
   if (spec.element == Element::F32)
     return kF32Tiling;
   bool needsRoom = spec.biased() || spec.packed ||
                    ((spec.window != 0 || spec.inRing()) && spec.dropout > 0);
-  const auto &table = needsRoom ? kRoomyTilings : kTensorCoreTilings;
-  const auto *tuned =
+  std::span<const TunedTilings> table =
+      needsRoom ? kRoomyTilings : kTensorCoreTilings;
+  if (forHopper)
+    table =
+        needsRoom || spec.dropout > 0 ? kRoomyHopperTilings : kHopperTilings;
+  auto tuned =
       std::ranges::lower_bound(table, spec.depth, {}, &TunedTilings::maxDepth);
   return tuned->tilings[static_cast<size_t>(spec.role)];
 }
@@ -78,7 +91,14 @@ Element elementFor(program::DType type) {
 
 } // namespace
 
-Specialization specialize(const program::AttentionShape &shape, Role role) {
+bool suitsGroups(const program::AttentionShape &shape) {
+  uint32_t depth = ceilDiv(shape.depth, kMmaSide) * kMmaSide;
+  return shape.type != program::DType::F32 && depth % kGroupSide == 0 &&
+         depth <= kMaxWidth && !shape.biasGrad;
+}
+
+Specialization specialize(const program::AttentionShape &shape, Role role,
+                          bool forHopper) {
   Specialization spec;
   spec.role = role;
   spec.element = elementFor(shape.type);
@@ -101,8 +121,9 @@ Specialization specialize(const program::AttentionShape &shape, Role role) {
   spec.bias.element = elementFor(shape.biasType);
   spec.scale = shape.scale;
   spec.dropout = shape.dropout;
-  spec.tiling = preferredTiling(spec);
-  fitSharedMemory(spec);
+  spec.tiling = preferredTiling(spec, forHopper);
+  if (!forHopper)
+    fitSharedMemory(spec);
   spec.headsPerWave = chooseHeadsPerWave(spec);
   return spec;
 }

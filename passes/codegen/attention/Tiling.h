@@ -8,8 +8,12 @@
 
 namespace oslo::attention {
 
-/// `shape` must have passed `checkCudaAttention`.
-Specialization specialize(const program::AttentionShape &shape, Role role);
+/// Whether Hopper has kernels of its own for `shape`.
+bool suitsGroups(const program::AttentionShape &shape);
+
+/// `shape` must have passed `checkCudaAttention`, and for Hopper `suitsGroups`.
+Specialization specialize(const program::AttentionShape &shape, Role role,
+                          bool forHopper = false);
 
 } // namespace oslo::attention
 

@@ -2,6 +2,7 @@
 
 #include "passes/codegen/Convolutions.h"
 
+#include "dialects/oslo/Transposes.h"
 #include "dialects/oslo/Windows.h"
 #include "passes/codegen/Space.h"
 #include "passes/codegen/fuse/Legalize.h"
@@ -27,24 +28,36 @@ static Value shift(TensorBuilder &b, Value input, int64_t dim, int64_t by,
                  first, extent);
 }
 
+/// The CPU's kernels take the channels second.
+static Value moveChannelsSecond(TensorBuilder &b, ConvolutionOp op) {
+  int64_t last = op.getType().getRank() - 1;
+  auto reorder = [&](Value tensor) {
+    return tensor ? moveDimension(b, tensor, last, 1) : nullptr;
+  };
+  Value lhs = reorder(op.getLhs()), rhs = reorder(op.getRhs());
+  Value result =
+      convolve(b, op.getKind(), lhs, rhs, getWindows(op),
+               op.getType().clone(OrderedShapes(op).order(op.getKind()).back()),
+               /*channelsLast=*/false, reorder(op.getInto()));
+  return moveDimension(b, result, 1, last);
+}
+
 /// cuDNN pads both ends alike, and has one type for all three tensors.
-Value codegen::legalizeConvolution(TensorBuilder &b, ConvolutionOp op,
-                                   Target target) {
-  if (target != Target::Cuda)
-    return nullptr;
-  ConvolutionShapes shapes = getShapes(op);
+static Value legalizeForCudnn(TensorBuilder &b, ConvolutionOp op) {
+  OrderedShapes shapes(op);
+  int64_t first = getFirstPosition(op);
   Windows given = getWindows(op), windows = given;
   Value lhs = op.getLhs();
   RankedTensorType type = op.getType().clone(getElementTypeOrSelf(lhs));
   bool givesImage = op.getKind() == ConvolutionKind::Transposed;
   SmallVector<int64_t> uneven;
   for (auto [index, window] : llvm::enumerate(windows)) {
-    auto dim = int64_t(index) + 2;
-    if (isSymmetric(window, shapes.image[dim], shapes.features[dim]))
+    int64_t dim = first + int64_t(index), count = shapes.features[2 + index];
+    if (isSymmetric(window, shapes.image[2 + index], count))
       continue;
-    uneven.push_back(dim);
+    uneven.push_back(int64_t(index));
     int64_t padding = std::exchange(window.padding, 0);
-    int64_t reach = window.getReach(shapes.features[dim]);
+    int64_t reach = window.getReach(count);
     if (givesImage)
       type = withExtent(type, dim, reach);
     else
@@ -54,15 +67,23 @@ Value codegen::legalizeConvolution(TensorBuilder &b, ConvolutionOp op,
     return nullptr;
   if (type == op.getType() && !givesImage)
     return convolve(b, op.getKind(), lhs, op.getRhs(), windows, type,
-                    op.getInto());
+                    op.getChannelsLast(), op.getInto());
 
-  Value result = convolve(b, op.getKind(), lhs, op.getRhs(), windows, type);
+  Value result = convolve(b, op.getKind(), lhs, op.getRhs(), windows, type,
+                          op.getChannelsLast());
   if (givesImage)
-    for (int64_t dim : uneven)
-      result =
-          shift(b, result, dim, -given[dim - 2].padding, shapes.image[dim]);
+    for (int64_t index : uneven)
+      result = shift(b, result, first + index, -given[index].padding,
+                     shapes.image[2 + index]);
   result = b.convert(result, op.getType().getElementType());
   return op.getInto() ? b.add(op.getInto(), result) : result;
+}
+
+Value codegen::legalizeConvolution(TensorBuilder &b, ConvolutionOp op,
+                                   Target target) {
+  if (target == Target::Cuda)
+    return legalizeForCudnn(b, op);
+  return op.getChannelsLast() ? moveChannelsSecond(b, op) : nullptr;
 }
 
 /// cuDNN's tensor-core kernels first copy all three tensors into another

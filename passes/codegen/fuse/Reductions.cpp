@@ -8,6 +8,8 @@
 #include "passes/codegen/Space.h"
 #include "passes/codegen/fuse/Legalize.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace oslo;
 using namespace oslo::codegen;
@@ -20,10 +22,13 @@ static bool isTooLong(int64_t rows, int64_t length) {
 
 /// How many rows one step of a column reduction should take: enough to make its
 /// outcome small beside its input, and few enough to fill the machine.
-static int64_t getGroupRows(int64_t rows, Target target) {
-  constexpr int64_t kMinRows = 16;
-  int64_t maxGroups = target == Target::Cuda ? 2048 : 64;
-  return std::max(kMinRows, rows / maxGroups);
+static int64_t getGroupRows(Sections sections, Target target) {
+  constexpr int64_t kMinRows = 16, kCpuGroups = 64, kGpuSums = 3 << 19;
+  int64_t maxGroups =
+      target == Target::Cpu
+          ? kCpuGroups
+          : llvm::divideCeilSigned(kGpuSums, sections.outer * sections.inner);
+  return std::max(kMinRows, sections.extent / maxGroups);
 }
 
 /// A divisor of `extent` that is a multiple of `unit`, and a little below or
@@ -74,12 +79,27 @@ struct Reducer {
     return b.reduce(kind, "ab->a", b.reshape(input, {rows, length}));
   }
 
+  /// Several short rows are taken as one, so that a warp reads adjacent bytes.
+  int64_t countRowsToFold(Sections sections) const {
+    constexpr int64_t kShortRow = 32, kFoldedRow = 256, kManyRows = 1 << 12;
+    if (target == Target::Cpu || sections.inner >= kShortRow ||
+        sections.extent < kManyRows)
+      return 1;
+    return std::gcd(sections.extent,
+                    llvm::bit_floor<uint64_t>(kFoldedRow / sections.inner));
+  }
+
   Value reduceColumns(Value input, Sections sections) {
     constexpr int64_t kMinColumns = 8;
+    int64_t folded = countRowsToFold(sections);
+    sections = {sections.outer, sections.extent / folded,
+                sections.inner * folded};
     bool isWide = sections.inner >= kMinColumns;
     if (isWide)
-      input = reduceParts(input, sections,
-                          getGroupRows(sections.extent, target), /*unit=*/1);
+      input = reduceParts(input, sections, getGroupRows(sections, target),
+                          /*unit=*/1);
+    sections = {sections.outer, sections.extent * folded,
+                sections.inner / folded};
     auto [outer, extent, inner] = sections;
     input = b.reshape(input, {outer, extent, inner});
     if (isWide && target == Target::Cpu)
@@ -94,7 +114,7 @@ struct Reducer {
       return false;
     if (sections.inner == 1)
       return !isTooLong(sections.outer, sections.extent);
-    return sections.extent < 2 * getGroupRows(sections.extent, target);
+    return sections.extent < 2 * getGroupRows(sections, target);
   }
 
   Value reduce(Value input, Sections sections) {
@@ -128,12 +148,43 @@ static std::pair<Value, Sections> joinReducedDimensions(TensorBuilder &b,
   return {input, Sections::around(input, outer.size(), head.size())};
 }
 
+static Value reduceLegally(TensorBuilder &b, Reduction kind, StringRef from,
+                           StringRef to, Value input, Target target) {
+  auto op =
+      b.reduce(kind, Indices::join(from, to), input).getDefiningOp<ReduceOp>();
+  Value steps = legalizeReduction(b, op, target);
+  if (!steps)
+    return op;
+  op.erase();
+  return steps;
+}
+
+/// Joining a short last run to the other reduced dimensions would gather
+/// element by element, so it is reduced after them. Null if there is none.
+static Value reduceShortRunLast(TensorBuilder &b, ReduceOp op, Target target) {
+  constexpr int64_t kMinRun = 32;
+  Indices indices = op.getParsedIndices();
+  StringRef term = indices.operands[0];
+  StringRef run = term.substr(term.find_last_of(indices.result) + 1);
+  int64_t length = llvm::product_of(
+      op.getInput().getType().getShape().take_back(run.size()));
+  if (length == 1 || length >= kMinRun)
+    return nullptr;
+  std::string between = (indices.result + run).str();
+  Value partial =
+      reduceLegally(b, op.getKind(), term, between, op.getInput(), target);
+  return reduceLegally(b, op.getKind(), between, indices.result, partial,
+                       target);
+}
+
 Value codegen::legalizeReduction(TensorBuilder &b, ReduceOp op, Target target) {
   Reducer reducer{b, op.getKind(), target};
   Type element = op.getType().getElementType();
   std::optional<Sections> adjacent = getReducedSections(op);
   if (adjacent && reducer.isOneStep(*adjacent) && element.isF32())
     return nullptr;
+  if (Value result = adjacent ? nullptr : reduceShortRunLast(b, op, target))
+    return b.convert(result, element);
   auto [input, sections] =
       adjacent ? std::pair<Value, Sections>(op.getInput(), *adjacent)
                : joinReducedDimensions(b, op);

@@ -117,11 +117,13 @@ double gpu::timeProduct(const Cluster &cluster, const ProductShape &shape) {
          std::max(arithmetic + kExposedTraffic * traffic, traffic);
 }
 
-double gpu::timeConvolution(const Cluster &cluster, const ProductShape &shape) {
+double gpu::timeConvolution(const Cluster &cluster, const ProductShape &shape,
+                            bool channelsLast) {
   double seconds = timeProduct(cluster, shape);
-  // Tensor cores want the channels last, so cuDNN copies each tensor.
+  // Tensor cores want the channels last, and otherwise cuDNN copies each
+  // tensor.
   bool isDepthwise = shape.m == 1;
-  if (shape.operandBytes == 2 && !isDepthwise)
+  if (shape.operandBytes == 2 && !isDepthwise && !channelsLast)
     seconds += 3 * timeGenerated(cluster, {.bytes = 2 * shape.bytes / 3});
   return seconds;
 }

@@ -17,7 +17,8 @@ namespace oslo::gpu {
 double getProductRate(const Cluster &cluster, int64_t operandBytes);
 
 double timeProduct(const Cluster &cluster, const ProductShape &shape);
-double timeConvolution(const Cluster &cluster, const ProductShape &shape);
+double timeConvolution(const Cluster &cluster, const ProductShape &shape,
+                       bool channelsLast);
 double timeAttention(const Cluster &cluster, const AttentionWork &work);
 double timeGenerated(const Cluster &cluster, OpCost cost);
 

@@ -31,8 +31,9 @@ static KernelTime time(const Cluster &cluster, exec::MatmulOp op) {
 
 static KernelTime time(const Cluster &cluster, exec::ConvolutionOp op) {
   ProductShape shape = ProductShape::of(op);
-  return {isGpu(cluster) ? gpu::timeConvolution(cluster, shape)
-                         : cpu::timeCall(cluster, op),
+  return {isGpu(cluster)
+              ? gpu::timeConvolution(cluster, shape, op.getChannelsLast())
+              : cpu::timeCall(cluster, op),
           shape.bytes};
 }
 

@@ -11,7 +11,6 @@
 #include "runtime/program/Serialization.h"
 #include "test/unit/Definitions.h"
 
-#include "llvm/IR/LLVMContext.h"
 #include "llvm/Support/raw_ostream.h"
 
 #include <cmath>
@@ -62,6 +61,11 @@ constexpr Case kCases[] = {
     {DType::BF16, 2, 64, 128, 2, 2, 16, Causal, 0, "hgk"},
     {DType::BF16, 2, 150, 150, 2, 2, 32, All | Packed | NarrowBias, 70, "hqk"},
     {DType::F16, 2, 37, 75, 1, 2, 136, NarrowBias, 0, "bhgqk"},
+    {DType::F16, 2, 130, 200, 1, 2, 56, Masked},
+    {DType::F16, 1, 140, 140, 1, 1, 120, Causal | Dropout},
+    {DType::BF16, 1, 400, 400, 1, 1, 64, Causal, 100},
+    {DType::BF16, 1, 384, 384, 1, 2, 64, Packed | Causal},
+    {DType::BF16, 1, 150, 150, 1, 2, 128, All | Packed, 70, "hk"},
     {DType::F32, 1, 20, 70, 1, 1, 8, 0, 0, "k"},
     {DType::F32, 2, 170, 170, 2, 2, 9, Masked | Packed, 50, "bk"},
 };
@@ -90,17 +94,10 @@ AttentionShape shapeOf(const Case &each) {
 const llvm::ExitOnError exitOnError;
 
 void addLaunches(const AttentionShape &shape, Code &code, Routine &routine) {
-  llvm::LLVMContext context;
-  CudaAttention attention =
-      exitOnError(buildCudaAttention(shape, "attention", context));
-  for (Kernel &kernel : attention.kernels) {
-    routine.body.push_back(Launch{uint32_t(code.kernels.size()),
-                                  std::vector<Ref>(countBuffers(shape))});
-    kernel.module = code.cudaModules.size();
-    code.kernels.push_back(kernel);
-  }
-  code.cudaModules.push_back(
-      exitOnError(compileCudaModule(*attention.module, {90})));
+  for (uint32_t kernel :
+       exitOnError(addCudaAttention(shape, "attention", {kHopper}, code)))
+    routine.body.push_back(
+        Launch{kernel, std::vector<Ref>(countBuffers(shape))});
 }
 
 } // namespace

@@ -32,14 +32,15 @@ DEVICE void clearMaskedKeys(Stage stage) {
   };
   forEachChunk(threadIndex(), spec.threads(), spec.tiling.columns,
                spec.paddedDepth(), clear);
-  __syncthreads();
+  publishTiles();
 }
 
-/// Calls `use(stage, scores)` for each stage with keys in sight of the warp.
-/// Hidden keys score minus infinity.
+/// Calls `use(stage, scores, grads)` for each stage with keys in sight of the
+/// warp. Hidden keys score minus infinity. With `outputGrads`, their product
+/// with the values has been started in `grads`.
 template <typename Prepare, typename Use>
 DEVICE void streamKeys(const Buffers &buffers, const Work &work, Held &queries,
-                       Prepare prepare, Use use) {
+                       const Held *outputGrads, Prepare prepare, Use use) {
   Sight sight(work, buffers.documents);
   auto fill = [&](Stage stage) {
     stage.startTile(kKey, buffers.key, work.keys);
@@ -65,15 +66,18 @@ DEVICE void streamKeys(const Buffers &buffers, const Work &work, Held &queries,
       clearMaskedKeys(stage);
     if (!sight.reaches(stage))
       return;
-    Matrix scores;
-    addScores(scores, queries, stage.tile(kKey));
+    Matrix scores, grads;
+    startScores(scores, queries, stage.tile(kKey));
+    if (outputGrads)
+      startScores(grads, *outputGrads, stage.tile(kValue));
+    awaitScores(scores, /*later=*/outputGrads ? 1 : 0);
     addBias(scores, work, stage, buffers.bias);
     if (masksKeys)
       hideWhere(scores, [&](uint32_t, uint32_t j) {
         return !stage.word<uint32_t>(kKeyMask, j);
       });
     sight.hide(scores, stage);
-    use(stage, scores);
+    use(stage, scores, grads);
   };
   stream(sight.narrow(), fill, prepareAll, score);
 }
@@ -111,7 +115,7 @@ ENTRY_POINT void forward(const Buffers &buffers, int32_t rank,
       rowKey[i] = drops() ? work.loadWord(buffers.rowKeys, i) : 0;
     });
   };
-  auto use = [&](Stage stage, Matrix &scores) {
+  auto use = [&](Stage stage, Matrix &scores, Matrix &) {
     repeat(laneRows(), [&](uint32_t i) {
       float factor = softmax[i].advance(scores.at[i]);
       repeat(laneColumns(spec.sliceDepth()),
@@ -121,9 +125,10 @@ ENTRY_POINT void forward(const Buffers &buffers, int32_t rank,
       scores.at[i][j] =
           dropOut(scores.at[i][j], work, rowKey[i], stage.first + columnOf(j));
     });
-    addWeighted(outputs, scores, work.sliceOf(stage.tile(kValue)));
+    startWeighted(outputs, scores, work.sliceOf(stage.tile(kValue)));
+    awaitWeighted(outputs);
   };
-  streamKeys(buffers, work, queries, prepare, use);
+  streamKeys(buffers, work, queries, /*outputGrads=*/nullptr, prepare, use);
 
   float factor[kMaxLaneRows], ofNoKey = spec.inRing() ? -kInfinity : 0;
   repeat(laneRows(), [&](uint32_t i) {
@@ -156,18 +161,21 @@ ENTRY_POINT void queryGrad(const Buffers &buffers, int32_t rank,
            [&](uint32_t i) { work.storeWord(buffers.deltas, i, delta[i]); });
     outputGrads.prepare();
   };
-  auto use = [&](Stage stage, Matrix &scores) {
-    Matrix grads;
-    addScores(grads, outputGrads, stage.tile(kValue));
+  auto use = [&](Stage stage, Matrix &scores, Matrix &grads) {
+    forEachScore([&](uint32_t i, uint32_t j) {
+      scores.at[i][j] = probabilityOf(scores.at[i][j], logSumExp[i]);
+    });
+    awaitScoresAfter(grads, scores);
     forEachScore([&](uint32_t i, uint32_t j) {
       grads.at[i][j] = scoreGradOf(
-          probabilityOf(scores.at[i][j], logSumExp[i]),
+          scores.at[i][j],
           dropOut(grads.at[i][j], work, rowKey[i], stage.first + columnOf(j)),
           delta[i]);
     });
-    addWeighted(queryGrads, grads, work.sliceOf(stage.tile(kKey)));
+    startWeighted(queryGrads, grads, work.sliceOf(stage.tile(kKey)));
+    awaitWeighted(queryGrads);
   };
-  streamKeys(buffers, work, queries, prepare, use);
+  streamKeys(buffers, work, queries, &outputGrads, prepare, use);
 
   work.store(buffers.queryGrad, queryGrads, queries.tile,
              [](uint32_t, float sum) { return sum * spec.scale; });
@@ -209,14 +217,19 @@ DEVICE void streamQueries(const Buffers &buffers, const Work &work,
     if (!sight.reaches(stage))
       return;
     Matrix scores, grads;
-    addScores(scores, keys, stage.tile(kQuery));
+    startScores(scores, keys, stage.tile(kQuery));
+    startScores(grads, values, stage.tile(kOutputGrad));
+    awaitScores(scores, /*later=*/1);
     addBias(scores, work, stage, buffers.bias);
     sight.hide(scores, stage);
-    addScores(grads, values, stage.tile(kOutputGrad));
+    forEachScore([&](uint32_t i, uint32_t j) {
+      scores.at[i][j] =
+          probabilityOf(scores.at[i][j], stage.word<float>(kLogSumExp, j));
+    });
+    awaitScoresAfter(grads, scores);
     forEachScore([&](uint32_t i, uint32_t j) {
       uint32_t rowKey = stage.word<uint32_t>(kRowKeys, j);
-      float probability =
-          probabilityOf(scores.at[i][j], stage.word<float>(kLogSumExp, j));
+      float probability = scores.at[i][j];
       scores.at[i][j] = dropOut(probability, work, rowKey, work.row(i));
       grads.at[i][j] = scoreGradOf(
           probability, dropOut(grads.at[i][j], work, rowKey, work.row(i)),
@@ -275,8 +288,10 @@ ENTRY_POINT void keyValueGrad(const Buffers &buffers, int32_t rank,
   Matrix keyGrads, valueGrads;
 
   auto use = [&](Stage stage, const Matrix &weights, const Matrix &grads) {
-    addWeighted(valueGrads, weights, work.sliceOf(stage.tile(kOutputGrad)));
-    addWeighted(keyGrads, grads, work.sliceOf(stage.tile(kQuery)));
+    startWeighted(valueGrads, weights, work.sliceOf(stage.tile(kOutputGrad)));
+    startWeighted(keyGrads, grads, work.sliceOf(stage.tile(kQuery)));
+    awaitWeighted(keyGrads);
+    awaitWeighted(valueGrads);
   };
   Sight sight(work, buffers.documents);
   streamQueries(buffers, work, sight, sight.narrow(), keys, values, use);

@@ -17,7 +17,7 @@ namespace oslo::attention {
 /// arrays are declared at their largest, and what is left unused disappears.
 extern "C" __attribute__((device)) const Specialization spec;
 
-extern "C" __attribute__((shared, aligned(kChunkBytes))) char sharedMemory[];
+extern "C" __attribute__((shared, aligned(kPanelBytes))) char sharedMemory[];
 
 template <typename T, int size>
 using Vector = T __attribute__((ext_vector_type(size)));
@@ -96,10 +96,17 @@ DEVICE void startWordCopy(void *destination, const void *source, bool inside) {
                                      (GlobalPointer)source, inside ? 4 : 0);
 }
 
+/// A barrier, after which products see what the block wrote to shared memory.
+DEVICE void publishTiles() {
+  if (spec.tiling.inGroups)
+    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+  __syncthreads();
+}
+
 /// A barrier, after which the whole block's copies have landed.
 DEVICE void awaitCopies() {
   __nvvm_cp_async_wait_all();
-  __syncthreads();
+  publishTiles();
 }
 
 //===----------------------------------------------------------------------===//

@@ -1,16 +1,18 @@
 //===- Products.cuh - A warp's matrix products ------------------*- C++ -*-===//
 //
 // Attention needs two products: held rows with streamed rows, which gives
-// scores, and scores with streamed rows. Each has a form for tensor cores and
-// one for f32. Both forms spread a result over the lanes as `mma` does, so the
-// rest of the kernels is common to them.
+// scores, and scores with streamed rows. Each has a form for tensor cores, one
+// for those of Hopper, and one for f32. All spread a result over the lanes as
+// `mma` does, so the rest of the kernels is common to them.
+//
+// Hopper's run beside the warp, so each product is started and later awaited.
 //
 //===----------------------------------------------------------------------===//
 
 #ifndef OSLO_PASSES_CODEGEN_ATTENTION_DEVICE_PRODUCTS_CUH
 #define OSLO_PASSES_CODEGEN_ATTENTION_DEVICE_PRODUCTS_CUH
 
-#include "passes/codegen/attention/device/Tiles.cuh"
+#include "passes/codegen/attention/device/Groups.cuh"
 
 namespace oslo::attention {
 
@@ -45,6 +47,17 @@ struct Matrix {
     });
   }
 
+  DEVICE GroupSums groupSums(uint32_t band, uint32_t square) {
+    uint32_t first = square * GroupSums::kInRow;
+    return {&at[2 * band][first], &at[2 * band + 1][first]};
+  }
+
+  DEVICE void pinColumns(uint32_t width) {
+    repeat(laneRows(), [&](uint32_t i) {
+      repeat(laneColumns(width), [&](uint32_t j) { pin(at[i][j]); });
+    });
+  }
+
   /// A square, rounded, as the left operand of another product.
   DEVICE Fragment operand(uint32_t band, uint32_t square) const {
     const float *upper = &at[2 * band][4 * square];
@@ -72,6 +85,9 @@ template <typename Test> DEVICE void hideWhere(Matrix &scores, Test isHidden) {
 /// The address that a lane gives to load the square at (`band`, `square`) of a
 /// tile, with its 8 x 8 quarters in column-major or row-major order.
 DEVICE SharedPointer quartersDown(Tile tile, uint32_t band, uint32_t square) {
+  if (spec.tiling.inGroups)
+    return (SharedPointer)tile.at(lane() % 16 + band * kMmaSide,
+                                  (lane() / 16 + 2 * square) * kChunkBytes);
   return (SharedPointer)(tile.at(lane() % 16, lane() / 16 * kChunkBytes) +
                          band * kMmaSide * spec.pitch() +
                          square * 2 * kChunkBytes);
@@ -90,8 +106,11 @@ struct Held {
 
   /// To be called once the tile has landed.
   DEVICE void prepare() {
-    if (!spec.tiling.inRegisters)
-      return;
+    if (spec.tiling.inRegisters && !spec.tiling.inGroups)
+      loadAll();
+  }
+
+  DEVICE void loadAll() {
     repeat(spec.tiling.bandsPerWarp, [&](uint32_t band) {
       repeat(spec.paddedDepth() / kMmaSide, [&](uint32_t square) {
         registers[band][square] = load(band, square);
@@ -109,7 +128,7 @@ struct Held {
 };
 
 //===----------------------------------------------------------------------===//
-// scores[row, column] += held[row, :] . streamed[column, :]
+// scores[row, column] = held[row, :] . streamed[column, :]
 //===----------------------------------------------------------------------===//
 
 DEVICE void addScoresByMma(Matrix &scores, const Held &held, Tile streamed) {
@@ -136,11 +155,63 @@ DEVICE void addScoresByFma(Matrix &scores, const Held &held, Tile streamed) {
   }
 }
 
-DEVICE void addScores(Matrix &scores, const Held &held, Tile streamed) {
+/// Held rows that are not in registers must be one band for each warp.
+///
+/// ptxas 13.0 reuses the registers of an operand once any batch is awaited,
+/// even if a later stage or a later batch needs them. So they are loaded for
+/// each product, and no batch with such operands stays behind.
+DEVICE void startScoresByGroup(Matrix &scores, Held held, Tile streamed) {
+  if (spec.tiling.inRegisters)
+    held.loadAll();
+  Tile ofGroup{held.tile.data -
+               warpIndex() % kGroupWarps * kMmaSide * spec.pitch()};
+  auto start = [&](uint32_t band, uint32_t n, uint32_t k) {
+    uint32_t byte = k * kMmaSide * spec.elementBytes();
+    uint64_t b = describe(streamed, n * kGroupSide, byte);
+    if (spec.tiling.inRegisters)
+      startGroupProduct(scores.groupSums(band, n), held.registers[band][k], b,
+                        /*adds=*/k > 0, /*isUpright=*/false);
+    else
+      startGroupProduct(scores.groupSums(band, n), describe(ofGroup, 0, byte),
+                        b, /*adds=*/k > 0);
+  };
+  startBatch([&] {
+    repeat(spec.tiling.bandsPerWarp, [&](uint32_t band) {
+      repeat(spec.tiling.columns / kGroupSide, [&](uint32_t n) {
+        repeat(spec.paddedDepth() / kMmaSide,
+               [&](uint32_t k) { start(band, n, k); });
+      });
+    });
+  });
+}
+
+/// `scores` must be zeros.
+DEVICE void startScores(Matrix &scores, const Held &held, Tile streamed) {
   if (spec.element == Element::F32)
     addScoresByFma(scores, held, streamed);
+  else if (spec.tiling.inGroups)
+    startScoresByGroup(scores, held, streamed);
   else
     addScoresByMma(scores, held, streamed);
+}
+
+/// `later` products have been started since that of `matrix`.
+DEVICE void awaitProduct(Matrix &matrix, uint32_t width, uint32_t later) {
+  if (!spec.tiling.inGroups)
+    return;
+  awaitBatches(spec.tiling.inRegisters ? 0 : later);
+  matrix.pinColumns(width);
+}
+
+DEVICE void awaitScores(Matrix &scores, uint32_t later = 0) {
+  awaitProduct(scores, spec.tiling.columns, later);
+}
+
+/// Lets the work on `first` be done while the product of `scores` runs.
+DEVICE void awaitScoresAfter(Matrix &scores, Matrix &first) {
+  if (spec.tiling.inGroups)
+    first.pinColumns(spec.tiling.columns);
+  awaitScores(scores);
 }
 
 //===----------------------------------------------------------------------===//
@@ -183,12 +254,44 @@ DEVICE void addWeightedByFma(Matrix &sums, const Matrix &weights,
   }
 }
 
+DEVICE void startWeightedByGroup(Matrix &sums, const Matrix &weights,
+                                 Tile streamed) {
+  uint32_t steps = spec.tiling.columns / kMmaSide;
+  Fragment a[kMaxBandsPerWarp][kMaxWidth / kMmaSide];
+  repeat(spec.tiling.bandsPerWarp, [&](uint32_t band) {
+    repeat(steps, [&](uint32_t k) {
+      a[band][k] = weights.operand(band, k);
+      pin(a[band][k]);
+    });
+  });
+  sums.pinColumns(spec.sliceDepth());
+  startBatch([&] {
+    repeat(spec.tiling.bandsPerWarp, [&](uint32_t band) {
+      repeat(spec.sliceDepth() / kGroupSide, [&](uint32_t n) {
+        repeat(steps, [&](uint32_t k) {
+          startGroupProduct(
+              sums.groupSums(band, n), a[band][k],
+              describe(streamed, k * kMmaSide, n * kPanelRowBytes),
+              /*adds=*/true, /*isUpright=*/true);
+        });
+      });
+    });
+  });
+}
+
 /// `streamed` starts at the slice.
-DEVICE void addWeighted(Matrix &sums, const Matrix &weights, Tile streamed) {
+DEVICE void startWeighted(Matrix &sums, const Matrix &weights, Tile streamed) {
   if (spec.element == Element::F32)
     addWeightedByFma(sums, weights, streamed);
+  else if (spec.tiling.inGroups)
+    startWeightedByGroup(sums, weights, streamed);
   else
     addWeightedByMma(sums, weights, streamed);
+}
+
+/// It must come before the stage ends.
+DEVICE void awaitWeighted(Matrix &sums) {
+  awaitProduct(sums, spec.sliceDepth(), /*later=*/0);
 }
 
 } // namespace oslo::attention

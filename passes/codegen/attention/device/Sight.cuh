@@ -1,7 +1,7 @@
 //===- Sight.cuh - Which queries see which keys -----------------*- C++ -*-===//
 //
 // Position and documents narrow the work three times over: to the rows that a
-// block streams, to the stages that a warp takes up, and score by score, in the
+// block streams, to the stages that a team takes up, and score by score, in the
 // few stages that a warp sees only in part. All of it reads the same whether
 // keys or queries are held.
 //
@@ -146,17 +146,17 @@ public:
       stage.startWords(kDocuments, documents, streamedTokens());
   }
 
-  /// False only if the warp sees nothing of the stage.
+  /// False only if the warp's team sees nothing of the stage.
   DEVICE bool reaches(Stage stage) const {
+    uint32_t teamEnd = work.teamFirst + spec.teamWarps() * spec.warpRows();
     if (startMoves() &&
-        stage.first + spec.tiling.columns <= startOfSight(work, work.warpFirst))
+        stage.first + spec.tiling.columns <= startOfSight(work, work.teamFirst))
       return false;
-    if (endMoves() &&
-        stage.first >= endOfSight(work, work.warpFirst + spec.warpRows()))
+    if (endMoves() && stage.first >= endOfSight(work, teamEnd))
       return false;
-    return !spec.packed || stage.anyWord<int32_t>(kDocuments, [&](int32_t id) {
-      return ofWarp.contain(id);
-    });
+    return !spec.packed || spec.teamWarps() > 1 ||
+           stage.anyWord<int32_t>(
+               kDocuments, [&](int32_t id) { return ofWarp.contain(id); });
   }
 
   /// What is out of sight scores minus infinity.

@@ -30,6 +30,13 @@ inline constexpr uint32_t kMmaSide = 16;
 /// The widest memory access.
 inline constexpr uint32_t kChunkBytes = 16;
 
+/// On Hopper, this many warps in turn can multiply as one, straight from shared
+/// memory. They yield a square of `kGroupSide`.
+inline constexpr uint32_t kGroupWarps = 4, kGroupSide = kGroupWarps * kMmaSide;
+/// They read tiles that are made of panels: eight rows of eight chunks.
+inline constexpr uint32_t kPanelRows = 8, kPanelRowBytes = 8 * kChunkBytes;
+inline constexpr uint32_t kPanelBytes = kPanelRows * kPanelRowBytes;
+
 inline constexpr uint32_t kMaxDepth = 256;
 inline constexpr uint32_t kMaxBandsPerWarp = 2;
 /// The most columns of any product that a warp keeps in registers.
@@ -50,6 +57,9 @@ struct Tiling {
   uint32_t blocksPerSm = 0;
   /// Whether held rows stay in registers, which only tensor cores can use.
   uint32_t inRegisters = 0;
+  /// Whether warps multiply in groups. The columns and the padded depth are
+  /// then multiples of `kGroupSide`.
+  uint32_t inGroups = 0;
 };
 
 /// The extents of the bias: 1 where it is broadcast, and 0 if there is none.
@@ -97,6 +107,10 @@ struct Specialization {
 
   constexpr uint32_t threads() const { return tiling.warps * kWarpSize; }
   constexpr uint32_t warpRows() const { return tiling.bandsPerWarp * kMmaSide; }
+  /// A team is the warps that multiply as one.
+  constexpr uint32_t teamWarps() const {
+    return tiling.inGroups ? kGroupWarps : 1;
+  }
   constexpr uint32_t blockRows() const { return tiling.warps * warpRows(); }
   constexpr uint32_t blocksPerHead() const {
     return ceilDiv(holdsKeys() ? keys : queryRows(), blockRows());
@@ -106,16 +120,19 @@ struct Specialization {
     return ceilDiv(bias.queries, tiling.columns);
   }
 
-  /// An odd number of chunks, so that eight rows in turn share no bank.
+  /// Without panels it is an odd number of chunks, so that eight rows in turn
+  /// share no bank.
   constexpr uint32_t pitch() const {
-    return paddedDepth() * elementBytes() + kChunkBytes;
+    return paddedDepth() * elementBytes() + (tiling.inGroups ? 0 : kChunkBytes);
   }
   constexpr uint32_t heldBytes() const {
     return (role == Role::Forward ? 1 : 2) * blockRows() * pitch();
   }
   /// Two tiles, then up to three words about each column, and its document.
   constexpr uint32_t stageBytes() const {
-    return tiling.columns * (2 * pitch() + (3 + packed) * sizeof(uint32_t));
+    uint32_t bytes =
+        tiling.columns * (2 * pitch() + (3 + packed) * sizeof(uint32_t));
+    return tiling.inGroups ? ceilDiv(bytes, kPanelBytes) * kPanelBytes : bytes;
   }
   /// One stage is filled while the other is read.
   constexpr uint32_t sharedBytes() const {

@@ -47,6 +47,13 @@ struct Tile {
   char *data;
 
   DEVICE char *at(uint32_t row, uint32_t byte) const {
+    // Within a panel, each row has its chunks in another order, and so a column
+    // of them meets every bank.
+    if (spec.tiling.inGroups)
+      return data + int(row / kPanelRows * kPanelRows * spec.pitch()) +
+             int(byte / kPanelRowBytes * kPanelBytes) +
+             int(row % kPanelRows * kPanelRowBytes +
+                 (byte % kPanelRowBytes ^ row % kPanelRows * kChunkBytes));
     return data + int(row * spec.pitch()) + int(byte);
   }
   template <typename T> DEVICE T &get(uint32_t row, uint32_t byte) const {

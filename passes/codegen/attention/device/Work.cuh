@@ -55,8 +55,8 @@ struct Work {
   Tokens queryTokens, keyTokens;
   /// `keys` in the kernels that hold them, else `queries`.
   Rows held;
-  /// The first held row of the block, and of the warp.
-  uint32_t blockFirst, warpFirst;
+  /// The first held row of the block, of the warp's team, and of the warp.
+  uint32_t blockFirst, teamFirst, warpFirst;
   /// Where this block's slice of the result starts within a row.
   uint32_t sliceByte;
   /// The row of the bias that belongs to the first of `queries`.
@@ -77,7 +77,9 @@ struct Work {
     keyTokens = {(firstShard + ring.keyRank()) * spec.keys, spec.keys, 1};
     held = spec.holdsKeys() ? keys : queries;
     blockFirst = block * spec.blockRows();
-    warpFirst = blockFirst + warpIndex() * spec.warpRows();
+    uint32_t warp = warpIndex();
+    teamFirst = blockFirst + (warp - warp % spec.teamWarps()) * spec.warpRows();
+    warpFirst = blockFirst + warp * spec.warpRows();
     sliceByte = slice * spec.sliceDepth() * spec.elementBytes();
 
     const BiasShape &bias = spec.bias;
