@@ -9,10 +9,13 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "dialects/oslo/Names.h"
 #include "dialects/oslo/Segment.h"
 #include "dialects/oslo/TensorBuilder.h"
 #include "dialects/oslo/Windows.h"
 #include "passes/Passes.h"
+#include "passes/forward/Modes.h"
+#include "passes/memory/Transient.h"
 
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -65,7 +68,7 @@ struct Channels {
 
 class Mover {
 public:
-  explicit Mover(ModelOp model);
+  void run(ModelOp model);
 
   /// Whether its own copies, which are slower than cuDNN's, are much fewer.
   bool gains() const { return copiedBytes < sparedBytes / 4; }
@@ -76,12 +79,15 @@ private:
         Shape(getTensorType(tensor).getShape()));
   }
 
-  /// Lets `use` have its tensor with `wanted` last.
+  Value buildCopy(OpOperand &use, Channels wanted) const;
+  /// Both let `use` have its tensor with `wanted` last.
   void reorder(OpOperand &use, Channels wanted);
+  void reorderFilter(OpOperand &use, Channels wanted);
   void setResult(Operation *op, Channels channels);
   /// Rewrites the `indices` of an op that names its dimensions.
   void renameIndices(Operation *op);
-  /// For an op whose operands have the dimensions of its result.
+  /// For an op whose operands have the dimensions of its result. Of a mode,
+  /// training decides.
   Channels follow(Operation *op);
 
   // Each is false if the op needs its operands as they were written.
@@ -99,32 +105,56 @@ private:
 
 } // namespace
 
-void Mover::reorder(OpOperand &use, Channels wanted) {
+/// Unnamed, it would shift the numbers in the names of other activations.
+static void nameAsPartOf(Value added, Operation *source) {
+  StringAttr name = getActivationName(source);
+  added.getDefiningOp()->setAttr(
+      name ? kPartOfAttr : kNameAttr,
+      name ? name : StringAttr::get(added.getContext(), "reordered"));
+}
+
+Value Mover::buildCopy(OpOperand &use, Channels wanted) const {
   Value tensor = use.get();
-  Channels held = moved.lookup(tensor);
-  if (held == wanted)
+  TensorBuilder b(use.getOwner());
+  Shape shape = getWrittenShape(tensor);
+  std::string term = Indices::ofRank(std::ssize(shape));
+  auto getLong = [&](std::string order) {
+    std::erase_if(order,
+                  [&](char letter) { return shape[term.find(letter)] == 1; });
+    return order;
+  };
+  std::string from = moved.lookup(tensor).toStored(term),
+              to = wanted.toStored(term);
+  Value copy = getLong(from) == getLong(to)
+                   ? b.reshape(tensor, wanted.toStored(shape))
+                   : b.map(Indices::join(StringRef(from), to), tensor,
+                           [](ScalarBuilder &s) { return s[0]; });
+  if (copy != tensor)
+    nameAsPartOf(copy, tensor.getDefiningOp());
+  return copy;
+}
+
+void Mover::reorder(OpOperand &use, Channels wanted) {
+  if (moved.lookup(use.get()) == wanted)
     return;
-  Value &copy = copies[{tensor, wanted.begin, wanted.end}];
+  Value &copy = copies[{use.get(), wanted.begin, wanted.end}];
   if (!copy) {
-    TensorBuilder b(use.getOwner());
-    Shape shape = getWrittenShape(tensor);
-    std::string term = Indices::ofRank(std::ssize(shape));
-    auto getLong = [&](std::string order) {
-      std::erase_if(order,
-                    [&](char letter) { return shape[term.find(letter)] == 1; });
-      return order;
-    };
-    std::string from = held.toStored(term), to = wanted.toStored(term);
-    if (getLong(from) == getLong(to)) {
-      copy = b.reshape(tensor, wanted.toStored(shape));
-    } else {
-      copy = b.map(Indices::join(StringRef(from), to), tensor,
-                   [](ScalarBuilder &s) { return s[0]; });
-      // A weight's copy is small beside the work that it takes part in.
-      if (!tensor.getDefiningOp<ParameterOp>())
-        copiedBytes += getByteSize(tensor.getType());
-    }
+    copy = buildCopy(use, wanted);
+    if (copy != use.get() && copy.getDefiningOp<MapOp>())
+      copiedBytes += getByteSize(copy.getType());
   }
+  use.set(copy);
+}
+
+/// Each use has its own copy, so that their gradients meet in the f32 sum. It
+/// is never kept, since ZeRO and pipelines count on weights not being.
+void Mover::reorderFilter(OpOperand &use, Channels wanted) {
+  if (moved.contains(use.get()))
+    return reorder(use, wanted);
+  Value copy = buildCopy(use, wanted);
+  if (copy != use.get())
+    copy.getDefiningOp()->setAttr(kTransientAttr,
+                                  UnitAttr::get(copy.getContext()));
   use.set(copy);
 }
 
@@ -158,7 +188,7 @@ void Mover::renameIndices(Operation *op) {
 
 Channels Mover::follow(Operation *op) {
   Channels channels;
-  for (Value operand : op->getOperands())
+  for (Value operand : op->getOperands().drop_back(isa<ModeOp>(op) ? 1 : 0))
     channels = channels ? channels : moved.lookup(operand);
   for (OpOperand &use : op->getOpOperands())
     reorder(use, channels);
@@ -172,7 +202,10 @@ bool Mover::visit(ConvolutionOp op) {
     return false;
   constexpr Channels kSecond{1, 2};
   for (OpOperand &use : op->getOpOperands())
-    reorder(use, kSecond);
+    if (use.getOperandNumber() == 1 && op.getKind() != ConvolutionKind::Filter)
+      reorderFilter(use, kSecond);
+    else
+      reorder(use, kSecond);
   op.setChannelsLast(true);
   setResult(op, kSecond);
   sparedBytes += getByteSize(op.getLhs().getType()) + getByteSize(op.getType());
@@ -236,8 +269,10 @@ bool Mover::visit(DropoutOp op) {
   TensorBuilder b(op);
   Type element = op.getType().getElementType();
   RankedTensorType type = op.getType().clone(b.getF32Type());
-  auto factors =
-      DropoutOp::create(b, type, b.splat(type, 1), op.getRate(), op.getSite());
+  Value ones = b.splat(type, 1);
+  Value factors = DropoutOp::create(b, type, ones, op.getRate(), op.getSite());
+  for (Value added : {ones, factors})
+    nameAsPartOf(added, op);
   std::string written = Indices::ofRank(type.getRank());
   std::string stored = channels.toStored(written);
   Value result = b.map(
@@ -279,11 +314,25 @@ bool Mover::visit(Operation *op) {
       .Default(false);
 }
 
-Mover::Mover(ModelOp model) {
+void Mover::run(ModelOp model) {
   for (Operation &op : llvm::make_early_inc_range(*model.getBody()))
     if (!visit(&op))
       for (OpOperand &use : op.getOpOperands())
         reorder(use, {});
+}
+
+/// What only evaluation or prediction need must not change a training plan.
+static bool gainsInTraining(ModelOp model) {
+  OwningOpRef<ModelOp> trial = model.clone();
+  if (!model.isForwardOnly())
+    keepTraining(*trial);
+  for (Operation &op :
+       llvm::make_early_inc_range(llvm::reverse(*trial->getBody())))
+    if (isOpTriviallyDead(&op))
+      op.erase();
+  Mover mover;
+  mover.run(*trial);
+  return mover.gains();
 }
 
 namespace {
@@ -294,9 +343,8 @@ struct ChannelsLastPass : oslo::impl::ChannelsLastPassBase<ChannelsLastPass> {
       return signalPassFailure();
     if (model->getOps<ConvolutionOp>().empty())
       return;
-    OwningOpRef<ModelOp> changed = model->clone();
-    if (Mover(*changed).gains())
-      model->getRegion().takeBody(changed->getRegion());
+    if (gainsInTraining(*model))
+      Mover().run(*model);
   }
 };
 } // namespace

@@ -45,6 +45,7 @@ class Residual(nn.Module):
 def list_layers() -> dict[str, tuple[tuple[int, ...], Function]]:
     return {
         "residual": (PLANE, Residual()),
+        "one_channel": ((1, *PLANE[1:]), nn.BatchNorm2d(1)),
         "group_norm": (VOLUME, nn.GroupNorm(2, 4)),
         "instance_norm": (LINE, nn.InstanceNorm1d(4, affine=True)),
         "layer_norm": (PLANE, lambda x: functional.layer_norm(x.movedim(1, 3), [4]).movedim(3, 1)),
@@ -57,6 +58,20 @@ def list_layers() -> dict[str, tuple[tuple[int, ...], Function]]:
         "softmax": (PLANE, lambda x: x.flatten(2).softmax(2).view_as(x) * 50),
         "swapped": (PLANE, lambda x: x.transpose(2, 3)),
     }
+
+
+class Recurrence(nn.Module):
+    """One filter with many uses."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.convolution = nn.Conv2d(8, 8, 3, padding=1)
+
+    def forward(self, image: Tensor) -> Tensor:
+        state = image
+        for _ in range(12):
+            state = self.convolution(state + image.mean()).tanh()
+        return state.square().mean()
 
 
 class Model(nn.Module):
@@ -143,3 +158,14 @@ def test_a_build_for_gpus_moves_them(planes: Subject, monkeypatch: pytest.Monkey
     planes.check("written", "2:w=2", "h100")
     compiled = run(f"oslo-opt {planes.folder}/written.mlir --oslo-compile=cluster=h100:1").stdout
     assert compiled.count("channels_last") == compiled.count("exec.convolution") > 0
+
+
+def test_a_filter_is_no_activation() -> None:
+    """As one, it would be kept for each micro-batch, and its gradient be summed in 16 bits."""
+    oslo_opt.export(Recurrence(), (torch.randn(2, 8, 5, 5),), path="model.pt2")
+    run("oslo import model.pt2 --dtype bf16 -o model.mlir")
+    passes = "--oslo-channels-last --oslo-segment --oslo-autodiff"
+    plan = "--oslo-plan='cluster=h100:1 pin=remat=none' --oslo-partition --oslo-split"
+    functions = run(f"oslo-opt model.mlir {passes} {plan}").stdout
+    assert "tensor<8x3x3x8xbf16>" in functions
+    assert "tensor<8x3x3x8xbf16> {oslo.port" not in functions
