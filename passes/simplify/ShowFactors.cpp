@@ -84,6 +84,8 @@ private:
   TensorBuilder b;
   KnownVectors vectors;
   DenseMap<Value, View> views;
+  /// The copies of the parameters that keep their shapes.
+  DenseMap<Value, Value> unchanged;
 };
 
 } // namespace
@@ -129,9 +131,14 @@ Value Rebuilder::cloneOn(Operation *op, ValueRange operands,
 void Rebuilder::rebuildAsItIs(Operation *op) {
   auto operands = llvm::map_to_vector(
       op->getOperands(), [&](Value operand) { return inOldShape(operand); });
+  // An update names its buffer, and a view of that would not do.
+  if (isa<UpdateOp>(op))
+    operands.front() = unchanged.lookup(op->getOperand(0));
   if (op->getNumResults() == 0)
     return op->setOperands(operands);
   Operation *copy = isa<InputOp>(op) ? op : b.clone(*op);
+  if (isa<ParameterOp>(op))
+    unchanged[op->getResult(0)] = copy->getResult(0);
   copy->setOperands(operands);
   b.setInsertionPointAfter(copy);
   for (auto [old, same] : llvm::zip(op->getResults(), copy->getResults()))
