@@ -4,6 +4,8 @@
 
 #include "runtime/support/Text.h"
 
+#include <cstdlib>
+
 namespace oslo::runtime::cuda {
 
 /// A cubin runs on later GPUs of its own major version. For any other, the
@@ -16,9 +18,15 @@ static const void *chooseImage(const program::CudaModule &module,
   return module.ptx.c_str();
 }
 
+static bool wantsVariants() {
+  const char *value = std::getenv("OSLO_HOPPER_KERNELS");
+  return value && std::string_view(value) == "1";
+}
+
 Kernels::Kernels(const program::Code &code, uint32_t computeCapability,
                  Queue &queue)
-    : code(code), computeCapability(computeCapability), queue(queue),
+    : code(code), computeCapability(computeCapability),
+      usesVariants(wantsVariants()), queue(queue),
       modules(code.cudaModules.size()), functions(code.kernels.size()) {}
 
 CUmodule Kernels::loadModule(uint32_t index) {
@@ -34,7 +42,8 @@ CUmodule Kernels::loadModule(uint32_t index) {
 const program::Kernel &Kernels::getVariant(uint32_t index) const {
   const auto &variants = code.kernels[index].variants;
   auto found = variants.find(computeCapability);
-  return code.kernels.at(found == variants.end() ? index : found->second);
+  return code.kernels.at(usesVariants && found != variants.end() ? found->second
+                                                                 : index);
 }
 
 void Kernels::load(uint32_t index) {

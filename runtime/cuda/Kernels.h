@@ -27,6 +27,7 @@ private:
 
   const program::Code &code;
   uint32_t computeCapability;
+  bool usesVariants;
   Queue &queue;
   std::vector<Owned<CUmodule>> modules;
   std::vector<CUfunction> functions;

@@ -22,16 +22,13 @@ std::span<std::byte> Staging::take(uint64_t bytes) {
 
 std::shared_ptr<std::byte> Staging::allocateDirect(uint64_t bytes) {
   std::shared_ptr<std::byte> memory = allocatePinned(bytes, "a batch");
-  direct[memory.get() + bytes] = memory.get();
-  return {memory.get(), [this, memory, bytes](std::byte *start) {
-            direct.erase(start + bytes);
-          }};
+  return direct[memory.get() + bytes] = memory;
 }
 
 void Staging::upload(std::byte *destination, const std::byte *source,
                      uint64_t bytes) {
   if (auto next = direct.upper_bound(source);
-      next != direct.end() && std::less_equal()(next->second, source)) {
+      next != direct.end() && std::less_equal()(next->second.get(), source)) {
     enqueueCopy(destination, source, bytes, queue.stream());
     return queue.drain();
   }

@@ -40,8 +40,9 @@ private:
 
   Queue &queue;
   std::array<Sector, 2> sectors;
-  /// From the end of each live allocation to its start.
-  std::map<const std::byte *, const std::byte *> direct;
+  /// By their ends. They last as long as the device: freeing one waits for the
+  /// GPU, which a failing rank must not do.
+  std::map<const std::byte *, std::shared_ptr<std::byte>> direct;
   size_t current = 0;
   uint64_t used = 0;
 };

@@ -156,8 +156,7 @@ CUresult cuDeviceGet(CUdevice *gpu, int ordinal) {
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute,
                               CUdevice gpu) {
   static const std::map<CUdevice_attribute, int> values{
-      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
-       readVariable("OSLO_STANDIN_GPU") == "a100" ? 8 : 9},
+      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 9},
       {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 0}};
   checkGpu(gpu);
   require(values.contains(attribute), "device attribute ", attribute,

@@ -6,7 +6,6 @@
 #include "passes/codegen/attention/Tiling.h"
 #include "runtime/program/Attention.h"
 
-#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/IR/IRBuilder.h"
@@ -220,13 +219,9 @@ Expected<std::vector<uint32_t>>
 oslo::addCudaAttention(const program::AttentionShape &shape,
                        StringRef namePrefix, ArrayRef<uint32_t> architectures,
                        program::Code &code) {
-  bool hasVariants = is_contained(architectures, kHopper) && suitsGroups(shape);
-  auto others = filter_to_vector(architectures, [&](uint32_t architecture) {
-    return !hasVariants || architecture != kHopper;
-  });
   auto kernels =
-      addKernels(shape, namePrefix, others, /*forHopper=*/false, code);
-  if (!kernels || !hasVariants)
+      addKernels(shape, namePrefix, architectures, /*forHopper=*/false, code);
+  if (!kernels || !is_contained(architectures, kHopper) || !suitsGroups(shape))
     return kernels;
   auto variants = addKernels(shape, namePrefix, {}, /*forHopper=*/true, code);
   if (!variants)

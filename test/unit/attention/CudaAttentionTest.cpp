@@ -122,13 +122,14 @@ TEST(CudaAttention, EveryDepthFitsTheSmallestSharedMemory) {
       }
 }
 
-bool staysInRegisters(const std::string &ptx) {
+bool staysInRegisters(const std::string &ptx,
+                      const char *target = "-arch=sm_90") {
   llvm::SmallString<128> path;
   EXPECT_FALSE(llvm::sys::fs::createTemporaryFile("attention", "ptx", path));
   llvm::FileRemover remover(path);
   std::ofstream(path.c_str()) << ptx;
   return llvm::sys::ExecuteAndWait(
-             OSLO_PTXAS, {OSLO_PTXAS, "-arch=sm_90", "--warn-on-spills",
+             OSLO_PTXAS, {OSLO_PTXAS, target, "--warn-on-spills",
                           "--warn-on-local-memory-usage", "--warning-as-error",
                           "-o", "/dev/null", path}) == 0;
 }
@@ -151,6 +152,14 @@ TEST(CudaAttention, AssemblesForEveryGpuWithoutSpills) {
       EXPECT_TRUE(staysInRegisters(compiled->ptx));
       EXPECT_EQ(llvm::StringRef(compiled->ptx).contains("mma.sync"),
                 shape.type != DType::F32);
+      if (!attention::suitsGroups(shape))
+        continue;
+      attention =
+          cantFail(buildCudaAttention(shape, "a", context, /*forHopper=*/true));
+      compiled = compileHopperModule(*attention.module);
+      ASSERT_TRUE(bool(compiled)) << toString(compiled.takeError());
+      EXPECT_TRUE(staysInRegisters(compiled->ptx, "-arch=sm_90a"));
+      EXPECT_THAT(compiled->ptx, HasSubstr("wgmma.mma_async"));
     }
 }
 

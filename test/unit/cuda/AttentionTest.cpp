@@ -135,9 +135,16 @@ TEST_F(CudaAttention, MatchesTheDefinitionAndRepeatsExactly) {
   program::Program program = loadCases();
   ASSERT_FALSE(program.routines.empty());
   program.stages[0].arenaBytes = 16 << 20;
-  auto device = load(program);
-  for (const program::Routine &routine : program.routines)
-    check(*device, routine);
+  for (bool withVariants : {false, true}) {
+    SCOPED_TRACE(withVariants ? "with Hopper's kernels" : "");
+    setenv("OSLO_HOPPER_KERNELS", withVariants ? "1" : "0", /*overwrite=*/1);
+    auto device = load(program);
+    for (const program::Routine &routine : program.routines) {
+      uint32_t first = std::get<program::Launch>(routine.body[1]).kernel;
+      if (!withVariants || !program.code.kernels[first].variants.empty())
+        check(*device, routine);
+    }
+  }
 }
 
 } // namespace

@@ -29,6 +29,7 @@ SCRIPTS = [
     *(f"test/e2e/{name}.py" for name in ("attention_layer", "product", "reference")),
 ]
 MOST_BYTES = 50 * 2**20
+HOPPER = {"OSLO_HOPPER_KERNELS": "1"}
 EXPORTING = threading.Lock()
 
 
@@ -110,6 +111,11 @@ def main() -> None:
         archive.writestr(SHARED, runtime)
         for name, binary in binaries.items():
             archive.writestr(name, binary[len(runtime) :])
+    entries += [
+        entry | {"name": f"{entry['name']}+hopper", "binary": entry["name"], "variables": HOPPER}
+        for entry in entries
+        if b".target sm_90a" in binaries.get(entry["name"], b"")
+    ]
     manifest = {"device": "cuda" if on_gpu else "cpu", "parts": args.parts, "cases": entries}
     (args.folder / MANIFEST).write_text(json.dumps(manifest, indent=1))
     for script in SCRIPTS:

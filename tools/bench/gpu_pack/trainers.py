@@ -74,7 +74,8 @@ class Trainer:
         folder.mkdir()
         if "build_error" not in case:
             with zipfile.ZipFile(PACK / ARCHIVE) as archive:
-                (folder / "trainer").write_bytes(archive.read(SHARED) + archive.read(case["name"]))
+                own = archive.read(case.get("binary", case["name"]))
+                (folder / "trainer").write_bytes(archive.read(SHARED) + own)
             (folder / "trainer").chmod(0o755)
         return cls(case, folder)
 
@@ -95,7 +96,7 @@ class Trainer:
         """Gives all that it printed."""
         if "build_error" in self.case:
             raise BenchmarkError(self.case["build_error"])
-        defaults = {"OSLO_SHARE_GPU": "1", "NCCL_DEBUG": "WARN"}
+        defaults = {"OSLO_SHARE_GPU": "1", "NCCL_DEBUG": "WARN"} | self.case.get("variables", {})
         if words[0] == "fit":
             words = (*words, "--timeout", TIMEOUT_SECONDS / 2)
         environment = defaults | dict(os.environ) | {"LD_LIBRARY_PATH": library_path()}
