@@ -43,6 +43,11 @@ target_include_directories(OsloCompiler SYSTEM INTERFACE
   ${PROJECT_BINARY_DIR} ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
 target_compile_options(OsloCompiler INTERFACE $<$<CONFIG:>:-O1>)
 target_link_libraries(OsloCompiler INTERFACE MLIR LLVM)
+# A wheel has these libraries in ../lib. The old kind of search path also serves
+# what they link in turn.
+set(CMAKE_INSTALL_RPATH $ORIGIN/../lib)
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+target_link_options(OsloCompiler INTERFACE LINKER:--disable-new-dtags)
 
 # Parsing these is most of the time that a source of the compiler takes.
 set(common_headers

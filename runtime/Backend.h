@@ -11,6 +11,7 @@
 #include "runtime/Communicator.h"
 #include "runtime/Device.h"
 #include "runtime/launch/Placement.h"
+#include "runtime/support/Needs.h"
 
 #include <memory>
 
@@ -27,6 +28,11 @@ public:
   /// called before any rank starts, or by each rank if the launcher cannot.
   virtual void checkMachine(const program::Program &program,
                             int localRanks) = 0;
+
+  /// Those of `program`, or if it is null, all that a program may have.
+  virtual std::vector<Need> listNeeds(const program::Program *program) {
+    return {};
+  }
 
   virtual std::unique_ptr<Device> makeDevice(const program::Program &program,
                                              const Placement &placement) = 0;

@@ -17,6 +17,18 @@ function(oslo_runtime_library name)
   target_link_libraries(${name} PUBLIC OsloRuntimeOptions ${ARG_LINKS})
 endfunction()
 
+# oslo_runtime_executable(<name> <back end>)
+# A planned binary starts as a copy of it. The search path is that of a bundle,
+# and of the old kind, which also serves what the bundle's libraries link.
+function(oslo_runtime_executable name backend)
+  add_executable(${name} Main.cpp)
+  target_link_libraries(${name} PRIVATE ${backend} OsloMain)
+  target_link_options(${name} PRIVATE -static-libstdc++ -static-libgcc
+    LINKER:--as-needed,--disable-new-dtags)
+  set_target_properties(${name} PROPERTIES
+    BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH $ORIGIN/oslo-libs)
+endfunction()
+
 find_package(nlohmann_json REQUIRED)
 
 add_subdirectory(support)

@@ -98,6 +98,8 @@ public:
     if (first == kNodeCommand)
       return serveNode();
     std::optional<Program> appended = program::readPlannedBinary();
+    if (first == "doctor")
+      return runDoctor(appended ? &*appended : nullptr);
     if (!appended)
       fail(name, " holds no program; make a planned binary with `oslo build "
                  "MODEL -o trainer`");
@@ -129,7 +131,8 @@ private:
       if (!command.usage.empty())
         std::cout << name << " " << command.name << " " << command.usage
                   << "\n       ";
-    std::cout << name << " self-test\n\nTrains " << program.model
+    std::cout << name << " self-test\n       " << name << " doctor\n\nTrains "
+              << program.model
               << ".\n  ranks: " << program::numRanks(program.mesh)
               << (program.target == program::Target::Cpu ? " (CPU)\n"
                                                          : " (GPU)\n");
@@ -139,6 +142,22 @@ private:
     std::cout << "\nThe flags of " << shown.name
               << " follow. Any may also come from --config FILE.\n\n"
               << shown.describeFlags();
+    return 0;
+  }
+
+  /// `oslo build --bundle` copies what `--files` lists.
+  int runDoctor(const Program *planned) {
+    bool listsFiles = words.size() == 2 && words[1] == "--files";
+    if (words.size() > 1 && !listsFiles)
+      throw UsageError(concat("doctor takes no flag but --files, and got '",
+                              words.back(), "'"));
+    std::vector<Need> needs = backend.listNeeds(planned);
+    if (listsFiles) {
+      for (const std::string &file : listBundle(needs))
+        std::cout << file << "\n";
+    } else if (!printNeeds(needs, std::cout)) {
+      fail("this machine lacks what ", name, " needs; see the lines above");
+    }
     return 0;
   }
 

@@ -75,6 +75,13 @@ static Expected<Toolkit> findToolkit() {
       join(roots, ", ") + "; install the CUDA toolkit, or set CUDA_HOME");
 }
 
+Expected<std::string> oslo::findPtxas() {
+  Expected<Toolkit> toolkit = findToolkit();
+  if (!toolkit)
+    return toolkit.takeError();
+  return toolkit->ptxas;
+}
+
 static Error linkLibdevice(Module &module, StringRef path) {
   if (none_of(module, [](Function &function) {
         return function.getName().starts_with("__nv_");

@@ -16,6 +16,9 @@
 
 namespace oslo {
 
+/// The path of the toolkit's assembler.
+llvm::Expected<std::string> findPtxas();
+
 /// Links what `module` needs of libdevice, optimises it in place, and gives PTX
 /// for sm_80 and later, with a cubin for each of `architectures`, such as 90.
 llvm::Expected<program::CudaModule>

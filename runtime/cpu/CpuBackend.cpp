@@ -4,10 +4,12 @@
 
 #include "runtime/cpu/CpuCommunicator.h"
 #include "runtime/cpu/CpuDevice.h"
+#include "runtime/cpu/MatmulKernel.h"
 #include "runtime/cpu/ThreadPool.h"
 #include "runtime/launch/SideChannel.h"
 #include "runtime/program/HostMemory.h"
 #include "runtime/program/Mesh.h"
+#include "runtime/program/Walk.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
@@ -91,7 +93,36 @@ std::unique_ptr<Link> makeLink(const Program &program,
        kind, "'");
 }
 
+std::string describeProcessor(const Program *program) {
+  checkFeatures(program ? program->code.cpuFeatures
+                        : std::vector<std::string>{"avx2", "fma", "f16c"});
+  std::set<std::string> present = processorFeatures();
+  return concat(availableCores(),
+                availableCores() == 1 ? " core with " : " cores with ",
+                present.contains("avx512f") ? "AVX-512" : "AVX2",
+                present.contains("avx512bf16") ? " and" : " and no",
+                " bf16 instructions");
+}
+
 } // namespace
+
+std::vector<Need> CpuBackend::listNeeds(const Program *program) {
+  std::vector<Need> needs{{"processor",
+                           [=] { return describeProcessor(program); },
+                           /*isRequired=*/program != nullptr}};
+  if (!program || program::numRanks(program->mesh) > 1)
+    needs.push_back({"MPI", [] { return loadMpi().getPath(); }});
+#ifdef OSLO_HAVE_ONEDNN
+  if (!program || program::hasInstruction<program::Matmul>(
+                      *program, [](const auto &product) {
+                        return product.shape.operandType ==
+                               program::DType::BF16;
+                      }))
+    needs.push_back({"oneDNN", [] { return loadOneDnn().getPath(); },
+                     /*isRequired=*/false, /*travels=*/true});
+#endif
+  return needs;
+}
 
 void CpuBackend::checkMachine(const Program &program, int localRanks) {
   checkFeatures(program.code.cpuFeatures);

@@ -10,6 +10,7 @@ namespace oslo::runtime::cpu {
 class CpuBackend final : public Backend {
 public:
   void checkMachine(const program::Program &program, int localRanks) override;
+  std::vector<Need> listNeeds(const program::Program *program) override;
   std::unique_ptr<Device> makeDevice(const program::Program &program,
                                      const Placement &placement) override;
   std::unique_ptr<Communicator>

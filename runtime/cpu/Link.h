@@ -5,6 +5,7 @@
 
 #include "runtime/launch/Placement.h"
 #include "runtime/program/Program.h"
+#include "runtime/support/SharedLibrary.h"
 
 #include <cstddef>
 #include <memory>
@@ -40,6 +41,8 @@ std::unique_ptr<Link> makeTcpLink(const Placement &placement);
 /// A process can do so only once.
 std::unique_ptr<Link> makeMpiLink(const program::Program &program,
                                   const Placement &placement, bool sharesCores);
+
+const SharedLibrary &loadMpi();
 
 } // namespace oslo::runtime::cpu
 

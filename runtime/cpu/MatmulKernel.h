@@ -5,6 +5,7 @@
 
 #include "runtime/cpu/Isa.h"
 #include "runtime/program/Program.h"
+#include "runtime/support/SharedLibrary.h"
 
 #include <cstddef>
 #include <functional>
@@ -42,8 +43,11 @@ MatmulKernel packedKernel(IsaTag<Isa::Avx512>,
                           const program::MatmulShape &shape, int64_t rows,
                           int64_t columns);
 
+const SharedLibrary &loadOneDnn();
+
 /// For tasks on a grid of `rows` by `columns`, which pick no rows. Gives
-/// nothing if oneDNN has no optimised code for the shape on this processor.
+/// nothing if oneDNN is absent, or has no optimised code for the shape on this
+/// processor.
 std::optional<MatmulKernel> oneDnnKernel(const program::MatmulShape &shape,
                                          int64_t rows, int64_t columns);
 

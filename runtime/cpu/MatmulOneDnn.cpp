@@ -1,9 +1,7 @@
 //===- MatmulOneDnn.cpp - Matrix products through oneDNN ------------------===//
 
-#include "runtime/cpu/MatmulKernel.h"
-
-#include <dlfcn.h>
-#include <dnnl.hpp>
+#include "runtime/cpu/OneDnn.h"
+#include "runtime/support/Text.h"
 
 #include <map>
 
@@ -17,7 +15,7 @@ using Layout = dnnl::memory::desc;
 /// runtime oneDNN came with, not the one that our compiler would link.
 void disableOpenMp() {
   static auto *setThreads = reinterpret_cast<void (*)(int)>(
-      dlsym(RTLD_DEFAULT, "omp_set_num_threads"));
+      loadOneDnn().tryToFind("omp_set_num_threads"));
   if (setThreads)
     setThreads(1);
 }
@@ -82,10 +80,28 @@ private:
   dnnl::matmul primitive;
 };
 
+bool isInstalled() try {
+  loadOneDnn();
+  return true;
+} catch (const Error &) {
+  return false;
+}
+
 } // namespace
+
+const SharedLibrary &loadOneDnn() {
+  static const SharedLibrary library(
+      concat("libdnnl.so.", DNNL_VERSION_MAJOR),
+      "bf16 products use the processor's bf16 instructions only if oneDNN is "
+      "installed");
+  return library;
+}
 
 std::optional<MatmulKernel> oneDnnKernel(const program::MatmulShape &shape,
                                          int64_t rows, int64_t columns) {
+  static const bool hasLibrary = isInstalled();
+  if (!hasLibrary)
+    return std::nullopt;
   disableOpenMp();
   dnnl::engine engine(dnnl::engine::kind::cpu, /*index=*/0);
   std::map<std::pair<int64_t, int64_t>, Product> products;

@@ -22,11 +22,43 @@ int pieceBytes(size_t total, size_t offset) {
   return static_cast<int>(std::min(kMaxMessageBytes, total - offset));
 }
 
+#ifndef OPEN_MPI
+#error "Oslo needs the headers of Open MPI, whose mpirun it knows"
+#endif
+
+/// In Open MPI, a predefined handle is the address of a variable.
+struct Mpi {
+  Mpi() { library.share(); }
+
+  SharedLibrary library{"libmpi.so.40",
+                        "ranks under mpirun need Open MPI's library; put its "
+                        "folder in LD_LIBRARY_PATH, or set OSLO_CPU_LINK=tcp"};
+  decltype(&MPI_Init_thread) initThread = OSLO_FIND(library, MPI_Init_thread);
+  decltype(&MPI_Finalize) finalize = OSLO_FIND(library, MPI_Finalize);
+  decltype(&MPI_Error_string) errorString =
+      OSLO_FIND(library, MPI_Error_string);
+  decltype(&MPI_Comm_set_errhandler) setHandler =
+      OSLO_FIND(library, MPI_Comm_set_errhandler);
+  decltype(&MPI_Comm_size) getSize = OSLO_FIND(library, MPI_Comm_size);
+  decltype(&MPI_Isend) startSend = OSLO_FIND(library, MPI_Isend);
+  decltype(&MPI_Irecv) startReceive = OSLO_FIND(library, MPI_Irecv);
+  decltype(&MPI_Testall) testAll = OSLO_FIND(library, MPI_Testall);
+  MPI_Comm world = static_cast<MPI_Comm>(library.find("ompi_mpi_comm_world"));
+  MPI_Datatype byte = static_cast<MPI_Datatype>(library.find("ompi_mpi_byte"));
+  MPI_Errhandler returnErrors =
+      static_cast<MPI_Errhandler>(library.find("ompi_mpi_errors_return"));
+};
+
+const Mpi &mpi() {
+  static const Mpi instance;
+  return instance;
+}
+
 class MpiLink final : public Link {
 public:
   MpiLink(const program::Program &program, const Placement &placement,
           bool sharesCores);
-  ~MpiLink() override { MPI_Finalize(); }
+  ~MpiLink() override { mpi().finalize(); }
 
   void connect(int) override {}
   void send(int rank, std::span<const std::byte> bytes) override;
@@ -35,7 +67,7 @@ public:
 
 private:
   void check(int status);
-  MPI_Request *addRequest() { return &pending.emplace_back(MPI_REQUEST_NULL); }
+  MPI_Request *addRequest() { return &pending.emplace_back(); }
 
   SideChannel &channel;
   std::vector<MPI_Request> pending;
@@ -49,7 +81,7 @@ void MpiLink::check(int status) {
     return;
   std::array<char, MPI_MAX_ERROR_STRING> text{};
   int length = 0;
-  MPI_Error_string(status, text.data(), &length);
+  mpi().errorString(status, text.data(), &length);
   channel.failUnlessExplained(
       concat("cannot reach another rank: ", text.data()));
 }
@@ -60,9 +92,9 @@ MpiLink::MpiLink(const program::Program &program, const Placement &placement,
       sharesCores(sharesCores) {
   Waiting waiting(&channel, {Operation::Kind::Start});
   int provided = 0, size = 0;
-  check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided));
-  check(MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN));
-  check(MPI_Comm_size(MPI_COMM_WORLD, &size));
+  check(mpi().initThread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided));
+  check(mpi().setHandler(mpi().world, mpi().returnErrors));
+  check(mpi().getSize(mpi().world, &size));
   if (size != placement.size)
     fail("MPI sees ", size, " of the ", placement.size,
          " ranks; use the mpirun of this machine's libmpi, or set "
@@ -75,14 +107,16 @@ MpiLink::MpiLink(const program::Program &program, const Placement &placement,
 
 void MpiLink::send(int rank, std::span<const std::byte> bytes) {
   for (size_t offset = 0; offset < bytes.size(); offset += kMaxMessageBytes)
-    check(MPI_Isend(&bytes[offset], pieceBytes(bytes.size(), offset), MPI_BYTE,
-                    processes[rank], kTag, MPI_COMM_WORLD, addRequest()));
+    check(mpi().startSend(&bytes[offset], pieceBytes(bytes.size(), offset),
+                          mpi().byte, processes[rank], kTag, mpi().world,
+                          addRequest()));
 }
 
 void MpiLink::receive(int rank, std::span<std::byte> bytes) {
   for (size_t offset = 0; offset < bytes.size(); offset += kMaxMessageBytes)
-    check(MPI_Irecv(&bytes[offset], pieceBytes(bytes.size(), offset), MPI_BYTE,
-                    processes[rank], kTag, MPI_COMM_WORLD, addRequest()));
+    check(mpi().startReceive(&bytes[offset], pieceBytes(bytes.size(), offset),
+                             mpi().byte, processes[rank], kTag, mpi().world,
+                             addRequest()));
 }
 
 // MPI_Waitall would spin on a core that the awaited rank may need.
@@ -95,8 +129,8 @@ void MpiLink::finish() {
   constexpr Clock::duration kLongestNap = std::chrono::milliseconds(20);
   for (auto start = Clock::now();;) {
     int done = 0;
-    check(MPI_Testall(static_cast<int>(pending.size()), pending.data(), &done,
-                      MPI_STATUSES_IGNORE));
+    check(mpi().testAll(static_cast<int>(pending.size()), pending.data(), &done,
+                        MPI_STATUSES_IGNORE));
     if (done)
       break;
     channel.check();
@@ -110,6 +144,8 @@ void MpiLink::finish() {
 }
 
 } // namespace
+
+const SharedLibrary &loadMpi() { return mpi().library; }
 
 std::unique_ptr<Link> makeMpiLink(const program::Program &program,
                                   const Placement &placement,

@@ -18,9 +18,9 @@ endforeach()
 
 oslo_runtime_library(OsloCudaBackend
   CudaBackend.cpp CudaDevice.cpp Driver.cpp Kernels.cpp Matmuls.cpp
-  Nccl.cpp NcclCommunicator.cpp Queue.cpp SharedLibrary.cpp Staging.cpp
+  Nccl.cpp NcclCommunicator.cpp Queue.cpp Staging.cpp
   SwapMeter.cpp Trail.cpp
-  LINKS OsloLaunch ${CMAKE_DL_LIBS})
+  LINKS OsloLaunch)
 target_include_directories(OsloCudaBackend SYSTEM PRIVATE ${includes})
 
 find_path(OSLO_cudnn_INCLUDE_DIR cudnn.h HINTS ${includes})
@@ -33,5 +33,4 @@ else()
   target_sources(OsloCudaBackend PRIVATE NoCudnn.cpp)
 endif()
 
-add_executable(oslo-runtime-cuda Main.cpp)
-target_link_libraries(oslo-runtime-cuda PRIVATE OsloCudaBackend OsloMain)
+oslo_runtime_executable(oslo-runtime-cuda OsloCudaBackend)

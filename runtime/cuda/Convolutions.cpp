@@ -245,6 +245,8 @@ template <> void check(cudnnStatus_t status, const char *call) {
          " failed in cuDNN: ", cudnn().cudnnGetErrorString.unchecked(status));
 }
 
+const SharedLibrary &loadCudnn() { return cudnn().library; }
+
 void Convolutions::prepare(const ConvolutionShape &shape) {
   if (plans.contains(shape))
     return;

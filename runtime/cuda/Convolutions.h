@@ -10,6 +10,8 @@ struct cudnnContext;
 
 namespace oslo::runtime::cuda {
 
+const SharedLibrary &loadCudnn();
+
 class Convolutions {
 public:
   /// `workspace` has `kCudaWorkspaceBytes`, and serves the convolutions whose

@@ -6,6 +6,7 @@
 #include "runtime/cuda/NcclCommunicator.h"
 #include "runtime/program/HostMemory.h"
 #include "runtime/program/Mesh.h"
+#include "runtime/program/Walk.h"
 #include "runtime/support/Text.h"
 
 #include <cstdlib>
@@ -46,7 +47,43 @@ void configureNccl(int rank) {
     setenv(name, value, /*overwrite=*/1);
 }
 
+void checkCapability(int ordinal) {
+  if (computeCapability(ordinal) < kMinComputeCapability)
+    fail("GPU ", ordinal, " is sm_", computeCapability(ordinal),
+         ", but this program needs sm_", kMinComputeCapability, " or later");
+}
+
+std::string describeGpus() {
+  int count = countGpus(), version = 0;
+  checkCapability(/*ordinal=*/0);
+  driver().cuDriverGetVersion(&version);
+  return concat(count, " of sm_", computeCapability(0),
+                ", under a driver for CUDA ", version / 1000, '.',
+                version % 1000 / 10);
+}
+
+std::string describeNccl() {
+  int version = 0;
+  nccl().ncclGetVersion(&version);
+  return concat(version / 10000, '.', version / 100 % 100, '.', version % 100,
+                ", ", nccl().library.getPath());
+}
+
 } // namespace
+
+std::vector<Need> CudaBackend::listNeeds(const program::Program *program) {
+  bool isRequired = program != nullptr;
+  std::vector<Need> needs{{"GPUs", describeGpus, isRequired},
+                          {"cuBLASLt", [] { return loadCublasLt().getPath(); },
+                           isRequired, /*travels=*/true}};
+  if (!program || program::hasInstruction<program::Convolution>(
+                      *program, [](const auto &) { return true; }))
+    needs.push_back({"cuDNN", [] { return loadCudnn().getPath(); }, isRequired,
+                     /*travels=*/true});
+  if (!program || program::numRanks(program->mesh) > 1)
+    needs.push_back({"NCCL", describeNccl, isRequired, /*travels=*/true});
+  return needs;
+}
 
 void CudaBackend::checkMachine(const program::Program &program,
                                int localRanks) {
@@ -56,9 +93,7 @@ void CudaBackend::checkMachine(const program::Program &program,
          "; build it again with --cluster local, or check "
          "CUDA_VISIBLE_DEVICES");
   for (int ordinal = 0; ordinal < needed; ++ordinal)
-    if (computeCapability(ordinal) < kMinComputeCapability)
-      fail("GPU ", ordinal, " is sm_", computeCapability(ordinal),
-           ", but this program needs sm_", kMinComputeCapability, " or later");
+    checkCapability(ordinal);
   if (program::numRanks(program.mesh) > 1)
     nccl();
   program::checkHostMemory(program, localRanks);

@@ -3,7 +3,7 @@
 #ifndef OSLO_RUNTIME_CUDA_DRIVER_H
 #define OSLO_RUNTIME_CUDA_DRIVER_H
 
-#include "runtime/cuda/SharedLibrary.h"
+#include "runtime/cuda/EntryPoint.h"
 
 #include <cuda.h>
 
@@ -12,9 +12,9 @@ namespace oslo::runtime::cuda {
 template <> void check(CUresult status, const char *call);
 
 struct Driver {
-  SharedLibrary library{"libcuda.so.1",
-                        "this program needs an NVIDIA GPU and its driver; to "
-                        "run on the CPU, give oslo --cluster local:1"};
+  SharedLibrary library{
+      "libcuda.so.1", "a plan for GPUs needs an NVIDIA GPU and its driver; to "
+                      "run on the CPU, give oslo --cluster local:1"};
   OSLO_ENTRY_POINT(cuInit);
   OSLO_ENTRY_POINT(cuDriverGetVersion);
   OSLO_ENTRY_POINT(cuGetErrorString);

@@ -1,33 +1,15 @@
-//===- SharedLibrary.h - A vendor library, opened late ----------*- C++ -*-===//
-//
-// Nothing of NVIDIA's is linked, so a planned binary starts on any machine and
-// can say what is missing.
-//
-//===----------------------------------------------------------------------===//
+//===- EntryPoint.h - Checked calls of NVIDIA's libraries -------*- C++ -*-===//
 
-#ifndef OSLO_RUNTIME_CUDA_SHAREDLIBRARY_H
-#define OSLO_RUNTIME_CUDA_SHAREDLIBRARY_H
+#ifndef OSLO_RUNTIME_CUDA_ENTRYPOINT_H
+#define OSLO_RUNTIME_CUDA_ENTRYPOINT_H
+
+#include "runtime/support/SharedLibrary.h"
 
 #include <functional>
 #include <memory>
-#include <string>
 #include <type_traits>
 
 namespace oslo::runtime::cuda {
-
-/// Stays open until the process ends, as these libraries run threads.
-class SharedLibrary {
-public:
-  /// Looks where the dynamic linker does, then in the CUDA toolkit. If that
-  /// fails, the message ends in `remedy`.
-  SharedLibrary(std::string name, const char *remedy);
-
-  void *find(const char *symbol) const;
-
-private:
-  std::string name;
-  void *handle = nullptr;
-};
 
 /// Throws `Error` unless `status` is a success. Each library specialises it.
 template <typename Status> void check(Status status, const char *call);
@@ -66,4 +48,4 @@ using Owned =
 
 } // namespace oslo::runtime::cuda
 
-#endif // OSLO_RUNTIME_CUDA_SHAREDLIBRARY_H
+#endif // OSLO_RUNTIME_CUDA_ENTRYPOINT_H

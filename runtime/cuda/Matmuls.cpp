@@ -131,6 +131,8 @@ template <> void check(cublasStatus_t status, const char *call) {
          cublas().cublasLtGetStatusString.unchecked(status));
 }
 
+const SharedLibrary &loadCublasLt() { return cublas().library; }
+
 struct Matmuls::Plan {
   std::string name;
   bool accumulate;

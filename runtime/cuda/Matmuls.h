@@ -12,6 +12,8 @@ struct cublasLtContext;
 
 namespace oslo::runtime::cuda {
 
+const SharedLibrary &loadCublasLt();
+
 class Matmuls {
 public:
   /// `workspace` has `kCudaWorkspaceBytes`, and is used only within a product.

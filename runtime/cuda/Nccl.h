@@ -3,7 +3,7 @@
 #ifndef OSLO_RUNTIME_CUDA_NCCL_H
 #define OSLO_RUNTIME_CUDA_NCCL_H
 
-#include "runtime/cuda/SharedLibrary.h"
+#include "runtime/cuda/EntryPoint.h"
 
 #include <nccl.h>
 

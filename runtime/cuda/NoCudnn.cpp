@@ -5,9 +5,11 @@
 
 namespace oslo::runtime::cuda {
 
-void Convolutions::prepare(const program::ConvolutionShape &) {
-  throw Error("the model has convolutions, but Oslo was built without cudnn.h; "
+const SharedLibrary &loadCudnn() {
+  throw Error("convolutions need cuDNN, but Oslo was built without cudnn.h; "
               "install cuDNN, then build Oslo and the model again");
 }
+
+void Convolutions::prepare(const program::ConvolutionShape &) { loadCudnn(); }
 
 } // namespace oslo::runtime::cuda

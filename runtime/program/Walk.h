@@ -33,6 +33,17 @@ void forEachInstruction(const Program &program, const Stage &stage,
   }
 }
 
+/// Whether any stage reaches an instruction of kind `T` that passes `test`.
+template <typename T, typename Test>
+bool hasInstruction(const Program &program, Test test) {
+  bool found = false;
+  for (const Stage &stage : program.stages)
+    forEachInstruction<T>(program, stage, [&](const T &instruction) {
+      found |= test(instruction);
+    });
+  return found;
+}
+
 } // namespace oslo::program
 
 #endif // OSLO_RUNTIME_PROGRAM_WALK_H

@@ -1,3 +1,4 @@
 oslo_runtime_library(OsloSupport
-  Checksum.cpp
-  File.cpp MachineMemory.cpp Pages.cpp Pulse.cpp TemporaryFolder.cpp Text.cpp)
+  Checksum.cpp File.cpp MachineMemory.cpp Needs.cpp Pages.cpp Pulse.cpp
+  SharedLibrary.cpp TemporaryFolder.cpp Text.cpp
+  LINKS ${CMAKE_DL_LIBS})

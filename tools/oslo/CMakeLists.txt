@@ -11,6 +11,7 @@ add_executable(oslo
   ActivationTable.cpp
   BatchScript.cpp
   BuildCache.cpp
+  Bundle.cpp
   CommandLine.cpp
   Compilation.cpp
   Flag.cpp
@@ -31,6 +32,8 @@ add_executable(oslo
   Versus.cpp
   commands/Build.cpp
   commands/Calibrate.cpp
+  commands/Completion.cpp
+  commands/Doctor.cpp
   commands/Evaluate.cpp
   commands/Export.cpp
   commands/Import.cpp

@@ -69,6 +69,8 @@ std::unique_ptr<Command> makeReportCommand();
 std::unique_ptr<Command> makeRehearseCommand();
 std::unique_ptr<Command> makeCalibrateCommand();
 std::unique_ptr<Command> makeSchemaCommand();
+std::unique_ptr<Command> makeDoctorCommand();
+std::unique_ptr<Command> makeCompletionCommand();
 
 } // namespace oslo
 

@@ -13,16 +13,16 @@ using namespace oslo;
 
 char StatusError::ID;
 
-/// In the order of the help.
 static constexpr std::unique_ptr<Command> (*kCommands[])() = {
-    makeImportCommand,   makePlanCommand,      makeBuildCommand,
-    makeTrainCommand,    makeEvaluateCommand,  makePredictCommand,
-    makeTokenizeCommand, makeExportCommand,    makeReportCommand,
-    makeRehearseCommand, makeCalibrateCommand, makeSchemaCommand,
+    makeImportCommand,   makePlanCommand,       makeBuildCommand,
+    makeTrainCommand,    makeEvaluateCommand,   makePredictCommand,
+    makeTokenizeCommand, makeExportCommand,     makeReportCommand,
+    makeRehearseCommand, makeCalibrateCommand,  makeSchemaCommand,
+    makeDoctorCommand,   makeCompletionCommand,
 };
 
-static auto makeCommands() {
-  return map_range(kCommands, [](auto make) { return make(); });
+SmallVector<std::unique_ptr<Command>> oslo::makeCommands() {
+  return map_to_vector(kCommands, [](auto make) { return make(); });
 }
 
 //===----------------------------------------------------------------------===//

@@ -17,6 +17,9 @@ llvm::Error parseArguments(Command &command,
 /// Runs the command that `words` name, or prints the help or the version.
 llvm::Error runCommandLine(llvm::ArrayRef<llvm::StringRef> words);
 
+/// In the order of the help.
+llvm::SmallVector<std::unique_ptr<Command>> makeCommands();
+
 } // namespace oslo
 
 #endif // OSLO_TOOLS_OSLO_COMMANDLINE_H

@@ -2,6 +2,7 @@
 
 #include "tools/import/System.h"
 #include "tools/oslo/BatchScript.h"
+#include "tools/oslo/Bundle.h"
 #include "tools/oslo/Compilation.h"
 #include "tools/oslo/Output.h"
 
@@ -17,7 +18,7 @@ struct BuildCommand : Command {
   ModelFlags shape;
   PlanFlags planning;
   std::string output;
-  bool writesScript = false;
+  bool writesScript = false, bundles = false;
 };
 } // namespace
 
@@ -33,6 +34,9 @@ BuildCommand::BuildCommand() {
   flags.push_back({"--slurm", "", storeSwitch(writesScript),
                    "also write FILE.sbatch, a job that saves before its\ntime "
                    "limit, requeues and resumes"});
+  flags.push_back({"--bundle", "", storeSwitch(bundles),
+                   "copy the libraries that it needs, such as cuBLASLt and\n"
+                   "NCCL, into oslo-libs beside it"});
 }
 
 Error BuildCommand::check() {
@@ -55,8 +59,13 @@ Error BuildCommand::run() {
     return error;
   if (Error error = reportPlan(planning.report, compilation->plan()))
     return error;
-  if (Error error = compilation->emit(output); error || !writesScript)
+  if (Error error = compilation->emit(output))
     return error;
+  if (bundles)
+    if (Error error = bundleLibraries(output))
+      return error;
+  if (!writesScript)
+    return Error::success();
   Expected<json::Object> plan = compilation->planAsObject();
   if (!plan)
     return plan.takeError();

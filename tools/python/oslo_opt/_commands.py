@@ -22,7 +22,8 @@ from ._flags import (
     list_groups,
     to_words,
 )
-from ._process import echo, find_compiler, run
+from ._process import echo, run
+from ._programs import find_compiler
 from ._results import Exported, Plan, Rehearsal, Report, Run, Sweep, Trainer
 from ._run_folder import RunFolder
 from ._streams import Stream

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from ._errors import CompilerError, NoPlanFitsError
-from ._process import find_compiler, run
+from ._process import run
+from ._programs import find_compiler
 
 
 def draw(plan: dict[str, Any], form: str) -> str:

@@ -21,18 +21,6 @@ _STOPPED = 75
 _NOTEBOOK_COLUMNS = 100
 
 
-def find_compiler() -> Path:
-    """In the folder $OSLO_BIN, else on PATH, else in the build folder of this checkout."""
-    checkout = Path(__file__).resolve().parent / ".." / ".." / ".." / "build" / "bin"
-    folders = os.environ.get("OSLO_BIN") or os.pathsep.join([*os.get_exec_path(), str(checkout)])
-    if found := shutil.which("oslo", path=folders):
-        return Path(found).resolve()
-    raise CompilerError(
-        "cannot find the program 'oslo'; build it with 'tools/dev build', and set OSLO_BIN to "
-        "its folder or put that on PATH"
-    )
-
-
 def run(
     program: Path,
     words: Iterable[str],

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from ._flags import PathLike
-from ._process import find_compiler, run
+from ._process import run
+from ._programs import find_compiler
 
 _INTERRUPTED = ("signal", "time_limit")
 
