@@ -1,9 +1,20 @@
 """How tools/bench/kernel_figures.py counts memory traffic and launches."""
 
+from pathlib import Path
+
 import pytest
 
-from kernel_figures import MAX_LAUNCHES, MODELS, Model, count_launches, count_moved, find_gaps
-from product import run
+from kernel_figures import (
+    MAX_LAUNCHES,
+    MODELS,
+    Model,
+    compile_step,
+    count_launches,
+    count_moved,
+    find_gaps,
+    find_spills,
+)
+from product import PROGRAMS, run
 from step_trace import Program
 
 PROGRAM = """
@@ -67,3 +78,11 @@ def test_a_layer_keeps_to_its_launches(model: Model) -> None:
         return count_launches(list(program.unroll()), kernels_per_attention=1.5)
 
     assert 0 < launches(3) - launches(2) <= MAX_LAUNCHES
+
+
+@pytest.mark.skipif(not (PROGRAMS / "oslo-runtime-cuda").exists(), reason="needs the CUDA toolkit")
+def test_the_figures_of_a_binary_can_be_read() -> None:
+    step = compile_step(MODELS[0], 1, Path.cwd(), PROGRAMS)
+    spills = find_spills(Path("trainer"))
+    assert {work.name for work in step if work.kind == "launch"} <= set(spills)
+    assert sum(name.startswith("attention") for name in spills) == 3

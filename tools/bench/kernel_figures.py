@@ -95,7 +95,7 @@ def compile_step(model: Model, layers: int, folder: Path, programs: Path) -> lis
         *("--batch", model.batch, "--seq", model.seq, "--dtype", "bf16", "-o", folder / "m.mlir"),
     )
     options = f"cluster=h100:1 memory=1TiB pin=remat=none,swap=none,microbatch={model.batch}"
-    pipeline = f"--oslo-compile={options} emit={folder / 'trainer'}"
+    pipeline = f"--oslo-compile={options} forward-only=false emit={folder / 'trainer'}"
     return list(Program(run(programs / "oslo-opt", folder / "m.mlir", pipeline).stdout).unroll())
 
 

@@ -457,7 +457,14 @@ FailureOr<program::Kernel> codegen::emitCudaKernel(const Kernel &kernel,
            << "needs " << total << " blocks, but CUDA allows " << INT32_MAX
            << "; split its tensors over more ranks";
 
-  Block &body = declare(kernel, blockSize, module).front();
+  LLVM::LLVMFuncOp function = declare(kernel, blockSize, module);
+  // While one block sweeps a long row again, another can load. Told so, ptxas
+  // fits the registers that it would otherwise just miss, and spill.
+  if (llvm::any_of(
+          *grid, [](const Blocks &blocks) { return blocks.teams.rounds > 1; }))
+    function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
+                      Builder(module).getI32IntegerAttr(2));
+  Block &body = function.front();
   Scope entry(kernel.op->getLoc(), body, /*width=*/1,
               IntegerType::get(module.getContext(), 32));
   ImplicitLocOpBuilder &b = entry.getBuilder();
