@@ -7,6 +7,7 @@ oslo_library(OsloPlanInputs
   cluster/Bytes.cpp
   cluster/Cluster.cpp
   cluster/JsonReader.cpp
+  cluster/JsonText.cpp
   cluster/LocalCluster.cpp
   json/Bottleneck.cpp
   json/Digest.cpp

@@ -78,8 +78,8 @@ oslo_library(OsloImport
   torch/Tensor.cpp
   torch/Trees.cpp
   torch/ViewOps.cpp
-  LINKS OsloDialect OsloCheckpoint OsloExperts OsloSimplify CURL::libcurl
-        ${OSLO_ZIP} nlohmann_json::nlohmann_json)
+  LINKS OsloDialect OsloCheckpoint OsloExperts OsloPlanInputs OsloSimplify
+        CURL::libcurl ${OSLO_ZIP} nlohmann_json::nlohmann_json)
 
 # The compiler looks for the exporter here.
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/tools/python ${PROJECT_BINARY_DIR}/python

@@ -3,6 +3,7 @@
 #include "tools/import/ModelSource.h"
 
 #include "dialects/oslo/Files.h"
+#include "passes/plan/cluster/JsonText.h"
 #include "runtime/checkpoint/ModelFolder.h"
 #include "runtime/support/TokenizerFiles.h"
 #include "tools/import/BuiltInShapes.h"
@@ -34,7 +35,7 @@ Expected<ModelSource> ModelSource::openFile(const fs::path &path) {
   Expected<std::string> text = readFile(path);
   if (!text)
     return text.takeError();
-  return ModelSource(path.string(), *text);
+  return ModelSource(path.string(), decodeText(*text));
 }
 
 Expected<ModelSource> ModelSource::openLocal(const fs::path &path) {

@@ -3,12 +3,12 @@
 #include "passes/plan/cluster/Cluster.h"
 
 #include "passes/plan/cluster/CpuUnits.h"
+#include "passes/plan/cluster/JsonText.h"
 #include "passes/plan/cluster/LocalCluster.h"
 #include "passes/plan/cluster/Spelling.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
-#include "llvm/Support/MemoryBuffer.h"
 
 using namespace llvm;
 using namespace oslo;
@@ -266,7 +266,7 @@ static SmallVector<Cluster, 0> getPresets() {
 static Expected<Cluster> getPreset(StringRef name) {
   std::string names;
   for (Cluster &preset : getPresets()) {
-    if (preset.name == name)
+    if (name.trim().equals_insensitive(preset.name))
       return preset;
     names += (names.empty() ? "" : ", ") + preset.name;
   }
@@ -310,14 +310,8 @@ Expected<Cluster> oslo::readCluster(const json::Value &json) {
 }
 
 static Expected<Cluster> readClusterFile(StringRef path) {
-  auto file = MemoryBuffer::getFile(path);
-  if (!file)
-    return createStringError("cannot read it: " +
-                             StringRef(file.getError().message()).lower());
-  Expected<json::Value> json = json::parse((*file)->getBuffer());
-  if (!json)
-    return createStringError("it is not JSON: " + toString(json.takeError()));
-  return readCluster(*json);
+  Expected<json::Value> json = readHandwrittenJson(path);
+  return json ? readCluster(*json) : json.takeError();
 }
 
 static bool isPath(StringRef text) {
@@ -325,7 +319,7 @@ static bool isPath(StringRef text) {
 }
 
 static Expected<Cluster> findCluster(StringRef text) {
-  if (text == "local") {
+  if (text.equals_insensitive("local")) {
     std::optional<Cluster> gpus = findLocalGpus(getPresets());
     return gpus ? *gpus : describeCpu();
   }
@@ -333,9 +327,10 @@ static Expected<Cluster> findCluster(StringRef text) {
   // A colon may also be part of a path.
   if (isPath(count))
     name = text;
-  Expected<Cluster> cluster = isPath(name)      ? readClusterFile(name)
-                              : name == "local" ? describeCpu()
-                                                : getPreset(name);
+  Expected<Cluster> cluster = isPath(name) ? readClusterFile(name)
+                              : name.equals_insensitive("local")
+                                  ? describeCpu()
+                                  : getPreset(name);
   if (!cluster || (name == text && isPath(name)))
     return cluster;
   int64_t devices = 0;

@@ -3,7 +3,7 @@
 #ifndef OSLO_PASSES_PLAN_JSON_PLANTEXT_H
 #define OSLO_PASSES_PLAN_JSON_PLANTEXT_H
 
-#include "llvm/Support/JSON.h"
+#include "passes/plan/cluster/JsonText.h"
 
 namespace oslo {
 
@@ -11,9 +11,6 @@ namespace oslo {
 /// splits were chosen for its `tp`. Under this key, the plan has all four once
 /// more as they were written, which tells which side was edited.
 inline constexpr llvm::StringLiteral kAsWritten = "as_written";
-
-/// As `json::parse`, for a file that may hold anything.
-llvm::Expected<llvm::json::Value> parseJsonText(llvm::StringRef text);
 
 /// Fails unless `text` is a plan of this version.
 llvm::Expected<llvm::json::Object> parsePlanText(llvm::StringRef text);

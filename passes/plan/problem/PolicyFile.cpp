@@ -2,11 +2,12 @@
 
 #include "passes/plan/problem/PolicyFile.h"
 
+#include "passes/plan/cluster/JsonText.h"
+
 #include "passes/plan/problem/Pins.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
-#include "llvm/Support/MemoryBuffer.h"
 
 using namespace llvm;
 using namespace oslo;
@@ -145,16 +146,8 @@ static Expected<Entry> findEntry(const json::Value &json,
 }
 
 static Expected<Entry> readFile(StringRef path, const Cluster &cluster) {
-  auto file = MemoryBuffer::getFile(path);
-  if (!file)
-    return createStringError("cannot read it: " +
-                             StringRef(file.getError().message()).lower());
-  StringRef text = (*file)->getBuffer();
-  text.consume_front("\xEF\xBB\xBF");
-  Expected<json::Value> json = json::parse(text);
-  if (!json)
-    return createStringError("it is not JSON: " + toString(json.takeError()));
-  return findEntry(*json, cluster);
+  Expected<json::Value> json = readHandwrittenJson(path);
+  return json ? findEntry(*json, cluster) : json.takeError();
 }
 
 Error oslo::readPolicyFile(StringRef path, const Cluster &cluster,
