@@ -167,6 +167,15 @@ def test_completion_names_its_shells() -> None:
     assert "wanted bash or zsh" in refusal("oslo completion tcsh", status=2)
 
 
+@pytest.mark.skipif(BUILD != ROOT / "build", reason="needs the checkout's build folder")
+def test_the_reference_is_current() -> None:
+    call(ROOT / "tools/dev", "reference", Path.cwd())
+    for page in Path.cwd().glob("*.md"):
+        stored = ROOT / "docs/reference" / page.name
+        assert stored.read_text() == page.read_text(), "run tools/dev reference"
+    assert "-oslo-channels-last" in Path("passes.md").read_text()
+
+
 def test_the_wheel_and_the_programs_have_one_version() -> None:
     version = run("oslo --version").stdout.split()[1]
     assert f'version = "{version}"' in (ROOT / "tools/python/pyproject.toml").read_text()

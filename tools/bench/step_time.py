@@ -58,7 +58,7 @@ def compare(workload: Workload, oslo: Oslo, args: argparse.Namespace) -> tuple[f
     faster = min(peers, key=lambda peer: peer.time_steps(1))
     budget = faster.measure_tensor_bytes()
     flags = ["--dtype", args.dtype, "--cluster", "local:1", "--pin", "swap=none"]
-    within = [*flags, "--memory", budget - RUNTIME_BYTES]
+    within = [*flags, "--memory", args.memory or budget - RUNTIME_BYTES]
     trainer = oslo.build(workload, *(within if oslo.fits(workload, *within) else flags))
 
     trainers: dict[str, Any] = {"oslo": trainer, "eager": eager, "compiled": peers[1]}
@@ -85,6 +85,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--dtype", choices=["f32", "bf16"], default="f32")
     add("--batch", type=positive, help="instead of the workload's own")
     add("--seq", type=positive, help="instead of the workload's own, or the side of its images")
+    add("--memory", metavar="SIZE", help="the budget of Oslo's arena, instead of PyTorch's memory")
     add("--rounds", type=positive, default=3, help="turns that each trainer gets (default: 3)")
     add("--steps", type=positive, default=2, help="timed steps in a turn (default: 2)")
     add("--want", type=float, default=1, help="exit with 1 below this speed-up (default: 1)")

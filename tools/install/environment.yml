@@ -7,9 +7,11 @@ dependencies:
   - ccache
   - clangxx=22
   - cmake>=3.25
+  - gmock
+  - libboost-devel
   - libcurl
   - libzip
-  - libboost-headers
+  - lit
   - llvmdev=22
   - mlir=22
   - ninja
