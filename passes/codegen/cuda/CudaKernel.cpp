@@ -425,6 +425,16 @@ static FailureOr<SmallVector<Blocks>> layOutGrid(const Kernel &kernel) {
   return grid;
 }
 
+/// Left to itself, ptxas spills a little in kernels of long rows, to fit two
+/// blocks. Those that write the rows need two, so that one loads while the
+/// other computes. For any other kernel this gives 0.
+static int32_t chooseBlocksPerSm(ArrayRef<Blocks> grid) {
+  for (const Blocks &blocks : grid)
+    if (blocks.teams.rounds > 1)
+      return blocks.part->phases.back().stores.empty() ? 1 : 2;
+  return 0;
+}
+
 /// Appends to the block of `outer`.
 static LogicalResult emitPart(Scope &outer, const Blocks &blocks, Value block,
                               ValueRange arguments, SharedArrays &arrays) {
@@ -458,12 +468,9 @@ FailureOr<program::Kernel> codegen::emitCudaKernel(const Kernel &kernel,
            << "; split its tensors over more ranks";
 
   LLVM::LLVMFuncOp function = declare(kernel, blockSize, module);
-  // While one block sweeps a long row again, another can load. Told so, ptxas
-  // fits the registers that it would otherwise just miss, and spill.
-  if (llvm::any_of(
-          *grid, [](const Blocks &blocks) { return blocks.teams.rounds > 1; }))
+  if (int32_t count = chooseBlocksPerSm(*grid))
     function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
-                      Builder(module).getI32IntegerAttr(2));
+                      Builder(module).getI32IntegerAttr(count));
   Block &body = function.front();
   Scope entry(kernel.op->getLoc(), body, /*width=*/1,
               IntegerType::get(module.getContext(), 32));
