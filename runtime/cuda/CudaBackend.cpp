@@ -7,6 +7,7 @@
 #include "runtime/program/HostMemory.h"
 #include "runtime/program/Mesh.h"
 #include "runtime/program/Walk.h"
+#include "runtime/support/SharedLibrary.h"
 #include "runtime/support/Text.h"
 
 #include <cstdlib>
@@ -69,6 +70,21 @@ std::string describeNccl() {
                 ", ", nccl().library.getPath());
 }
 
+/// cuDNN opens it for the engines that it compiles, and it opens its built-ins.
+std::string findNvrtc() {
+  const char *remedy = "cuDNN has fewer algorithms without it; install the "
+                       "CUDA toolkit's NVRTC";
+  SharedLibrary nvrtc(concat("libnvrtc.so.", CUDA_VERSION / 1000), remedy);
+  int major = 0, minor = 0;
+  reinterpret_cast<int (*)(int *, int *)>(nvrtc.find("nvrtcVersion"))(&major,
+                                                                      &minor);
+  std::string path = nvrtc.getPath();
+  SharedLibrary builtIns(concat(path.substr(0, path.rfind('/') + 1),
+                                "libnvrtc-builtins.so.", major, '.', minor),
+                         remedy);
+  return path;
+}
+
 } // namespace
 
 std::vector<Need> CudaBackend::listNeeds(const program::Program *program) {
@@ -77,9 +93,12 @@ std::vector<Need> CudaBackend::listNeeds(const program::Program *program) {
                           {"cuBLASLt", [] { return loadCublasLt().getPath(); },
                            isRequired, /*travels=*/true}};
   if (!program || program::hasInstruction<program::Convolution>(
-                      *program, [](const auto &) { return true; }))
+                      *program, [](const auto &) { return true; })) {
     needs.push_back({"cuDNN", [] { return loadCudnn().getPath(); }, isRequired,
                      /*travels=*/true});
+    needs.push_back(
+        {"NVRTC", findNvrtc, /*isRequired=*/false, /*travels=*/true});
+  }
   if (!program || program::numRanks(program->mesh) > 1)
     needs.push_back({"NCCL", describeNccl, isRequired, /*travels=*/true});
   return needs;

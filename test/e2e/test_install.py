@@ -123,6 +123,28 @@ def test_a_bundle_serves_in_place_of_the_machine(monkeypatch: pytest.MonkeyPatch
     assert f"cuBLASLt: {Path.cwd()}/moved/oslo-libs/" in run("moved/trainer doctor").stdout
 
 
+@pytest.mark.skipif(not (PROGRAMS / "oslo-runtime-cuda").exists(), reason="needs the CUDA toolkit")
+def test_a_bundle_is_renewed_and_holds_no_preload(monkeypatch: pytest.MonkeyPatch) -> None:
+    use_standins(monkeypatch)
+    write_config("gpt2")
+    build = "oslo build model --batch 4 --cluster h100:1 --bundle -o out/trainer"
+    run(build)
+    sizes = {file: file.stat().st_size for file in Path("out/oslo-libs").iterdir()}
+    for file in sizes:
+        file.write_bytes(b"")
+    monkeypatch.setenv("LD_PRELOAD", "libzip.so.4")
+    run(build)
+    assert {file: file.stat().st_size for file in Path("out/oslo-libs").iterdir()} == sizes
+    assert sorted(os.listdir("out")) == ["oslo-libs", "trainer"]
+
+
+@pytest.mark.parametrize("program", ["oslo", "oslo-opt", "oslo-runtime-cpu"])
+def test_no_library_comes_from_the_working_folder(program: str) -> None:
+    for name in ("libm.so.6", "libc.so.6"):
+        Path(name).write_text("no library")
+    assert "libc.so.6 => /" in call("ldd", PROGRAMS / program)
+
+
 def test_a_bundle_for_cpus_holds_nothing_that_f32_does_not_use() -> None:
     write_config("gpt2")
     assert "nothing to bundle" in run("oslo build model --cluster local:2 --bundle -o t").stderr

@@ -2,6 +2,9 @@
 # that lies whole under lib/oslo, and bin holds links to it.
 set(home lib/oslo)
 
+# Else CMake pads their search path with empty entries, which mean the working
+# folder.
+set_target_properties(oslo oslo-opt PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
 install(TARGETS oslo oslo-opt DESTINATION ${home}/bin COMPONENT Programs)
 foreach(runtime oslo-runtime-cpu oslo-runtime-cuda)
   if(TARGET ${runtime})

@@ -8,11 +8,24 @@
 #include "tools/import/Messages.h"
 #include "tools/import/System.h"
 
+#include "llvm/ADT/ScopeExit.h"
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Program.h"
+
+#include <unistd.h>
 
 using namespace llvm;
 using namespace oslo;
 namespace fs = std::filesystem;
+
+/// What a site preloads, such as a profiler, is no need of the binary.
+static SmallVector<StringRef> getEnvironmentWithoutPreloads() {
+  SmallVector<StringRef> variables;
+  for (char **variable = environ; *variable; ++variable)
+    if (!StringRef(*variable).starts_with("LD_PRELOAD="))
+      variables.push_back(*variable);
+  return variables;
+}
 
 Expected<std::string> oslo::askDoctor(const fs::path &binary,
                                       ArrayRef<StringRef> flags) {
@@ -24,7 +37,7 @@ Expected<std::string> oslo::askDoctor(const fs::path &binary,
               errors = folder->path() / "errors";
   SmallVector<StringRef> words{program, "doctor"};
   append_range(words, flags);
-  if (sys::ExecuteAndWait(program, words, /*Env=*/std::nullopt,
+  if (sys::ExecuteAndWait(program, words, getEnvironmentWithoutPreloads(),
                           {StringRef(), StringRef(output), StringRef(errors)},
                           /*SecondsToWait=*/0, /*MemoryLimit=*/0,
                           &problem) == 0)
@@ -56,8 +69,22 @@ static Error copyLibrary(const fs::path &from, const fs::path &to) {
                    code.message());
 }
 
+/// Asks a copy in an empty folder, which no old or broken bundle can mislead.
+static Expected<std::string> listLibraries(const fs::path &binary) {
+  SmallString<128> folder;
+  std::error_code code =
+      sys::fs::createUniqueDirectory(fs::absolute(binary).string(), folder);
+  if (code)
+    return createFileError(folder, code);
+  scope_exit removeFolder([&] { sys::fs::remove_directories(folder); });
+  fs::path copy = folder.str().str() / binary.filename();
+  if (!fs::copy_file(binary, copy, code))
+    return createFileError(copy.string(), code);
+  return askDoctor(copy, {"--files"});
+}
+
 Error oslo::bundleLibraries(const fs::path &binary) {
-  Expected<std::string> list = askDoctor(binary, {"--files"});
+  Expected<std::string> list = listLibraries(binary);
   if (!list)
     return makeError("{0} is built, but --bundle failed: {1}", binary.string(),
                      toString(list.takeError()));
@@ -74,7 +101,7 @@ Error oslo::bundleLibraries(const fs::path &binary) {
   }
   if (files.empty())
     errs() << "nothing to bundle: " << binary.string()
-           << " needs only the C library\n";
+           << " uses no library here that can be copied\n";
   else
     errs() << "bundled " << runtime::formatBytes(bytes) << " of libraries in "
            << folder.string() << "; keep that folder beside "

@@ -73,7 +73,7 @@ static bool printRuntime(program::Target target, const char *remedy) {
 
 static void printPython() {
   std::vector<Need> packages;
-  auto ask = [&]() -> Expected<std::string> {
+  auto ask = [&](StringRef request) -> Expected<std::string> {
     std::string python;
     auto read = [&](const json::Value &reply, const fs::path &) -> Error {
       std::vector<std::map<std::string, std::string>> rows;
@@ -93,11 +93,16 @@ static void printPython() {
                                  "text, and all models but the built-in "
                                  "families, are read through Python",
                                  "numpy safetensors torch transformers"},
-                                "{}", read))
+                                request, read))
       return error;
     return python;
   };
-  print(Need{"Python", [&] { return orThrow(ask()); }});
+  // The exporter passes over those that lack PyTorch.
+  print(Need{"Python", [&] {
+               if (auto found = expectedToOptional(ask(R"(["torch"])")))
+                 return *found;
+               return orThrow(ask("[]"));
+             }});
   print(packages);
 }
 

@@ -1,4 +1,7 @@
-"""Tells `oslo doctor` which packages this Python has. It imports none of them."""
+"""Tells `oslo doctor` which packages this Python has. It imports none of them.
+
+The request lists those without which it should fail, so that the next Python is asked.
+"""
 
 import json
 import platform
@@ -22,6 +25,8 @@ def _describe(name: str) -> dict[str, str]:
 
 
 if __name__ == "__main__":
+    for required in json.loads(Path(sys.argv[1], "request.json").read_text()):
+        metadata.version(required)
     reply = {
         "python": f"{platform.python_version()}, {sys.executable}",
         "packages": [_describe(name) for name in _USES],

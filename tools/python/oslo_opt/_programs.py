@@ -28,6 +28,11 @@ def find_compiler() -> Path:
     for folder in folders:
         if _is_native(folder / "oslo"):
             return (folder / "oslo").resolve()
+    if chosen:
+        raise CompilerError(
+            f"cannot find the program 'oslo' in {chosen}, which OSLO_BIN names (pip's script of "
+            "that name does not count); unset OSLO_BIN, or set it to a build's bin folder"
+        )
     raise CompilerError(
         "cannot find the program 'oslo'; build it with 'tools/dev build', and set OSLO_BIN to "
         "its folder or put that on PATH"
