@@ -100,11 +100,14 @@ FailureOr<program::Program> oslo::buildProgram(ArrayRef<exec::ProgramOp> ops) {
   return program;
 }
 
+std::filesystem::path oslo::getRuntimePath(program::Target target) {
+  std::filesystem::path compiler =
+      llvm::sys::fs::getMainExecutable("oslo", /*MainExecAddr=*/nullptr);
+  return compiler.replace_filename(program::runtimeExecutableName(target));
+}
+
 static FailureOr<std::filesystem::path> findRuntime(exec::ProgramOp op) {
-  std::filesystem::path path =
-      llvm::sys::fs::getMainExecutable(/*argv0=*/"", /*MainExecAddr=*/nullptr);
-  path.replace_filename(
-      program::runtimeExecutableName(emit::convert(op.getTarget())));
+  std::filesystem::path path = getRuntimePath(emit::convert(op.getTarget()));
   if (llvm::sys::fs::exists(path.string()))
     return path;
   return emitError(op.getLoc())

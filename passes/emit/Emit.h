@@ -6,6 +6,8 @@
 #include "dialects/exec/ExecOps.h"
 #include "runtime/program/Program.h"
 
+#include <filesystem>
+
 namespace oslo {
 
 /// An optional i32 on the module: the one compute capability, such as 90, to
@@ -18,6 +20,9 @@ inline constexpr llvm::StringLiteral kCudaArchitectureAttr =
 /// `registerCodegenDialects`.
 mlir::FailureOr<program::Program>
 buildProgram(llvm::ArrayRef<exec::ProgramOp> ops);
+
+/// Where the runtime lies if it was built: beside the compiler.
+std::filesystem::path getRuntimePath(program::Target target);
 
 } // namespace oslo
 

@@ -123,7 +123,6 @@ def test_a_bundle_serves_in_place_of_the_machine(monkeypatch: pytest.MonkeyPatch
     assert f"cuBLASLt: {Path.cwd()}/moved/oslo-libs/" in run("moved/trainer doctor").stdout
 
 
-@pytest.mark.skipif(not (PROGRAMS / "oslo-runtime-cuda").exists(), reason="needs the CUDA toolkit")
 def test_a_bundle_is_renewed_and_holds_no_preload(monkeypatch: pytest.MonkeyPatch) -> None:
     use_standins(monkeypatch)
     write_config("gpt2")

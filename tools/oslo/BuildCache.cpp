@@ -3,6 +3,7 @@
 #include "tools/oslo/BuildCache.h"
 
 #include "dialects/oslo/Files.h"
+#include "passes/emit/Emit.h"
 #include "runtime/program/PlannedBinary.h"
 #include "tools/import/Messages.h"
 #include "tools/import/System.h"
@@ -29,11 +30,9 @@ static std::string describeHost() {
 CacheEntry::CacheEntry(ArrayRef<std::string> inputs) {
   std::vector<std::string> keys = inputs;
   keys.push_back(describeHost());
-  fs::path compiler = sys::fs::getMainExecutable("oslo", nullptr);
-  keys.push_back(describeFile(compiler));
+  keys.push_back(describeFile(sys::fs::getMainExecutable("oslo", nullptr)));
   for (program::Target target : {program::Target::Cpu, program::Target::Cuda})
-    keys.push_back(describeFile(compiler.parent_path() /
-                                program::runtimeExecutableName(target)));
+    keys.push_back(describeFile(getRuntimePath(target)));
   path = getCacheEntry(keys);
 }
 

@@ -3,7 +3,6 @@
 #include "passes/plan/problem/PolicyFile.h"
 
 #include "passes/plan/cluster/JsonText.h"
-
 #include "passes/plan/problem/Pins.h"
 
 #include "llvm/ADT/StringExtras.h"

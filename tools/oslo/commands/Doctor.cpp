@@ -1,8 +1,8 @@
 //===- Doctor.cpp - `oslo doctor` -----------------------------------------===//
 
 #include "passes/codegen/Ptx.h"
+#include "passes/emit/Emit.h"
 #include "runtime/Error.h"
-#include "runtime/program/PlannedBinary.h"
 #include "runtime/support/Needs.h"
 #include "tools/import/Messages.h"
 #include "tools/import/Python.h"
@@ -56,8 +56,7 @@ static Expected<std::string> tryCache() {
 }
 
 static bool printRuntime(program::Target target, const char *remedy) {
-  fs::path path = sys::fs::getMainExecutable("oslo", nullptr);
-  path.replace_filename(program::runtimeExecutableName(target));
+  fs::path path = getRuntimePath(target);
   std::string lines;
   auto ask = [&] {
     if (!pathExists(path))
