@@ -15,6 +15,8 @@
 
 #include <algorithm>
 #include <iostream>
+#include <sstream>
+#include <utility>
 
 namespace oslo::runtime {
 namespace {
@@ -66,25 +68,53 @@ template <typename Options> std::string flagsOf() {
   return describeFlags(Options().flags());
 }
 
-struct TaskCommand {
-  /// The help leaves out a command without `usage`.
-  std::string_view name, usage;
+std::string flagsOfDoctor() {
+  return "Flags:\n  --files                 only list the libraries that a "
+         "bundle would hold\n";
+}
+
+struct CommandInfo {
+  /// The help leaves out a command without `summary`.
+  std::string_view name, usage, summary;
+  /// Null for a command that starts no ranks.
   Task (*parse)(Program &, std::span<const std::string> flags);
   std::string (*describeFlags)();
+  /// Flags, a line for each example. test_manual.py runs them.
+  std::string_view examples;
 };
 
 constexpr std::array kCommands{
-    TaskCommand{"fit", "--data FILE [flags]", fitTask, flagsOf<FitOptions>},
-    TaskCommand{"evaluate", "--weights PATH --data FILE [flags]", evaluateTask,
-                flagsOf<EvaluateOptions>},
-    TaskCommand{"predict", "--weights PATH --data FILE --out FILE [flags]",
-                predictTask, flagsOf<PredictOptions>},
-    TaskCommand{"probe", "", probeTask, nullptr},
+    CommandInfo{
+        "fit", " --data FILE [flags]", "Train the model, and save it", fitTask,
+        flagsOf<FitOptions>,
+        " --weights gpt2/ --data tokens.npy --steps 200 --out run\n"
+        " --data tokens.npy --val-data val.npy --save-every 30m --resume"},
+    CommandInfo{"evaluate", " --weights PATH --data FILE [flags]",
+                "Give the model's loss and metrics over some data",
+                evaluateTask, flagsOf<EvaluateOptions>,
+                " --weights run --data test.npy --out metrics.json"},
+    CommandInfo{"predict", " --weights PATH --data FILE --out FILE [flags]",
+                "Write the model's outputs for some data", predictTask,
+                flagsOf<PredictOptions>,
+                " --weights run --data test.npy --out outputs.safetensors"},
+    CommandInfo{
+        "self-test", "",
+        "Compare each kernel and library call with a reference, on one device",
+        nullptr, nullptr, ""},
+    CommandInfo{
+        "doctor", " [--files]",
+        "Say what this machine has for this binary, and how to get the rest",
+        nullptr, flagsOfDoctor, ""},
+    CommandInfo{"probe", "", "", probeTask, nullptr, ""},
 };
 
-const TaskCommand *findCommand(std::string_view name) {
-  const auto *found = std::ranges::find(kCommands, name, &TaskCommand::name);
+const CommandInfo *findCommand(std::string_view name) {
+  const auto *found = std::ranges::find(kCommands, name, &CommandInfo::name);
   return found == kCommands.end() ? nullptr : found;
+}
+
+bool asksForHelp(std::string_view word) {
+  return word == "--help" || word == "-h";
 }
 
 class Command {
@@ -98,18 +128,17 @@ public:
     if (first == kNodeCommand)
       return serveNode();
     std::optional<Program> appended = program::readPlannedBinary();
-    if (first == "doctor")
+    bool wantsHelp = std::ranges::any_of(words, asksForHelp);
+    if (first == "doctor" && !wantsHelp)
       return runDoctor(appended ? &*appended : nullptr);
     if (!appended)
       fail(name, " holds no program; make a planned binary with `oslo build "
                  "MODEL -o trainer`");
     program = std::move(*appended);
-    const TaskCommand *command = findCommand(first);
-    if (std::ranges::any_of(words, [](const std::string &word) {
-          return word == "--help" || word == "-h";
-        }))
-      return printHelp(command && command->describeFlags ? *command
-                                                         : kCommands[0]);
+    const CommandInfo *command = findCommand(first);
+    if (wantsHelp)
+      return printHelp(command && !command->summary.empty() ? *command
+                                                            : kCommands[0]);
     if (first == "self-test")
       return runSelfTest();
     if (!command)
@@ -125,23 +154,30 @@ public:
   }
 
 private:
-  int printHelp(const TaskCommand &shown) const {
-    std::cout << "Usage: ";
-    for (const TaskCommand &command : kCommands)
-      if (!command.usage.empty())
-        std::cout << name << " " << command.name << " " << command.usage
-                  << "\n       ";
-    std::cout << name << " self-test\n       " << name << " doctor\n\nTrains "
-              << program.model
+  int printHelp(const CommandInfo &shown) const {
+    std::string_view lead = "Usage: ";
+    for (const CommandInfo &command : kCommands)
+      if (!command.summary.empty())
+        std::cout << std::exchange(lead, "       ") << name << " "
+                  << command.name << command.usage << "\n";
+    std::cout << "\nTrains " << program.model
               << ".\n  ranks: " << program::numRanks(program.mesh)
               << (program.target == program::Target::Cpu ? " (CPU)\n"
                                                          : " (GPU)\n");
     for (const program::Input &input : program.inputs)
       std::cout << "  input: " << input.name << " "
                 << formatShape(input.sharding.shape) << "\n";
-    std::cout << "\nThe flags of " << shown.name
-              << " follow. Any may also come from --config FILE.\n\n"
-              << shown.describeFlags();
+    std::cout << "\n" << shown.name << ": " << shown.summary << ".\n";
+    if (shown.parse)
+      std::cout << "Any of its flags may also come from --config FILE, as a "
+                   "JSON object.\n";
+    if (shown.describeFlags)
+      std::cout << "\n" << shown.describeFlags();
+    std::cout << "\nExit status: 0 done, 1 bad input or failure, 2 wrong "
+                 "usage, 75 fit was stopped.\n\nExamples:\n";
+    std::istringstream examples(concat(shown.examples, "\n"));
+    for (std::string flags; std::getline(examples, flags);)
+      std::cout << "  ./" << name << " " << shown.name << flags << "\n";
     return 0;
   }
 

@@ -3,10 +3,10 @@
 #include "runtime/options/Flag.h"
 
 #include "runtime/options/Config.h"
+#include "runtime/options/FlagHelp.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
-#include <iomanip>
 #include <limits>
 
 namespace oslo::runtime {
@@ -137,12 +137,9 @@ std::string describeFlags(std::span<const FlagGroup> groups) {
   std::string help;
   for (const FlagGroup &group : groups) {
     std::string lines;
-    for (const Flag &flag : group.flags) {
-      std::string label = concat(flag.name, " ", flag.valueName);
-      std::istringstream text{std::string(flag.help)};
-      for (std::string line; std::getline(text, line); label.clear())
-        lines += concat("  ", std::left, std::setw(23), label, " ", line, "\n");
-    }
+    for (const Flag &flag : group.flags)
+      lines +=
+          describeFlag(flag.name, flag.valueName, flag.help, /*labelWidth=*/23);
     if (!lines.empty())
       help += concat(help.empty() ? "" : "\n", group.title, ":\n", lines);
   }

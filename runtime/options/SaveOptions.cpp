@@ -31,7 +31,7 @@ FlagGroup SaveOptions::flags() {
        [this](FlagValue v) { keepLast = v.integer(1); }},
       {"--save-memory", "SIZE",
        "host memory in which a rank's part of a checkpoint\nwaits for the disk "
-       "(default: up to half of what is free)",
+       "(default: half of what is free)",
        [this](FlagValue v) { snapshotBytes = v.bytes(); }},
       {"--tokenizer", "DIR",
        "the tokenizer to save (default: that of --weights)",

@@ -44,20 +44,26 @@ struct ReportPass : PassWrapper<ReportPass, OperationPass<ModuleOp>> {
 struct CompileOptions : PassPipelineOptions<CompileOptions> {
   Option<std::string> cluster{*this, "cluster", llvm::cl::init("local"),
                               llvm::cl::desc("as for --oslo-plan")};
-  Option<std::string> memory{*this, "memory", llvm::cl::desc("likewise")};
+  Option<std::string> memory{*this, "memory",
+                             llvm::cl::desc("as for --oslo-plan")};
   Option<std::string> hostMemory{*this, "host-memory",
-                                 llvm::cl::desc("likewise")};
-  ListOption<std::string> cuts{*this, "cut", llvm::cl::desc("likewise")};
-  ListOption<std::string> keep{*this, "keep", llvm::cl::desc("likewise")};
-  ListOption<std::string> swap{*this, "swap", llvm::cl::desc("likewise")};
+                                 llvm::cl::desc("as for --oslo-plan")};
+  ListOption<std::string> cuts{*this, "cut",
+                               llvm::cl::desc("as for --oslo-plan")};
+  ListOption<std::string> keep{*this, "keep",
+                               llvm::cl::desc("as for --oslo-plan")};
+  ListOption<std::string> swap{*this, "swap",
+                               llvm::cl::desc("as for --oslo-plan")};
   ListOption<std::string> recompute{*this, "recompute",
-                                    llvm::cl::desc("likewise")};
-  Option<std::string> policy{*this, "policy", llvm::cl::desc("likewise")};
-  Option<std::string> pins{*this, "pin", llvm::cl::desc("likewise")};
-  Option<bool> ghostBatch{*this, "ghost-batch", llvm::cl::desc("likewise")};
+                                    llvm::cl::desc("as for --oslo-plan")};
+  Option<std::string> policy{*this, "policy",
+                             llvm::cl::desc("as for --oslo-plan")};
+  Option<std::string> pins{*this, "pin", llvm::cl::desc("as for --oslo-plan")};
+  Option<bool> ghostBatch{*this, "ghost-batch",
+                          llvm::cl::desc("as for --oslo-plan")};
   Option<std::string> optimizer{*this, "optimizer", llvm::cl::init("adamw"),
-                                llvm::cl::desc("likewise")};
-  Option<std::string> plan{*this, "plan", llvm::cl::desc("likewise")};
+                                llvm::cl::desc("as for --oslo-plan")};
+  Option<std::string> plan{*this, "plan", llvm::cl::desc("as for --oslo-plan")};
   ListOption<std::string> freeze{*this, "freeze",
                                  llvm::cl::desc("the names of --oslo-freeze")};
   Option<bool> forwardOnly{

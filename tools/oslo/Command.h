@@ -55,6 +55,8 @@ struct Command {
   std::vector<std::string_view> configSections;
   /// Paragraphs of the help, before and after the flags.
   std::string preface, afterword;
+  /// One to three shell commands, which end the help. test_manual.py runs them.
+  std::vector<llvm::StringRef> examples;
 };
 
 std::unique_ptr<Command> makeImportCommand();

@@ -4,6 +4,7 @@
 
 #include "runtime/Error.h"
 #include "runtime/options/Config.h"
+#include "runtime/options/FlagHelp.h"
 #include "tools/import/Messages.h"
 #include "tools/oslo/ModelFlags.h"
 #include "llvm/ADT/StringExtras.h"
@@ -33,6 +34,10 @@ constexpr StringLiteral kStatusHelp =
     "\nExit status: 0 done, 1 bad input or failure, 2 wrong usage, "
     "3 no plan fits.\n";
 
+static std::string describeExamples(ArrayRef<StringRef> examples) {
+  return "\nExamples:\n  " + join(examples, "\n  ") + "\n";
+}
+
 static std::string getHelp() {
   std::string help = "Oslo compiles a model into a program that trains it on "
                      "many devices.\n\nUsage: oslo COMMAND [MODEL] [flags]\n\n";
@@ -41,7 +46,10 @@ static std::string getHelp() {
   return help + "\n" + describeModels() +
          "\n'oslo COMMAND --help' lists the flags, and 'oslo --version' gives "
          "the version.\n" +
-         kStatusHelp.str();
+         kStatusHelp.str() +
+         describeExamples(
+             {"oslo plan gpt2 --cluster h100:8 --batch 64",
+              "oslo train gpt2/ --data tokens.npy --steps 200 --out run"});
 }
 
 static std::string getHelp(const Command &command) {
@@ -51,16 +59,14 @@ static std::string getHelp(const Command &command) {
   std::string help =
       formatv("{0}.\n\nUsage: oslo {1} {2}\n{3}\nFlags:\n", command.summary,
               command.name, command.usage, setOff(command.preface));
-  for (const Flag &flag : command.flags) {
-    if (flag.help.empty())
-      continue;
-    std::string label = (flag.name + " " + flag.valueName).str();
-    for (StringRef text : split(flag.help, '\n'))
-      help += formatv("  {0,-21} {1}\n", std::exchange(label, ""), text);
-  }
-  help += formatv("  {0,-21} {1}\n", "--config FILE",
-                  "any of the flags, as a JSON object");
-  return help + setOff(command.afterword) + kStatusHelp.str();
+  constexpr size_t kLabelWidth = 21;
+  for (const Flag &flag : command.flags)
+    help += runtime::describeFlag(flag.name, flag.valueName, flag.help,
+                                  kLabelWidth);
+  help += runtime::describeFlag(
+      "--config", "FILE", "any of the flags, as a JSON object", kLabelWidth);
+  return help + setOff(command.afterword) + kStatusHelp.str() +
+         describeExamples(command.examples);
 }
 
 //===----------------------------------------------------------------------===//
@@ -185,6 +191,9 @@ Error oslo::runCommandLine(ArrayRef<StringRef> words) {
   StringRef first = words.consume_front();
   if (first == "--version")
     return reply("oslo " OSLO_VERSION "\n");
+  if (first == "help" && !words.empty() && !asksForHelp(words.front()) &&
+      words.front() != "help")
+    return runCommandLine({words.front(), "--help"});
   if (asksForHelp(first) || first == "help")
     return reply(getHelp());
 

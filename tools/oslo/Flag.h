@@ -23,6 +23,8 @@ struct Flag {
   Store store;
   /// Lines of at most 56 columns. If empty, the help leaves the flag out.
   llvm::StringRef help;
+  /// Of a planned binary's flag, which the help lists with its group instead.
+  bool isInAfterword = false;
 
   bool takesValue() const { return !valueName.empty(); }
 };

@@ -55,7 +55,7 @@ void ModelFlags::addTo(Command &command) {
       {"--mode", "train|eval", storeText(mode),
        "which graph of a .pt2 to take (default: train)"},
       {"--parameters", "REGEX", storeText(parameters),
-       "which arguments of StableHLO to train (default: the first)"},
+       "which arguments of StableHLO to train\n(default: the first)"},
       {"--experts", "N", storeSize(experts),
        "turn each MLP into N experts that start as its copies"},
       {"--top-k", "K", storeSize(topK),

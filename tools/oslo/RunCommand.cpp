@@ -22,7 +22,8 @@ RunCommand::RunCommand(StringRef task, ArrayRef<runtime::FlagGroup> groups)
   planning.addBuildFlagsTo(*this);
   configSections = {"plan", task};
   addRuntimeFlags(*this, groups, words);
-  afterword += "\n--weights defaults to MODEL's own.\n";
+  afterword += "\n--weights defaults to MODEL's own, and so does --tokenizer, "
+               "which may also\nname a hub model, and turns text into rows.\n";
 }
 
 Error RunCommand::check() {

@@ -15,12 +15,14 @@ void oslo::addRuntimeFlags(Command &command,
       if (auto own = std::ranges::find(command.flags, name, &Flag::name);
           own != command.flags.end()) {
         own->help = "";
+        own->isInAfterword = true;
         continue;
       }
       auto passOn = [&words, name](StringRef value) {
         words.push_back((name + (value.empty() ? "" : "=") + value).str());
         return "";
       };
-      command.flags.push_back({name, flag.valueName, passOn, ""});
+      command.flags.push_back({name, flag.valueName, passOn, "",
+                               /*isInAfterword=*/!flag.help.empty()});
     }
 }

@@ -26,6 +26,9 @@ BuildCommand::BuildCommand() {
   name = "build";
   usage = "MODEL [flags] -o trainer";
   summary = "Plan, and compile a binary that trains the model";
+  examples = {
+      "oslo build gpt2/ --batch 8 --seq 128 --cluster local:4 -o trainer",
+      "oslo build --plan plan.json -o trainer --slurm"};
   configSections = {"plan", "build"};
   shape.addTo(*this);
   planning.addBuildFlagsTo(*this);

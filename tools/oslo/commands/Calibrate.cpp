@@ -24,6 +24,7 @@ CalibrateCommand::CalibrateCommand() {
   name = "calibrate";
   usage = "[--cluster local|local:N] [-o cluster.json]";
   summary = "Measure this machine, and write it as a cluster file";
+  examples = {"oslo calibrate --cluster local:2 --seconds 30 -o here.json"};
   flags = {{"--cluster", "CLUSTER", storeText(cluster),
             "the ranks to measure, and the figures to start from:\n"
             "local, local:N, PRESET:N or a file (default: local)"},

@@ -19,7 +19,8 @@ CompletionCommand::CompletionCommand() {
   name = "completion";
   usage = "bash|zsh";
   summary = "Print a script that completes commands and flags in a shell";
-  preface = "In ~/.bashrc:  source <(oslo completion bash)\n";
+  examples = {"source <(oslo completion bash)"};
+  preface = "Load it in ~/.bashrc or ~/.zshrc.\n";
   operand = &shell;
   operandName = "shell";
 }
@@ -38,7 +39,7 @@ static void printCases(const Command &command, raw_ostream &out) {
   std::string names = "--config --help", takeValues = "--config";
   out << "  " << command.name << ")\n    case $previous in\n";
   for (const Flag &flag : command.flags) {
-    if (flag.help.empty())
+    if (flag.help.empty() && !flag.isInAfterword)
       continue;
     names += (" " + flag.name).str();
     if (flag.valueName.contains('|'))

@@ -27,6 +27,7 @@ struct DoctorCommand : Command {
 DoctorCommand::DoctorCommand() {
   name = "doctor";
   summary = "Say what this machine has for Oslo, and how to get the rest";
+  examples = {"oslo doctor"};
   preface = "What is absent rules out only some uses. The status is 1 if "
             "something is\n"
             "MISSING. A planned binary has a doctor too, for the nodes that "

@@ -13,6 +13,7 @@ struct EvaluateCommand : RunCommand {
     name = "evaluate";
     usage = "MODEL --data FILE [flags]";
     summary = "Give the model's loss and metrics over some data";
+    examples = {"oslo evaluate run --data test.npy --out metrics.json"};
   }
 
   runtime::WeightOptions parseWords() const override {

@@ -42,6 +42,7 @@ ExportCommand::ExportCommand() {
   name = "export";
   usage = "RUN -o DIR [flags]";
   summary = "Merge a checkpoint into a Hugging Face folder";
+  examples = {"oslo export run -o tuned --dtype bf16"};
   preface = "RUN is a checkpoint, or the --out of a run, for its newest.\n";
   operand = &source;
   operandName = "run";

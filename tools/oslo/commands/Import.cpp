@@ -25,6 +25,9 @@ ImportCommand::ImportCommand() {
   name = "import";
   usage = "MODEL [flags] [-o model.mlir]";
   summary = "Write a model as IR";
+  examples = {
+      "oslo import gpt2 --batch 4 --seq 128 -o model.mlir",
+      "oslo import model.pt2 --save-weights start.safetensors -o model.mlir"};
   shape.addTo(*this);
   flags.push_back({"--raw", "", storeSwitch(shape.raw),
                    "leave a traced graph as it was translated, op by op"});

@@ -26,6 +26,11 @@ PlanCommand::PlanCommand() {
   name = "plan";
   usage = "MODEL [flags]";
   summary = "Find the fastest plan that fits, and report it";
+  examples = {"oslo plan gpt2 --cluster h100:8 --batch 64 --json plan.json "
+              "--html plan.html",
+              "oslo plan gpt2 --cluster h100:8 --batch 64 --versus tp=2,pp=2",
+              "oslo plan gpt2 --cluster h100 --sweep devices=2,4 --tokens 10B "
+              "--price 2.50"};
   shape.addTo(*this);
   planning.addTo(*this);
   flags.push_back({"--for", "megatron|torchtitan|deepspeed",

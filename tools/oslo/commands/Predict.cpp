@@ -12,6 +12,8 @@ struct PredictCommand : RunCommand {
     name = "predict";
     usage = "MODEL --data FILE --out FILE [flags]";
     summary = "Write the model's outputs for some data";
+    examples = {"oslo predict run --data prompts.npy --rollout 32 --out "
+                "tokens.safetensors"};
   }
 
   Error check() override {

@@ -67,6 +67,7 @@ RehearseCommand::RehearseCommand() {
   name = "rehearse";
   usage = "plan.json [flags]";
   summary = "Train a plan's layout, shrunk, on CPU ranks beside one rank";
+  examples = {"oslo rehearse plan.json --steps 2"};
   operand = &planFile;
   operandName = "plan";
   preface = "The model's sizes, the batch and the data-parallel axis shrink. "
@@ -78,7 +79,8 @@ RehearseCommand::RehearseCommand() {
                : "a whole number of 0 or more";
   };
   flags = {
-      {"--steps", "N", storeSize(steps), "(default: 3)"},
+      {"--steps", "N", storeSize(steps),
+       "how many to train and compare (default: 3)"},
       {"--seed", "N", storeSeed, "for the data and the weights (default: 0)"},
       {"--dtype", "f32|bf16|f16", storeText(dtype),
        "the type to compute in (default: f32, in which\n"

@@ -30,6 +30,8 @@ ReportCommand::ReportCommand() {
   name = "report";
   usage = "PLAN... | RUN_DIR [flags]";
   summary = "Report a stored plan or a run, or compare plans";
+  examples = {"oslo report plan.json --html plan.html",
+              "oslo report plan.json other.json", "oslo report run"};
   preface =
       "PLAN is what --json wrote, and RUN_DIR the --out of a run, which may "
       "still be\ngoing. Further plans are each set beside the first. Nothing "

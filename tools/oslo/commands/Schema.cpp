@@ -39,6 +39,7 @@ SchemaCommand::SchemaCommand() {
   name = "schema";
   usage = "[NAME]";
   summary = "Print the JSON Schema of a plan, or of other JSON";
+  examples = {"oslo schema cluster > cluster.schema.json"};
   preface = "It is one document, with all that it refers to. NAME is plan, or "
             "else one of:\n";
   for (StringRef known : listSchemas())

@@ -29,6 +29,8 @@ TokenizeCommand::TokenizeCommand() {
   name = "tokenize";
   usage = "MODEL --data TEXT -o tokens.safetensors [flags]";
   summary = "Turn text into the rows that a planned binary reads";
+  examples = {
+      "oslo tokenize gpt2/ --data book.txt --seq 256 -o tokens.safetensors"};
   shape.addTo(*this);
   erase_if(flags, [](const Flag &flag) {
     return !is_contained({"--seq", "--set", "--data", "--tokenizer", "--pack",

@@ -13,6 +13,9 @@ struct TrainCommand : RunCommand {
     name = "train";
     usage = "MODEL --data FILE [flags]";
     summary = "Build, or take the binary from the cache, and run it";
+    examples = {"oslo train openai-community/gpt2 --data book.txt --seq 256",
+                "oslo train gpt2/ --data tokens.npy --steps 200 --save-every "
+                "30m --resume"};
   }
 
   Error check() override {
