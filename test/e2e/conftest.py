@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 pytest.register_assert_rewrite(
-    "checkpoints", "comparison", "figures", "jobs", "product", "profiles", "reference"
+    "checkpoints", "comparison", "figures", "jobs", "manual", "product", "profiles", "reference"
 )
 pytest_plugins = ["pages"]
 

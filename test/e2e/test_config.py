@@ -1,11 +1,11 @@
 """--config FILE, for the compiler and for a planned binary."""
 
 import json
-import re
 from pathlib import Path
 
 import pytest
 
+from manual import read_blocks
 from product import (
     FAILED,
     ROOT,
@@ -64,8 +64,8 @@ def test_later_sources_replace_whole_flags():
 def test_the_manuals_example_is_read():
     write_config("gpt2")
     write_tokens()
-    page = (ROOT / "docs/command-line.md").read_text()
-    (example,) = re.findall(r"```jsonc\n(.*?)```", page, re.DOTALL)
+    blocks = read_blocks(ROOT / "docs/command-line.md")
+    (example,) = (block.text for block in blocks if block.fence.startswith("json"))
     Path("job.json").write_text("\ufeff" + example.replace("\n", "\r\n"))
     run(f"{PLAN} --data data.npy")
     plan = read_json("plan.json")

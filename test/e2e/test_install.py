@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from manual import read_blocks, run_blocks
 from product import FAILED, PROGRAMS, ROOT, read_log, refusal, run, write_config, write_tokens
 from standins import STANDINS, use_standins
 
@@ -63,22 +64,18 @@ def test_its_python_package_finds_its_compiler(
 
 
 @needs_build_folder
-def test_a_pass_from_outside_the_tree(prefix: Path) -> None:
+def test_a_pass_from_outside_the_tree(prefix: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     compiler = re.search(r"CMAKE_CXX_COMPILER:\w+=(.*)", (BUILD / "CMakeCache.txt").read_text())
     assert compiler
-    source = prefix / "share/doc/oslo/docs/examples/plugin"
-    call("cmake", "-S", source, "-B", "plugin", f"-DCMAKE_PREFIX_PATH={prefix}", CXX=compiler[1])
-    call("cmake", "--build", "plugin")
+    monkeypatch.setenv("CXX", compiler[1])
+    monkeypatch.setenv("PREFIX", str(prefix))
+    Path("docs").symlink_to(prefix / "share/doc/oslo/docs")
     write_config("gpt2")
     run("oslo import model -o model.mlir")
-    call(
-        *(prefix / "bin/oslo-opt", "model.mlir", "-o", "clamped.mlir"),
-        "--load-pass-plugin=plugin/libClampProducts.so",
-        "--pass-pipeline=builtin.module(clamp-products)",
-    )
+    printed = run_blocks(read_blocks(ROOT / "docs/installing.md"), programs=prefix / "bin")
     clamped = Path("clamped.mlir").read_text()
     assert clamped.count("arith.minimumf") == clamped.count("oslo.contract") > 0
-    assert "Fits" in run("oslo plan clamped.mlir").stdout
+    assert "Fits" in printed
 
 
 def make_root() -> list[str]:
@@ -174,6 +171,7 @@ def test_a_binary_for_gpus_knows_a_machine_without_one(monkeypatch: pytest.Monke
         ("oslo pl", "plan"),
         ("oslo plan --clu", "--cluster"),
         ("oslo train --dtype b", "bf16"),
+        ("oslo train --ste", "--steps"),
         ("oslo build --data -", ""),
         ("oslo build mod", ""),
     ],

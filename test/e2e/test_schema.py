@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft202012Validator
 
+from manual import read_blocks
 from plan_kinds import EXAMPLES, KINDS
 from product import ROOT, WRONG_USAGE, read_json, refusal, run
 
@@ -100,7 +101,8 @@ def test_a_sweep_is_valid():
 
 def test_cluster_files_are_valid():
     presets = read_json(ROOT / "passes/plan/cluster/presets.json")
-    manual = (ROOT / "docs/clusters.md").read_text().partition("```json")[2].partition("```")[0]
+    blocks = read_blocks(ROOT / "docs/clusters.md")
+    (manual,) = (block.text for block in blocks if block.fence.startswith("json"))
     for cluster in [*presets.values(), json.loads(manual)]:
         assert not problems(cluster, "cluster")
 

@@ -5,15 +5,13 @@ A small model lies in a folder with the real one's name. $OSLO_REAL_TUTORIAL tak
 
 import json
 import os
-import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 import torch
 
-from product import PROGRAMS, ROOT, read_json, read_log
+from manual import read_blocks, run_blocks
+from product import ROOT, read_json, read_log
 from reference import load_model, save_random_model
 from texts import SIZE, make_tokenizer
 
@@ -34,10 +32,7 @@ def test_the_page_runs_as_written(monkeypatch: pytest.MonkeyPatch) -> None:
         make_tokenizer().save_pretrained("model")
         MODEL.parent.mkdir()
         Path("model").rename(MODEL)
-    monkeypatch.setenv("PATH", f"{PROGRAMS}:{Path(sys.executable).parent}:{os.environ['PATH']}")
-    page = (ROOT / "docs/tutorial.md").read_text()
-    script = "".join(re.findall(r"^```sh\n(.*?)^```", page, re.MULTILINE | re.DOTALL))
-    output = subprocess.check_output(["bash", "-ec", script], text=True, timeout=1800)
+    output = run_blocks(read_blocks(ROOT / "docs/tutorial.md"), verbatim=True)
     print(output)
 
     run, settings = read_json("run/run.json"), read_json("gpt2.json")
