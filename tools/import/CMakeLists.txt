@@ -3,39 +3,38 @@ find_package(CURL 7.85 REQUIRED)
 find_library(OSLO_ZIP zip REQUIRED)
 
 oslo_library(OsloImport
-  Activation.cpp
-  ArrayConstants.cpp
-  ArrayReductions.cpp
-  Arrays.cpp
   BuiltInShapes.cpp
-  ComplexArrays.cpp
   Config.cpp
-  ConfigImport.cpp
-  Formulas.cpp
-  Fourier.cpp
-  Gpt2.cpp
   Graft.cpp
   Http.cpp
   Hub.cpp
-  Import.cpp
-  Indexing.cpp
   InitialWeights.cpp
-  IrImport.cpp
-  LanguageModel.cpp
-  Llama.cpp
   Messages.cpp
   ModelSource.cpp
   Python.cpp
-  Ramps.cpp
   RawModel.cpp
-  Resampling.cpp
-  Rotary.cpp
-  Sorting.cpp
-  SparseMlp.cpp
-  Spatial.cpp
   System.cpp
-  TransformersImport.cpp
   Workspace.cpp
+  arrays/ArrayConstants.cpp
+  arrays/ArrayReductions.cpp
+  arrays/Arrays.cpp
+  arrays/ComplexArrays.cpp
+  arrays/Formulas.cpp
+  arrays/Fourier.cpp
+  arrays/Indexing.cpp
+  arrays/Ramps.cpp
+  arrays/Resampling.cpp
+  arrays/Sorting.cpp
+  arrays/Spatial.cpp
+  dispatch/Import.cpp
+  families/Activation.cpp
+  families/ConfigImport.cpp
+  families/Gpt2.cpp
+  families/LanguageModel.cpp
+  families/Llama.cpp
+  families/Rotary.cpp
+  families/SparseMlp.cpp
+  families/TransformersImport.cpp
   stablehlo/ComplexOps.cpp
   stablehlo/ControlOps.cpp
   stablehlo/Dialects.cpp
@@ -54,6 +53,8 @@ oslo_library(OsloImport
   torch/Complex.cpp
   torch/CreationOps.cpp
   torch/ElementwiseOps.cpp
+  torch/Environment.cpp
+  torch/Export.cpp
   torch/FourierOps.cpp
   torch/IndexingOps.cpp
   torch/InputShapes.cpp
@@ -64,7 +65,6 @@ oslo_library(OsloImport
   torch/PatchOps.cpp
   torch/Payloads.cpp
   torch/ProductOps.cpp
-  torch/Program.cpp
   torch/Pt2Import.cpp
   torch/RandomOps.cpp
   torch/RecurrentOps.cpp

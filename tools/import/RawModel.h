@@ -3,8 +3,8 @@
 #ifndef OSLO_TOOLS_IMPORT_RAWMODEL_H
 #define OSLO_TOOLS_IMPORT_RAWMODEL_H
 
-#include "tools/import/Arrays.h"
-#include "tools/import/Import.h"
+#include "tools/import/ImportOptions.h"
+#include "tools/import/arrays/Arrays.h"
 
 namespace oslo {
 

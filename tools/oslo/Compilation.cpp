@@ -13,6 +13,7 @@
 #include "runtime/support/TemporaryFolder.h"
 #include "tools/import/Messages.h"
 #include "tools/import/System.h"
+#include "tools/import/families/ConfigImport.h"
 #include "tools/oslo/Output.h"
 
 #include "mlir/AsmParser/AsmParser.h"

@@ -1,7 +1,7 @@
 //===- ComplexOps.cpp - Ops that take or give complex numbers -------------===//
 
-#include "tools/import/ComplexArrays.h"
-#include "tools/import/Fourier.h"
+#include "tools/import/arrays/ComplexArrays.h"
+#include "tools/import/arrays/Fourier.h"
 #include "tools/import/stablehlo/Table.h"
 
 #include "mlir/IR/TypeUtilities.h"

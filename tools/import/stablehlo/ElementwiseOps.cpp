@@ -1,6 +1,6 @@
 //===- ElementwiseOps.cpp - Functions of single elements ------------------===//
 
-#include "tools/import/Formulas.h"
+#include "tools/import/arrays/Formulas.h"
 #include "tools/import/stablehlo/Interpreter.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"

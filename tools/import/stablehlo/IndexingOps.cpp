@@ -1,6 +1,6 @@
 //===- IndexingOps.cpp - Gathers, scatters and dynamic slices -------------===//
 
-#include "tools/import/Indexing.h"
+#include "tools/import/arrays/Indexing.h"
 #include "tools/import/stablehlo/Table.h"
 
 using namespace mlir;

@@ -2,8 +2,8 @@
 
 #include "tools/import/stablehlo/Table.h"
 
-#include "tools/import/Formulas.h"
-#include "tools/import/Sorting.h"
+#include "tools/import/arrays/Formulas.h"
+#include "tools/import/arrays/Sorting.h"
 
 #include <cmath>
 

@@ -3,7 +3,11 @@
 #ifndef OSLO_TOOLS_IMPORT_STABLEHLO_STABLEHLO_H
 #define OSLO_TOOLS_IMPORT_STABLEHLO_STABLEHLO_H
 
-#include "tools/import/Import.h"
+#include "tools/import/ImportOptions.h"
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/OwningOpRef.h"
+#include "llvm/Support/Error.h"
 
 namespace oslo {
 

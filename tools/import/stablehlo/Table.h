@@ -3,7 +3,7 @@
 #ifndef OSLO_TOOLS_IMPORT_STABLEHLO_TABLE_H
 #define OSLO_TOOLS_IMPORT_STABLEHLO_TABLE_H
 
-#include "tools/import/Arrays.h"
+#include "tools/import/arrays/Arrays.h"
 
 #include "llvm/ADT/StringMap.h"
 

@@ -1,7 +1,8 @@
 //===- ActivationOps.cpp - Activations and softmax ------------------------===//
 
-#include "tools/import/Formulas.h"
+#include "tools/import/arrays/Formulas.h"
 #include "tools/import/torch/Layers.h"
+#include "tools/import/torch/Ops.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 

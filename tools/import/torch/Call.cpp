@@ -1,6 +1,8 @@
 //===- Call.cpp - The arguments of one call of an op ----------------------===//
 
-#include "tools/import/torch/Interpreter.h"
+#include "tools/import/torch/Call.h"
+
+#include "tools/import/torch/Environment.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -8,8 +10,8 @@ using namespace mlir;
 using namespace oslo;
 using namespace oslo::torch;
 
-Call::Call(Interpreter &interpreter, const Node &node)
-    : b(interpreter.b), interpreter(interpreter), node(node),
+Call::Call(Environment &environment, const Node &node)
+    : b(environment.b), environment(environment), node(node),
       op(getTableName(node)) {}
 
 StringRef Call::getOp() const { return op; }
@@ -36,23 +38,23 @@ const Argument &Call::get(StringRef name) {
 bool Call::has(StringRef name) const { return find(name); }
 
 bool Call::isNumber(StringRef name) const {
-  return has(name) && interpreter.getNumber(*find(name));
+  return has(name) && environment.getNumber(*find(name));
 }
 
 bool Call::isComplex(StringRef name) const {
-  return has(name) && interpreter.isComplex(*find(name));
+  return has(name) && environment.isComplex(*find(name));
 }
 
 bool Call::givesComplex() const {
-  return !node.outputs.empty() && interpreter.isComplex(node.outputs[0]);
+  return !node.outputs.empty() && environment.isComplex(node.outputs[0]);
 }
 
 Value Call::toTensor(const Argument &argument, StringRef name) {
-  if (std::optional<Number> number = interpreter.getNumber(argument)) {
+  if (std::optional<Number> number = environment.getNumber(argument)) {
     Type types[] = {b.getI1Type(), b.getI32Type(), b.getF32Type()};
     return b.full({}, types[number->kind], number->value);
   }
-  Datum *datum = interpreter.lookup(argument);
+  Datum *datum = environment.lookup(argument);
   Value value;
   if (argument.kind == Argument::ComplexLiteral)
     value = b.literal(2, b.getF32Type(),
@@ -61,12 +63,12 @@ Value Call::toTensor(const Argument &argument, StringRef name) {
     value = datum->tensor->read(b);
   else
     return b.scalar(0);
-  return seeComplex && interpreter.isComplex(argument) ? seeComplex(value)
+  return seeComplex && environment.isComplex(argument) ? seeComplex(value)
                                                        : value;
 }
 
 double Call::toNumber(const Argument &argument, StringRef name) {
-  std::optional<Number> number = interpreter.getNumber(argument);
+  std::optional<Number> number = environment.getNumber(argument);
   b.require(number.has_value(),
             "needs as '{0}' a number that does not depend on data", name);
   return number ? number->value : 1;
@@ -106,7 +108,7 @@ int64_t Call::integer(StringRef name, std::optional<int64_t> usual) {
   return usual && !has(name) ? *usual : toInteger(number(name));
 }
 
-bool Call::forcesEvaluation() const { return interpreter.forcesEvaluation; }
+bool Call::forcesEvaluation() const { return environment.forcesEvaluation; }
 
 bool Call::flag(StringRef name, bool usual) { return number(name, usual) != 0; }
 
@@ -145,7 +147,7 @@ int64_t Call::dim(Value tensor, StringRef name, std::optional<int64_t> usual) {
 
 Type Call::getResultElement() {
   const TensorInfo *info =
-      node.outputs.empty() ? nullptr : interpreter.getInfo(node.outputs[0]);
+      node.outputs.empty() ? nullptr : environment.getInfo(node.outputs[0]);
   return info ? getElementType(b, info->type) : b.getF32Type();
 }
 
@@ -155,19 +157,19 @@ Extents Call::getCreatedShape() {
 
 int64_t Call::countResults() const { return std::ssize(node.outputs); }
 
-int64_t Call::takeSite() { return interpreter.nextSite++; }
+int64_t Call::takeSite() { return environment.nextSite++; }
 
 Value Call::getChosenRows() const {
-  for (Datum *operand : interpreter.getOperands(node))
+  for (Datum *operand : environment.getOperands(node))
     if (operand->chosen)
       return operand->chosen;
   return {};
 }
 
 void Call::write(StringRef name, Value value) {
-  interpreter.write(get(name), value);
+  environment.write(get(name), value);
 }
 
 Value Call::unsupportedResult(Extents shape, StringRef problem) {
-  return interpreter.b.standIn(b.typeOf(shape, b.getF32Type()), {}, problem);
+  return environment.b.standIn(b.typeOf(shape, b.getF32Type()), {}, problem);
 }

@@ -2,7 +2,7 @@
 
 #include "tools/import/torch/Complex.h"
 
-#include "tools/import/ComplexArrays.h"
+#include "tools/import/arrays/ComplexArrays.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 

@@ -1,7 +1,7 @@
 //===- CreationOps.cpp - Constants and ranges -----------------------------===//
 
+#include "tools/import/torch/Ops.h"
 #include "tools/import/torch/Sizes.h"
-#include "tools/import/torch/Table.h"
 
 #include <cmath>
 

@@ -1,7 +1,7 @@
 //===- ElementwiseOps.cpp - Arithmetic, comparisons and logic -------------===//
 
-#include "tools/import/Formulas.h"
-#include "tools/import/torch/Table.h"
+#include "tools/import/arrays/Formulas.h"
+#include "tools/import/torch/Ops.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"

@@ -1,7 +1,8 @@
 //===- FourierOps.cpp - torch.fft -----------------------------------------===//
 
-#include "tools/import/Fourier.h"
+#include "tools/import/arrays/Fourier.h"
 #include "tools/import/torch/Complex.h"
+#include "tools/import/torch/Ops.h"
 
 using namespace mlir;
 using namespace oslo;

@@ -1,7 +1,7 @@
 //===- IndexingOps.cpp - Gathers, scatters and running sums ---------------===//
 
-#include "tools/import/Indexing.h"
-#include "tools/import/torch/Table.h"
+#include "tools/import/arrays/Indexing.h"
+#include "tools/import/torch/Ops.h"
 
 #include "llvm/ADT/StringSwitch.h"
 

@@ -3,7 +3,7 @@
 #ifndef OSLO_TOOLS_IMPORT_TORCH_INPUTSHAPES_H
 #define OSLO_TOOLS_IMPORT_TORCH_INPUTSHAPES_H
 
-#include "tools/import/Import.h"
+#include "tools/import/ImportOptions.h"
 #include "tools/import/torch/Sizes.h"
 
 namespace oslo::torch {

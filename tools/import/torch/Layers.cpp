@@ -2,7 +2,7 @@
 
 #include "tools/import/torch/Layers.h"
 
-#include "tools/import/Formulas.h"
+#include "tools/import/arrays/Formulas.h"
 
 #include <cmath>
 

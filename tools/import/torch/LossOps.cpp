@@ -1,7 +1,8 @@
 //===- LossOps.cpp - Loss functions ---------------------------------------===//
 
-#include "tools/import/Formulas.h"
+#include "tools/import/arrays/Formulas.h"
 #include "tools/import/torch/Layers.h"
+#include "tools/import/torch/Ops.h"
 #include "tools/import/torch/Selections.h"
 
 #include <cmath>

@@ -1,7 +1,8 @@
 //===- NormOps.cpp - Normalizing layers -----------------------------------===//
 
-#include "tools/import/Formulas.h"
+#include "tools/import/arrays/Formulas.h"
 #include "tools/import/torch/Layers.h"
+#include "tools/import/torch/Ops.h"
 
 #include <cfloat>
 

@@ -1,7 +1,7 @@
 //===- PatchOps.cpp - Patches and samples of images -----------------------===//
 
-#include "tools/import/Formulas.h"
-#include "tools/import/torch/Table.h"
+#include "tools/import/arrays/Formulas.h"
+#include "tools/import/torch/Ops.h"
 
 using namespace mlir;
 using namespace oslo;

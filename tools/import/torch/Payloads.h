@@ -3,7 +3,7 @@
 #ifndef OSLO_TOOLS_IMPORT_TORCH_PAYLOADS_H
 #define OSLO_TOOLS_IMPORT_TORCH_PAYLOADS_H
 
-#include "tools/import/torch/Program.h"
+#include "tools/import/torch/Export.h"
 
 namespace oslo::torch {
 

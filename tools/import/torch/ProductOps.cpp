@@ -1,6 +1,7 @@
 //===- ProductOps.cpp - Matrix products and attention ---------------------===//
 
 #include "tools/import/torch/Layers.h"
+#include "tools/import/torch/Ops.h"
 
 #include "llvm/ADT/StringExtras.h"
 

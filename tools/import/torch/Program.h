@@ -8,7 +8,10 @@
 #define OSLO_TOOLS_IMPORT_TORCH_PROGRAM_H
 
 #include "runtime/data/StoredTensor.h"
-#include "tools/import/torch/Archive.h"
+
+#include "llvm/ADT/StringMap.h"
+
+#include <map>
 
 namespace oslo::torch {
 
@@ -129,18 +132,6 @@ struct Program {
   std::map<std::string, std::string> files;
   /// If not empty, why the exporter could not record evaluation mode.
   std::string evaluationError;
-};
-
-struct Export {
-  /// Reads no tensor's data. Each input and the loss are in `graph.tensors`.
-  static llvm::Expected<Export> open(const std::filesystem::path &path,
-                                     bool inEvalMode);
-
-  /// Nothing if the archive holds one mode alone.
-  llvm::Expected<std::optional<Program>> readEvaluation() const;
-
-  Archive archive;
-  Program program;
 };
 
 } // namespace oslo::torch

@@ -1,5 +1,7 @@
 //===- Pt2Import.cpp - Models that torch.export has traced ----------------===//
 
+#include "tools/import/torch/Pt2Import.h"
+
 #include "dialects/oslo/Files.h"
 #include "dialects/oslo/Source.h"
 #include "tools/import/Graft.h"

@@ -1,7 +1,8 @@
 //===- RandomOps.cpp - Dropout and random numbers -------------------------===//
 
-#include "tools/import/Formulas.h"
+#include "tools/import/arrays/Formulas.h"
 #include "tools/import/torch/Layers.h"
+#include "tools/import/torch/Ops.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"

@@ -1,7 +1,8 @@
 //===- RecurrentOps.cpp - LSTM, GRU and plain recurrence, unrolled --------===//
 
-#include "tools/import/Formulas.h"
+#include "tools/import/arrays/Formulas.h"
 #include "tools/import/torch/Layers.h"
+#include "tools/import/torch/Ops.h"
 
 using namespace mlir;
 using namespace oslo;

@@ -1,8 +1,9 @@
 //===- ReductionOps.cpp - Sums, extremes, statistics and distances --------===//
 
-#include "tools/import/Formulas.h"
-#include "tools/import/Sorting.h"
+#include "tools/import/arrays/Formulas.h"
+#include "tools/import/arrays/Sorting.h"
 #include "tools/import/torch/Layers.h"
+#include "tools/import/torch/Ops.h"
 
 #include <cmath>
 

@@ -5,6 +5,8 @@
 
 #include "tools/import/torch/Program.h"
 
+#include "llvm/Support/JSON.h"
+
 namespace oslo::torch {
 
 /// A place in a JSON text. Reading what is absent, or of another type, gives an

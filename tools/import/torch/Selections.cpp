@@ -2,7 +2,7 @@
 
 #include "tools/import/torch/Selections.h"
 
-#include "tools/import/torch/Interpreter.h"
+#include "tools/import/torch/Environment.h"
 
 #include "mlir/IR/IRMapping.h"
 
@@ -171,11 +171,11 @@ static Translation translateOn(Value chosen, Call &call, const Table::Row &row,
 }
 
 Translation oslo::torch::translateWithSelections(Call &call,
-                                                 Interpreter &interpreter,
+                                                 Environment &environment,
                                                  const Node &node,
                                                  const Table::Row &row) {
   const TensorInfo *info =
-      node.outputs.empty() ? nullptr : interpreter.getInfo(node.outputs[0]);
+      node.outputs.empty() ? nullptr : environment.getInfo(node.outputs[0]);
   Value chosen = call.getChosenRows();
   if (!chosen) {
     bool selects =
@@ -185,17 +185,17 @@ Translation oslo::torch::translateWithSelections(Call &call,
       return {row.translate(call), {}};
     Translation selection = select(call, mask);
     if (selection.chosen)
-      interpreter.symbols.solve(info->sizes[0],
+      environment.symbols.solve(info->sizes[0],
                                 call.b.extent(selection.chosen, 0));
     return selection;
   }
 
-  for (Datum *operand : interpreter.getOperands(node))
+  for (Datum *operand : environment.getOperands(node))
     call.b.require(!operand->chosen || areAlike(operand->chosen, chosen),
                    "joins rows that different masks have picked");
   Translation translation;
   if (info && !call.b.hasComplaint())
-    translation = translateOn(chosen, call, row, *info, interpreter.symbols);
+    translation = translateOn(chosen, call, row, *info, environment.symbols);
   call.b.require(!translation.results.empty(),
                  "is not supported on rows that a mask has picked");
   return translation;

@@ -23,7 +23,7 @@ struct Translation {
 };
 
 /// As `row.translate`, but the arguments or the results may be selections.
-Translation translateWithSelections(Call &call, Interpreter &interpreter,
+Translation translateWithSelections(Call &call, Environment &environment,
                                     const Node &node, const Table::Row &row);
 
 /// The i32 size that depends on data.

@@ -1,6 +1,6 @@
 //===- ShapeOps.cpp - Ops that copy elements to new places ----------------===//
 
-#include "tools/import/torch/Table.h"
+#include "tools/import/torch/Ops.h"
 
 using namespace mlir;
 using namespace oslo;

@@ -1,7 +1,7 @@
 //===- SpatialOps.cpp - Convolution, pooling and upsampling ---------------===//
 
-#include "tools/import/Spatial.h"
-#include "tools/import/torch/Table.h"
+#include "tools/import/arrays/Spatial.h"
+#include "tools/import/torch/Ops.h"
 
 #include "llvm/ADT/StringExtras.h"
 

@@ -7,29 +7,6 @@
 using namespace llvm;
 using namespace oslo::torch;
 
-const Table &Table::get() {
-  static const Table table = [] {
-    Table table;
-    addActivationOps(table);
-    addCreationOps(table);
-    addElementwiseOps(table);
-    addFourierOps(table);
-    addIndexingOps(table);
-    addLossOps(table);
-    addNormOps(table);
-    addPatchOps(table);
-    addProductOps(table);
-    addRandomOps(table);
-    addRecurrentOps(table);
-    addReductionOps(table);
-    addShapeOps(table);
-    addSpatialOps(table);
-    addViewOps(table);
-    return table;
-  }();
-  return table;
-}
-
 void Table::add(StringRef ops, std::function<Results(Call &)> translate,
                 Aliasing aliasing) {
   for (StringRef op : split(ops, ' ')) {

@@ -9,7 +9,7 @@
 #ifndef OSLO_TOOLS_IMPORT_TORCH_TENSOR_H
 #define OSLO_TOOLS_IMPORT_TORCH_TENSOR_H
 
-#include "tools/import/Arrays.h"
+#include "tools/import/arrays/Arrays.h"
 
 namespace oslo::torch {
 

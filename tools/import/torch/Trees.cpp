@@ -2,6 +2,8 @@
 
 #include "tools/import/torch/Trees.h"
 
+#include "tools/import/torch/Archive.h"
+
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace llvm;

@@ -1,6 +1,6 @@
 //===- ViewOps.cpp - Ops that share their operand's memory ----------------===//
 
-#include "tools/import/torch/Table.h"
+#include "tools/import/torch/Ops.h"
 #include "tools/import/torch/Tensor.h"
 
 using namespace mlir;
