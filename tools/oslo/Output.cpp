@@ -2,11 +2,9 @@
 
 #include "tools/oslo/Output.h"
 
-#include "passes/plan/json/Summary.h"
 #include "tools/import/System.h"
-#include "tools/oslo/ActivationTable.h"
+#include "tools/oslo/Command.h"
 #include "tools/report/Format.h"
-#include "tools/report/TextReport.h"
 
 using namespace llvm;
 using namespace oslo;
@@ -50,26 +48,4 @@ Error oslo::publish(StringRef report, StringRef json, StringRef jsonPath) {
   if (jsonPath != "-")
     printReport(report);
   return Error::success();
-}
-
-Error oslo::reportPlan(const ReportFlags &flags, Expected<std::string> text) {
-  if (!text)
-    return text.takeError();
-  json::Value json = parseWithoutDetail(*text);
-  report::makeStringsPrintable(json);
-  Expected<std::string> report = renderTextReport(json, flags.isFull);
-  if (!report)
-    return report.takeError();
-  std::string problem;
-  JsonReader plan(json, problem);
-  if (flags.listsActivations)
-    *report += renderActivationTable(plan);
-  if (!problem.empty())
-    return createStringError(problem);
-  if (Error error = flags.publish(*report, *text))
-    return error;
-  if (plan["fits"].flag())
-    return Error::success();
-  return make_error<StatusError>(ExitStatus::NoPlanFits,
-                                 describeShortfall(plan));
 }

@@ -4,7 +4,7 @@
 #define OSLO_TOOLS_OSLO_OUTPUT_H
 
 #include "passes/plan/json/JsonPrinter.h"
-#include "tools/oslo/ReportFlags.h"
+#include "tools/report/ReportFiles.h"
 
 namespace oslo {
 
@@ -28,10 +28,6 @@ void printReport(llvm::StringRef report);
 /// `jsonPath` unless that is empty. "-" prints the JSON in place of the report.
 llvm::Error publish(llvm::StringRef report, llvm::StringRef json,
                     llvm::StringRef jsonPath);
-
-/// Publishes a plan's JSON, and only then fails if the plan does not fit.
-llvm::Error reportPlan(const ReportFlags &flags,
-                       llvm::Expected<std::string> text);
 
 } // namespace oslo
 

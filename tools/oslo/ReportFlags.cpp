@@ -2,7 +2,11 @@
 
 #include "tools/oslo/ReportFlags.h"
 
+#include "passes/plan/json/Summary.h"
+#include "tools/oslo/ActivationTable.h"
 #include "tools/oslo/Output.h"
+#include "tools/report/Format.h"
+#include "tools/report/TextReport.h"
 
 using namespace llvm;
 using namespace oslo;
@@ -43,4 +47,26 @@ Error ReportFlags::publish(StringRef text, StringRef planJson) const {
   if (none_of(files, [](const NamedFile &file) { return file.path == "-"; }))
     printReport(text);
   return Error::success();
+}
+
+Error oslo::reportPlan(const ReportFlags &flags, Expected<std::string> text) {
+  if (!text)
+    return text.takeError();
+  json::Value json = parseWithoutDetail(*text);
+  report::makeStringsPrintable(json);
+  Expected<std::string> report = renderTextReport(json, flags.isFull);
+  if (!report)
+    return report.takeError();
+  std::string problem;
+  JsonReader plan(json, problem);
+  if (flags.listsActivations)
+    *report += renderActivationTable(plan);
+  if (!problem.empty())
+    return createStringError(problem);
+  if (Error error = flags.publish(*report, *text))
+    return error;
+  if (plan["fits"].flag())
+    return Error::success();
+  return make_error<StatusError>(ExitStatus::NoPlanFits,
+                                 describeShortfall(plan));
 }

@@ -28,6 +28,10 @@ struct ReportFlags {
   bool isFull = false, listsActivations = false;
 };
 
+/// Publishes a plan's JSON, and only then fails if the plan does not fit.
+llvm::Error reportPlan(const ReportFlags &flags,
+                       llvm::Expected<std::string> text);
+
 } // namespace oslo
 
 #endif // OSLO_TOOLS_OSLO_REPORTFLAGS_H
