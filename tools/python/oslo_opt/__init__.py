@@ -8,10 +8,21 @@ No framework is imported before a model is exported.
 """
 
 from ._callbacks import Control
-from ._commands import build, export, fit, plan, rehearse, report, sweep
-from ._errors import CompilerError, DisagreementError, ExportError, NoPlanFitsError, OsloError
+from ._commands import build, fit, plan, rehearse, report, sweep
+from ._errors import CompilerError, ExportError, OsloError
 from ._inference import evaluate, predict
-from ._results import Exported, Plan, Rehearsal, Report, Run, Sweep, Trainer
+from ._models import export
+from ._results import (
+    DisagreementError,
+    Exported,
+    NoPlanFitsError,
+    Plan,
+    Rehearsal,
+    Report,
+    Run,
+    Sweep,
+    Trainer,
+)
 
 __all__ = [
     "CompilerError",

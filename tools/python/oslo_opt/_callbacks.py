@@ -1,7 +1,6 @@
 """Calls Python functions after each step of a trainer, which waits for their answer."""
 
 import json
-import os
 import socket
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -11,6 +10,7 @@ from typing import Any, SupportsFloat
 import numpy as np
 
 from ._errors import OsloError
+from ._sockets import listen_at
 
 
 class Control:
@@ -45,16 +45,9 @@ class CallbackServer:
         self.path = folder / "callbacks"
         self.failure: BaseException | None = None
         """What a callback raised. The run was then told to stop."""
-        self._socket = socket.socket(socket.AF_UNIX)
+        self._socket = listen_at(self.path)
         self._is_connected = False
         self._received = b""
-        # An address has room for a hundred bytes, and a temporary folder may not.
-        parent = os.open(folder, os.O_PATH)
-        try:
-            self._socket.bind(f"/proc/self/fd/{parent}/{self.path.name}")
-        finally:
-            os.close(parent)
-        self._socket.listen()
 
     def fileno(self) -> int:
         """Negative once it is closed."""

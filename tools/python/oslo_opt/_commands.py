@@ -1,39 +1,26 @@
-"""`export`, `plan`, `sweep`, `report`, `rehearse`, `build` and `fit`."""
+"""`plan`, `sweep`, `report`, `rehearse`, `build` and `fit`."""
 
-import json
 import os
-import shutil
-import tempfile
-import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
-from ._callbacks import Callback, CallbackServer, serve_callbacks
-from ._data import is_path, open_data, serve_data, take_example
-from ._errors import CompilerError, DisagreementError, ExportError, NoPlanFitsError, OsloError
+from ._callbacks import Callback, serve_callbacks
+from ._data import open_data, serve_data
+from ._errors import NO_PLAN_FITS, OsloError
 from ._flags import (
     BuildFlags,
     FitFlags,
     ForecastFlags,
     PathLike,
     RehearseFlags,
-    list_groups,
     to_words,
 )
-from ._process import echo, run
-from ._programs import find_compiler
-from ._results import Exported, Plan, Rehearsal, Report, Run, Sweep, Trainer
+from ._models import Loss, add_optimizer, add_weights, resolve
+from ._requests import ask, compile_model, locate, run_trainer, scratch_folder, write_plan
+from ._results import DisagreementError, Exported, Plan, Rehearsal, Report, Run, Sweep, Trainer
 from ._run_folder import RunFolder
 from ._streams import Stream
-from ._trees import is_instance
-
-if TYPE_CHECKING:
-    from ._subject import Subject
-    from .jax import JaxSubject
-
-Loss = Callable[..., Any]
 
 # The flags whose results a temporary folder would lose.
 _LASTING = (
@@ -49,50 +36,6 @@ _LASTING = (
     "profile",
     "profile_steps",
 )
-_TRAINING = "\ntraining "
-
-
-def export(
-    model: Any,
-    example: Any,
-    *,
-    loss: Loss | None = None,
-    path: PathLike | None = None,
-    weights: bool = True,
-    per_sample: bool = False,
-    dynamic: Mapping[str, Sequence[int]] | None = None,
-) -> Exported:
-    """Records a model with its loss, in training and in evaluation mode.
-
-    Args:
-        model: A `torch.nn.Module`, such as a transformers model, a Keras 3 model, or an
-            `oslo_opt.jax.Model`, which brings its loss and keeps the example's shapes.
-        example: A batch of any size, with the samples first in every array. With `loss`, it is
-            `(inputs, *targets)` for `loss(model(inputs), *targets)`, or a dict for
-            `loss(model(**the keys that forward names), example)`. Without, it is the arguments of
-            a model that returns its loss, or `(x, y[, sample_weight])` for a compiled Keras model.
-        loss: Gives the scalar to minimise.
-        path: Where the archive goes; by default, a file that lasts as long as the result.
-        weights: Whether the archive at `path` holds the parameters' values.
-        per_sample: The model is written for one sample, and is mapped over the batch.
-        dynamic: For some inputs, the dimensions besides the batch that later data may change.
-    """
-    if is_instance(model, "oslo_opt.jax", "Model"):
-        from .jax import JaxSubject
-
-        if loss or per_sample or dynamic:
-            raise ExportError("loss, per_sample and dynamic are not for a JAX model")
-        lowered = JaxSubject(model, example)
-        exported = _place(lowered, path, "model.mlir")
-        lowered.write(exported.path)
-        return exported
-
-    from ._archive import write_archive
-
-    subject = _wrap(model, example, loss, per_sample)
-    exported = _place(subject, path, "model.pt2")
-    write_archive(subject, exported.path, weights=weights and bool(path), dynamic=dynamic or {})
-    return exported
 
 
 def plan(
@@ -111,11 +54,11 @@ def plan(
     it gives the figures of that one, edited or not.
     """
     data = open_data(data, model, flags)
-    source = _resolve(model, data, loss, per_sample, flags)
-    with _scratch() as scratch, serve_data(source, data, scratch) as served:
-        settings = dict(flags) if plan else _add_optimizer(source, flags, only="optimizer")
-        settings |= served | _write_plan(plan, scratch)
-        return _compile("plan", source, settings, scratch)
+    source = resolve(model, data, loss, per_sample, flags)
+    with scratch_folder() as scratch, serve_data(source, data, scratch) as served:
+        settings = dict(flags) if plan else add_optimizer(source, flags, only="optimizer")
+        settings |= served | write_plan(plan, scratch)
+        return compile_model("plan", source, settings, scratch)
 
 
 def sweep(
@@ -139,27 +82,27 @@ def sweep(
         for key, values in over.items()
     ]
     data = open_data(data, model, flags)
-    source = _resolve(model, data, loss, per_sample, flags)
-    with _scratch() as scratch, serve_data(source, data, scratch) as served:
-        settings = _add_optimizer(source, flags, only="optimizer")
+    source = resolve(model, data, loss, per_sample, flags)
+    with scratch_folder() as scratch, serve_data(source, data, scratch) as served:
+        settings = add_optimizer(source, flags, only="optimizer")
         settings |= {"sweep": axes, **served}
-        result, report, error = _ask(["plan", os.fspath(source), *to_words(settings)], scratch)
-    if error and error.status != NoPlanFitsError.STATUS:
+        result, report, error = ask(["plan", os.fspath(source), *to_words(settings)], scratch)
+    if error and error.status != NO_PLAN_FITS:
         raise error
     return Sweep(result, report)
 
 
 def report(first: Plan | Run | PathLike, second: Plan | Run | PathLike | None = None) -> Report:
     """Reports a plan or a run's folder again, or sets two plans side by side. It plans nothing."""
-    with _scratch() as scratch:
+    with scratch_folder() as scratch:
         paths = [
-            _locate(subject, scratch / name)
+            locate(subject, scratch / name)
             for subject, name in ((first, "first.json"), (second, "second.json"))
             if subject
         ]
         page = scratch / "report.html"
-        result, text, error = _ask(["report", *paths, f"--html={page}"], scratch)
-        if error and error.status != NoPlanFitsError.STATUS:
+        result, text, error = ask(["report", *paths, f"--html={page}"], scratch)
+        if error and error.status != NO_PLAN_FITS:
             raise error
         return Report(result, text, page.read_text(encoding="utf-8"))
 
@@ -171,9 +114,9 @@ def rehearse(plan: Plan | PathLike, **flags: Unpack[RehearseFlags]) -> Rehearsal
     the result of `export` as `model`, or keep that alive.
     """
     model = {"model": os.fspath(flags["model"])} if flags.get("model") else {}
-    with _scratch() as scratch:
-        file = os.fspath(_write_plan(plan, scratch)["plan"])
-        result, report, error = _ask(["rehearse", file, *to_words({**flags, **model})], scratch)
+    with scratch_folder() as scratch:
+        file = os.fspath(write_plan(plan, scratch)["plan"])
+        result, report, error = ask(["rehearse", file, *to_words({**flags, **model})], scratch)
     if error:
         raise DisagreementError(str(error), Rehearsal(result, report))
     return Rehearsal(result, report)
@@ -191,12 +134,12 @@ def build(
 ) -> Trainer:
     """Compiles a binary that trains the model, by a given `plan` or after a search."""
     data = open_data(data, model, flags)
-    source = _resolve(model, data, loss, per_sample, flags)
+    source = resolve(model, data, loss, per_sample, flags)
     binary = Path(path).absolute()
-    with _scratch() as scratch, serve_data(source, data, scratch) as served:
-        settings = {} if plan else _add_optimizer(source, flags, only="optimizer")
-        settings |= {**flags, **served, **_write_plan(plan, scratch)}
-        chosen = _compile("build", source, settings, scratch, words=["-o", str(binary)])
+    with scratch_folder() as scratch, serve_data(source, data, scratch) as served:
+        settings = {} if plan else add_optimizer(source, flags, only="optimizer")
+        settings |= {**flags, **served, **write_plan(plan, scratch)}
+        chosen = compile_model("build", source, settings, scratch, words=["-o", str(binary)])
     exported = source if isinstance(source, Exported) else None
     has_weights = not exported and any(Path(source).glob("model*.safetensors"))
     weights = Path(source).absolute() if has_weights else None
@@ -228,7 +171,7 @@ def fit(
     """
     data = open_data(data, model, flags)
     trainer = model if isinstance(model, Trainer) else None
-    source = trainer.exported if trainer else _resolve(model, data, loss, per_sample, flags)
+    source = trainer.exported if trainer else resolve(model, data, loss, per_sample, flags)
     subject = source._subject if isinstance(source, Exported) else None
     holder = subject if subject and subject.has_weights() else None
     taker = None if (trainer.adds_experts if trainer else flags.get("experts")) else holder
@@ -237,28 +180,28 @@ def fit(
     load_weights = taker.load_weights if taker and flags.get("save", True) else None
     with (
         RunFolder(out, load_weights) as folder,
-        _scratch() as scratch,
+        scratch_folder() as scratch,
         serve_data(source, data, scratch) as served,
         serve_data(source, _open_held_out(val_data, source), scratch, "val_data") as held_out,
         serve_callbacks(callbacks, scratch) as server,
     ):
-        settings = _add_optimizer(source, flags) | served | held_out
+        settings = add_optimizer(source, flags) | served | held_out
         settings |= {
             "out": folder.path,
             "callbacks": server and server.path,
-            **_write_plan(plan, scratch),
+            **write_plan(plan, scratch),
         }
         if (trainer or plan) and "optimizer" not in flags:
             settings.pop("optimizer", None)
         if isinstance(source, str) and not plan and isinstance(data, Stream) and data.batch:
             settings.setdefault("batch", data.batch)
-        settings |= _add_weights(trainer or source, flags, scratch)
+        settings |= add_weights(trainer or source, flags, scratch)
         if trainer:
-            run(trainer.path, ["fit", *to_words(settings)], lambda text: _echo(text, quiet), server)
+            run_trainer(trainer, "fit", settings, quiet, server)
             chosen = trainer.plan
         else:
             assert source
-            chosen = _compile("train", source, settings, scratch, quiet=quiet, server=server)
+            chosen = compile_model("train", source, settings, scratch, quiet=quiet, server=server)
     return Run(chosen, folder.log, folder.path if folder.lasts else None, folder.ending)
 
 
@@ -269,147 +212,3 @@ def _open_held_out(data: Any, source: Exported | str | None) -> Any:
             "object whose __iter__ starts afresh"
         )
     return open_data(data, source, {})
-
-
-def _place(subject: "Subject | JaxSubject", path: PathLike | None, name: str) -> Exported:
-    """Without a `path`, a file of this `name` that lasts as long as the result."""
-    file = Path(path or Path(tempfile.mkdtemp(prefix="oslo-"), name)).absolute()
-    exported = Exported(file, tuple(subject.example), subject)
-    if not path:
-        weakref.finalize(exported, shutil.rmtree, file.parent, ignore_errors=True)
-    return exported
-
-
-def _wrap(model: Any, example: Any, loss: Loss | None, per_sample: bool) -> "Subject":
-    if is_instance(model, "keras", "Layer"):
-        from ._keras import KerasSubject
-
-        if per_sample:
-            raise ExportError("per_sample is for PyTorch modules; a Keras model takes a batch")
-        return KerasSubject(model, example, loss)
-    if not is_instance(model, "torch.nn", "Module"):
-        raise ExportError(
-            f"the model is a {type(model).__name__}, wanted a torch.nn.Module or a Keras 3 model, "
-            "or an oslo_opt.jax.Model"
-        )
-    if any(is_instance(part, "transformers", "PreTrainedModel") for part in model.modules()):
-        from ._transformers import TransformersSubject
-
-        return TransformersSubject(model, example, loss, per_sample)
-    from ._torch import TorchSubject
-
-    return TorchSubject(model, example, loss, per_sample)
-
-
-def _resolve(
-    model: Any, data: Any, loss: Loss | None, per_sample: bool, flags: Mapping[str, Any]
-) -> Exported | str:
-    if isinstance(model, str | os.PathLike):
-        if loss or per_sample:
-            raise OsloError("loss and per_sample apply to an export, and this model is past that")
-        return model if isinstance(model, Exported) else os.fspath(model)
-    if data is None or is_path(data):
-        raise OsloError("a model is exported with an example; give arrays, or call export first")
-    example = take_example(data, flags.get("batch"))
-    return export(model, example, loss=loss, per_sample=per_sample)
-
-
-def _add_optimizer(
-    source: Exported | str | None, flags: Mapping[str, Any], only: str | None = None
-) -> dict[str, Any]:
-    """The user's flags, over those that the model brings."""
-    brought = source._subject.optimizer_flags(flags) if isinstance(source, Exported) else {}
-    joined = {name: value for name, value in brought.items() if only in (None, name)} | dict(flags)
-    if not only and brought.get("group") and flags.get("group"):
-        joined["group"] = [*list_groups(brought["group"]), *list_groups(flags["group"])]
-    return joined
-
-
-def _add_weights(
-    model: Trainer | Exported | str | None, flags: Mapping[str, Any], scratch: Path
-) -> dict[str, Any]:
-    """The object's present weights, unless others are given. An adapter goes on top of them."""
-    given = flags.get("weights")
-    if given and not Path(given, "adapter_config.json").exists():
-        return {}
-    source = model.exported if isinstance(model, Trainer) else model
-    if isinstance(source, Exported) and source._subject.has_weights():
-        own = source._subject.save_weights(scratch / "start.safetensors")
-    elif isinstance(model, Trainer) and model.weights:
-        own = model.weights
-    else:
-        return {}
-    return {"weights": [own, given] if given else own}
-
-
-@contextmanager
-def _scratch() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="oslo-") as folder:
-        yield Path(folder)
-
-
-def _write_plan(plan: Plan | PathLike | None, scratch: Path) -> dict[str, Any]:
-    return {"plan": plan and _locate(plan, scratch / "given.json")}
-
-
-def _locate(subject: Plan | Run | PathLike, spare: Path) -> str:
-    """The path to give the compiler. A plan in memory is written to `spare`."""
-    if isinstance(subject, Plan):
-        spare.write_text(json.dumps(subject.json))
-        return str(spare)
-    if not isinstance(subject, Run):
-        return os.fspath(subject)
-    if not subject.out:
-        raise OsloError("the run's folder was temporary; give fit an out, or report run.plan")
-    return str(subject.out)
-
-
-def _echo(text: str, quiet: bool) -> None:
-    if not quiet:
-        echo(text)
-
-
-def _compile(
-    command: str,
-    source: Exported | str,
-    flags: Mapping[str, Any],
-    scratch: Path,
-    *,
-    words: Sequence[str] = (),
-    quiet: bool = True,
-    server: CallbackServer | None = None,
-) -> Plan:
-    arguments = [command, os.fspath(source), *to_words(flags), *words]
-    result, report, error = _ask(arguments, scratch, quiet, server)
-    if error and error.status == NoPlanFitsError.STATUS:
-        raise NoPlanFitsError(str(error), Plan(result, report))
-    if error:
-        raise error
-    return Plan(result, report)
-
-
-def _ask(
-    arguments: Sequence[str],
-    scratch: Path,
-    quiet: bool = True,
-    server: CallbackServer | None = None,
-) -> tuple[dict[str, Any], str, CompilerError | None]:
-    """The compiler's JSON and report, and its failure if it wrote those all the same."""
-    file = scratch / "result.json"
-    report = ""
-
-    def take(text: str) -> None:
-        nonlocal report
-        # The progress of a run has no end.
-        if _TRAINING not in report:
-            report += text
-        _echo(text, quiet)
-
-    failure = None
-    try:
-        run(find_compiler(), [*arguments, f"--json={file}"], take, server)
-    except CompilerError as error:
-        if not file.exists():
-            raise
-        failure = error
-    return json.loads(file.read_text()), report.partition(_TRAINING)[0], failure

@@ -2,6 +2,7 @@
 
 import json
 import re
+from difflib import get_close_matches
 from typing import Any
 
 import transformers
@@ -43,7 +44,11 @@ def read_config(request: dict[str, Any]) -> Any:
         known = config_class.from_dict({key: values[key] for key in values.keys() - added})
         for key in added:
             if not hasattr(known, key) and key not in ("rope_theta", "loss_type"):
-                raise ExportError(f"--set {key} would have no effect: {model_type} has no such key")
+                nearest = get_close_matches(key, [*known.to_dict(), *known.attribute_map], n=1)
+                raise ExportError(
+                    f"--set {key} would have no effect: {model_type} has no such key"
+                    + "".join(f"; did you mean '{name}'?" for name in nearest)
+                )
     return config_class.from_dict(values)
 
 

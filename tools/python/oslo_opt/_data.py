@@ -89,7 +89,7 @@ def serve_data(
         yield {name: data}
     elif isinstance(data, Stream):
         first = _to_inputs(source, data.peek(1), partial)
-        first = {key: array.astype(array.dtype.newbyteorder("=")) for key, array in first.items()}
+        first = {key: array.copy() for key, array in first.items()}
 
         def flatten(batch: Any) -> Arrays:
             return conform(_to_inputs(source, batch, partial), first)

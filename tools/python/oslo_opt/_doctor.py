@@ -25,7 +25,7 @@ def _describe(name: str) -> dict[str, str]:
 
 
 if __name__ == "__main__":
-    for required in json.loads(Path(sys.argv[1], "request.json").read_text()):
+    for required in json.loads(Path(sys.argv[1], "request.json").read_bytes()):
         metadata.version(required)
     reply = {
         "python": f"{platform.python_version()}, {sys.executable}",

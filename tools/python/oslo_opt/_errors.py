@@ -1,9 +1,7 @@
-"""What the package raises."""
+"""What the package raises. The errors that carry a result stand beside that, in `_results`."""
 
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from ._results import Plan, Rehearsal
+NO_PLAN_FITS = 3
+"""The exit status of `oslo` that says so."""
 
 
 class OsloError(Exception):
@@ -20,21 +18,3 @@ class CompilerError(OsloError):
     def __init__(self, message: str, status: int = 1) -> None:
         super().__init__(message)
         self.status = status
-
-
-class NoPlanFitsError(CompilerError):
-    """No plan fits the budget. `plan` is the nearest."""
-
-    STATUS = 3
-
-    def __init__(self, message: str, plan: "Plan") -> None:
-        super().__init__(message, self.STATUS)
-        self.plan = plan
-
-
-class DisagreementError(CompilerError):
-    """A rehearsed layout did not train as one rank does."""
-
-    def __init__(self, message: str, rehearsal: "Rehearsal") -> None:
-        super().__init__(message)
-        self.rehearsal = rehearsal

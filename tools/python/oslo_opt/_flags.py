@@ -188,4 +188,6 @@ def _spell(value: object) -> str:
     """A mapping is pins, or a group's settings."""
     if isinstance(value, Mapping):
         return ",".join(f"{key}={_spell(item)}" for key, item in value.items())
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
     return str(int(value) if isinstance(value, bool) else value)

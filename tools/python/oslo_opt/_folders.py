@@ -87,7 +87,7 @@ def _describe_failure(error: Exception, config: dict[str, Any]) -> str:
 
 
 def main(folder: Path) -> None:
-    request = json.loads((folder / "request.json").read_text())
+    request = json.loads((folder / "request.json").read_bytes())
     transformers.logging.set_verbosity_error()
     reply: dict[str, Any] = {"sources": _list_sources()}
     try:

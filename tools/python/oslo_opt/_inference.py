@@ -10,11 +10,11 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from ._commands import Loss, _add_weights, _compile, _echo, _resolve, _scratch, _write_plan
 from ._data import open_data, serve_data
 from ._errors import OsloError
-from ._flags import EvaluateFlags, PathLike, PredictFlags, to_words
-from ._process import run
+from ._flags import EvaluateFlags, PathLike, PredictFlags
+from ._models import Loss, add_weights, resolve
+from ._requests import compile_model, run_trainer, scratch_folder, write_plan
 from ._results import Exported, Plan, Trainer
 from ._trees import is_instance, stand_in_loss
 
@@ -37,12 +37,12 @@ def evaluate(
     """
     data = open_data(data, model, flags)
     if not isinstance(model, Trainer):
-        model = _resolve(model, data, loss, per_sample, flags)
-    with _scratch() as scratch:
+        model = resolve(model, data, loss, per_sample, flags)
+    with scratch_folder() as scratch:
         file = scratch / "metrics.json"
-        settings = {**flags, "out": file, **_write_plan(plan, scratch)}
+        settings = {**flags, "out": file, **write_plan(plan, scratch)}
         _infer("evaluate", model, data, settings, scratch, quiet=quiet)
-        metrics = json.loads(file.read_text())["metrics"]
+        metrics = json.loads(file.read_bytes())["metrics"]
     return {name: math.nan if value is None else value for name, value in metrics.items()}
 
 
@@ -63,7 +63,7 @@ def predict(
     may be larger than memory.
     """
     data = open_data(data, model, flags)
-    with _scratch() as scratch:
+    with scratch_folder() as scratch:
         if _is_of_transformers(model) and not (loss or per_sample):
             # As a folder it has a loss, which tells a language model, and any length of row.
             model.save_pretrained(scratch / "model")
@@ -71,9 +71,9 @@ def predict(
         elif is_instance(model, "torch.nn", "Module"):
             loss = loss or stand_in_loss
         if not isinstance(model, Trainer):
-            model = _resolve(model, data, loss, per_sample, flags)
+            model = resolve(model, data, loss, per_sample, flags)
         file = Path(out or scratch / "predictions.safetensors")
-        settings = {**flags, "out": file, **_write_plan(plan, scratch)}
+        settings = {**flags, "out": file, **write_plan(plan, scratch)}
         _infer("predict", model, data, settings, scratch, quiet=quiet)
         return {name: each if out else np.array(each) for name, each in _map_file(file).items()}
 
@@ -94,13 +94,13 @@ def _infer(
 ) -> None:
     source = model.exported if isinstance(model, Trainer) else model
     with serve_data(source, data, scratch, partial=command == "predict") as served:
-        settings = {**flags, **served, **_add_weights(model, flags, scratch)}
+        settings = {**flags, **served, **add_weights(model, flags, scratch)}
         if isinstance(model, Trainer):
             if not settings.get("weights"):
                 raise OsloError(f"the trainer has no weights to {command} with; give weights=PATH")
-            run(model.path, [command, *to_words(settings)], lambda line: _echo(line, quiet))
+            run_trainer(model, command, settings, quiet)
         else:
-            _compile(command, os.fspath(model), settings, scratch, quiet=quiet)
+            compile_model(command, os.fspath(model), settings, scratch, quiet=quiet)
 
 
 def _map_file(file: Path) -> dict[str, np.ndarray[Any, Any]]:

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from ._errors import CompilerError, NoPlanFitsError
+from ._errors import NO_PLAN_FITS, CompilerError
 from ._process import run
 from ._programs import find_compiler
 
@@ -19,7 +19,7 @@ def draw(plan: dict[str, Any], form: str) -> str:
         try:
             run(find_compiler(), ["report", str(source), f"--{form}={drawn}"], lambda _: None)
         except CompilerError as error:
-            if error.status != NoPlanFitsError.STATUS:
+            if error.status != NO_PLAN_FITS:
                 raise
         return drawn.read_text(encoding="utf-8")
 

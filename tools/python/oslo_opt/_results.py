@@ -1,9 +1,10 @@
-"""What the package's functions return."""
+"""What the package's functions return, or raise with a result in it."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ._errors import NO_PLAN_FITS, CompilerError
 from ._flags import PathLike
 from ._pages import draw, frame
 
@@ -96,6 +97,16 @@ class Plan(_Page):
         return f"Plan(fits={self.fits}, layout={self.layout})"
 
 
+class NoPlanFitsError(CompilerError):
+    """No plan fits the budget. `plan` is the nearest."""
+
+    STATUS = NO_PLAN_FITS
+
+    def __init__(self, message: str, plan: Plan) -> None:
+        super().__init__(message, self.STATUS)
+        self.plan = plan
+
+
 @dataclass(frozen=True)
 class Report(_Page):
     """Of a stored plan, of two plans side by side, or of a run."""
@@ -123,6 +134,14 @@ class Rehearsal(_Answer):
 
     def __repr__(self) -> str:
         return f"Rehearsal(agrees={self.agrees})"
+
+
+class DisagreementError(CompilerError):
+    """A rehearsed layout did not train as one rank does."""
+
+    def __init__(self, message: str, rehearsal: Rehearsal) -> None:
+        super().__init__(message)
+        self.rehearsal = rehearsal
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import json
 import shutil
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -42,7 +43,7 @@ class RunFolder:
         return (file.stat().st_ino, file.stat().st_mtime_ns) if file.is_file() else None
 
     def _collect(self, error: BaseException | None) -> None:
-        ended = json.loads((self.path / "run.json").read_text()).get("ended", {"reason": "failed"})
+        ended = json.loads((self.path / "run.json").read_bytes()).get("ended", {"reason": "failed"})
         self.ending = ended["reason"]
         saved = [path.name.removeprefix("step-") for path in self.path.glob("checkpoints/step-*")]
         newest = max(map(int, filter(str.isdecimal, saved)), default=0)
@@ -57,8 +58,10 @@ class RunFolder:
         if self._load_weights:
             self._take_weights(self._load_weights)
         if not error:
-            with (self.path / "log.jsonl").open() as lines:
-                self.log = [json.loads(line) for line in lines]
+            # A resumed run keeps the blank and the damaged lines before it.
+            for line in (self.path / "log.jsonl").read_bytes().splitlines():
+                with suppress(ValueError):
+                    self.log.append(json.loads(line))
 
     def _take_weights(self, load: Callable[[Path], object]) -> None:
         if self.ending not in _INTERRUPTED:

@@ -12,6 +12,7 @@ from safetensors.numpy import save_file
 
 from ._errors import CompilerError
 from ._samples import Arrays, count_rows
+from ._sockets import listen_at
 from ._streams import Flatten, IndexedStream, Request, Stream
 
 _VERSION = "1"
@@ -51,14 +52,7 @@ class _Server:
         self._stream, self._flatten, self._batch_file = stream, flatten, folder / "batch"
         self._batch_file.touch()
         self._ranks: list[socket.socket] = []
-        self._listener = socket.socket(socket.AF_UNIX)
-        # A socket's path has at most 107 bytes, and a temporary folder's may be long.
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            self._listener.bind(f"/proc/self/fd/{descriptor}/socket")
-        finally:
-            os.close(descriptor)
-        self._listener.listen(socket.SOMAXCONN)
+        self._listener = listen_at(folder / "socket")
         self._is_stopping = False
         self._thread = threading.Thread(target=self._serve, name="oslo data", daemon=True)
         self._thread.start()

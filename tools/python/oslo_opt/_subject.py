@@ -11,7 +11,7 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 
 from ._errors import ExportError, OsloError
-from ._trees import map_arrays, name_arrays
+from ._trees import check_inputs, map_arrays, name_arrays, to_numpy
 from ._weights import list_weight_files
 
 Tensors = dict[str, torch.Tensor]
@@ -70,11 +70,7 @@ class Subject(ABC):
     def name_data(self, data: Any, partial: bool = False) -> dict[str, Any]:
         """With `partial`, some inputs are enough."""
         arrays = name_arrays(self._name_parts(data))
-        missing = [name for name in self.example if name not in arrays]
-        if missing and (not partial or len(missing) == len(self.example)):
-            raise OsloError(
-                f"the data holds {list(arrays)} but not {missing}; nest it like the example"
-            )
+        check_inputs(arrays, self.example, partial)
         return arrays
 
     def has_weights(self) -> bool:
@@ -133,5 +129,5 @@ def _make_example(arrays: dict[str, Any]) -> Tensors:
 def _to_tensor(array: Any) -> torch.Tensor:
     if isinstance(array, torch.Tensor):
         return array.detach()
-    tensor = torch.from_numpy(array.__array__().copy())
+    tensor = torch.from_numpy(to_numpy(array).copy())
     return tensor.float() if tensor.dtype == torch.float64 else tensor

@@ -48,6 +48,15 @@ def name_arrays(tree: Any) -> dict[str, Any]:
     return arrays
 
 
+def check_inputs(arrays: Mapping[str, Any], example: Mapping[str, Any], partial: bool) -> None:
+    """With `partial`, some of the example's names are enough."""
+    missing = [name for name in example if name not in arrays]
+    if missing and (not partial or len(missing) == len(example)):
+        raise OsloError(
+            f"the data holds {list(arrays)} but not {missing}; nest it like the example"
+        )
+
+
 def to_numpy(array: Any) -> np.ndarray[Any, Any]:
     if hasattr(array, "detach"):
         array = array.detach().cpu()
@@ -55,7 +64,8 @@ def to_numpy(array: Any) -> np.ndarray[Any, Any]:
         if array.is_floating_point() and array.element_size() < 4:
             array = array.float()
         array = array.numpy()
-    return np.asarray(array, order="C")
+    array = np.asarray(array)
+    return np.asarray(array, array.dtype.newbyteorder("="), order="C")
 
 
 def stand_in_loss(outputs: Any, *_: Any) -> Any:

@@ -1,11 +1,10 @@
 """The weights that a run saves."""
 
-import json
 from pathlib import Path
 
 
 def list_weight_files(folder: Path) -> list[Path]:
-    index = folder / "model.safetensors.index.json"
-    if not index.exists():
-        return [folder / "model.safetensors"]
-    return sorted({folder / name for name in json.loads(index.read_text())["weight_map"].values()})
+    """A run leaves no shards but those of its model, so the index need not be trusted."""
+    return sorted(folder.glob("model-[0-9]*-of-[0-9]*.safetensors")) or [
+        folder / "model.safetensors"
+    ]

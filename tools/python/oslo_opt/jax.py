@@ -17,6 +17,7 @@ from safetensors.numpy import load_file, save_file
 
 from ._errors import ExportError, OsloError
 from ._jaxprs import add_marks, compose, find_scanned
+from ._trees import check_inputs
 from ._weights import list_weight_files
 
 __all__ = ["Model", "dropout"]
@@ -81,7 +82,7 @@ class JaxSubject:
         shapes = jax.eval_shape(self._unstack, params)
         traced = jax.jit(model, keep_unused=True).trace(shapes, inputs)
         module = traced.lower(lowering_platforms=("cpu",)).compiler_ir().operation
-        file.write_text(module.get_asm(print_generic_op_form=True, enable_debug_info=True))
+        file.write_text(module.get_asm(print_generic_op_form=True, enable_debug_info=True), "utf-8")
 
     def optimizer_flags(self, given: Mapping[str, Any]) -> dict[str, Any]:
         return {}
@@ -89,11 +90,7 @@ class JaxSubject:
     def name_data(self, data: Any, partial: bool = False) -> dict[str, Any]:
         """With `partial`, some inputs are enough."""
         arrays = self._name_inputs(data)
-        missing = [name for name in self.example if name not in arrays]
-        if missing and (not partial or len(missing) == len(self.example)):
-            raise OsloError(
-                f"the data holds {list(arrays)} but not {missing}; nest it like the example"
-            )
+        check_inputs(arrays, self.example, partial)
         return {name: _to_storable(array) for name, array in arrays.items()}
 
     def has_weights(self) -> bool:

@@ -24,7 +24,7 @@ def main(folder: Path) -> None:
     from .job import run
 
     try:
-        reply = run(json.loads((folder / "request.json").read_text()))
+        reply = run(json.loads((folder / "request.json").read_bytes()))
     except OsloError as error:
         reply = {"error": str(error)}
     except OSError as error:

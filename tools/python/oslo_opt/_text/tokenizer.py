@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from transformers import AutoTokenizer
 
 from .files import TextError
+from .folder import show_cleanly
 
 Ids = NDArray[np.int32]
 Span = tuple[int, int]
@@ -45,7 +46,10 @@ def in_batches(items: Iterable[tuple[int, T]]) -> Iterator[list[T]]:
 class Tokenizer:
     def __init__(self, folder: Path) -> None:
         try:
-            self.inner: Any = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+            with show_cleanly(folder) as shown:
+                self.inner: Any = AutoTokenizer.from_pretrained(shown, trust_remote_code=False)
+        except TextError:
+            raise
         except Exception as error:
             cause = " ".join(str(error).split())
             raise TextError(
