@@ -9,6 +9,7 @@
 #include "runtime/program/EntryPoints.h"
 #include "runtime/program/PlannedBinary.h"
 #include "runtime/selftest/SelfTest.h"
+#include "runtime/support/Suggestion.h"
 #include "runtime/support/Text.h"
 #include "runtime/train/Session.h"
 #include "runtime/train/Trainer.h"
@@ -142,10 +143,7 @@ public:
     if (first == "self-test")
       return runSelfTest();
     if (!command)
-      throw UsageError(concat(words.empty()
-                                  ? "no command was given"
-                                  : "'" + first + "' is not a command",
-                              "; try `", name, " fit --data FILE`, or --help"));
+      refuseCommand();
     // The wrong machine is worth saying first, even with no flags at all.
     if (words.size() == 1 && !placementFromEnvironment())
       backend.checkMachine(program, program::numRanks(program.mesh));
@@ -154,6 +152,19 @@ public:
   }
 
 private:
+  [[noreturn]] void refuseCommand() const {
+    std::string wayOut =
+        concat("; try `", name, " fit --data FILE`, or --help");
+    if (words.empty())
+      throw UsageError("no command was given" + wayOut);
+    std::vector<std::string_view> names;
+    for (const CommandInfo &command : kCommands)
+      if (!command.summary.empty())
+        names.push_back(command.name);
+    throw UsageError(concat("'", words[0], "' is not a command",
+                            suggest(words[0], names).value_or(wayOut)));
+  }
+
   int printHelp(const CommandInfo &shown) const {
     std::string_view lead = "Usage: ";
     for (const CommandInfo &command : kCommands)

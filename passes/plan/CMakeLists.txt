@@ -18,7 +18,7 @@ oslo_library(OsloPlanInputs
   json/Summary.cpp
   problem/LayoutPins.cpp
   problem/Pins.cpp
-  LINKS OsloDialect)
+  LINKS OsloDialect OsloSupport)
 
 oslo_library(OsloPlan
   PlanPass.cpp

@@ -11,6 +11,7 @@
 #include "passes/plan/search/Advice.h"
 #include "passes/plan/search/TensorSplits.h"
 #include "passes/plan/trainers/TorchTrainer.h"
+#include "runtime/support/SavedText.h"
 
 #include "llvm/Support/MemoryBuffer.h"
 
@@ -78,7 +79,8 @@ llvm::Expected<StoredPlan> PlanPass::readFile(ModelOp model) const {
   auto file = llvm::MemoryBuffer::getFile(planFile);
   if (!file)
     return blameFile(file.getError().message());
-  llvm::Expected<StoredPlan> stored = readPlanJson((*file)->getBuffer(), model);
+  llvm::Expected<StoredPlan> stored =
+      readPlanJson(runtime::decodeText((*file)->getBuffer()), model);
   if (!stored)
     return blameFile(llvm::toString(stored.takeError()));
   return stored;

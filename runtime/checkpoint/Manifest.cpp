@@ -3,6 +3,8 @@
 #include "runtime/checkpoint/Manifest.h"
 
 #include "runtime/support/Checksum.h"
+#include "runtime/support/ListedName.h"
+#include "runtime/support/SavedText.h"
 
 #include <nlohmann/json.hpp>
 
@@ -58,12 +60,26 @@ std::string formatManifest(const Manifest &manifest) {
   return json.dump() + '\n';
 }
 
+/// Its checksum shows damage, but anyone can write a manifest that has one.
+static void checkNames(const Manifest &manifest, const fs::path &path) {
+  auto check = [&](const std::string &name) {
+    if (!staysInFolder(name))
+      throw Damage(concat(path, " names the file ", Json(name),
+                          ", which is not in its folder"));
+  };
+  for (const Section *section : {&manifest.changing, &manifest.frozen})
+    for (const Part &part : section->parts)
+      check(part.name);
+  for (const auto &[name, file] : manifest.files)
+    check(name);
+}
+
 Manifest readManifest(const fs::path &folder) {
   fs::path path = folder / kManifestFile;
   if (std::error_code error; !fs::exists(path, error) && !error)
     throw Damage(concat(path, " is missing"));
   try {
-    Json json = Json::parse(MappedFile(path).bytes());
+    Json json = Json::parse(decodeText(MappedFile(path).bytes()));
     Json sum = json.at("checksum");
     json.erase("checksum");
     if (sum != checksum(json.dump()))
@@ -72,10 +88,12 @@ Manifest readManifest(const fs::path &folder) {
       fail(folder, " is a checkpoint of version ", version.dump(),
            ", but this release reads version ", kVersion,
            "; export it with the release that wrote it");
-    return {json.at("step"),     json.at("best_step"),
-            json.at("identity"), {json.at("entries").get<Metadata>()},
-            json.at("changing"), json.at("frozen"),
-            json.at("files")};
+    Manifest manifest{json.at("step"),     json.at("best_step"),
+                      json.at("identity"), {json.at("entries").get<Metadata>()},
+                      json.at("changing"), json.at("frozen"),
+                      json.at("files")};
+    checkNames(manifest, path);
+    return manifest;
   } catch (const Json::exception &) {
     throw Damage(concat(path, " is damaged: it is not the JSON of a manifest"));
   }

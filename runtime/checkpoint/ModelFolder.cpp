@@ -4,6 +4,7 @@
 
 #include "runtime/checkpoint/RunFolder.h"
 #include "runtime/support/Pulse.h"
+#include "runtime/support/SavedText.h"
 #include "runtime/support/TokenizerFiles.h"
 
 #include <fnmatch.h>
@@ -78,8 +79,13 @@ static std::vector<fs::path> listTokenizer(const fs::path &folder) {
 
 Files readTokenizer(const fs::path &folder) {
   Files files;
-  for (const fs::path &name : listTokenizer(folder))
-    files[name] = MappedFile(folder / name).bytes();
+  for (const fs::path &name : listTokenizer(folder)) {
+    MappedFile file(folder / name);
+    // transformers would refuse a byte order mark, or take it for a letter.
+    bool isBinary = name.extension() == ".model" || name.extension() == ".spm";
+    files[name] =
+        isBinary ? std::string(file.bytes()) : decodeText(file.bytes());
+  }
   return files;
 }
 

@@ -2,6 +2,7 @@
 
 #include "runtime/checkpoint/RunFolder.h"
 
+#include "runtime/checkpoint/Hold.h"
 #include "runtime/support/Pulse.h"
 #include "runtime/support/Text.h"
 
@@ -30,8 +31,10 @@ static std::string nameOf(int64_t step) {
   return concat(kStepPrefix, std::setfill('0'), std::setw(8), step);
 }
 
-static void removeAtOnce(const fs::path &folder) {
+static void removeAtOnce(const fs::path &folder, Hold hold = nullptr) {
   renameFile(folder, partialPath(folder));
+  // NFS cannot remove a folder in which a file is open.
+  hold.reset();
   fs::remove_all(partialPath(folder));
   noteProgress();
 }
@@ -102,7 +105,9 @@ void RunFolder::linkBest(int64_t step) const {
 void RunFolder::prune(int64_t count, int64_t bestStep) const {
   for (int64_t step : listSteps())
     if (count-- <= 0 && step != bestStep)
-      removeAtOnce(checkpointAt(step));
+      // One that is being exported goes at a later save.
+      if (Hold hold = holdForDeleting(checkpointAt(step)))
+        removeAtOnce(checkpointAt(step), std::move(hold));
 }
 
 fs::path RunFolder::setAside(int64_t step) const {

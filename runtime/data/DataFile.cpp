@@ -9,6 +9,7 @@
 #include "runtime/data/Safetensors.h"
 #include "runtime/data/TokenFile.h"
 #include "runtime/support/File.h"
+#include "runtime/support/Shell.h"
 #include "runtime/support/Text.h"
 
 #include <fcntl.h>
@@ -65,9 +66,11 @@ DataFile openByExtension(const fs::path &path) {
     fail(path,
          " is text, and only tokens can be read here; run `oslo tokenize "
          "MODEL --data ",
-         path.string(), " -o tokens.safetensors` first, or use `oslo train`");
+         quoteForShell(path.string()),
+         " -o tokens.safetensors` first, or use `oslo train`");
   fail("cannot tell the format of ", path,
-       ": data must be a .npy, .npz, .safetensors or .bin file");
+       ": data must be a .npy, .npz, .safetensors or .bin file, or text in a "
+       ".txt or .jsonl");
 }
 
 } // namespace

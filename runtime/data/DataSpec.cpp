@@ -2,6 +2,7 @@
 
 #include "runtime/data/DataSpec.h"
 
+#include "runtime/support/Shell.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
@@ -50,6 +51,29 @@ SourceSpec parseSource(const std::string &text) {
   return {text.substr(0, colon), weight};
 }
 
+/// Takes the first source off `list`. A comma may be part of a path that
+/// exists, and a space after one is no part of a path that does not.
+std::string takeSource(std::string_view &list) {
+  constexpr int kMostCommas = 8;
+  auto exists = [](std::string_view text) {
+    return isThere(text) || isThere(text.substr(0, text.rfind(':')));
+  };
+  size_t first = list.find(','), end = first;
+  for (int commas = 0; !exists(list.substr(0, end)); ++commas) {
+    end = list.find(',', end + 1);
+    if (end == list.npos || commas == kMostCommas) {
+      end = first;
+      if (!list.starts_with(' '))
+        break;
+      list.remove_prefix(list.find_first_not_of(' '));
+      return takeSource(list);
+    }
+  }
+  std::string source(list.substr(0, end));
+  list.remove_prefix(end + 1);
+  return source;
+}
+
 Paths listFolder(const fs::path &folder) {
   std::error_code error;
   Paths paths;
@@ -92,7 +116,7 @@ void checkOneSplit(const fs::path &folder, const Paths &shards) {
       !hasWord(*heldOut, {"train"}))
     fail(folder, " holds both ", train->filename(), " and ",
          heldOut->filename(), "; choose with a pattern in quotes, such as ",
-         folder / "*train*");
+         quoteForShell((folder / "*train*").string()));
 }
 
 } // namespace
@@ -101,9 +125,10 @@ std::vector<SourceSpec> parseDataSpec(const std::string &text) {
   if (isThere(text))
     return {{text, std::nullopt}};
   std::vector<SourceSpec> sources;
-  std::istringstream list(text + ",");
-  for (std::string item; std::getline(list, item, ',');) {
-    const SourceSpec &source = sources.emplace_back(parseSource(item));
+  std::string closed = text + ",";
+  for (std::string_view list = closed; !list.empty();) {
+    const SourceSpec &source =
+        sources.emplace_back(parseSource(takeSource(list)));
     if (source.pattern.empty())
       fail("the data '", text,
            "' has a source without a path; write A,B to "
@@ -145,7 +170,10 @@ Paths expandPattern(const std::string &pattern) {
 }
 
 bool isTextFile(const fs::path &path) {
-  return hasExtension(withoutCompression(path),
+  std::string name = path.filename();
+  for (char &letter : name)
+    letter = char(std::tolower(uint8_t(letter)));
+  return hasExtension(withoutCompression(name),
                       {".txt", ".text", ".md", ".jsonl", ".ndjson", ".json"});
 }
 
@@ -159,7 +187,8 @@ Paths listShards(const std::string &pattern) {
       if (shards.empty() || shards.back() != path)
         shards.push_back(path);
     } else if (isTextFile(path) &&
-               !(isWholeFolder && hasExtension(path, {".md", ".json"}))) {
+               !(isWholeFolder &&
+                 hasExtension(path, {".md", ".MD", ".json", ".JSON"}))) {
       texts.push_back(path);
     }
   }

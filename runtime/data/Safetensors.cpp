@@ -3,6 +3,8 @@
 #include "runtime/data/Safetensors.h"
 
 #include "runtime/support/File.h"
+#include "runtime/support/ListedName.h"
+#include "runtime/support/SavedText.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
@@ -122,7 +124,7 @@ void checkTiling(const fs::path &path, std::vector<Extent> extents,
 }
 
 TensorMap openShards(const fs::path &indexPath) {
-  Json index = parseObject(indexPath, MappedFile(indexPath).bytes());
+  Json index = parseObject(indexPath, readText(indexPath));
   const Json &weightMap = index["weight_map"];
   if (!weightMap.is_object())
     fail(indexPath, " is damaged: it has no weight_map");
@@ -132,7 +134,7 @@ TensorMap openShards(const fs::path &indexPath) {
     const std::string &name = item.key();
     std::string file =
         item.value().is_string() ? item.value().get<std::string>() : "";
-    if (file.empty() || file.find('/') != std::string::npos)
+    if (!staysInFolder(file) || file.find('/') != std::string::npos)
       fail(indexPath, " puts tensor '", name, "' in '", file,
            "', but a shard must be a file in the same folder");
     fs::path shardPath = indexPath.parent_path() / file;

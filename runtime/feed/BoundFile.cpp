@@ -2,6 +2,7 @@
 
 #include "runtime/feed/BoundFile.h"
 
+#include "runtime/support/Shell.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
@@ -36,8 +37,7 @@ public:
       : file(file), columns(file.header.columns), rules(rules),
         rebuild(file.header.kind == DataFile::Kind::Stream
                     ? "build again with this data"
-                    : concat("rebuild with --data ", std::quoted(rules.spec))) {
-  }
+                    : "rebuild with --data " + quoteForShell(rules.spec)) {}
 
   void bind() {
     file.bindings.resize(rules.inputs.size());

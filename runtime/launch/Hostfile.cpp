@@ -2,11 +2,10 @@
 
 #include "runtime/launch/Hostfile.h"
 
+#include "runtime/support/SavedText.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
-#include <cerrno>
-#include <fstream>
 #include <iterator>
 
 namespace oslo::runtime {
@@ -39,13 +38,12 @@ std::optional<Entry> parseLine(const std::vector<std::string> &words) {
 }
 
 std::vector<Entry> readEntries(const std::filesystem::path &path) {
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  std::ifstream file(path);
+  std::string contents = readSmallText(path, concat(path));
+  char lineEnd = contents.find('\n') == std::string::npos ? '\r' : '\n';
+  std::istringstream file(contents);
   std::vector<Entry> entries;
   std::string line;
-  for (int number = 1; std::getline(file, line); ++number) {
-    if (line.starts_with(kByteOrderMark))
-      line.erase(0, kByteOrderMark.size());
+  for (int number = 1; std::getline(file, line, lineEnd); ++number) {
     std::istringstream text(line.substr(0, line.find('#')));
     std::vector<std::string> words{std::istream_iterator<std::string>(text),
                                    {}};
@@ -57,8 +55,6 @@ std::vector<Entry> readEntries(const std::filesystem::path &path) {
            " must be a host's name, alone or with slots=N for N ranks");
     entries.push_back(*entry);
   }
-  if (!file.eof())
-    fail("cannot read ", path, ": ", describeErrno(errno));
   if (entries.empty())
     fail(path, " names no host; write one on each line");
   return entries;

@@ -40,6 +40,9 @@ constexpr std::array kConventions{
                "OMPI_COMM_WORLD_LOCAL_RANK",
                "OMPI_COMM_WORLD_LOCAL_SIZE",
                {"PMIX_NAMESPACE", "OMPI_MCA_orte_hnp_uri"}},
+    // MPICH's Hydra, which Intel MPI and MVAPICH use too. It names no job.
+    Convention{
+        "PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS", {"", ""}},
     Convention{"SLURM_PROCID",
                "SLURM_STEP_NUM_TASKS",
                "SLURM_LOCALID",
@@ -47,7 +50,8 @@ constexpr std::array kConventions{
                {"SLURM_JOB_ID", "SLURM_STEP_ID"}},
 };
 constexpr const Convention &kOurs = kConventions[0], &kTorch = kConventions[1],
-                           &kMpi = kConventions[2], &kSlurm = kConventions[3];
+                           &kMpi = kConventions[2], &kHydra = kConventions[3],
+                           &kSlurm = kConventions[4];
 
 std::string_view textOf(const char *variable) {
   const char *text = std::getenv(variable);
@@ -132,11 +136,13 @@ std::optional<Placement> placementFromEnvironment() {
     return placement;
   }
   // Each of those processes would else start all ranks.
-  if (!textOf(kTorch.rank).empty() && textOf(kTorch.localRank).empty() &&
-      parseNumber<int>(textOf(kTorch.size)) > 1)
-    fail(kTorch.rank, " and ", kTorch.size, " are set, but not ",
-         kTorch.localRank,
-         "; set it too, or unset them to let the binary start its own ranks");
+  for (const Convention &convention : {kTorch, kHydra})
+    if (!textOf(convention.rank).empty() &&
+        textOf(convention.localRank).empty() &&
+        parseNumber<int>(textOf(convention.size)) > 1)
+      fail(convention.rank, " and ", convention.size, " are set, but not ",
+           convention.localRank,
+           "; set it too, or unset them to let the binary start its own ranks");
   return std::nullopt;
 }
 

@@ -2,6 +2,8 @@
 
 #include "runtime/log/StepLog.h"
 
+#include "runtime/support/SavedText.h"
+
 #include <array>
 #include <charconv>
 #include <cinttypes>
@@ -11,23 +13,34 @@
 
 namespace oslo::runtime {
 
+/// An editor may have saved it with a byte order mark, or as UTF-16.
+static const std::filesystem::path &recode(const std::filesystem::path &path) {
+  if (std::error_code ignored; is_regular_file(path, ignored))
+    if (MappedFile old(path); hasByteOrderMark(old.bytes()))
+      writeFileAtomically(path, readText(path));
+  return path;
+}
+
 StepLog::StepLog(const std::filesystem::path &path, int64_t stepsDone)
-    : file(path, O_WRONLY | O_CREAT) {
+    : file(stepsDone > 0 ? recode(path) : path, O_WRONLY | O_CREAT) {
   constexpr size_t kLongLine = 4096;
   std::ifstream old(path);
-  // A line that reaches the end of the file has no newline: it was cut off.
-  for (uint64_t end = 0; std::getline(old, line) && !old.eof();) {
+  for (uint64_t end = 0; std::getline(old, line);) {
     end += line.size() + 1;
+    size_t key = line.find("\"step\"");
     int64_t step = 0;
     // One damaged line must not cost the steps after it.
-    if (std::sscanf(line.c_str(), "{\"step\": %" SCNd64, &step) != 1 ||
-        line.find('}') == std::string::npos)
+    if (key == std::string::npos || line.find('}') == std::string::npos ||
+        std::sscanf(&line[key], "\"step\" : %" SCNd64, &step) != 1)
       continue;
     if (step > stepsDone)
       break;
     size = end;
   }
   std::filesystem::resize_file(path, size);
+  // The last line may have lacked it.
+  if (size > 0)
+    file.writeAt(size - 1, "\n");
   line.reserve(kLongLine);
 }
 

@@ -2,16 +2,15 @@
 
 #include "runtime/options/Config.h"
 
+#include "runtime/support/SavedText.h"
+#include "runtime/support/Suggestion.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
 #include <cmath>
 #include <filesystem>
-#include <fstream>
 #include <nlohmann/json.hpp>
-#include <numeric>
 #include <set>
 
 namespace oslo::runtime {
@@ -29,35 +28,11 @@ bool hasName(std::span<const std::string_view> names, std::string_view name) {
   return std::ranges::find(names, name) != names.end();
 }
 
-size_t editDistance(std::string_view from, std::string_view to) {
-  std::vector<size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (char letter : from) {
-    size_t diagonal = row[0]++;
-    for (size_t j = 1; j < row.size(); ++j)
-      diagonal =
-          std::exchange(row[j], std::min({row[j] + 1, row[j - 1] + 1,
-                                          diagonal + (letter != to[j - 1])}));
-  }
-  return row.back();
-}
-
-/// It may be a pipe, or the text itself.
+/// It may be the text itself.
 std::string readConfigText(const fs::path &path) {
-  if (path.native().starts_with('{'))
-    return path;
-  constexpr size_t kMostBytes = 1 << 20;
-  std::string text(kMostBytes + 1, 0);
-  std::ifstream file(path, std::ios::binary);
-  file.read(text.data(), std::ssize(text));
-  if (!file.eof() && !file)
-    fail("cannot read ", path, ": ", describeErrno(errno));
-  text.resize(file.gcount());
-  if (text.size() > kMostBytes)
-    fail(path, " is over 1 MiB, too large for a file of flags");
-  if (text.find('\0') != std::string::npos)
-    fail(path, " is not UTF-8 text; save it as UTF-8");
-  return text;
+  return toStrictJson(path.native().starts_with('{')
+                          ? path.string()
+                          : readSmallText(path, concat(path)));
 }
 
 Json parseConfig(const fs::path &path) {
@@ -78,8 +53,7 @@ Json parseConfig(const fs::path &path) {
   };
   Json config;
   try {
-    config = Json::parse(readConfigText(path), check, /*allow_exceptions=*/true,
-                         /*ignore_comments=*/true);
+    config = Json::parse(readConfigText(path), check);
   } catch (const Json::exception &error) {
     // The library's message begins with its own code, in brackets.
     std::string_view message = error.what();
@@ -151,12 +125,15 @@ Entry readEntry(const ConfigReader &reader, const fs::path &path,
       entry.words.push_back(entry.flag);
     return entry;
   }
-  if (!hasName(reader.flags, flag))
-    throw UsageError(concat("\"", key, "\" in ", path,
-                            " is not a flag of this command",
-                            reader.suggest(flag).value_or(
-                                "; put the flags of another under its name, as "
+  if (!hasName(reader.flags, flag)) {
+    std::optional<std::string> nearest = reader.suggest(flag);
+    if (!nearest && value.is_object())
+      nearest = suggest(name, kSections);
+    throw UsageError(
+        concat("\"", key, "\" in ", path, " is not a flag of this command",
+               nearest.value_or("; put the flags of another under its name, as "
                                 "in {\"plan\": {...}, \"fit\": {...}}")));
+  }
   auto add = [&](const Json &item) {
     // JSON's 1e5 is as good a count as 100000.
     constexpr double kLargestExact = 0x1p53;
@@ -236,16 +213,9 @@ ConfigReader::expand(std::span<const std::string> words) {
 }
 
 std::optional<std::string> ConfigReader::suggest(std::string_view name) const {
-  constexpr size_t kLettersPerEdit = 4;
-  size_t least = name.size() / kLettersPerEdit + 1;
-  std::optional<std::string> suggestion;
-  for (const auto *names : {&flags, &switches})
-    for (std::string_view known : *names)
-      if (size_t distance = editDistance(name, known); distance < least) {
-        least = distance;
-        suggestion = concat("; did you mean ", known, "?");
-      }
-  return suggestion;
+  std::vector<std::string_view> names = flags;
+  names.insert(names.end(), switches.begin(), switches.end());
+  return runtime::suggest(name, names);
 }
 
 } // namespace oslo::runtime

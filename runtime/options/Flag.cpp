@@ -4,6 +4,7 @@
 
 #include "runtime/options/Config.h"
 #include "runtime/options/FlagHelp.h"
+#include "runtime/support/Size.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
@@ -53,17 +54,11 @@ double FlagValue::seconds() const {
 }
 
 uint64_t FlagValue::bytes() const {
-  constexpr std::pair<std::string_view, double> kUnits[] = {
-      {"KiB", 0x1p10}, {"MiB", 0x1p20}, {"GiB", 0x1p30},
-      {"TiB", 0x1p40}, {"kB", 1e3},     {"MB", 1e6},
-      {"GB", 1e9},     {"TB", 1e12},    {"B", 1}};
-  for (auto [unit, factor] : kUnits)
-    if (text.ends_with(unit))
-      if (auto number =
-              parseNumber<double>(text.substr(0, text.size() - unit.size()));
-          number && *number >= 0 && *number * factor < 0x1p60)
-        return uint64_t(*number * factor);
-  reject("a size such as 512MiB or 5GB");
+  std::optional<int64_t> size = parseSize(text);
+  // Whoever writes a bare number here hardly means bytes.
+  if (!size || parseNumber<double>(text))
+    reject("a size such as 512MiB or 5GB");
+  return *size;
 }
 
 std::filesystem::path FlagValue::path() const {

@@ -2,6 +2,7 @@
 
 #include "runtime/options/GroupOption.h"
 
+#include "runtime/support/Suggestion.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
@@ -72,6 +73,9 @@ GroupOption::GroupOption(FlagValue value) {
                                      : key == "lr_scale"     ? &rateScale
                                      : key == "weight_decay" ? &weightDecay
                                                              : nullptr;
+    constexpr std::string_view kKeys[] = {"lr", "lr_scale", "weight_decay"};
+    if (auto nearest = setting ? std::nullopt : suggest(key, kKeys))
+      throw UsageError(concat(value.flag, " has no setting ", key, *nearest));
     if (!setting || key.size() == item.size())
       value.reject(kForm);
     *setting =

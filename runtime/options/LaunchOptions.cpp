@@ -2,9 +2,9 @@
 
 #include "runtime/options/LaunchOptions.h"
 
+#include "runtime/support/Shell.h"
+
 #include <cstdlib>
-#include <iterator>
-#include <sstream>
 
 namespace oslo::runtime {
 
@@ -20,11 +20,10 @@ static std::pair<std::string, std::string> readVariable(FlagValue value) {
 }
 
 static std::vector<std::string> readCommand(FlagValue value) {
-  std::istringstream text{std::string(value.text)};
-  std::vector<std::string> words{std::istream_iterator<std::string>(text), {}};
-  if (words.empty())
-    value.reject("a command");
-  return words;
+  std::optional<std::vector<std::string>> words = splitIntoWords(value.text);
+  if (!words || words->empty())
+    value.reject(words ? "a command" : "a command whose quotes are closed");
+  return *words;
 }
 
 FlagGroup LaunchOptions::flags() {

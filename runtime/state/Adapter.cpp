@@ -2,7 +2,7 @@
 
 #include "runtime/state/Adapter.h"
 
-#include "runtime/support/File.h"
+#include "runtime/support/SavedText.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
@@ -59,7 +59,7 @@ void openAdapter(const program::Program &program, const fs::path &path,
   std::optional<std::string> config;
   if (std::error_code ignored;
       fs::exists(folderOf(path) / kAdapterConfigFile, ignored))
-    config = MappedFile(folderOf(path) / kAdapterConfigFile).bytes();
+    config = readText(folderOf(path) / kAdapterConfigFile);
   takeAdapter(program, openAdapterTensors(path), config, path, state);
 }
 

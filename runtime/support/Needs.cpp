@@ -31,8 +31,8 @@ bool printNeeds(std::span<const Need> needs, std::ostream &out) {
 
 static bool belongsToMachine(const fs::path &library) {
   constexpr std::array kPrefixes{
-      "ld-linux",     "libc.so",  "libdl.so",   "libm.so",    "libpthread.so",
-      "libresolv.so", "librt.so", "libutil.so", "libcuda.so", "libnvidia-"};
+#include "runtime/support/CLibrary.inc"
+      "libcuda.so", "libnvidia-"};
   return !library.has_parent_path() ||
          std::ranges::any_of(kPrefixes, [&](const char *prefix) {
            return library.filename().string().starts_with(prefix);

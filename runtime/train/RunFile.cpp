@@ -5,8 +5,8 @@
 #include "runtime/profile/Profiler.h"
 #include "runtime/save/Output.h"
 #include "runtime/support/File.h"
+#include "runtime/support/SavedText.h"
 
-#include <fstream>
 #include <mutex>
 #include <nlohmann/json.hpp>
 
@@ -35,8 +35,10 @@ static void writeRun(const Json &run, const fs::path &out) {
 
 /// An empty object unless the folder holds one of this version.
 static Json readEarlierRun(const fs::path &out) {
-  std::ifstream file(out / kRunFile);
-  Json run = Json::parse(file, /*cb=*/nullptr, /*allow_exceptions=*/false);
+  if (std::error_code ignored; !fs::is_regular_file(out / kRunFile, ignored))
+    return Json::object();
+  Json run = Json::parse(decodeText(MappedFile(out / kRunFile).bytes()),
+                         /*cb=*/nullptr, /*allow_exceptions=*/false);
   bool isUsable = run.is_object() && run["version"] == kRunFileVersion &&
                   run["starts"].is_array() && run["plan_since"].is_number();
   return isUsable ? run : Json::object();

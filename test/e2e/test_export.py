@@ -1,6 +1,8 @@
 """`oslo export` gives folders that transformers and PEFT load."""
 
+import fcntl
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -9,8 +11,9 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from checkpoints import list_checkpoints
-from product import WRONG_USAGE, read_json, refusal, run, write_tokens
+from checkpoints import list_checkpoints, saved_steps
+from jobs import Job, wait_until
+from product import PROGRAMS, ROOT, WRONG_USAGE, read_json, refusal, run, write_tokens
 from reference import load_model, save_random_model
 
 TRAIN = "oslo train model --data data.npy --batch 4 --steps 2 --lr 0.05"
@@ -23,6 +26,28 @@ TOKENIZER = {
 
 def assert_same_tensors(found, wanted):
     torch.testing.assert_close(found, wanted, rtol=0, atol=0)
+
+
+def test_an_export_and_the_pruning_of_its_run_keep_apart():
+    shutil.copytree(ROOT / "test/formats/0.1", ".", dirs_exist_ok=True)
+    wanted = load_file("run/model.safetensors")
+    wanted = {name: tensor.clone() for name, tensor in wanted.items()}
+    # An export's lock keeps step 2.
+    with (list_checkpoints()[0] / "manifest.json").open() as manifest:
+        fcntl.flock(manifest, fcntl.LOCK_SH)
+        run("oslo train --config config.json --resume --save-every 1 --keep-last 1")
+    assert saved_steps() == [2, 4]
+
+    # A run's lock makes the export wait, and then take what is left.
+    doomed = list_checkpoints()[1]
+    with (doomed / "manifest.json").open() as manifest:
+        fcntl.flock(manifest, fcntl.LOCK_EX)
+        job = Job(f"'{PROGRAMS}/oslo' export run -o merged")
+        waits = re.compile(rf"-> FLOCK.* READ +{job.pid} ")
+        wait_until(lambda: waits.search(Path("/proc/locks").read_text()), "the export waits")
+        shutil.rmtree(doomed)
+    job.end(0)
+    assert_same_tensors(load_file("merged/model.safetensors"), wanted)
 
 
 def test_a_checkpoint_becomes_a_model_with_its_tokenizer():

@@ -28,6 +28,7 @@ class Server(HTTPServer):
         self.downloads: list[str] = []
         self.authorizations: set[str | None] = set()
         self.is_private = self.cuts_off = False
+        self.commit = COMMIT
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def stop(self) -> None:
@@ -64,7 +65,7 @@ class Handler(BaseHTTPRequestHandler):
             )
         if self.command == "GET":
             server.downloads.append(file.name)
-        return self.reply(200, {"X-Repo-Commit": COMMIT, "ETag": tag}, body)
+        return self.reply(200, {"X-Repo-Commit": server.commit, "ETag": tag}, body)
 
     def do_HEAD(self) -> None:
         self.do_GET()
@@ -122,9 +123,34 @@ def test_the_token_goes_to_the_hub_alone(hub: Server, storage: Server) -> None:
     hub.is_private = True
     assert "HF_TOKEN" in refusal(TRAIN)
     Path("hf").mkdir(exist_ok=True)
-    Path("hf/token").write_text(TOKEN + "\n")
+    Path("hf/token").write_text(TOKEN + "\r\n", "utf-16")
     run(TRAIN)
     assert storage.authorizations == {None}
+
+
+def test_a_token_adds_no_header(hub: Server, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setenv("HF_TOKEN", f"{TOKEN}\r\nX-More: 1")
+    message = refusal("oslo plan owner/tiny")
+    assert "more than a token" in message
+    assert TOKEN not in message
+    assert not hub.authorizations
+
+
+@pytest.mark.parametrize("scheme", ["file", "ftp"])
+def test_a_redirect_to_another_scheme_is_not_followed(
+    hub: Server, storage: Server, scheme: str
+) -> None:
+    storage.url = storage.url.replace("http", "ftp") if scheme == "ftp" else Path.cwd().as_uri()
+    assert "unsupported protocol" in refusal(TRAIN)
+
+
+def test_a_name_or_a_commit_that_leads_out_of_the_cache(hub: Server) -> None:
+    for name in ("owner/tiny@../../outside", "owner/tiny@..", "owner/../tiny"):
+        assert "no such file" in refusal(f"oslo plan {name}")
+    assert not hub.authorizations
+    hub.commit = "../../outside"
+    assert "no valid commit" in refusal("oslo plan owner/tiny")
+    assert not Path("hf").exists()
 
 
 def test_the_cache_answers_for_a_hub_that_is_down(hub: Server) -> None:

@@ -153,7 +153,7 @@ def test_a_dry_run_starts_nothing():
     Path("hosts").write_text("localhost\nfar slots=3\n")
     lines = run(f"{SHORT} --hostfile hosts --dry-run").stdout.splitlines()
     assert lines[1] == "rank 0 on localhost: started here"
-    assert lines[2].startswith("ranks 1-3 on far: started by 'ssh' ")
+    assert lines[2].startswith("ranks 1-3 on far: started by ssh -T ")
     assert not Path("run").exists()
     assert "--ssh needs --hostfile" in refusal(f"{SHORT} --ssh rsh", WRONG_USAGE)
 

@@ -166,7 +166,7 @@ def test_files_that_are_no_plans() -> None:
     assert "it has version 2, and this Oslo reads version 1" in refuse(plan | {"version": 2})
     assert "in its source" in refuse(plan | {"source": {"model": "model", "flags": ["--lr=1"]}})
     text = json.dumps(plan)
-    for data, cause in [(text.encode("utf-16"), "not UTF-8"), (b"[" * 100_000, "nests")]:
+    for data, cause in [(text.encode("utf-32"), "not UTF-8"), (b"[" * 100_000, "nests")]:
         Path("plan.json").write_bytes(data)
         assert cause in refusal("oslo plan --plan plan.json")
     Path("plan.json").write_bytes(text.encode("utf-8-sig"))

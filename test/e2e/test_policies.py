@@ -166,7 +166,7 @@ def test_a_policy_file_is_read_for_the_device() -> None:
     [
         ({"version": 2}, "'version' is 2, wanted 1"),
         ({"policies": [{"device": "b200"}]}, "go by h100, sm_90, cuda; its entries are for b200"),
-        ({"policies": [{"device": ".*", "kepe": []}]}, "unknown key 'kepe', wanted one of"),
+        ({"policies": [{"device": ".*", "kepe": []}]}, "key 'kepe'; did you mean 'keep'?"),
         ({"policies": [{"device": ".*", "keep": "a"}]}, "wanted a list of patterns"),
         ({"policies": [{"device": ".*"}, {"device": "x", "pins": {"tq": 2}}]}, "entry 2: unknown"),
         ({"policies": [{}]}, "'device' is missing"),

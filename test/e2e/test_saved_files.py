@@ -2,12 +2,18 @@
 
 import json
 import re
+import shlex
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+from safetensors.numpy import load_file, save_file
 
-from product import ROOT, TINY, read_json, refusal, run
+import oslo_opt
+from oslo_opt._text.tokenizer import Tokenizer
+from product import ROOT, TINY, WRONG_USAGE, read_json, read_log, refusal, run, write_config
+from texts import CHATML, SIZE, make_text, make_tokenizer
 
 ENCODINGS = {
     "bom": lambda text: text.encode("utf-8-sig"),
@@ -24,13 +30,35 @@ COMMANDS = {
     "policy.json": "model.mlir --cluster local:2 --policy policy.json",
     "model.mlir": "model.mlir --cluster h100:1",
     "gpt2.json": "gpt2.json --cluster h100:1",
+    "config.json": "--config config.json",
+    "plan.json": "model.mlir --plan plan.json",
 }
+SETTINGS = ["cluster.json", "policy.json", "config.json"]
+FIT = "./trainer fit --data data.safetensors --steps 4 --lr .1"
 
 
 @pytest.fixture(autouse=True)
 def _files() -> None:
     shutil.copytree(ROOT / "test/formats/0.1", Path.cwd(), dirs_exist_ok=True)
     Path("gpt2.json").write_text(json.dumps(TINY["gpt2"], indent=1))
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    path, model = tmp_path_factory.mktemp("built") / "trainer", ROOT / "test/formats/0.1/model.mlir"
+    run(shlex.join(["oslo", "build", str(model), "--cluster=local:2", "-o", str(path)]))
+    return path
+
+
+@pytest.fixture
+def _trainer(built: Path) -> None:
+    Path("trainer").symlink_to(built)
+
+
+def save_again(form: str, *files: Path) -> None:
+    assert files
+    for file in files:
+        file.write_bytes(ENCODINGS[form](file.read_text()))
 
 
 def plan(words: str) -> dict:
@@ -41,7 +69,7 @@ def plan(words: str) -> dict:
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_form_gives_the_same_plan(name: str) -> None:
     text, wanted = Path(name).read_text(), plan(COMMANDS[name])
-    forms = ENCODINGS | (LOOSE if name in ("cluster.json", "policy.json") else {})
+    forms = ENCODINGS | (LOOSE if name in SETTINGS else {})
     for form, save in forms.items():
         Path(name).write_bytes(save(text))
         assert plan(COMMANDS[name]) == wanted, form
@@ -75,3 +103,146 @@ def test_names_and_sizes_as_people_type_them() -> None:
     wanted = plan("gpt2.json --cluster h100:2 --memory 70GiB")
     assert plan("gpt2.json --cluster H100:2 --memory '70 gib'") == wanted
     assert plan("gpt2.json --cluster h100:2 --memory 70GB")["budget_bytes"] == 70e9
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_another_encoding_is_named(name: str) -> None:
+    Path(name).write_bytes(Path(name).read_text().encode("utf-16-le"))
+    assert "not UTF-8" in refusal(f"oslo plan {COMMANDS[name]}")
+
+
+@pytest.mark.usefixtures("_trainer")
+@pytest.mark.parametrize("form", ENCODINGS)
+def test_a_run_is_reported_and_resumed(form: str) -> None:
+    shutil.copy("plan.json", "run")
+    wanted = run("oslo report run").stdout
+    log = Path("run/log.jsonl")
+    log.write_text("\n" + log.read_text().replace("\n", "\n\n").rstrip())
+    save_again(form, log, *Path("run").rglob("*.json"))
+    assert run("oslo report run").stdout == wanted
+    run(f"{FIT} --resume")
+    losses = [json.loads(line)["loss"] for line in log.read_text().splitlines() if line]
+    assert losses == pytest.approx(read_json("losses.json"), rel=1e-5)
+    assert read_json("run/run.json")["starts"] == [1, 3]
+
+
+def test_an_edited_run_is_not_taken_for_one_on_gpus() -> None:
+    Path("run/run.json").write_text(json.dumps(read_json("run/run.json") | {"device": "CPU"}))
+    assert 'wanted "cpu" or "cuda"' in refusal("oslo report run")
+
+
+def test_an_adapters_configuration() -> None:
+    weight = load_file("run/model.safetensors")
+    name = next(name for name, each in weight.items() if each.ndim == 2)
+    rows, columns = weight[name].shape
+    Path("lora").mkdir()
+    pair = {"A": np.ones((1, columns), np.float32), "B": np.ones((rows, 1), np.float32)}
+    save_file(
+        {f"{name}.lora_{half}.weight": each for half, each in pair.items()},
+        "lora/adapter_model.safetensors",
+    )
+    export = "oslo export lora --weights run/model.safetensors -o merged --overwrite"
+    for form, save in ENCODINGS.items():
+        Path("lora/adapter_config.json").write_bytes(save('{\n"lora_alpha": 3\n}'))
+        run(export)
+        assert (load_file("merged/model.safetensors")[name] == weight[name] + 3).all(), form
+    Path("lora/adapter_config.json").write_text('{"lora_alpha": 3,}')
+    assert "adapter_config.json: it is not JSON" in refusal(export)
+
+
+@pytest.mark.usefixtures("_trainer")
+def test_the_files_and_words_of_a_planned_binary() -> None:
+    line = f"{FIT} --config job.json --save-memory '70 gib' --dry-run"
+    job = json.dumps({"hostfile": "hosts", "ssh": "ssh -i 'clé 🔑'"}, ensure_ascii=False, indent=1)
+    for form, save in (ENCODINGS | LOOSE).items():
+        Path("job.json").write_bytes(save(job))
+        Path("hosts").write_bytes(ENCODINGS.get(form, str.encode)("far # à part\n\nfar\tslots=1"))
+        assert "ranks 0-1 on far: started by ssh -i 'clé 🔑' far " in run(line).stdout, form
+    Path("hosts").write_bytes(b"far # one\rfar\r")
+    assert "ranks 0-1 on far" in run(line).stdout
+
+
+@pytest.mark.usefixtures("_trainer")
+def test_a_planned_binary_suggests_the_nearest_name() -> None:
+    Path("job.json").write_text('{"fti": {"steps": 3}}')
+    for line, nearest in {
+        "./trainer evalute": "evaluate",
+        f"{FIT} --stpes 3": "--steps",
+        f"{FIT} --config job.json": "fit",
+        f"{FIT} --group w:lr_scael=2": "lr_scale",
+    }.items():
+        assert f"did you mean {nearest}?" in refusal(line, WRONG_USAGE)
+
+
+@pytest.mark.usefixtures("_trainer")
+def test_weights_of_16_bits_behind_an_index() -> None:
+    narrow = {name: w.astype(np.float16) for name, w in load_file("run/model.safetensors").items()}
+    save_file({name: w.astype(np.float32) for name, w in narrow.items()}, "wide.safetensors")
+    run(f"{FIT} --weights wide.safetensors --out wide")
+    save_file(narrow, "le modèle.safetensors")
+    index = {"weight_map": dict.fromkeys(narrow, "le modèle.safetensors")}
+    for form, save in ENCODINGS.items():
+        Path("index.json").write_bytes(save(json.dumps(index, ensure_ascii=False, indent=1)))
+        run(f"{FIT} --weights index.json --out {form}")
+        assert read_log("loss", form) == read_log("loss", "wide"), form
+
+
+def test_arrays_of_any_integer_type_and_order() -> None:
+    write_config("gpt2", n_layer=1)
+    kinds = [f"{end}{sign}{size}" for end in "<>" for sign in "iu" for size in (1, 2, 4, 8)]
+    rows = np.random.default_rng(0).integers(100, size=(2 * len(kinds), 2, 5))
+    Path("parts").mkdir()
+    for number, part in enumerate(rows):
+        np.save(f"parts/{number}.npy", part.astype(kinds[number // 2], order="CF"[number % 2]))
+    whole = rows.reshape(-1, 5)
+    np.save("whole.npy", whole)
+    wanted, *others = (
+        oslo_opt.fit("model", data, cluster="local:1", epochs=1, quiet=True, overwrite=True).losses
+        for data in ("whole.npy", "parts", whole.astype(">u2", order="F"))
+    )
+    assert others == [wanted, wanted]
+
+
+@pytest.mark.parametrize("form", ENCODINGS)
+def test_a_tokenizer_and_its_template(form: str) -> None:
+    make_tokenizer(template=CHATML).save_pretrained("model")
+    write_config("gpt2")
+    text = make_text(20)
+    wanted = Tokenizer(Path("model")).encode([text])
+    save_again(form, *Path("model").iterdir())
+    tokenizer = Tokenizer(Path("model"))
+    assert tokenizer.encode([text]) == wanted
+    assert tokenizer.inner.chat_template == CHATML
+
+    run("oslo export run --tokenizer model -o merged")
+    assert Path("merged/chat_template.jinja").read_text() == CHATML
+
+
+def test_paths_with_spaces_accents_and_quotes(monkeypatch: pytest.MonkeyPatch) -> None:
+    odd = Path('l\'été "1, 2" {a=[b]}: $c').absolute()
+    for variable in ("OSLO_CACHE_DIR", "TMPDIR"):
+        (odd / variable).mkdir(parents=True)
+        monkeypatch.setenv(variable, str(odd / variable))
+    write_config("gpt2", n_layer=1, vocab_size=SIZE)
+    make_tokenizer().save_pretrained("model")
+    for name in ("model", "cluster.json", "policy.json"):
+        Path(name).rename(odd / name)
+    (odd / "A.TXT").write_text(make_text(200))
+
+    def run_there(line: str) -> str:
+        return run(shlex.join(word.replace("@", f"{odd}/") for word in line.split())).stdout
+
+    run_there("oslo tokenize @model --data @A.TXT --seq 8 -o @a.npy")
+    run_there("oslo plan @model --cluster @cluster.json --html @plan.html")
+    run_there("oslo plan @model --data @a.npy --cluster local:2 --json @plan.json")
+    run_there("oslo build @model --plan @plan.json --bundle -o @trainer")
+    fit = "@trainer fit --data @a.npy:2,@a.npy:1 --tokenizer @model --save-every 1 --resume"
+    run_there(f"{fit} --steps 1 --out @run")
+    run_there(f"{fit} --steps 2 --out @run")
+    assert "with its tokenizer" in run_there("oslo export @run -o @merged")
+    run_there("oslo report @run --json @report.json")
+    assert read_json(f"{odd}/report.json")["curves"]["last_step"] == [1, 2]
+
+    blend = {odd / "a.npy": 2, f"{odd}/./a.npy": 1}
+    done = oslo_opt.fit(odd / "model", blend, plan=odd / "plan.json", steps=2, out=odd / "again")
+    assert done.losses == read_log("loss", f"{odd}/run")

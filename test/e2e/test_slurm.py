@@ -41,9 +41,10 @@ def signal_step(number):
 def test_a_job_requeues_only_before_its_time_limit():
     write_config("gpt2")
     write_tokens()
-    name = "it's $(touch spoilt)\n#SBATCH a"
+    name = "it's $(touch spoilt)\r\n#SBATCH --a\n#PBS -b"
     run(f"oslo build model --seq 20 --cluster local:1 --slurm -o {shlex.quote(name)}")
     script, calls = name + ".sbatch", Path("scontrol.calls")
+    assert not re.search(rb"\r|^#SBATCH --a|^#PBS", Path(script).read_bytes(), re.MULTILINE)
 
     job = submit(script, "--data data.npy --steps 20000")
     job.await_steps()

@@ -179,6 +179,11 @@ def test_only_the_answers_count(name: str) -> None:
     assert ("split 1 record by turn" in result.summary) == (len(answers) > 1)
 
 
+def test_roles_as_people_type_them() -> None:
+    records = [{"messages": make_messages("User: rain", " Assistant : yes")}]
+    assert Result(records, make_tokenizer(template=CHATML)).answers == [["yes<|end|>\n"]]
+
+
 def test_a_tokenizer_that_has_no_offsets() -> None:
     result = Result([{"messages": CHAT}], ByT5Tokenizer(chat_template=CHATML))
     assert result.answers == TEMPLATES["plain"][1]

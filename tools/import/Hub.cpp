@@ -23,7 +23,7 @@ static bool isPlainName(StringRef text) {
 
 /// Empty if the file cannot be read.
 static std::string readLine(const fs::path &path) {
-  std::string text = expectedToOptional(readFile(path)).value_or("");
+  std::string text = expectedToOptional(readText(path)).value_or("");
   return StringRef(text).trim().str();
 }
 
@@ -47,9 +47,9 @@ HubRepository::HubRepository(StringRef name, StringRef revision)
   std::string endpoint =
       getEnvironment("HF_ENDPOINT", "https://huggingface.co");
   client.trustedPrefix = StringRef(endpoint).rtrim('/').str() + "/";
-  client.token = getEnvironment(
-      "HF_TOKEN",
-      readLine(getEnvironment("HF_TOKEN_PATH", (home / "token").string())));
+  std::string saved =
+      readLine(getEnvironment("HF_TOKEN_PATH", (home / "token").string()));
+  client.token = StringRef(getEnvironment("HF_TOKEN", saved)).trim();
   to_integer(getEnvironment("HF_HUB_DOWNLOAD_TIMEOUT"), client.timeoutSeconds);
 
   offline = is_contained({"1", "on", "yes", "true"},
@@ -94,6 +94,10 @@ Expected<bool> HubRepository::fetch(StringRef file) {
 }
 
 Expected<bool> HubRepository::fetchFromHub(StringRef file) {
+  // A line's end would start another header.
+  if (!all_of(client.token, [](char c) { return isPrint(c) && c != ' '; }))
+    return makeError("HF_TOKEN, or else the file of the hub's token, holds "
+                     "more than a token; leave only that");
   Expected<HttpResponse> response = client.head(getUrl(file));
   if (!response) {
     offline = true;
@@ -179,7 +183,7 @@ Expected<fs::path> HubRepository::fetchConfig() {
 
 Error HubRepository::fetchShards() {
   fs::path index = getSnapshot() / runtime::kWeightsIndexFile;
-  Expected<std::string> text = readFile(index);
+  Expected<std::string> text = readText(index);
   if (!text)
     return text.takeError();
   Expected<std::vector<std::string>> shards = listShards(*text, index.string());

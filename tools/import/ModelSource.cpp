@@ -3,8 +3,8 @@
 #include "tools/import/ModelSource.h"
 
 #include "dialects/oslo/Files.h"
-#include "passes/plan/cluster/JsonText.h"
 #include "runtime/checkpoint/ModelFolder.h"
+#include "runtime/support/Shell.h"
 #include "runtime/support/TokenizerFiles.h"
 #include "tools/import/BuiltInShapes.h"
 #include "tools/import/Messages.h"
@@ -32,10 +32,10 @@ Expected<ModelSource> ModelSource::open(StringRef model) {
 }
 
 Expected<ModelSource> ModelSource::openFile(const fs::path &path) {
-  Expected<std::string> text = readFile(path);
+  Expected<std::string> text = readText(path);
   if (!text)
     return text.takeError();
-  return ModelSource(path.string(), decodeText(*text));
+  return ModelSource(path.string(), *text);
 }
 
 Expected<ModelSource> ModelSource::openLocal(const fs::path &path) {
@@ -75,8 +75,8 @@ Expected<ModelSource> ModelSource::openOnHub(StringRef model) {
 static Error refuseOtherWeights(const fs::path &folder) {
   if (pathExists(folder / runtime::kAdapterFile))
     return makeError("\"{0}\" holds an adapter, but not its model; name that "
-                     "model, and add --lora RANK --weights \"{0}\"",
-                     folder.string());
+                     "model, and add --lora RANK --weights {1}",
+                     folder.string(), runtime::quoteForShell(folder.string()));
   std::error_code code;
   for (fs::directory_iterator entry(folder, code), end; entry != end;
        entry.increment(code)) {

@@ -3,6 +3,7 @@
 #include "tools/import/System.h"
 
 #include "runtime/support/File.h"
+#include "runtime/support/SavedText.h"
 #include "runtime/support/Text.h"
 #include "tools/import/Messages.h"
 #include "llvm/ADT/SmallString.h"
@@ -26,6 +27,13 @@ Expected<std::string> oslo::readFile(const fs::path &path) {
   std::string text;
   if (Error error =
           catchRuntimeError([&] { text = runtime::MappedFile(path).bytes(); }))
+    return error;
+  return text;
+}
+
+Expected<std::string> oslo::readText(const fs::path &path) {
+  std::string text;
+  if (Error error = catchRuntimeError([&] { text = runtime::readText(path); }))
     return error;
   return text;
 }

@@ -11,6 +11,8 @@
 namespace oslo {
 
 llvm::Expected<std::string> readFile(const std::filesystem::path &path);
+/// In UTF-8, however it was saved.
+llvm::Expected<std::string> readText(const std::filesystem::path &path);
 
 /// Creates the folders on the way. The file appears whole or not at all; "-" is
 /// the standard output.

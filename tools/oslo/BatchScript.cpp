@@ -100,6 +100,16 @@ static int64_t getWarningSeconds(const Cluster &cluster,
   return 60 * int64_t(std::round(std::min(seconds, kMostSeconds) / 60));
 }
 
+/// sbatch looks for options line by line, and knows nothing of quotes.
+static std::string quoteOnOneLine(StringRef text) {
+  std::string word;
+  for (char letter : runtime::quoteForShell(text))
+    word += letter == '\n'   ? R"('$'\n'')"
+            : letter == '\r' ? R"('$'\r'')"
+                             : std::string(1, letter);
+  return word;
+}
+
 std::string oslo::formatBatchScript(const std::filesystem::path &binary,
                                     const Cluster &cluster,
                                     const json::Object &plan) {
@@ -109,6 +119,6 @@ std::string oslo::formatBatchScript(const std::filesystem::path &binary,
       name, [](char c) { return !isAlnum(c) && c != '.' && c != '-'; }, '_');
   return formatv(kScript.data(), name, formatResources(cluster, plan),
                  getWarningSeconds(cluster, plan),
-                 runtime::quoteForShell(absolute(binary).string()),
+                 quoteOnOneLine(absolute(binary).string()),
                  runtime::kStoppedStatus);
 }

@@ -29,6 +29,7 @@ add_executable(oslo
   StoredPlans.cpp
   Sweep.cpp
   TextData.cpp
+  TextFiles.cpp
   Versus.cpp
   commands/Build.cpp
   commands/Calibrate.cpp

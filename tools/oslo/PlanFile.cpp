@@ -5,27 +5,21 @@
 #include "passes/plan/cluster/JsonReader.h"
 #include "passes/plan/json/Differences.h"
 #include "passes/plan/json/PlanText.h"
+#include "runtime/support/Shell.h"
 #include "tools/import/Messages.h"
 #include "tools/import/System.h"
 #include "tools/oslo/CommandLine.h"
-#include "tools/oslo/TextData.h"
+#include "tools/oslo/TextFiles.h"
 
 #include "llvm/ADT/StringExtras.h"
 
 using namespace llvm;
 using namespace oslo;
+using runtime::quoteForShell;
 namespace fs = std::filesystem;
 
 static bool isGraphFile(StringRef model) {
   return model.ends_with(".pt2") || model.ends_with(".mlir");
-}
-
-static std::string quoteForShell(StringRef word) {
-  if (all_of(word, [](char c) {
-        return isAlnum(c) || StringRef("_-+=,.:/@%").contains(c);
-      }))
-    return word.str();
-  return "'" + join(split(word, '\''), R"('\'')") + "'";
 }
 
 /// The search once more, without the flags of its report.
@@ -67,7 +61,7 @@ Error PlanFile::blame(const Twine &why) const {
 Expected<PlanFile> PlanFile::read(StringRef path) {
   PlanFile file;
   file.path = path;
-  if (Error error = readFile(file.path).moveInto(file.text))
+  if (Error error = readText(file.path).moveInto(file.text))
     return error;
   if (Error error = parsePlanText(file.text).moveInto(file.json))
     return makeError("\"{0}\" is no plan: {1}", path,

@@ -4,6 +4,7 @@
 
 #include "passes/plan/cluster/JsonReader.h"
 #include "passes/plan/json/PlanText.h"
+#include "runtime/support/Shell.h"
 #include "tools/import/Messages.h"
 #include "tools/import/System.h"
 #include "tools/oslo/Output.h"
@@ -17,7 +18,7 @@ namespace fs = std::filesystem;
 
 /// Whatever a report may read of it is checked.
 static Expected<json::Value> readFigures(const std::string &path) {
-  Expected<std::string> text = readFile(path);
+  Expected<std::string> text = readText(path);
   if (!text)
     return text.takeError();
   Expected<json::Object> object = parsePlanText(*text);
@@ -32,9 +33,10 @@ static Expected<json::Value> readFigures(const std::string &path) {
   json::Value plan = std::move(*object);
   Error error = checkStoredFigures(plan);
   if (error || (error = renderTextReport(plan, /*isFull=*/true).takeError()))
-    return makeError("cannot report \"{0}\": {1}; 'oslo plan --plan {0}' works "
+    return makeError("cannot report \"{0}\": {1}; 'oslo plan --plan {2}' works "
                      "the figures out again",
-                     path, toString(std::move(error)));
+                     path, toString(std::move(error)),
+                     runtime::quoteForShell(path));
   return plan;
 }
 

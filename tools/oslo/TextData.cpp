@@ -3,7 +3,6 @@
 #include "tools/oslo/TextData.h"
 
 #include "runtime/data/DataFile.h"
-#include "runtime/data/DataSpec.h"
 #include "runtime/support/TokenizerFiles.h"
 #include "tools/import/Config.h"
 #include "tools/import/Messages.h"
@@ -26,29 +25,6 @@ constexpr PythonModule kTextModule{"oslo_opt._text",
                                    "text is tokenized with transformers",
                                    "transformers jinja2"};
 
-TextFiles oslo::listTextFiles(const std::string &pattern) {
-  TextFiles files;
-  // Whoever opens the data reports what is wrong with it.
-  consumeError(
-      catchRuntimeError([&] { files = runtime::listShards(pattern); }));
-  return all_of(files, runtime::isTextFile) ? files : TextFiles();
-}
-
-static std::vector<runtime::SourceSpec> listSources(const std::string &data) {
-  std::vector<runtime::SourceSpec> sources;
-  if (!data.empty())
-    consumeError(
-        catchRuntimeError([&] { sources = runtime::parseDataSpec(data); }));
-  return sources;
-}
-
-TextFiles oslo::listAllTextFiles(const std::string &data) {
-  TextFiles files;
-  for (const runtime::SourceSpec &source : listSources(data))
-    append_range(files, listTextFiles(source.pattern));
-  return files;
-}
-
 Expected<fs::path> oslo::findTokenizer(ModelSource &source,
                                        const ModelFlags &flags) {
   return flags.tokenizer.empty() ? source.fetchTokenizer()
@@ -68,7 +44,7 @@ void Tokens::printSummary(StringRef name) const {
 
 /// The length of the rows that text is blended with, if there are any.
 static std::optional<int64_t> findRowLength(const std::string &data) {
-  for (const runtime::SourceSpec &source : listSources(data)) {
+  for (const runtime::SourceSpec &source : listDataSources(data)) {
     runtime::TensorMap tensors;
     consumeError(catchRuntimeError(
         [&] { tensors = runtime::describeData(source.pattern); }));
@@ -268,7 +244,7 @@ Expected<Tokens> Tokenizer::cache(const TextFiles &files, bool isBlank) const {
 }
 
 Expected<std::string> Tokenizer::replaceText(const std::string &data) const {
-  std::vector<runtime::SourceSpec> sources = listSources(data);
+  std::vector<runtime::SourceSpec> sources = listDataSources(data);
   for (runtime::SourceSpec &source : sources) {
     TextFiles files = listTextFiles(source.pattern);
     if (files.empty())

@@ -5,17 +5,11 @@
 
 #include "tools/import/ModelSource.h"
 #include "tools/oslo/ModelFlags.h"
+#include "tools/oslo/TextFiles.h"
 
 #include "llvm/Support/JSON.h"
 
 namespace oslo {
-
-using TextFiles = std::vector<std::filesystem::path>;
-
-/// Those of one source of --data. Empty if it holds no text, or is absent.
-TextFiles listTextFiles(const std::string &pattern);
-/// Those of all sources of a value of --data.
-TextFiles listAllTextFiles(const std::string &data);
 
 /// That of --tokenizer, else the model's own, else an empty path.
 llvm::Expected<std::filesystem::path> findTokenizer(ModelSource &source,

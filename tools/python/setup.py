@@ -17,7 +17,6 @@ from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_py import build_py
 
 ROOT = Path(__file__).resolve().parents[2]
-C_LIBRARY = re.compile(r"lib(c|dl|m|pthread|resolv|rt|util)\.so")
 
 
 def run(*words: str | Path) -> None:
@@ -38,9 +37,10 @@ def add_programs(native: Path) -> None:
         run("cmake", "--install", "build", "--component", "Programs", "--strip", "--prefix", prefix)
         shutil.copytree(Path(prefix, "lib/oslo"), native)
     (native / "lib").mkdir()
+    c_library = re.findall(r'"(.+?)"', (ROOT / "runtime/support/CLibrary.inc").read_text())
     linked = subprocess.check_output(["ldd", native / "bin/oslo"], text=True)
     for name, path in re.findall(r"(\S+) => (/.*) \(", linked):
-        if not C_LIBRARY.match(name) and not name.startswith("/"):
+        if not name.startswith(("/", *c_library)):
             shutil.copy(path, native / "lib" / name)
 
 

@@ -21,15 +21,15 @@ static bool scanFields(StringRef line, Fields &fields) {
   fields.clear();
   if (!line.consume_front("{") || !line.consume_back("}"))
     return false;
-  while (!(line = line.ltrim(' ')).empty()) {
+  while (!(line = line.ltrim()).empty()) {
     if (!line.consume_front("\""))
       return false;
     auto [key, rest] = line.split('"');
-    if (!(rest = rest.ltrim(' ')).consume_front(":"))
+    if (!(rest = rest.ltrim()).consume_front(":"))
       return false;
     StringRef text;
     std::tie(text, line) = rest.split(',');
-    text = text.trim(' ');
+    text = text.trim();
     std::optional<double> value =
         text == "null" ? NAN : runtime::parseNumber<double>(text);
     if (!value)
@@ -72,7 +72,6 @@ static void addStep(RunLog &log, int64_t step, const Fields &fields) {
 Expected<RunLog> RunLog::parse(StringRef text) {
   RunLog log;
   Fields fields;
-  text.consume_front("\xEF\xBB\xBF");
   for (int64_t number = 1; !text.empty(); ++number) {
     size_t end = text.find_first_of("\r\n");
     StringRef line = text.take_front(end).trim();

@@ -293,6 +293,9 @@ static Expected<Object> parseRunFile(StringRef text) {
   if (!fields || fields->getInteger("version") != kRunFileVersion)
     return makeError("wanted what a trainer writes, with \"version\": {0}",
                      kRunFileVersion);
+  if (std::optional<StringRef> device = fields->getString("device");
+      device && device != "cpu" && device != "cuda")
+    return makeError(R"(device is "{0}", wanted "cpu" or "cuda")", *device);
   return std::move(*fields);
 }
 
@@ -307,7 +310,7 @@ static Expected<json::Value>
 readIfPresent(const fs::path &path, Expected<Object> (*parse)(StringRef)) {
   if (!pathExists(path))
     return nullptr;
-  Expected<std::string> text = readFile(path);
+  Expected<std::string> text = readText(path);
   if (!text)
     return text.takeError();
   Expected<Object> fields = parse(*text);
@@ -330,7 +333,7 @@ Expected<Object> oslo::readRun(const fs::path &folder) {
         "\"{0}\" is no run, as it has no log.jsonl; name {1}", folder.string(),
         pathExists(planPath) ? "its plan.json for the plan alone"
                              : "the --out folder of a training run, or a plan");
-  Expected<std::string> text = readFile(logPath);
+  Expected<std::string> text = readText(logPath);
   if (!text)
     return text.takeError();
   Expected<RunLog> log = RunLog::parse(*text);

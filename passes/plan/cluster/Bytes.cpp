@@ -2,6 +2,8 @@
 
 #include "passes/plan/cluster/Bytes.h"
 
+#include "runtime/support/Size.h"
+
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -22,18 +24,10 @@ static constexpr std::array<Unit, 5> kBinaryUnits{{{"B", 1},
                                                    {"MiB", 0x1p20},
                                                    {"GiB", 0x1p30},
                                                    {"TiB", 0x1p40}}};
-static constexpr std::array<Unit, 5> kDecimalUnits{
-    {{"", 1}, {"KB", 1e3}, {"MB", 1e6}, {"GB", 1e9}, {"TB", 1e12}}};
 
 Expected<int64_t> oslo::parseBytes(StringRef text) {
-  StringRef digits =
-      text.trim().take_while([](char c) { return isDigit(c) || c == '.'; });
-  StringRef suffix = text.trim().drop_front(digits.size()).ltrim();
-  double number = 0;
-  if (!digits.empty() && to_float(digits, number))
-    for (const Unit &unit : concat<const Unit>(kBinaryUnits, kDecimalUnits))
-      if (suffix.equals_insensitive(unit.name) && number * unit.bytes < 0x1p60)
-        return std::llround(number * unit.bytes);
+  if (std::optional<int64_t> bytes = runtime::parseSize(text))
+    return *bytes;
   return createStringError("'" + text +
                            "' is not a size; write it as in 900MiB or 70GiB");
 }

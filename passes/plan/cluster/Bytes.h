@@ -7,8 +7,7 @@
 
 namespace oslo {
 
-/// Reads "70GiB", "1.5 GB" or "4096". KiB to TiB are powers of 1024, and KB to
-/// TB powers of 1000.
+/// As `runtime::parseSize`.
 llvm::Expected<int64_t> parseBytes(llvm::StringRef text);
 
 /// As in "70 GiB" or "1.46 MiB". It rounds up, so that a need which it prints

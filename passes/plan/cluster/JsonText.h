@@ -7,10 +7,6 @@
 
 namespace oslo {
 
-/// UTF-8 without a byte order mark, from that or from UTF-16 with one. Other
-/// bytes are left for their parser to refuse.
-std::string decodeText(llvm::StringRef bytes);
-
 /// As `json::parse`, for a file that may hold anything.
 llvm::Expected<llvm::json::Value> parseJsonText(llvm::StringRef text);
 

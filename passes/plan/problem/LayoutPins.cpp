@@ -3,6 +3,7 @@
 #include "passes/plan/problem/LayoutPins.h"
 
 #include "passes/plan/problem/Plan.h"
+#include "runtime/support/Shell.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -117,5 +118,6 @@ std::string oslo::spellLayoutPins(const json::Object &plan) {
 }
 
 std::string oslo::advisePins(const json::Object &plan) {
-  return "plan again with --pin " + spellLayoutPins(plan);
+  return "plan again with --pin " +
+         runtime::quoteForShell(spellLayoutPins(plan));
 }

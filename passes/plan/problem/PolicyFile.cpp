@@ -3,6 +3,7 @@
 #include "passes/plan/problem/PolicyFile.h"
 
 #include "passes/plan/cluster/JsonText.h"
+#include "passes/plan/cluster/Spelling.h"
 #include "passes/plan/problem/Pins.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -32,8 +33,8 @@ static Error unexpected(StringRef key, const json::Value *found,
 Error oslo::checkKeys(const json::Object &object, ArrayRef<StringRef> keys) {
   for (const auto *entry : json::sortedElements(object))
     if (StringRef key = entry->first; !is_contained(keys, key))
-      return createStringError("unknown key '" + key + "', wanted one of " +
-                               join(keys, ", "));
+      return createStringError("unknown key '" + key + "'; did you mean '" +
+                               findNearest(key, keys) + "'?");
   return Error::success();
 }
 

@@ -125,6 +125,17 @@ TEST_F(Environment, NodesOfSlurmMayHaveUnequalShares) {
   EXPECT_ERROR(place(), "no entry for node 4");
 }
 
+TEST_F(Environment, MpichsLauncherIsKnownAndOthersOfItsKindAreRefused) {
+  set({{"PMI_RANK", "5"}, {"PMI_SIZE", "8"}});
+  EXPECT_ERROR(place(), "PMI_SIZE are set, but not MPI_LOCALRANKID");
+  set({{"SLURM_PROCID", "1"},
+       {"SLURM_LOCALID", "0"},
+       {"SLURM_STEP_NUM_TASKS", "2"}});
+  EXPECT_EQ(place(), (std::array{1, 2, 0, 1})) << "srun sets them too";
+  set({{"MPI_LOCALRANKID", "1"}, {"MPI_LOCALNRANKS", "4"}});
+  EXPECT_EQ(place(), (std::array{5, 8, 1, 4}));
+}
+
 TEST_F(Environment, AShellOfSlurmLeavesTheRanksToTheBinary) {
   set({{"SLURM_PROCID", "0"},
        {"SLURM_LOCALID", "0"},

@@ -69,7 +69,7 @@ TEST_F(Log, KeepsWholeLinesUpToTheCheckpoint) {
   const std::string two = "{\"step\": 1}\n{\"step\": 2}\n";
   for (size_t size = 0; size <= two.size(); ++size) {
     StepLog cutOff(write("log", two.substr(0, size)), 5);
-    EXPECT_EQ(read("log"), two.substr(0, size / 12 * 12));
+    EXPECT_EQ(read("log"), two.substr(0, (size + 1) / 12 * 12));
   }
   StepLog(write("log", two), 1).append(std::array{Field{"step", 2, 9}});
   EXPECT_EQ(read("log"), two);

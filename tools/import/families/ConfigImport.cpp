@@ -4,6 +4,7 @@
 
 #include "dialects/oslo/Files.h"
 #include "runtime/data/DataFile.h"
+#include "runtime/support/Shell.h"
 #include "runtime/support/Text.h"
 #include "tools/import/Messages.h"
 #include "tools/import/families/LanguageModel.h"
@@ -141,8 +142,9 @@ static Expected<Config> readConfig(const ModelSource &source,
   if (!config)
     return config.takeError();
   if (config->contains("placements") && !config->contains("model_type"))
-    return makeError("{0} is a plan, and no model; give it as --plan {0}",
-                     source.getName());
+    return makeError("{0} is a plan, and no model; give it as --plan {1}",
+                     source.getName(),
+                     runtime::quoteForShell(source.getName()));
   for (const std::string &assignment : options.overrides)
     if (Error error = config->set(assignment))
       return error;

@@ -51,7 +51,7 @@ static bool isFolder(const fs::path &path) {
 static json::Value readDocument(const fs::path &path) {
   if (std::error_code ignored; !fs::is_regular_file(path, ignored))
     return nullptr;
-  std::string text = expectedToOptional(readFile(path)).value_or("");
+  std::string text = expectedToOptional(readText(path)).value_or("");
   std::optional<json::Value> json = expectedToOptional(parseJsonText(text));
   return json && json->getAsObject() ? std::move(*json) : nullptr;
 }

@@ -2,6 +2,7 @@
 
 #include "tools/oslo/export/Merge.h"
 
+#include "passes/plan/cluster/JsonText.h"
 #include "runtime/support/Text.h"
 
 #include "llvm/Support/JSON.h"
@@ -81,11 +82,15 @@ private:
 } // namespace
 
 static Settings parseSettings(const std::string &text) {
-  std::optional<json::Value> json = expectedToOptional(json::parse(text));
-  const json::Object *config = json ? json->getAsObject() : nullptr;
+  if (text.empty())
+    fail("the adapter has no adapter_config.json, so it cannot be merged");
+  Expected<json::Value> json = parseJsonText(text);
+  if (!json)
+    fail("cannot read adapter_config.json: ", toString(json.takeError()));
+  const json::Object *config = json->getAsObject();
   if (!config || !config->getNumber("lora_alpha"))
-    fail("the adapter's configuration has no lora_alpha, so it cannot be "
-         "merged");
+    fail("adapter_config.json has no number as its lora_alpha, so the adapter "
+         "cannot be merged");
   if (const json::Object *alphas = config->getObject("alpha_pattern");
       alphas && !alphas->empty())
     fail("an adapter with an alpha_pattern cannot be merged", kWayOut);

@@ -3,6 +3,7 @@
 #include "tools/oslo/export/Trained.h"
 
 #include "runtime/checkpoint/RunFolder.h"
+#include "runtime/support/SavedText.h"
 
 using namespace oslo;
 using namespace oslo::runtime;
@@ -17,9 +18,18 @@ static std::optional<std::string> take(Files &files, const char *name) {
   return node ? std::optional(node.mapped()) : std::nullopt;
 }
 
-static Trained openCheckpoint(const fs::path &path, bool takesAverage) {
+static Hold holdOrFail(const fs::path &checkpoint) {
+  Hold hold = holdForReading(checkpoint);
+  if (!hold)
+    fail(checkpoint, " has just been deleted by its run; name a newer one");
+  return hold;
+}
+
+static Trained openCheckpoint(const fs::path &path, Hold hold,
+                              bool takesAverage) {
   Checkpoint checkpoint(path);
   Trained trained;
+  trained.holds = {std::move(hold)};
   trained.source = concat("step ", checkpoint.manifest.step);
   trained.model = checkpoint.model;
   trained.adapter = checkpoint.adapter;
@@ -45,19 +55,23 @@ static std::optional<std::string> readIfThere(const fs::path &folder,
   if (std::error_code ignored;
       folder.empty() || !fs::exists(folder / name, ignored))
     return std::nullopt;
-  return std::string(MappedFile(folder / name).bytes());
+  return readText(folder / name);
 }
 
 Trained Trained::open(const fs::path &path, bool takesAverage) {
   std::error_code ignored;
   if (!fs::is_directory(path, ignored))
     fail(path, " is no folder; name a run's --out, or one of its checkpoints");
-  if (isCheckpoint(path))
-    return openCheckpoint(fs::is_symlink(path) ? fs::canonical(path) : path,
-                          takesAverage);
+  if (isCheckpoint(path)) {
+    fs::path own = fs::is_symlink(path) ? fs::canonical(path) : path;
+    return openCheckpoint(own, holdOrFail(own), takesAverage);
+  }
+  // The newest may be pruned before it is held, and then there is a newer one.
   RunFolder run(path);
-  if (std::vector<int64_t> steps = run.listSteps(); !steps.empty())
-    return openCheckpoint(run.checkpointAt(steps.front()), takesAverage);
+  for (std::vector<int64_t> steps; !(steps = run.listSteps()).empty();)
+    if (Hold hold = holdForReading(run.checkpointAt(steps.front())))
+      return openCheckpoint(run.checkpointAt(steps.front()), hold,
+                            takesAverage);
 
   fs::path folder = takesAverage ? path / kAverageFolder : path;
   bool hasAdapter = fs::exists(folder / kAdapterFile, ignored);
@@ -80,6 +94,8 @@ void Trained::setBase(const fs::path &path) {
   if (adapter.empty() || base.empty())
     fail("--weights names the model of an adapter, but ",
          adapter.empty() ? "the run has no adapter" : "it is an adapter too");
+  if (isCheckpoint(base))
+    holds.push_back(holdOrFail(base));
   model = openModel(base);
   if (tokenizer.empty())
     tokenizer = readTokenizer(folderOf(base));

@@ -14,6 +14,7 @@ from .tokenizer import Span
 
 Message = dict[str, Any]
 
+_ROLES = ("system", "user", "assistant", "tool")
 _MARKER = re.compile(r"\{%[-+]?\s*generation\s*[-+]?%\}")
 # Stands for an answer, to see where the template puts one.
 _STAND_IN = {"role": "assistant", "content": "\ue000"}
@@ -38,6 +39,9 @@ def read_messages(record: Record, key: str) -> list[Message]:
     # A table of records gives every message every key, and a template asks which it has.
     messages = [{key: each for key, each in one.items() if each is not None} for one in messages]
     for message in messages:
+        # An answer of "Assistant" would else not be trained on.
+        if (role := message["role"].strip().lower()) in _ROLES:
+            message["role"] = role
         message["content"] = _read_content(record, message.get("content", ""))
         for function in _list_calls(record, message):
             if isinstance(arguments := function.get("arguments"), str):
