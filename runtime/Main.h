@@ -3,7 +3,7 @@
 #ifndef OSLO_RUNTIME_MAIN_H
 #define OSLO_RUNTIME_MAIN_H
 
-#include "runtime/Backend.h"
+#include "runtime/backend/Backend.h"
 
 namespace oslo::runtime {
 

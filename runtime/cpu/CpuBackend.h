@@ -3,7 +3,7 @@
 #ifndef OSLO_RUNTIME_CPU_CPUBACKEND_H
 #define OSLO_RUNTIME_CPU_CPUBACKEND_H
 
-#include "runtime/Backend.h"
+#include "runtime/backend/Backend.h"
 
 namespace oslo::runtime::cpu {
 

@@ -3,7 +3,7 @@
 #ifndef OSLO_RUNTIME_CPU_CPUCOMMUNICATOR_H
 #define OSLO_RUNTIME_CPU_CPUCOMMUNICATOR_H
 
-#include "runtime/Communicator.h"
+#include "runtime/backend/Communicator.h"
 #include "runtime/cpu/Link.h"
 
 namespace oslo::runtime::cpu {

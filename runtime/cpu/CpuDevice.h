@@ -3,7 +3,7 @@
 #ifndef OSLO_RUNTIME_CPU_CPUDEVICE_H
 #define OSLO_RUNTIME_CPU_CPUDEVICE_H
 
-#include "runtime/Device.h"
+#include "runtime/backend/Device.h"
 
 #include <memory>
 

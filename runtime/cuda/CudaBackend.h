@@ -7,7 +7,7 @@
 #ifndef OSLO_RUNTIME_CUDA_CUDABACKEND_H
 #define OSLO_RUNTIME_CUDA_CUDABACKEND_H
 
-#include "runtime/Backend.h"
+#include "runtime/backend/Backend.h"
 
 namespace oslo::runtime::cuda {
 

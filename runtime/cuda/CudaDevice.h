@@ -3,7 +3,7 @@
 #ifndef OSLO_RUNTIME_CUDA_CUDADEVICE_H
 #define OSLO_RUNTIME_CUDA_CUDADEVICE_H
 
-#include "runtime/Device.h"
+#include "runtime/backend/Device.h"
 #include "runtime/cuda/Convolutions.h"
 #include "runtime/cuda/Kernels.h"
 #include "runtime/cuda/Matmuls.h"

@@ -3,7 +3,7 @@
 #ifndef OSLO_RUNTIME_CUDA_NCCLCOMMUNICATOR_H
 #define OSLO_RUNTIME_CUDA_NCCLCOMMUNICATOR_H
 
-#include "runtime/Communicator.h"
+#include "runtime/backend/Communicator.h"
 #include "runtime/cuda/CudaDevice.h"
 #include "runtime/cuda/Trail.h"
 #include "runtime/launch/Placement.h"

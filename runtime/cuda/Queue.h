@@ -3,7 +3,7 @@
 #ifndef OSLO_RUNTIME_CUDA_QUEUE_H
 #define OSLO_RUNTIME_CUDA_QUEUE_H
 
-#include "runtime/Device.h"
+#include "runtime/backend/Device.h"
 #include "runtime/cuda/Driver.h"
 
 #include <array>

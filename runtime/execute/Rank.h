@@ -3,8 +3,8 @@
 #ifndef OSLO_RUNTIME_EXECUTE_RANK_H
 #define OSLO_RUNTIME_EXECUTE_RANK_H
 
-#include "runtime/Communicator.h"
-#include "runtime/Device.h"
+#include "runtime/backend/Communicator.h"
+#include "runtime/backend/Device.h"
 #include "runtime/program/Mesh.h"
 
 namespace oslo::runtime {
@@ -27,6 +27,12 @@ struct Rank {
   std::byte *address(const program::Ref &ref) const {
     bool isOnHost = ref.base == program::Ref::Base::HostPool;
     return (isOnHost ? device.hostPool() : device.arena()) + ref.offset;
+  }
+  /// The f32 at `offset` in the arena. Blocks as `Device::download` does.
+  double downloadScalar(uint64_t offset) const {
+    float value = 0;
+    device.download(&value, device.arena() + offset, sizeof(value));
+    return value;
   }
 };
 

@@ -3,7 +3,7 @@
 #ifndef OSLO_RUNTIME_PROFILE_SHAREDCLOCK_H
 #define OSLO_RUNTIME_PROFILE_SHAREDCLOCK_H
 
-#include "runtime/Communicator.h"
+#include "runtime/backend/Communicator.h"
 
 namespace oslo::runtime {
 

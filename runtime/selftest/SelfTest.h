@@ -3,7 +3,7 @@
 #ifndef OSLO_RUNTIME_SELFTEST_SELFTEST_H
 #define OSLO_RUNTIME_SELFTEST_SELFTEST_H
 
-#include "runtime/Backend.h"
+#include "runtime/backend/Backend.h"
 
 #include <ostream>
 

@@ -3,7 +3,7 @@
 #ifndef OSLO_RUNTIME_SELFTEST_TRIAL_H
 #define OSLO_RUNTIME_SELFTEST_TRIAL_H
 
-#include "runtime/Device.h"
+#include "runtime/backend/Device.h"
 #include "runtime/selftest/SeededTensor.h"
 
 #include <deque>

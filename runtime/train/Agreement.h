@@ -3,7 +3,7 @@
 #ifndef OSLO_RUNTIME_TRAIN_AGREEMENT_H
 #define OSLO_RUNTIME_TRAIN_AGREEMENT_H
 
-#include "runtime/Communicator.h"
+#include "runtime/backend/Communicator.h"
 #include "runtime/control/Callback.h"
 
 #include <array>

@@ -51,12 +51,6 @@ Evaluator::Evaluator(const Rank &rank, const Dataset &dataset, uint64_t seed,
     metrics.push_back({key});
 }
 
-double Evaluator::download(uint64_t offset) {
-  float value = 0;
-  rank.device.download(&value, rank.device.arena() + offset, sizeof(value));
-  return value;
-}
-
 void Evaluator::divideTotals() {
   for (Statistic &metric : metrics) {
     std::string_view name = metric.key.substr(prefixLength);
@@ -99,8 +93,8 @@ Evaluator::run(std::optional<int64_t> batches,
     Batch batch = feed.next();
     executor.evaluate(forwardSettings(seed, index, batch.samples));
     for (size_t i = 0; i < totals.size(); ++i) {
-      totals[i].sum += download(slots[i].sum);
-      totals[i].weight += download(slots[i].weight);
+      totals[i].sum += rank.downloadScalar(slots[i].sum);
+      totals[i].weight += rank.downloadScalar(slots[i].weight);
     }
     if (afterBatch)
       afterBatch(batch.samples);

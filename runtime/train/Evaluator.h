@@ -57,7 +57,6 @@ private:
     double sum = 0, weight = 0;
   };
 
-  double download(uint64_t offset);
   void divideTotals();
 
   const Rank &rank;

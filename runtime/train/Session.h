@@ -3,7 +3,7 @@
 #ifndef OSLO_RUNTIME_TRAIN_SESSION_H
 #define OSLO_RUNTIME_TRAIN_SESSION_H
 
-#include "runtime/Backend.h"
+#include "runtime/backend/Backend.h"
 #include "runtime/launch/Heartbeat.h"
 #include "runtime/train/Task.h"
 

@@ -35,8 +35,9 @@ StepRecord Stepper::run(int64_t step, double rate, const LossScaling &scaling,
                                 record.samples, scaling),
                    withMarks);
   record.step = step + 1;
-  record.loss = download(rank.stage().loss);
-  record.gradNorm = std::sqrt(download(rank.stage().squaredGradNorm));
+  record.loss = rank.downloadScalar(rank.stage().loss);
+  record.gradNorm =
+      std::sqrt(rank.downloadScalar(rank.stage().squaredGradNorm));
   record.statistics = statistics.collect();
   if (withMarks)
     rank.device.mark(Lane::Compute);
@@ -44,12 +45,6 @@ StepRecord Stepper::run(int64_t step, double rate, const LossScaling &scaling,
   record.learningRate = rate;
   record.lossScale = scaling.scale;
   return record;
-}
-
-double Stepper::download(uint64_t offset) {
-  float value = 0;
-  rank.device.download(&value, rank.device.arena() + offset, sizeof(value));
-  return value;
 }
 
 } // namespace oslo::runtime

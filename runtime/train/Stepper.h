@@ -25,8 +25,6 @@ public:
   DataPosition position() const { return feed.position(); }
 
 private:
-  double download(uint64_t offset);
-
   const Rank &rank;
   Job &job;
   Executor executor;

@@ -9,7 +9,7 @@
 #ifndef OSLO_TEST_UNIT_RUNTIME_TOYMODEL_H
 #define OSLO_TEST_UNIT_RUNTIME_TOYMODEL_H
 
-#include "runtime/Backend.h"
+#include "runtime/backend/Backend.h"
 #include "runtime/cpu/CpuBackend.h"
 
 namespace oslo::runtime::toy {

@@ -1,7 +1,7 @@
 //===- Communicator.h - How ranks exchange tensors --------------*- C++ -*-===//
 
-#ifndef OSLO_RUNTIME_COMMUNICATOR_H
-#define OSLO_RUNTIME_COMMUNICATOR_H
+#ifndef OSLO_RUNTIME_BACKEND_COMMUNICATOR_H
+#define OSLO_RUNTIME_BACKEND_COMMUNICATOR_H
 
 #include "runtime/program/Program.h"
 
@@ -54,4 +54,4 @@ public:
 
 } // namespace oslo::runtime
 
-#endif // OSLO_RUNTIME_COMMUNICATOR_H
+#endif // OSLO_RUNTIME_BACKEND_COMMUNICATOR_H

@@ -1,15 +1,14 @@
 //===- Backend.h - How a kind of hardware plugs in --------------*- C++ -*-===//
 //
-// A runtime executable is `trainerMain` (runtime/Main.h) and one back
-// end.
+// A runtime executable is `trainerMain` and one back end.
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef OSLO_RUNTIME_BACKEND_H
-#define OSLO_RUNTIME_BACKEND_H
+#ifndef OSLO_RUNTIME_BACKEND_BACKEND_H
+#define OSLO_RUNTIME_BACKEND_BACKEND_H
 
-#include "runtime/Communicator.h"
-#include "runtime/Device.h"
+#include "runtime/backend/Communicator.h"
+#include "runtime/backend/Device.h"
 #include "runtime/launch/Placement.h"
 #include "runtime/support/Needs.h"
 
@@ -47,4 +46,4 @@ public:
 
 } // namespace oslo::runtime
 
-#endif // OSLO_RUNTIME_BACKEND_H
+#endif // OSLO_RUNTIME_BACKEND_BACKEND_H

@@ -1,7 +1,7 @@
 //===- Device.h - Where one rank computes -----------------------*- C++ -*-===//
 
-#ifndef OSLO_RUNTIME_DEVICE_H
-#define OSLO_RUNTIME_DEVICE_H
+#ifndef OSLO_RUNTIME_BACKEND_DEVICE_H
+#define OSLO_RUNTIME_BACKEND_DEVICE_H
 
 #include "runtime/program/Program.h"
 
@@ -96,4 +96,4 @@ public:
 
 } // namespace oslo::runtime
 
-#endif // OSLO_RUNTIME_DEVICE_H
+#endif // OSLO_RUNTIME_BACKEND_DEVICE_H
