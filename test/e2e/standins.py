@@ -11,6 +11,10 @@ STANDINS = PROGRAMS.parent / "standins"
 # Values of $OSLO_STANDIN_SEED.
 SIDE_STREAMS_LATE, SIDE_STREAMS_EARLY, SHUFFLED = 0, 1, 2
 
+needs_cuda_toolkit = pytest.mark.skipif(
+    not (PROGRAMS / "oslo-runtime-cuda").exists(), reason="needs the CUDA toolkit"
+)
+
 
 def use_standins(monkeypatch: pytest.MonkeyPatch) -> None:
     """Skips the test without them. The kernels that they run are kept in ./nvvm."""

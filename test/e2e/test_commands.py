@@ -12,7 +12,6 @@ from safetensors.numpy import save_file
 
 from product import (
     FAILED,
-    PROGRAMS,
     assert_pins_hold,
     command_line,
     read_json,
@@ -22,6 +21,7 @@ from product import (
     write_config,
     write_tokens,
 )
+from standins import needs_cuda_toolkit
 
 
 def read_plan(path: str) -> dict:
@@ -146,7 +146,7 @@ def test_a_failed_rank_stops_all() -> None:
     assert not any(Path(f"/proc/{process}").exists() for process in processes)
 
 
-@pytest.mark.skipif(not (PROGRAMS / "oslo-runtime-cuda").exists(), reason="needs the CUDA toolkit")
+@needs_cuda_toolkit
 def test_a_cuda_binary_says_that_it_needs_a_gpu(monkeypatch: pytest.MonkeyPatch) -> None:
     run("oslo build gpt2 --cluster h100:8 --batch 64 -o trainer")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")

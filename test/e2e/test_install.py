@@ -11,7 +11,7 @@ import pytest
 
 from manual import read_blocks, run_blocks
 from product import FAILED, PROGRAMS, ROOT, read_log, refusal, run, write_config, write_tokens
-from standins import STANDINS, use_standins
+from standins import STANDINS, needs_cuda_toolkit, use_standins
 
 BUILD = PROGRAMS.parent
 TRAIN = "model --data data.npy --batch 4 --cluster local:2"
@@ -155,7 +155,7 @@ def test_doctor_says_what_to_do(monkeypatch: pytest.MonkeyPatch) -> None:
     assert re.search("MISSING  cache: .* set OSLO_CACHE_DIR", run("oslo doctor", FAILED).stdout)
 
 
-@pytest.mark.skipif(not (PROGRAMS / "oslo-runtime-cuda").exists(), reason="needs the CUDA toolkit")
+@needs_cuda_toolkit
 def test_a_binary_for_gpus_knows_a_machine_without_one(monkeypatch: pytest.MonkeyPatch) -> None:
     write_config("gpt2")
     run("oslo build model --cluster h100:1 -o trainer")

@@ -15,6 +15,7 @@ from kernel_figures import (
     find_spills,
 )
 from product import PROGRAMS, run
+from standins import needs_cuda_toolkit
 from step_trace import Program
 
 PROGRAM = """
@@ -80,7 +81,7 @@ def test_a_layer_keeps_to_its_launches(model: Model) -> None:
     assert 0 < launches(3) - launches(2) <= MAX_LAUNCHES
 
 
-@pytest.mark.skipif(not (PROGRAMS / "oslo-runtime-cuda").exists(), reason="needs the CUDA toolkit")
+@needs_cuda_toolkit
 def test_the_figures_of_a_binary_can_be_read() -> None:
     step = compile_step(MODELS[0], 1, Path.cwd(), PROGRAMS)
     spills = find_spills(Path("trainer"))
