@@ -9,14 +9,15 @@
 
 namespace oslo::runtime {
 
-TemporaryFolder::TemporaryFolder() {
-  const char *variable = std::getenv("TMPDIR");
-  std::filesystem::path parent =
-      std::filesystem::absolute(variable && *variable ? variable : "/tmp");
+TemporaryFolder::TemporaryFolder(std::filesystem::path parent) {
+  const char *advice = parent.empty() ? "; set TMPDIR" : "";
+  if (const char *variable = std::getenv("TMPDIR"); parent.empty())
+    parent =
+        std::filesystem::absolute(variable && *variable ? variable : "/tmp");
   std::string name = parent / "oslo-XXXXXX";
   if (!::mkdtemp(name.data()))
     fail("cannot make a folder in ", parent, ": ", describeErrno(errno),
-         "; set TMPDIR");
+         advice);
   folder = name;
 }
 

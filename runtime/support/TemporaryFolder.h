@@ -7,10 +7,11 @@
 
 namespace oslo::runtime {
 
-/// Made under $TMPDIR for this user alone, and removed with all it holds.
+/// Made for this user alone, and removed with all it holds.
 class TemporaryFolder {
 public:
-  TemporaryFolder();
+  /// It lies in `parent`, or if that is empty, under $TMPDIR.
+  explicit TemporaryFolder(std::filesystem::path parent = {});
   TemporaryFolder(const TemporaryFolder &) = delete;
   TemporaryFolder &operator=(const TemporaryFolder &) = delete;
   ~TemporaryFolder();

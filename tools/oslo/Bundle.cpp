@@ -2,14 +2,13 @@
 
 #include "tools/oslo/Bundle.h"
 
+#include "runtime/support/File.h"
 #include "runtime/support/Needs.h"
 #include "runtime/support/TemporaryFolder.h"
 #include "runtime/support/Text.h"
 #include "tools/import/Messages.h"
 #include "tools/import/System.h"
 
-#include "llvm/ADT/ScopeExit.h"
-#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Program.h"
 
 #include <unistd.h>
@@ -58,27 +57,21 @@ static Error copyLibrary(const fs::path &from, const fs::path &to) {
     return Error::success();
   if (Error error = createParentFolders(to))
     return error;
-  fs::path draft = to.string() + ".part";
-  if (fs::copy_file(from, draft, fs::copy_options::overwrite_existing, code))
-    fs::rename(draft, to, code);
-  if (!code)
-    return Error::success();
-  std::error_code ignored;
-  fs::remove(draft, ignored);
-  return makeError("cannot copy {0} to {1}: {2}", from.string(), to.string(),
-                   code.message());
+  return catchRuntimeError([&] {
+    runtime::writeFileAtomically(
+        to, runtime::MappedFile(from).bytes(),
+        unsigned(fs::status(from, code).permissions()));
+  });
 }
 
 /// Asks a copy in an empty folder, which no old or broken bundle can mislead.
 static Expected<std::string> listLibraries(const fs::path &binary) {
-  SmallString<128> folder;
-  std::error_code code =
-      sys::fs::createUniqueDirectory(fs::absolute(binary).string(), folder);
-  if (code)
-    return createFileError(folder, code);
-  scope_exit removeFolder([&] { sys::fs::remove_directories(folder); });
-  fs::path copy = folder.str().str() / binary.filename();
-  if (!fs::copy_file(binary, copy, code))
+  std::optional<runtime::TemporaryFolder> folder;
+  if (Error error = catchRuntimeError(
+          [&] { folder.emplace(fs::absolute(binary).parent_path()); }))
+    return error;
+  fs::path copy = folder->path() / binary.filename();
+  if (std::error_code code; !fs::copy_file(binary, copy, code))
     return createFileError(copy.string(), code);
   return askDoctor(copy, {"--files"});
 }
