@@ -1,6 +1,6 @@
 //===- Main.cpp - The runtime executable for CPU ranks --------------------===//
 
-#include "runtime/Main.h"
+#include "runtime/main/Main.h"
 #include "runtime/cpu/CpuBackend.h"
 
 int main(int argc, char **argv) {

@@ -1,6 +1,6 @@
 //===- Main.cpp - The runtime for NVIDIA GPUs -----------------------------===//
 
-#include "runtime/Main.h"
+#include "runtime/main/Main.h"
 #include "runtime/cuda/CudaBackend.h"
 
 int main(int argc, char **argv) {

@@ -1,6 +1,6 @@
 //===- ToyRuntime.cpp - A runtime that runs the toy model -----------------===//
 
-#include "runtime/Main.h"
+#include "runtime/main/Main.h"
 #include "test/unit/runtime/ToyModel.h"
 
 int main(int argc, char **argv) {

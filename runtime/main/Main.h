@@ -1,7 +1,7 @@
 //===- Main.h - The command line of a planned binary ------------*- C++ -*-===//
 
-#ifndef OSLO_RUNTIME_MAIN_H
-#define OSLO_RUNTIME_MAIN_H
+#ifndef OSLO_RUNTIME_MAIN_MAIN_H
+#define OSLO_RUNTIME_MAIN_MAIN_H
 
 #include "runtime/backend/Backend.h"
 
@@ -13,4 +13,4 @@ int trainerMain(int argc, char **argv, Backend &backend);
 
 } // namespace oslo::runtime
 
-#endif // OSLO_RUNTIME_MAIN_H
+#endif // OSLO_RUNTIME_MAIN_MAIN_H

@@ -1,6 +1,6 @@
 //===- Main.cpp - The command line of a planned binary --------------------===//
 
-#include "runtime/Main.h"
+#include "runtime/main/Main.h"
 
 #include "runtime/inference/Inference.h"
 #include "runtime/launch/Node.h"
