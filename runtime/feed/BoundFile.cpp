@@ -27,10 +27,6 @@ bool changesTheLoss(std::string_view name) {
       kEndings, [&](const char *ending) { return name.ends_with(ending); });
 }
 
-std::vector<int64_t> rowShape(const std::vector<int64_t> &shape) {
-  return {shape.begin() + 1, shape.end()};
-}
-
 class Binder {
 public:
   Binder(BoundFile &file, const BindingRules &rules)
@@ -94,7 +90,7 @@ private:
       if (shape.size() != 2 || input.type != DType::I32)
         fail(file.name(), " holds tokens, but this program's '", input.name,
              "' is no row of integers; give arrays of its shape, ",
-             formatShape(rowShape(shape)));
+             formatShape(withoutRows(shape)));
       array.mapped().shape = {array.mapped().shape[0] / shape[1], shape[1]};
     }
     columns.insert(std::move(array));
@@ -120,10 +116,10 @@ private:
       fail(file.name(), " has no '", input.name,
            "', which this program takes; add it, or ", rebuild);
     const Column &column = found->second;
-    std::vector<int64_t> shape = rowShape(input.sharding.shape);
-    if (rowShape(column.shape) != shape)
+    std::vector<int64_t> shape = withoutRows(input.sharding.shape);
+    if (withoutRows(column.shape) != shape)
       fail("rows of '", input.name, "' in ", file.name(), " have shape ",
-           formatShape(rowShape(column.shape)),
+           formatShape(withoutRows(column.shape)),
            ", but this program was built for ", formatShape(shape),
            "; reshape the data, or build for its shape");
     bool wantsIntegers = input.type == DType::I32 || input.type == DType::Bool;

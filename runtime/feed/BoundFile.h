@@ -57,6 +57,11 @@ struct BoundFile {
   int64_t firstRow = 0, rows = 0;
 };
 
+/// Of a shape, or of anything else for each dimension.
+template <typename T> std::vector<T> withoutRows(const std::vector<T> &shape) {
+  return {shape.begin() + 1, shape.end()};
+}
+
 } // namespace oslo::runtime
 
 #endif // OSLO_RUNTIME_FEED_BOUNDFILE_H

@@ -17,10 +17,6 @@ using Origin = BoundFile::Origin;
 /// How many elements are converted at a time, on the stack.
 constexpr int64_t kChunk = ColumnReader::kMaxElements;
 
-template <typename T> std::vector<T> withoutRows(const std::vector<T> &shape) {
-  return {shape.begin() + 1, shape.end()};
-}
-
 int64_t rowLength(const Input &input) {
   return program::numElements(input.sharding.shape) / input.sharding.shape[0];
 }

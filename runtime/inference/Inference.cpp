@@ -3,6 +3,7 @@
 #include "runtime/inference/Inference.h"
 
 #include "runtime/program/EntryPoints.h"
+#include "runtime/state/Sources.h"
 #include "runtime/support/Text.h"
 #include "runtime/train/Announcements.h"
 

@@ -6,7 +6,7 @@
 #include "runtime/execute/Together.h"
 #include "runtime/launch/Signals.h"
 #include "runtime/save/Output.h"
-#include "runtime/state/Adapter.h"
+#include "runtime/state/Sources.h"
 
 #include <algorithm>
 #include <iostream>

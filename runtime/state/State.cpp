@@ -4,11 +4,9 @@
 
 #include "runtime/execute/Narrow.h"
 #include "runtime/execute/Shard.h"
-#include "runtime/state/Adapter.h"
 #include "runtime/state/Initializer.h"
 
 #include <algorithm>
-#include <cmath>
 #include <cstring>
 
 namespace oslo::runtime {
@@ -66,19 +64,6 @@ ElementReader readTensor(const WholeTensor &tensor) {
   return std::bind_front(&WholeTensor::read, &tensor);
 }
 
-bool haveEqualValues(const WholeTensor &left, const WholeTensor &right) {
-  std::vector<float> leftValues, rightValues;
-  int64_t size = program::numElements(left.shape);
-  for (int64_t first = 0; first < size && leftValues == rightValues;
-       first += kStagingElements) {
-    leftValues.resize(std::min(kStagingElements, size - first));
-    rightValues.resize(leftValues.size());
-    left.read(first, leftValues);
-    right.read(first, rightValues);
-  }
-  return leftValues == rightValues;
-}
-
 } // namespace
 
 std::vector<StateSlot> statesOf(const program::Program &program,
@@ -134,123 +119,6 @@ bool isOfAdapter(const program::Program &program,
   return trainsAdapter(program) &&
          (program.trains ? parameter.role == program::ParameterRole::Trained
                          : parameter.name.starts_with("base_model.model."));
-}
-
-StartingState stateFromSeed(const program::Program &program) {
-  StartingState state;
-  for (const program::Parameter &parameter : program.parameters) {
-    if (std::isnan(parameter.mean))
-      fail("'", parameter.name,
-           "' is a table that cannot be drawn from the "
-           "seed; give --weights that hold it, or export the model with its "
-           "values");
-    ParameterSource &source = state.parameters.emplace_back();
-    if (isInFiles(parameter))
-      source.names = {parameter.name};
-  }
-  return state;
-}
-
-const WholeTensor &findTensor(const WholeTensors &tensors,
-                              const std::string &name,
-                              const program::Parameter &parameter,
-                              const std::filesystem::path &path) {
-  auto found = tensors.find(name);
-  if (found == tensors.end())
-    fail(path, " has no tensor '", name,
-         "'; give the weights of the model that this program was built for");
-  const WholeTensor &tensor = found->second;
-  if (tensor.isComplex != parameter.isComplex &&
-      (tensor.isComplex || tensor.shape != parameter.storedShape))
-    fail("tensor '", name, "' in ", path, " is ",
-         tensor.isComplex ? "complex" : "real", ", but the model's is not");
-  if (tensor.shape != parameter.storedShape)
-    fail("tensor '", name, "' in ", path, " has shape ",
-         formatShape(tensor.shape), ", but the model needs ",
-         formatShape(parameter.storedShape));
-  if (!isFloat(tensor.type) && !(parameter.isInteger && isInteger(tensor.type)))
-    fail("tensor '", name, "' in ", path,
-         " is not f16, bf16, f32 or f64; quantised weights cannot be trained");
-  return tensor;
-}
-
-/// Starts the last parameter of `state` from a tensor that it replaces.
-static void takeOrigin(const program::Parameter &parameter,
-                       const WholeTensors &tensors,
-                       const std::filesystem::path &path,
-                       StartingState &state) {
-  const std::vector<std::string> &origins = *parameter.origins;
-  if (origins.empty())
-    return;
-  auto found = std::ranges::find_if(
-      origins, [&](const std::string &name) { return tensors.contains(name); });
-  const std::string &name = found == origins.end() ? origins.front() : *found;
-  state.parameters.back().weights = findTensor(tensors, name, parameter, path);
-  for (const std::string &origin : origins)
-    state.carried.erase(origin);
-}
-
-StartingState stateFromWeights(const program::Program &program,
-                               const WholeTensors &tensors,
-                               const std::filesystem::path &path) {
-  StartingState state;
-  state.carried = tensors;
-  std::erase_if(state.carried, [](const auto &entry) {
-    return entry.second.type == StoredType::Other;
-  });
-  for (const program::Parameter &parameter : program.parameters) {
-    ParameterSource &source = state.parameters.emplace_back();
-    if (!isInFiles(parameter))
-      continue;
-    for (const std::string &alias : parameter.aliases)
-      if (tensors.contains(alias) && alias != parameter.name)
-        source.names.push_back(alias);
-    if (source.names.empty() || tensors.contains(parameter.name))
-      source.names.push_back(parameter.name);
-    if (isOfAdapter(program, parameter) &&
-        !tensors.contains(source.names.front()))
-      continue;
-    if (parameter.origins && !tensors.contains(source.names.front())) {
-      takeOrigin(parameter, tensors, path, state);
-      continue;
-    }
-    for (const std::string &name : source.names) {
-      source.weights = findTensor(tensors, name, parameter, path);
-      state.carried.erase(name);
-    }
-  }
-  return state;
-}
-
-void checkTiedWeights(const StartingState &state, const WholeTensors &tensors,
-                      const std::filesystem::path &path) {
-  for (const ParameterSource &source : state.parameters)
-    for (size_t i = 1; i < source.names.size(); ++i)
-      if (!haveEqualValues(tensors.at(source.names[0]),
-                           tensors.at(source.names[i])))
-        fail("the model ties '", source.names[0], "' to '", source.names[i],
-             "', but they differ in ", path,
-             "; build it untied, or remove one of them");
-}
-
-StartingState stateFromFiles(const program::Program &program,
-                             const WeightPaths &weights, bool checksContents) {
-  StartingState state;
-  if (weights.model.empty()) {
-    if (!weights.adapter.empty())
-      fail(weights.adapter, " is an adapter, but no model is given for it; "
-                            "put --weights BASE before it");
-    state = stateFromSeed(program);
-  } else {
-    WholeTensors tensors = openModel(weights.model);
-    state = stateFromWeights(program, tensors, weights.model);
-    if (checksContents)
-      checkTiedWeights(state, tensors, weights.model);
-  }
-  if (!weights.adapter.empty())
-    openAdapter(program, weights.adapter, state);
-  state.given = weights;
-  return state;
 }
 
 void loadState(const Rank &rank, const StartingState &state, uint64_t seed) {

@@ -78,29 +78,6 @@ bool trainsAdapter(const program::Program &program);
 bool isOfAdapter(const program::Program &program,
                  const program::Parameter &parameter);
 
-StartingState stateFromSeed(const program::Program &program);
-
-/// Finds every parameter among `tensors`, which came from `path`, and checks
-/// its shape and type. Only an adapter, and what has origins, may be missing.
-StartingState stateFromWeights(const program::Program &program,
-                               const WholeTensors &tensors,
-                               const std::filesystem::path &path);
-
-/// The tensor `name`, checked to be a possible value of `parameter`.
-const WholeTensor &findTensor(const WholeTensors &tensors,
-                              const std::string &name,
-                              const program::Parameter &parameter,
-                              const std::filesystem::path &path);
-
-/// Fails if the names of one parameter hold different values.
-void checkTiedWeights(const StartingState &state, const WholeTensors &tensors,
-                      const std::filesystem::path &path);
-
-/// Of the model and the adapter that are given; the rest is drawn from the
-/// seed. `checksContents` compares tied weights.
-StartingState stateFromFiles(const program::Program &program,
-                             const WeightPaths &weights, bool checksContents);
-
 /// Fills the weights and optimizer state that the rank stores, and reads no
 /// others.
 void loadState(const Rank &rank, const StartingState &state, uint64_t seed);

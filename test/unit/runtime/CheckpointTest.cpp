@@ -6,6 +6,7 @@
 #include "runtime/optim/LossScaling.h"
 #include "runtime/options/SaveOptions.h"
 #include "runtime/save/SaveLayout.h"
+#include "runtime/state/Sources.h"
 #include "runtime/support/Checksum.h"
 #include "test/unit/runtime/Meshes.h"
 #include "test/unit/runtime/Testing.h"

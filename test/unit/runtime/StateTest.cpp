@@ -1,9 +1,9 @@
 //===- StateTest.cpp - Loading and saving shards --------------------------===//
 
-#include "runtime/state/State.h"
 #include "runtime/execute/Shard.h"
 #include "runtime/save/Save.h"
 #include "runtime/state/Initializer.h"
+#include "runtime/state/Sources.h"
 #include "runtime/support/Float16.h"
 #include "test/unit/runtime/Meshes.h"
 #include "test/unit/runtime/Testing.h"
