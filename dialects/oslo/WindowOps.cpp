@@ -66,11 +66,10 @@ static void link(ShardingRule &rule, unsigned dim, ArrayRef<unsigned> operands,
 
 OrderedShapes::OrderedShapes(ConvolutionOp op) {
   std::array<Value, 3> tensors{op.getLhs(), op.getRhs(), op};
-  for (auto [shape, tensor] : llvm::zip_equal(storage, tensors)) {
-    shape.assign(getTensorType(tensor).getShape());
-    if (op.getChannelsLast() && shape.size() > 2)
-      std::rotate(shape.begin() + 1, shape.end() - 1, shape.end());
-  }
+  for (auto [shape, tensor] : llvm::zip_equal(storage, tensors))
+    shape =
+        Channels::ofConvolution(op.getChannelsLast())
+            .toWritten(llvm::to_vector<5>(getTensorType(tensor).getShape()));
   ConvolutionShapes::operator=(
       of(op.getKind(), storage[0], storage[1], storage[2]));
 }
@@ -130,7 +129,7 @@ ShardingRule ConvolutionOp::getShardingRule() {
                    .order(getKind());
   for (std::string &term : terms) {
     term.resize(shapes.image.size(), '_');
-    term = toStoredOrder(term, getChannelsLast());
+    term = Channels::ofConvolution(getChannelsLast()).toStored(term);
   }
   ShardingRule rule = ShardingRule::fromTerms(
       *this, {terms[0], terms[1], terms[2]}, StringRef(terms[2]));

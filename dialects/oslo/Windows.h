@@ -81,13 +81,36 @@ template <typename T> struct ConvolutionRoles {
 
 using ConvolutionShapes = ConvolutionRoles<llvm::ArrayRef<int64_t>>;
 
-/// Something for each dimension, with the second moved to the end if
-/// `channelsLast`.
-template <typename List> List toStoredOrder(List list, bool channelsLast) {
-  if (channelsLast && list.size() > 2)
-    std::rotate(list.begin() + 1, list.begin() + 2, list.end());
-  return list;
-}
+/// The dimensions that a tensor holds last, as the model numbers them. There
+/// are several where channels are in groups, and none if nothing has moved.
+struct Channels {
+  int64_t begin = 0, end = 0;
+
+  /// Of each tensor of a convolution.
+  static constexpr Channels ofConvolution(bool channelsLast) {
+    return channelsLast ? Channels{1, 2} : Channels{};
+  }
+
+  bool operator==(const Channels &) const = default;
+  explicit operator bool() const { return begin < end; }
+
+  /// A list has something for each dimension.
+  template <typename List> List toStored(List list) const {
+    if (end < std::ssize(list))
+      std::rotate(list.begin() + begin, list.begin() + end, list.end());
+    return list;
+  }
+  template <typename List> List toWritten(List list) const {
+    if (end < std::ssize(list))
+      std::rotate(list.begin() + begin, list.end() - (end - begin), list.end());
+    return list;
+  }
+  int64_t toStored(int64_t dim, int64_t rank) const {
+    if (dim < begin)
+      return dim;
+    return dim < end ? dim + rank - end : dim - (end - begin);
+  }
+};
 
 /// The first dimension along which windows slide.
 inline int64_t getFirstPosition(ConvolutionOp op) {

@@ -126,9 +126,9 @@ FailureOr<Contents> oslo::inferProduct(exec::ConvolutionOp op,
                                        const Contents &b) {
   Windows windows = getWindows(op, op.getFilter().drop_front(2));
   bool isTransposed = op.getKind() == ConvolutionKind::Transposed;
-  auto slid = toStoredOrder(
-      llvm::to_vector(isTransposed ? op.getFeatures() : op.getImage()),
-      op.getChannelsLast());
+  auto channels = Channels::ofConvolution(op.getChannelsLast());
+  auto slid = channels.toStored(
+      llvm::to_vector(isTransposed ? op.getFeatures() : op.getImage()));
   auto counts = llvm::to_vector(op.getFeatures().drop_front(2));
   if (op.getChannelsLast()) {
     windows.emplace_back();
@@ -142,7 +142,7 @@ FailureOr<Contents> oslo::inferProduct(exec::ConvolutionOp op,
                     StringRef positions) {
     std::string term = (isGrouped ? grouped : dense).str();
     term += positions.take_front(op.getStrides().size());
-    return spell(toStoredOrder(term, op.getChannelsLast()), term, shape);
+    return spell(channels.toStored(term), term, shape);
   };
   ConvolutionRoles<Rule::Tensor> tensors{
       tensor("ni", "ng", op.getImage(), kPositions),

@@ -9,6 +9,7 @@
 #include "dialects/oslo/Experts.h"
 #include "dialects/oslo/Members.h"
 #include "dialects/oslo/Segment.h"
+#include "dialects/oslo/Transposes.h"
 #include "passes/experts/Mlps.h"
 #include "passes/experts/Passes.h"
 #include "passes/experts/Router.h"
@@ -125,14 +126,6 @@ Value Converter::getRouter(RankedTensorType input) {
   return known = router;
 }
 
-static Value moveDim(TensorBuilder &b, Value value, int64_t from, int64_t to) {
-  std::string before = Indices::ofRank(getTensorType(value).getRank());
-  std::string after = before;
-  after.erase(from, 1).insert(to, 1, before[from]);
-  return b.map(Indices::join(StringRef(before), after), value,
-               [](ScalarBuilder &s) { return s[0]; });
-}
-
 static Value putTokensFirst(TensorBuilder &b, const Mlp &mlp) {
   if (llvm::is_sorted(mlp.order))
     return mlp.input;
@@ -145,7 +138,7 @@ static Value putTokensFirst(TensorBuilder &b, const Mlp &mlp) {
 
 /// Gives [batch, tokens, features...].
 Value Converter::mergeTokens(Value value) {
-  value = moveDim(b, value, mlp.sampleDim, 0);
+  value = moveDimension(b, value, mlp.sampleDim, 0);
   ArrayRef<int64_t> shape = getTensorType(value).getShape();
   int64_t tokens = llvm::product_of(shape.slice(1, mlp.tokenDims - 1));
   return b.reshape(value,
@@ -156,7 +149,7 @@ Value Converter::splitTokens(Value value) {
   SmallVector<int64_t> shape(ContractOp(mlp.down).getType().getShape());
   std::rotate(shape.begin(), shape.begin() + mlp.sampleDim,
               shape.begin() + mlp.sampleDim + 1);
-  return moveDim(b, b.reshape(value, shape), 0, mlp.sampleDim);
+  return moveDimension(b, b.reshape(value, shape), 0, mlp.sampleDim);
 }
 
 Value Converter::buildProduct(Operation *op, Value input) {

@@ -32,40 +32,6 @@ using Shape = SmallVector<int64_t>;
 
 namespace {
 
-/// The dimensions that a tensor holds last, as the model numbers them. There
-/// are several where channels are in groups, and none if nothing has moved.
-struct Channels {
-  int64_t begin = 0, end = 0;
-
-  /// Of the letters of `channels` in `term`, if they are adjacent and in order.
-  static Channels find(StringRef term, StringRef channels) {
-    std::string kept;
-    llvm::copy_if(channels, std::back_inserter(kept),
-                  [&](char letter) { return term.contains(letter); });
-    size_t at = term.find(kept);
-    if (kept.empty() || at == StringRef::npos || term.ends_with(kept))
-      return {};
-    return {int64_t(at), int64_t(at + kept.size())};
-  }
-
-  bool operator==(const Channels &) const = default;
-  explicit operator bool() const { return begin < end; }
-
-  template <typename List> List toStored(List list) const {
-    std::rotate(list.begin() + begin, list.begin() + end, list.end());
-    return list;
-  }
-  template <typename List> List toWritten(List list) const {
-    std::rotate(list.begin() + begin, list.end() - (end - begin), list.end());
-    return list;
-  }
-  int64_t toStored(int64_t dim, int64_t rank) const {
-    if (dim < begin)
-      return dim;
-    return dim < end ? dim + rank - end : dim - (end - begin);
-  }
-};
-
 class Mover {
 public:
   void run(ModelOp model);
@@ -104,6 +70,17 @@ private:
 };
 
 } // namespace
+
+/// Of the letters of `channels` in `term`, if they are adjacent and in order.
+static Channels findChannels(StringRef term, StringRef channels) {
+  std::string kept;
+  llvm::copy_if(channels, std::back_inserter(kept),
+                [&](char letter) { return term.contains(letter); });
+  size_t at = term.find(kept);
+  if (kept.empty() || at == StringRef::npos || term.ends_with(kept))
+    return {};
+  return {int64_t(at), int64_t(at + kept.size())};
+}
 
 /// Unnamed, it would shift the numbers in the names of other activations.
 static void nameAsPartOf(Value added, Operation *source) {
@@ -175,8 +152,8 @@ void Mover::renameIndices(Operation *op) {
     Channels channels = moved.lookup(operand);
     terms.push_back(channels.toStored(term.str()));
     if (!ofResult)
-      ofResult = Channels::find(indices.result,
-                                term.slice(channels.begin, channels.end));
+      ofResult = findChannels(indices.result,
+                              term.slice(channels.begin, channels.end));
   }
   op->setAttr(
       kName,
@@ -200,7 +177,7 @@ bool Mover::visit(ConvolutionOp op) {
   // In f32, tensor cores are not used.
   if (op.getChannelsLast() || getElementTypeOrSelf(op.getLhs()).isF32())
     return false;
-  constexpr Channels kSecond{1, 2};
+  constexpr Channels kSecond = Channels::ofConvolution(/*channelsLast=*/true);
   for (OpOperand &use : op->getOpOperands())
     if (use.getOperandNumber() == 1 && op.getKind() != ConvolutionKind::Filter)
       reorderFilter(use, kSecond);
