@@ -8,7 +8,7 @@
 using namespace mlir;
 using namespace oslo;
 
-constexpr Reduction kKinds[] = {Reduction::Sum, Reduction::Max};
+constexpr Reduction kLogKinds[] = {Reduction::Sum, Reduction::Max};
 /// What the trainer logs by itself.
 constexpr StringLiteral kTakenKeys[] = {
     "step",       "loss",       "grad_norm",     "lr",         "step_s",
@@ -19,7 +19,7 @@ static StringRef getAttrName(Reduction kind) {
 }
 
 std::optional<Logged> oslo::getLogged(Operation *parameter) {
-  for (Reduction kind : kKinds)
+  for (Reduction kind : kLogKinds)
     if (auto key = parameter->getAttrOfType<StringAttr>(getAttrName(kind)))
       return Logged{key, kind};
   return std::nullopt;
@@ -39,7 +39,7 @@ static bool isFreeKey(Attribute attribute) {
 LogicalResult oslo::verifyLogged(ModelOp model) {
   llvm::StringMap<Reduction> kinds;
   for (ParameterOp parameter : model.getOps<ParameterOp>()) {
-    for (Reduction kind : kKinds) {
+    for (Reduction kind : kLogKinds) {
       Attribute key = parameter->getAttr(getAttrName(kind));
       if (!key)
         continue;

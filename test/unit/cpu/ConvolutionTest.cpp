@@ -27,8 +27,8 @@ listMeetings(const ConvolutionShape &shape) {
   return meetings;
 }
 
-struct Operands {
-  explicit Operands(const ConvolutionShape &shape)
+struct ConvolutionOperands {
+  explicit ConvolutionOperands(const ConvolutionShape &shape)
       : shape(shape), lhs(shape.operandType, countElements(shape)[0], random),
         rhs(shape.operandType, countElements(shape)[1], random),
         result(shape.resultType, countElements(shape)[2], random) {}
@@ -71,7 +71,7 @@ struct Operands {
 class Convolution : public IsaTest {
 protected:
   static void check(const ConvolutionShape &shape, unsigned threads) {
-    Operands x(shape);
+    ConvolutionOperands x(shape);
     std::vector<double> expected = x.expect();
     for (int64_t at = 0; !shape.accumulate && at < x.result.size(); ++at)
       x.result.set(at, NAN);
@@ -176,7 +176,7 @@ TEST_P(Convolution, KeepsNaNInTheWindowsThatMeetIt) {
       if (kind == Filter && position % kSide < kSide - 1)
         continue;
       shape.kind = kind;
-      Operands x(shape);
+      ConvolutionOperands x(shape);
       x.lhs.set(position, NAN);
       std::vector<double> expected = x.expect();
       x.convolve(/*threads=*/1, GetParam());
@@ -207,7 +207,7 @@ TEST_P(Convolution, GivesTheSameBitsOnAnyNumberOfThreads) {
         .kind = ConvolutionKind(round % 3), .inputs = 53, .outputs = 59};
     shape.dims[1] = shape.dims[2] = {
         .positions = 31, .taps = 2 + round / 3, .windows = 31, .padding = 1};
-    Operands one(shape), many(shape);
+    ConvolutionOperands one(shape), many(shape);
     one.convolve(/*threads=*/1, GetParam());
     many.convolve(/*threads=*/7, GetParam());
     EXPECT_TRUE(one.result == many.result) << describe(shape);
@@ -217,7 +217,7 @@ TEST_P(Convolution, GivesTheSameBitsOnAnyNumberOfThreads) {
 TEST_P(Convolution, KeepsNaNInItsSample) {
   ConvolutionShape shape{.batch = 2};
   shape.dims[2] = {.positions = 20, .taps = 3, .windows = 20, .padding = 1};
-  Operands x(shape);
+  ConvolutionOperands x(shape);
   for (int64_t at = 20; at < 40; ++at)
     x.lhs.set(at, NAN);
   x.convolve(/*threads=*/1, GetParam());

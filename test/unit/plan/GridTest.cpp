@@ -13,7 +13,7 @@ using namespace mlir;
 using namespace oslo;
 
 namespace {
-struct Case {
+struct GridCase {
   TensorMode mode;
   int64_t depth, side;
   bool splitsSequence;
@@ -30,10 +30,10 @@ struct Load {
   bool keepsGathered = false, movesRowByRow = false;
 };
 
-class GridTest : public testing::TestWithParam<Case> {
+class GridTest : public testing::TestWithParam<GridCase> {
 protected:
   void SetUp() override;
-  Load measure(Case grid) const;
+  Load measure(GridCase grid) const;
 
   MLIRContext context;
   OwningOpRef<ModuleOp> step;
@@ -72,7 +72,7 @@ static void addOp(CostedOp op, bool isInMlp, Load &load) {
           getTensorType(result).getShape().take_front(collective.getDim())) > 1;
 }
 
-Load GridTest::measure(Case grid) const {
+Load GridTest::measure(GridCase grid) const {
   ModelOp model = problem->getModel();
   auto mesh = MeshAttr::get(model.getContext(),
                             {{Axis::TensorDepth, grid.depth},
@@ -154,10 +154,10 @@ TEST_P(GridTest, MovesOnePanelAtATime) {
 
 INSTANTIATE_TEST_SUITE_P(
     Modes, GridTest,
-    testing::Values(Case{TensorMode::TwoD, 1, 2, false},
-                    Case{TensorMode::TwoD, 1, 2, true},
-                    Case{TensorMode::TwoD, 1, 4, false},
-                    Case{TensorMode::TwoAndAHalfD, 4, 2, false},
-                    Case{TensorMode::TwoAndAHalfD, 2, 2, true},
-                    Case{TensorMode::ThreeD, 2, 2, false},
-                    Case{TensorMode::ThreeD, 2, 2, true}));
+    testing::Values(GridCase{TensorMode::TwoD, 1, 2, false},
+                    GridCase{TensorMode::TwoD, 1, 2, true},
+                    GridCase{TensorMode::TwoD, 1, 4, false},
+                    GridCase{TensorMode::TwoAndAHalfD, 4, 2, false},
+                    GridCase{TensorMode::TwoAndAHalfD, 2, 2, true},
+                    GridCase{TensorMode::ThreeD, 2, 2, false},
+                    GridCase{TensorMode::ThreeD, 2, 2, true}));

@@ -74,7 +74,7 @@ TEST(SplitOrders, AreTheCheapestOfAll) {
 namespace {
 using Shape = SmallVector<int64_t>;
 
-struct Tensor {
+struct TextTensor {
   std::string name;
   Shape shape;
   StringRef element = "bf16";
@@ -89,83 +89,84 @@ struct Tensor {
 /// layer's is outputs by inputs.
 class Net {
 public:
-  Tensor input(Shape shape) {
+  TextTensor input(Shape shape) {
     return define(formatv("input \"x{0}\" :", values), shape);
   }
-  Tensor linear(const Tensor &x, int64_t outputs) {
+  TextTensor linear(const TextTensor &x, int64_t outputs) {
     return tanh(apply("contract \"bi,oi->bo\" {0}",
                       {x, weight({outputs, x.shape[1]})},
                       {x.shape[0], outputs}));
   }
-  Tensor convolve(const Tensor &x, int64_t outputs) {
+  TextTensor convolve(const TextTensor &x, int64_t outputs) {
     Shape shape = x.shape;
     shape[1] = outputs;
     return tanh(apply("convolution forward {0} strides [1, 1] padding [1, 1] "
                       "dilations [1, 1]",
                       {x, weight({outputs, x.shape[1], 3, 3})}, shape));
   }
-  Tensor lookUp(int64_t batch, int64_t rows, int64_t width) {
-    Tensor ids = define(formatv("input \"x{0}\" below {1} :", values, rows),
-                        {batch}, "i32");
-    Tensor table = weight({rows, width});
+  TextTensor lookUp(int64_t batch, int64_t rows, int64_t width) {
+    TextTensor ids = define(formatv("input \"x{0}\" below {1} :", values, rows),
+                            {batch}, "i32");
+    TextTensor table = weight({rows, width});
     return define(formatv("gather {0}[{1}] dim 0 : ({2}, {3}) ->", table.name,
                           ids.name, table.getType(), ids.getType()),
                   {batch, width});
   }
-  Tensor concat(ArrayRef<Tensor> parts) {
+  TextTensor concat(ArrayRef<TextTensor> parts) {
     Shape shape = parts.front().shape;
-    for (const Tensor &part : parts.drop_front())
+    for (const TextTensor &part : parts.drop_front())
       shape[1] += part.shape[1];
     return apply("concat {0} dim 1", parts, shape);
   }
-  Tensor flatten(const Tensor &x) {
+  TextTensor flatten(const TextTensor &x) {
     return apply(
         "reshape {0}", x,
         {x.shape[0], llvm::product_of(ArrayRef(x.shape).drop_front())});
   }
-  Tensor add(const Tensor &a, const Tensor &b) {
+  TextTensor add(const TextTensor &a, const TextTensor &b) {
     return map("arith.addf", {a, b});
   }
-  Tensor multiply(const Tensor &a, const Tensor &b) {
+  TextTensor multiply(const TextTensor &a, const TextTensor &b) {
     return map("arith.mulf", {a, b});
   }
-  std::string finish(const Tensor &output) {
-    Tensor terms = map("arith.mulf", {output, output}, "f32");
+  std::string finish(const TextTensor &output) {
+    TextTensor terms = map("arith.mulf", {output, output}, "f32");
     return formatv("oslo.model @net version 1 {{\n{0}oslo.loss {1} : {2}\n}",
                    text, terms.name, terms.getType());
   }
 
 private:
-  Tensor define(const std::string &op, Shape shape,
-                StringRef element = "bf16") {
-    Tensor result{formatv("%v{0}", values++), shape, element};
+  TextTensor define(const std::string &op, Shape shape,
+                    StringRef element = "bf16") {
+    TextTensor result{formatv("%v{0}", values++), shape, element};
     text += formatv("{0} = oslo.{1} {2}\n", result.name, op, result.getType());
     return result;
   }
-  Tensor weight(Shape shape) {
+  TextTensor weight(Shape shape) {
     return define(formatv("parameter \"w{0}\" normal(0.0, 0.1) :", weights++),
                   shape);
   }
   /// `op` has {0} for its operands.
-  Tensor apply(const std::string &op, ArrayRef<Tensor> operands, Shape shape,
-               StringRef element = "bf16") {
+  TextTensor apply(const std::string &op, ArrayRef<TextTensor> operands,
+                   Shape shape, StringRef element = "bf16") {
     auto list = [&](auto get) {
       return llvm::join(llvm::map_to_vector(operands, get), ", ");
     };
-    return define(formatv("{0} : ({1}) ->",
-                          formatv(op.c_str(), list(std::mem_fn(&Tensor::name))),
-                          list(std::mem_fn(&Tensor::getType))),
-                  shape, element);
+    return define(
+        formatv("{0} : ({1}) ->",
+                formatv(op.c_str(), list(std::mem_fn(&TextTensor::name))),
+                list(std::mem_fn(&TextTensor::getType))),
+        shape, element);
   }
-  Tensor map(StringRef function, ArrayRef<Tensor> operands,
-             StringRef element = "bf16") {
+  TextTensor map(StringRef function, ArrayRef<TextTensor> operands,
+                 StringRef element = "bf16") {
     StringRef term = StringRef("bchw").take_front(operands[0].shape.size());
     SmallVector<StringRef> terms(operands.size(), term);
     return apply(formatv("map \"{0}->{1}\" {2}({{0})", llvm::join(terms, ","),
                          term, function),
                  operands, operands[0].shape, element);
   }
-  Tensor tanh(const Tensor &x) { return map("math.tanh", x); }
+  TextTensor tanh(const TextTensor &x) { return map("math.tanh", x); }
 
   std::string text;
   int values = 0, weights = 0;
@@ -250,7 +251,7 @@ static SmallVector<std::string> spell(const TensorSplits &splits) {
 
 static std::string writeMlp(int64_t batch, ArrayRef<int64_t> widths) {
   Net net;
-  Tensor x = net.input({batch, widths.front()});
+  TextTensor x = net.input({batch, widths.front()});
   for (int64_t width : widths.drop_front())
     x = net.linear(x, width);
   return net.finish(x);
@@ -265,29 +266,29 @@ static std::string drawModel(unsigned seed) {
     return writeMlp(draw(1024),
                     {draw(2048), draw(2048), draw(2048), draw(2048)});
   if (seed % 5 == 1) {
-    Tensor x = net.input({draw(1024), draw(2048)});
+    TextTensor x = net.input({draw(1024), draw(2048)});
     int64_t shared = draw(2048);
-    Tensor deep = net.linear(net.linear(x, draw(2048)), shared);
-    Tensor shallow = net.linear(x, shared);
+    TextTensor deep = net.linear(net.linear(x, draw(2048)), shared);
+    TextTensor shallow = net.linear(x, shared);
     return net.finish(net.linear(net.multiply(deep, shallow), draw(1024)));
   }
   if (seed % 5 == 2) {
     int64_t trunk = draw(256);
-    Tensor image = net.input({draw(8), 8, 16, 16});
-    Tensor x = net.convolve(image, trunk);
+    TextTensor image = net.input({draw(8), 8, 16, 16});
+    TextTensor x = net.convolve(image, trunk);
     for (int64_t inner : {draw(256), draw(256)})
       x = net.add(x, net.convolve(net.convolve(x, inner), trunk));
     return net.finish(x);
   }
   if (seed % 5 == 3) {
-    Tensor image = net.input({draw(8), 1, 16, 16});
-    Tensor skip = net.convolve(image, draw(128));
-    Tensor deep = net.convolve(skip, draw(256));
+    TextTensor image = net.input({draw(8), 1, 16, 16});
+    TextTensor skip = net.convolve(image, draw(128));
+    TextTensor deep = net.convolve(skip, draw(256));
     return net.finish(net.convolve(net.concat({deep, skip}), draw(128)));
   }
   int64_t batch = draw(2048), width = draw(128);
-  Tensor user = net.lookUp(batch, draw(1 << 16), width);
-  Tensor item = net.lookUp(batch, draw(1 << 12), width);
+  TextTensor user = net.lookUp(batch, draw(1 << 16), width);
+  TextTensor item = net.lookUp(batch, draw(1 << 12), width);
   return net.finish(net.linear(net.multiply(user, item), draw(2048)));
 }
 
@@ -391,7 +392,7 @@ TEST(Splits, TakeRowsOfNarrowTablesAndColumnsOfWideOnes) {
 TEST(Splits, ReachEachOfManyTablesSideBySide) {
   constexpr int64_t kTables = 26;
   Net net;
-  SmallVector<Tensor> features;
+  SmallVector<TextTensor> features;
   for (int64_t table = 0; table < kTables; ++table)
     features.push_back(net.lookUp(4096, (1 << 24) + 512 * table, 2));
   Trial trial(net.finish(net.linear(net.concat(features), 16)),
@@ -406,7 +407,7 @@ TEST(Splits, ReachEachOfManyTablesSideBySide) {
 /// Images that are large beside the filters, and then two large layers.
 static std::string writeStemAndHead() {
   Net net;
-  Tensor x = net.input({64, 64, 16, 16});
+  TextTensor x = net.input({64, 64, 16, 16});
   for (int64_t channels : {768, 800, 64})
     x = net.convolve(x, channels);
   x = net.flatten(x);
@@ -428,7 +429,7 @@ TEST(Splits, LeaveWholeWhatTheLinksAreTooSlowFor) {
 TEST(Splits, TradeTimeForMemory) {
   // Thin filters on large images are faster whole, but keep whole activations.
   Net net;
-  Tensor x = net.input({64, 8, 64, 64});
+  TextTensor x = net.input({64, 8, 64, 64});
   for (int64_t channels : {32, 40, 48, 56, 64, 8})
     x = net.convolve(x, channels);
   Trial trial(net.finish(net.linear(net.flatten(x), 1024)),
