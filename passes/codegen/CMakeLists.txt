@@ -1,7 +1,6 @@
 add_subdirectory(attention)
 
 oslo_library(OsloFuse
-  Space.cpp
   fuse/Collectives.cpp
   fuse/Contractions.cpp
   fuse/Convolutions.cpp
@@ -17,15 +16,16 @@ oslo_library(OsloFuse
   fuse/Scatters.cpp
   fuse/SideBySide.cpp
   kernel/Kernel.cpp
+  kernel/Space.cpp
   LINKS OsloDialect)
 
 oslo_library(OsloCodegen
   Codegen.cpp
+  CpuImage.cpp
   Llvm.cpp
   Lowering.cpp
   PrintKernels.cpp
   Ptx.cpp
-  cpu/CpuImage.cpp
   cpu/CpuKernel.cpp
   cpu/CpuMath.cpp
   cuda/CudaKernel.cpp

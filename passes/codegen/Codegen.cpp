@@ -2,6 +2,7 @@
 
 #include "passes/codegen/Codegen.h"
 
+#include "passes/codegen/CpuImage.h"
 #include "passes/codegen/Lowering.h"
 #include "passes/codegen/Ptx.h"
 #include "passes/codegen/cpu/Cpu.h"

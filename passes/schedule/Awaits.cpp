@@ -2,8 +2,8 @@
 
 #include "passes/schedule/Awaits.h"
 
-#include "passes/codegen/Space.h"
 #include "passes/codegen/fuse/Roots.h"
+#include "passes/codegen/kernel/Space.h"
 
 using namespace mlir;
 using namespace oslo;

@@ -1,8 +1,8 @@
 //===- Contractions.cpp - Contractions as batched matrix products ---------===//
 
 #include "passes/codegen/Fuse.h"
-#include "passes/codegen/Space.h"
 #include "passes/codegen/fuse/Legalize.h"
+#include "passes/codegen/kernel/Space.h"
 
 using namespace mlir;
 using namespace oslo;

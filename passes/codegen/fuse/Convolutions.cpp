@@ -4,8 +4,8 @@
 
 #include "dialects/oslo/Transposes.h"
 #include "dialects/oslo/Windows.h"
-#include "passes/codegen/Space.h"
 #include "passes/codegen/fuse/Legalize.h"
+#include "passes/codegen/kernel/Space.h"
 
 #include "mlir/IR/TypeUtilities.h"
 

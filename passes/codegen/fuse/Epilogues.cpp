@@ -5,9 +5,9 @@
 #include "dialects/oslo/Segment.h"
 #include "passes/Passes.h"
 #include "passes/codegen/Fuse.h"
-#include "passes/codegen/Space.h"
 #include "passes/codegen/fuse/Outline.h"
 #include "passes/codegen/fuse/Roots.h"
+#include "passes/codegen/kernel/Space.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/TypeUtilities.h"

@@ -7,7 +7,7 @@
 
 #include "passes/codegen/fuse/Grouping.h"
 
-#include "passes/codegen/Space.h"
+#include "passes/codegen/kernel/Space.h"
 
 using namespace mlir;
 using namespace oslo;

@@ -2,7 +2,7 @@
 
 #include "passes/codegen/fuse/Legalize.h"
 
-#include "passes/codegen/Space.h"
+#include "passes/codegen/kernel/Space.h"
 
 #include "mlir/IR/TypeUtilities.h"
 

@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "passes/codegen/Space.h"
 #include "passes/codegen/fuse/Legalize.h"
+#include "passes/codegen/kernel/Space.h"
 
 #include <numeric>
 

@@ -3,7 +3,7 @@
 #include "passes/codegen/fuse/Roots.h"
 
 #include "dialects/oslo/Windows.h"
-#include "passes/codegen/Space.h"
+#include "passes/codegen/kernel/Space.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"

@@ -7,9 +7,9 @@
 
 #include "passes/codegen/fuse/SideBySide.h"
 
-#include "passes/codegen/Space.h"
 #include "passes/codegen/fuse/Outline.h"
 #include "passes/codegen/fuse/Roots.h"
+#include "passes/codegen/kernel/Space.h"
 
 using namespace mlir;
 using namespace oslo;

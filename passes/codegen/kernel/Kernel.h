@@ -3,7 +3,7 @@
 #ifndef OSLO_PASSES_CODEGEN_KERNEL_KERNEL_H
 #define OSLO_PASSES_CODEGEN_KERNEL_KERNEL_H
 
-#include "passes/codegen/Space.h"
+#include "passes/codegen/kernel/Space.h"
 
 namespace oslo::codegen {
 

@@ -4,7 +4,7 @@
 
 #include "dialects/oslo/FilledRows.h"
 #include "dialects/oslo/Windows.h"
-#include "passes/codegen/Space.h"
+#include "passes/codegen/kernel/Space.h"
 #include "passes/plan/cluster/CpuUnits.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"

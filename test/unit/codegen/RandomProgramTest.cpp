@@ -7,7 +7,7 @@
 
 #include "test/unit/codegen/KernelTest.h"
 
-#include "passes/codegen/Space.h"
+#include "passes/codegen/kernel/Space.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 

@@ -4,7 +4,7 @@
 
 #include "passes/codegen/Codegen.h"
 #include "passes/codegen/Fuse.h"
-#include "passes/codegen/Space.h"
+#include "passes/codegen/kernel/Space.h"
 #include "runtime/support/Float16.h"
 #include "test/unit/codegen/StandinLaunch.h"
 

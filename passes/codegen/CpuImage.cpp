@@ -5,8 +5,9 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "passes/codegen/CpuImage.h"
+
 #include "passes/codegen/Llvm.h"
-#include "passes/codegen/cpu/Cpu.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Object/ELFObjectFile.h"

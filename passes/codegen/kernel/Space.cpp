@@ -1,6 +1,6 @@
 //===- Space.cpp - What one kernel iterates over --------------------------===//
 
-#include "passes/codegen/Space.h"
+#include "passes/codegen/kernel/Space.h"
 
 using namespace mlir;
 using namespace oslo;

@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef OSLO_PASSES_CODEGEN_SPACE_H
-#define OSLO_PASSES_CODEGEN_SPACE_H
+#ifndef OSLO_PASSES_CODEGEN_KERNEL_SPACE_H
+#define OSLO_PASSES_CODEGEN_KERNEL_SPACE_H
 
 #include "dialects/oslo/OsloOps.h"
 
@@ -63,4 +63,4 @@ std::optional<Space> findSpace(llvm::ArrayRef<mlir::Value> values);
 
 } // namespace oslo::codegen
 
-#endif // OSLO_PASSES_CODEGEN_SPACE_H
+#endif // OSLO_PASSES_CODEGEN_KERNEL_SPACE_H
