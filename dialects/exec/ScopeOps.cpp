@@ -1,5 +1,6 @@
 //===- ScopeOps.cpp - Programs, kernels, routines, stages and calls -------===//
 
+#include "dialects/exec/Programs.h"
 #include "dialects/exec/Verification.h"
 #include "dialects/oslo/OsloOps.h"
 
@@ -113,6 +114,24 @@ LogicalResult verifyAllocated(ProgramOp program) {
                       << "is not allocated; run --exec-allocate first");
   });
   return failure(walk.wasInterrupted());
+}
+
+FailureOr<SmallVector<ProgramOp>> getPrograms(ModuleOp module, Offsets wanted) {
+  SmallVector<ProgramOp> programs(module.getOps<ProgramOp>());
+  if (programs.empty())
+    return emitError(module.getLoc())
+           << "found no exec.program; run the passes up to --oslo-schedule "
+              "first";
+  for (ProgramOp program : programs) {
+    if (wanted == Offsets::Set && failed(verifyAllocated(program)))
+      return failure();
+    if (wanted == Offsets::Unset &&
+        llvm::any_of(program.getOps<StageOp>(), isAllocated))
+      return emitError(program.getLoc())
+             << "the program is allocated already; run this pass before "
+                "--exec-allocate";
+  }
+  return programs;
 }
 
 } // namespace oslo::exec

@@ -43,8 +43,13 @@ void oslo::setForm(ModelOp model, Form form) {
 FailureOr<ModelOp> oslo::getModel(ModuleOp module, Form wanted) {
   auto models = module.getOps<ModelOp>();
   if (!llvm::hasSingleElement(models))
-    return emitError(module.getLoc()) << "found " << llvm::range_size(models)
-                                      << " oslo.model ops, wanted 1";
+    return emitError(module.getLoc())
+           << "found " << llvm::range_size(models)
+           << " oslo.model ops, wanted 1"
+           << (models.empty()
+                   ? "; this pass runs between --oslo-import-stablehlo"
+                     " and --oslo-schedule"
+                   : "");
   ModelOp model = *models.begin();
   Form found = getForm(model);
   if (found == wanted)
@@ -54,6 +59,8 @@ FailureOr<ModelOp> oslo::getModel(ModuleOp module, Form wanted) {
         << "', wanted '" << kForms[size_t(wanted)].name << "'";
   if (found < wanted)
     error << "; run " << kForms[size_t(found) + 1].madeBy << " first";
+  else
+    error << "; run this pass before " << kForms[size_t(wanted) + 1].madeBy;
   return error;
 }
 

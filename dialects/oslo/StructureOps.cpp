@@ -297,16 +297,46 @@ static LogicalResult verifyPort(CallOp call, const Port &port, PlanOp plan) {
   return success();
 }
 
+/// What in `graph` shows that its model is not in `form`, if anything does.
+static StringRef findContradiction(CallOp call, func::FuncOp graph, Form form) {
+  if (form == Form::Split)
+    return "is not split";
+  auto isComposite = [](Operation &op) {
+    return isa<ExpandableOp>(op) && !isa<ShardableOp>(op);
+  };
+  auto isLoss = [](const Port &port) { return port.kind == PortKind::Loss; };
+  bool lacksLoss = llvm::any_of(call->getUsers(), llvm::IsaPred<LossOp>) &&
+                   llvm::none_of(getResults(graph), isLoss);
+  if (form > Form::Segmented &&
+      (lacksLoss || llvm::any_of(graph.front(), isComposite)))
+    return "has not been differentiated";
+  for (const Port &port : getPorts(graph)) {
+    if (form == Form::Segmented && port.kind != PortKind::Operand &&
+        port.kind != PortKind::Result)
+      return "has been differentiated";
+    if (port.kind == PortKind::Operand &&
+        bool(port.layout) != (form == Form::Partitioned))
+      return port.layout ? "is partitioned" : "is not partitioned";
+  }
+  return "";
+}
+
 LogicalResult CallOp::verifySymbolUses(SymbolTableCollection &tables) {
   auto module = (*this)->getParentOfType<ModuleOp>();
   auto segment = tables.lookupSymbolIn<SegmentOp>(module, getCalleeAttr());
   if (!segment)
     return emitOpError() << "calls " << getCalleeAttr()
                          << ", which is no segment";
-  bool isSplit = getForm(getParentOp()) == Form::Split;
-  if (!isSplit && !getFunction(segment, Phase::Graph))
+  Form form = getForm(getParentOp());
+  func::FuncOp graph = getFunction(segment, Phase::Graph);
+  if (form != Form::Split && !graph)
     return emitOpError() << "calls " << getCalleeAttr()
                          << ", which has no @graph";
+  if (StringRef fact = graph ? findContradiction(*this, graph, form) : "";
+      !fact.empty())
+    return emitOpError() << "calls " << getCalleeAttr() << ", which " << fact
+                         << ", against the model's oslo.form; leave that "
+                            "attribute to the passes";
   PlanOp plan = getPlan(module);
   for (func::FuncOp function : segment.getOps<func::FuncOp>())
     for (const Port &port : getPorts(function))

@@ -2,6 +2,7 @@
 
 #include "passes/check/Check.h"
 
+#include "dialects/exec/Programs.h"
 #include "passes/Passes.h"
 
 namespace oslo {
@@ -15,9 +16,10 @@ using namespace oslo;
 namespace {
 struct CheckPass : oslo::impl::CheckPassBase<CheckPass> {
   void runOnOperation() override {
-    if (failed(checkSharing(getOperation())))
+    auto programs = exec::getPrograms(getOperation(), exec::Offsets::Either);
+    if (failed(programs) || failed(checkSharing(getOperation())))
       return signalPassFailure();
-    for (auto program : getOperation().getOps<exec::ProgramOp>())
+    for (exec::ProgramOp program : *programs)
       if (failed(checkCommunication(program)) ||
           failed(checkAccesses(program)) || failed(checkOverlap(program)) ||
           failed(checkShardings(program)))

@@ -6,6 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "dialects/exec/Programs.h"
 #include "passes/Passes.h"
 #include "passes/check/Effects.h"
 #include "passes/check/RangeMap.h"
@@ -114,9 +115,10 @@ static void printMeasures(exec::StageOp stage, const SymbolTable &symbols) {
 namespace {
 struct MeasurePass : oslo::impl::MeasurePassBase<MeasurePass> {
   void runOnOperation() override {
-    for (auto program : getOperation().getOps<exec::ProgramOp>()) {
-      if (failed(exec::verifyAllocated(program)))
-        return signalPassFailure();
+    auto programs = exec::getPrograms(getOperation(), exec::Offsets::Set);
+    if (failed(programs))
+      return signalPassFailure();
+    for (exec::ProgramOp program : *programs) {
       SymbolTable symbols(program);
       for (auto stage : program.getOps<exec::StageOp>())
         printMeasures(stage, symbols);

@@ -5,6 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "dialects/exec/Programs.h"
 #include "passes/Passes.h"
 #include "passes/check/Effects.h"
 
@@ -48,7 +49,10 @@ static void poisonDeadBuffers(Block &body) {
 namespace {
 struct PoisonPass : oslo::impl::PoisonPassBase<PoisonPass> {
   void runOnOperation() override {
-    for (auto program : getOperation().getOps<exec::ProgramOp>())
+    auto programs = exec::getPrograms(getOperation(), exec::Offsets::Either);
+    if (failed(programs))
+      return signalPassFailure();
+    for (exec::ProgramOp program : *programs)
       for (Operation &scope : *program.getBody())
         if (isa<exec::RoutineOp, exec::StageOp>(scope))
           poisonDeadBuffers(scope.getRegion(0).front());

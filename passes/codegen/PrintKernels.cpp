@@ -91,6 +91,11 @@ struct PrintKernelsPass
   void runOnOperation() override {
     OwningOpRef<ModuleOp> copies = ModuleOp::create(getOperation().getLoc());
     SmallVector<exec::KernelOp> kernels = copyKernels(getOperation(), *copies);
+    if (kernels.empty()) {
+      emitError(getOperation().getLoc())
+          << "found no kernel to print; run the passes up to --oslo-fuse first";
+      return signalPassFailure();
+    }
     auto isPrinted = [&](exec::KernelOp op) {
       return succeeded(printEmitted(op, target));
     };

@@ -2,6 +2,7 @@
 
 #include "passes/memory/Allocate.h"
 
+#include "dialects/exec/Programs.h"
 #include "dialects/oslo/ForwardOnly.h"
 #include "passes/Passes.h"
 
@@ -122,11 +123,13 @@ static std::string findExcess(exec::ProgramOp program) {
 namespace {
 struct AllocatePass : oslo::impl::AllocatePassBase<AllocatePass> {
   void runOnOperation() override {
-    ModuleOp module = getOperation();
-    for (auto program : llvm::to_vector(module.getOps<exec::ProgramOp>())) {
+    auto programs = exec::getPrograms(getOperation(), exec::Offsets::Either);
+    if (failed(programs))
+      return signalPassFailure();
+    for (exec::ProgramOp program : *programs) {
       allocateProgram(program);
       if (std::string excess = findExcess(program); !excess.empty()) {
-        blameTrainingPlan(module, program.getEntry(), excess);
+        blameTrainingPlan(getOperation(), program.getEntry(), excess);
         program.erase();
       }
     }

@@ -7,6 +7,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "dialects/exec/Programs.h"
 #include "passes/Passes.h"
 #include "passes/memory/Allocate.h"
 #include "passes/schedule/Joint.h"
@@ -309,7 +310,10 @@ static void joinKernels(exec::ProgramOp op) {
 namespace {
 struct JoinKernelsPass : oslo::impl::JoinKernelsPassBase<JoinKernelsPass> {
   void runOnOperation() override {
-    for (auto program : getOperation().getOps<exec::ProgramOp>())
+    auto programs = exec::getPrograms(getOperation(), exec::Offsets::Unset);
+    if (failed(programs))
+      return signalPassFailure();
+    for (exec::ProgramOp program : *programs)
       joinKernels(program);
   }
 };

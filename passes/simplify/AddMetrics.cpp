@@ -203,10 +203,11 @@ void Describer::run() {
 namespace {
 struct AddMetricsPass : oslo::impl::AddMetricsPassBase<AddMetricsPass> {
   void runOnOperation() override {
-    for (ModelOp model : getOperation().getOps<ModelOp>())
-      if (getForm(model) == Form::Model && !model.isForwardOnly() &&
-          !model->hasAttr(kNoEvaluationAttr))
-        Describer(model).run();
+    FailureOr<ModelOp> model = getModel(getOperation(), Form::Model);
+    if (failed(model))
+      return signalPassFailure();
+    if (!model->isForwardOnly() && !(*model)->hasAttr(kNoEvaluationAttr))
+      Describer(*model).run();
   }
 };
 } // namespace

@@ -1,5 +1,6 @@
 //===- FindComposites.cpp - Composite ops from their primitives -----------===//
 
+#include "dialects/oslo/Segment.h"
 #include "dialects/oslo/Source.h"
 #include "passes/simplify/CleanUp.h"
 #include "passes/simplify/Composites.h"
@@ -137,10 +138,12 @@ namespace {
 struct FindCompositesPass
     : oslo::impl::FindCompositesPassBase<FindCompositesPass> {
   void runOnOperation() override {
-    for (ModelOp model : getOperation().getOps<ModelOp>())
-      for (Matcher match :
-           {matchMean, matchNorm, matchCrossEntropy, matchSoftmax})
-        replaceAll(model, match);
+    FailureOr<ModelOp> model = getModel(getOperation(), Form::Model);
+    if (failed(model))
+      return signalPassFailure();
+    for (Matcher match :
+         {matchMean, matchNorm, matchCrossEntropy, matchSoftmax})
+      replaceAll(*model, match);
   }
 };
 } // namespace

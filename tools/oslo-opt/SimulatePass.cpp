@@ -2,6 +2,7 @@
 
 #include "tools/oslo-opt/SimulatePass.h"
 
+#include "dialects/exec/Programs.h"
 #include "passes/plan/simulate/Recording.h"
 #include "passes/plan/simulate/Simulator.h"
 
@@ -102,7 +103,10 @@ FailureOr<Simulation> SimulatePass::run(exec::ProgramOp program) const {
 }
 
 void SimulatePass::runOnOperation() {
-  for (auto program : getOperation().getOps<exec::ProgramOp>()) {
+  auto programs = exec::getPrograms(getOperation(), exec::Offsets::Either);
+  if (failed(programs))
+    return signalPassFailure();
+  for (exec::ProgramOp program : *programs) {
     FailureOr<Simulation> simulation = run(program);
     if (failed(simulation))
       return signalPassFailure();

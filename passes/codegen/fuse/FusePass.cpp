@@ -1,5 +1,6 @@
 //===- FusePass.cpp - The --oslo-fuse pass --------------------------------===//
 
+#include "dialects/oslo/Segment.h"
 #include "passes/Passes.h"
 #include "passes/codegen/Fuse.h"
 #include "passes/codegen/fuse/Roots.h"
@@ -35,6 +36,10 @@ namespace {
 
 struct FusePass : oslo::impl::FusePassBase<FusePass> {
   void runOnOperation() override {
+    // Bare functions can be fused too, to try kernels without a model.
+    if (getOperation().getOps<func::FuncOp>().empty() &&
+        failed(getModel(getOperation(), Form::Split)))
+      return signalPassFailure();
     Target target = Target::Cpu;
     for (PlanOp plan : getOperation().getOps<PlanOp>())
       target = plan.getTarget();

@@ -1,6 +1,6 @@
 // RUN: oslo-opt %s --exec-allocate --exec-emit=output=%t -split-input-file -verify-diagnostics
 
-// expected-error @below {{found 0 exec.program ops, wanted the 1 that --oslo-schedule makes}}
+// expected-error @below {{found no exec.program; run the passes up to --oslo-schedule first}}
 module {}
 
 // -----

@@ -1,10 +1,8 @@
-// RUN: oslo-opt %s --oslo-find-composites | FileCheck %s
+// RUN: oslo-opt %s --split-input-file --oslo-find-composites | FileCheck %s
 
 !full = tensor<4x8xf32>
 !row = tensor<4xf32>
 !column = tensor<8xf32>
-!cube = tensor<4x8x8xf32>
-!labels = tensor<4xi32>
 
 // A sum over its count, a square as a power, and a scale of 1 + w.
 // CHECK-LABEL: oslo.model @rms
@@ -39,6 +37,12 @@ oslo.model @rms version 1 {
   }
   oslo.loss %y : !full
 }
+
+// -----
+
+!full = tensor<4x8xf32>
+!row = tensor<4xf32>
+!column = tensor<8xf32>
 
 // The variance from two means, and the formula multiplied out, as Keras has it.
 // The residual that follows in the same map stays.
@@ -77,6 +81,12 @@ oslo.model @layer version 1 {
   oslo.loss %y : !full
 }
 
+// -----
+
+!full = tensor<4x8xf32>
+!row = tensor<4xf32>
+!column = tensor<8xf32>
+
 // Statistics over the samples, and those without a gradient, make no norm.
 // CHECK-LABEL: oslo.model @no_norms
 // CHECK-NOT: oslo.norm
@@ -98,6 +108,12 @@ oslo.model @no_norms version 1 {
   oslo.loss %y : !full
 }
 
+// -----
+
+!full = tensor<4x8xf32>
+!row = tensor<4xf32>
+!cube = tensor<4x8x8xf32>
+
 // CHECK-LABEL: oslo.model @softmax
 // CHECK:      %[[X:.*]] = oslo.parameter
 // CHECK-NEXT: %[[T:.*]] = oslo.map "abc->acb" ({{.*}} = %[[X]])
@@ -115,6 +131,12 @@ oslo.model @softmax version 1 {
   oslo.loss %y : !cube
 }
 
+// -----
+
+!full = tensor<4x8xf32>
+!row = tensor<4xf32>
+!cube = tensor<4x8x8xf32>
+
 // The sums of the rows divide the columns.
 // CHECK-LABEL: oslo.model @no_softmax
 // CHECK-NOT: oslo.softmax
@@ -126,6 +148,12 @@ oslo.model @no_softmax version 1 {
   %y = oslo.map "abc,ac->abc" arith.divf(%power, %sum) : (!cube, !full) -> !cube
   oslo.loss %y : !cube
 }
+
+// -----
+
+!full = tensor<4x8xf32>
+!row = tensor<4xf32>
+!labels = tensor<4xi32>
 
 // By a gather from log-softmax, and by a one-hot product with the logits.
 // CHECK-LABEL: oslo.model @cross_entropy
