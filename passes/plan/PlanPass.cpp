@@ -11,6 +11,8 @@
 #include "passes/plan/search/Advice.h"
 #include "passes/plan/search/TensorSplits.h"
 #include "passes/plan/trainers/TorchTrainer.h"
+#include "runtime/Error.h"
+#include "runtime/support/Limits.h"
 #include "runtime/support/SavedText.h"
 
 #include "llvm/Support/MemoryBuffer.h"
@@ -76,9 +78,15 @@ llvm::Error PlanPass::blameFile(const std::string &why) const {
 }
 
 llvm::Expected<StoredPlan> PlanPass::readFile(ModelOp model) const {
-  auto file = llvm::MemoryBuffer::getFile(planFile);
+  auto file = llvm::MemoryBuffer::getFile(planFile, /*IsText=*/false,
+                                          /*RequiresNullTerminator=*/false);
   if (!file)
     return blameFile(file.getError().message());
+  try {
+    runtime::checkTextSize((*file)->getBufferSize(), "it");
+  } catch (const runtime::Error &error) {
+    return blameFile(error.what());
+  }
   llvm::Expected<StoredPlan> stored =
       readPlanJson(runtime::decodeText((*file)->getBuffer()), model);
   if (!stored)

@@ -3,9 +3,11 @@
 #include "runtime/checkpoint/Manifest.h"
 
 #include "runtime/support/Checksum.h"
+#include "runtime/support/Limits.h"
 #include "runtime/support/ListedName.h"
 #include "runtime/support/SavedText.h"
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 namespace oslo::runtime {
@@ -74,12 +76,64 @@ static void checkNames(const Manifest &manifest, const fs::path &path) {
     check(name);
 }
 
+/// Whether its elements can be found without overflow.
+static bool isConsistent(const TensorRecord &tensor, size_t parts) {
+  if (tensor.type == StoredType::Other ||
+      tensor.view.size() != tensor.tile.size())
+    return false;
+  auto padded = static_cast<double>(byteWidth(tensor.type));
+  for (size_t dim = 0; dim < tensor.view.size(); ++dim) {
+    auto view = double(tensor.view[dim]), tile = double(tensor.tile[dim]);
+    if (view < 0 || tile < std::min(view, 1.0))
+      return false;
+    padded *= tile == 0 ? 1 : std::max(std::ceil(view / tile), 1.0) * tile;
+  }
+  std::optional<uint64_t> bytes = storedBytes(tensor.type, tensor.shape);
+  constexpr double kMaxBytes = 0x1p56;
+  return padded <= kMaxBytes && bytes &&
+         bytes == storedBytes(tensor.type, tensor.view) &&
+         std::ranges::is_sorted(tensor.pieces, {}, &Piece::end) &&
+         std::ranges::all_of(tensor.pieces, [&](const Piece &piece) {
+           return piece.part < parts && piece.begin >= 0 &&
+                  piece.begin <= piece.end;
+         });
+}
+
+static void checkTensors(const Section &section, const fs::path &path) {
+  for (const TensorRecord &tensor : section.tensors)
+    if (!isConsistent(tensor, section.parts.size()))
+      throw Damage(concat(path, " is damaged: the type, shapes and pieces of '",
+                          tensor.parameter, "' do not go together"));
+}
+
+/// The library would cast one to an integer, whatever its size.
+static bool holdsFloat(const Json &json) {
+  return json.is_structured() ? std::ranges::any_of(json, holdsFloat)
+                              : json.is_number_float();
+}
+
+static Json parseManifest(const fs::path &path) {
+  MappedFile file(path);
+  std::string text;
+  try {
+    checkTextSize(file.bytes().size(), concat(path));
+    text = decodeText(file.bytes());
+    checkNesting(text, concat(path));
+  } catch (const Error &error) {
+    throw Damage(error.what());
+  }
+  Json json = Json::parse(text);
+  if (holdsFloat(json))
+    throw Damage(concat(path, " is damaged: its numbers must be whole"));
+  return json;
+}
+
 Manifest readManifest(const fs::path &folder) {
   fs::path path = folder / kManifestFile;
   if (std::error_code error; !fs::exists(path, error) && !error)
     throw Damage(concat(path, " is missing"));
   try {
-    Json json = Json::parse(decodeText(MappedFile(path).bytes()));
+    Json json = parseManifest(path);
     Json sum = json.at("checksum");
     json.erase("checksum");
     if (sum != checksum(json.dump()))
@@ -93,6 +147,8 @@ Manifest readManifest(const fs::path &folder) {
                       json.at("changing"), json.at("frozen"),
                       json.at("files")};
     checkNames(manifest, path);
+    checkTensors(manifest.changing, path);
+    checkTensors(manifest.frozen, path);
     return manifest;
   } catch (const Json::exception &) {
     throw Damage(concat(path, " is damaged: it is not the JSON of a manifest"));

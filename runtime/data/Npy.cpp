@@ -31,6 +31,7 @@ public:
     expect(accept("("));
     while (!accept(")")) {
       tensor.shape.push_back(parseSize());
+      expect(tensor.shape.size() <= kMaxStoredRank);
       expect(accept(",") || rest.starts_with(")"));
     }
   }
@@ -117,6 +118,9 @@ StoredTensor parseNpy(const std::string &subject, std::string_view bytes,
   std::string_view length = take(version == 1 ? 2 : 4);
   uint32_t headerBytes = 0;
   std::memcpy(&headerBytes, length.data(), length.size());
+  if (headerBytes > kMaxNpyHeaderBytes)
+    fail(subject, " has a header of ", headerBytes, " bytes, but at most ",
+         kMaxNpyHeaderBytes, " are read; save it again with numpy.save");
   HeaderParser(subject, take(headerBytes)).parseInto(tensor);
 
   std::optional<uint64_t> needed = storedBytes(tensor.type, tensor.shape);

@@ -9,6 +9,9 @@
 
 namespace oslo::runtime {
 
+/// As in numpy.load.
+inline constexpr uint64_t kMaxNpyHeaderBytes = 10000;
+
 /// Maps a file of format version 1, 2 or 3 that holds booleans, integers or
 /// floats, in either byte order and either element order. Throws `Error`.
 StoredTensor openNpy(const std::filesystem::path &path);

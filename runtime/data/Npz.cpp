@@ -19,7 +19,8 @@ constexpr std::string_view kLocalHeader = "PK\3\4", kEntry = "PK\1\2",
                            kEnd64Locator = "PK\6\7";
 constexpr uint16_t kStored = 0, kDeflated = 8, kZip64Field = 1;
 constexpr uint64_t kMaxCommentBytes = 0xFFFF, kEndBytes = 22;
-constexpr uint64_t kMaxNpyHeaderBytes = 4096;
+/// With the magic, the version and the length.
+constexpr uint64_t kMaxNpyStartBytes = kMaxNpyHeaderBytes + 12;
 
 void expectSignature(const Record &record, std::string_view signature) {
   if (record.bytes(0, signature.size()) != signature)
@@ -104,7 +105,7 @@ Column openMember(const Record &zip, const Member &member) {
     if (extent.bytes / 1032 > extent.storedBytes)
       fail(subject, " is damaged: ", extent.storedBytes, " bytes cannot hold ",
            extent.bytes);
-    return {parseNpy(subject, inflateStart(subject, stored, kMaxNpyHeaderBytes),
+    return {parseNpy(subject, inflateStart(subject, stored, kMaxNpyStartBytes),
                      extent.bytes),
             extent};
   }

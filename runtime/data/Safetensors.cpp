@@ -3,6 +3,7 @@
 #include "runtime/data/Safetensors.h"
 
 #include "runtime/support/File.h"
+#include "runtime/support/Limits.h"
 #include "runtime/support/ListedName.h"
 #include "runtime/support/SavedText.h"
 #include "runtime/support/Text.h"
@@ -31,16 +32,24 @@ struct Extent {
 };
 
 Json parseObject(const fs::path &path, std::string_view text) {
+  checkNesting(text, concat(path));
+  // The library searches the parent of each object that a callback sees, so the
+  // objects are kept out of it until the end.
   std::set<std::string> keys;
-  auto rejectRepeats = [&](int depth, Json::parse_event_t event, Json &parsed) {
+  std::string key;
+  Json::object_t inner;
+  auto takeEntry = [&](int depth, Json::parse_event_t event, Json &parsed) {
     if (depth == 1 && event == Json::parse_event_t::key &&
-        !keys.insert(parsed.get<std::string>()).second)
+        !keys.insert(key = parsed.get<std::string>()).second)
       fail(path, " lists ", parsed, " twice");
-    return true;
+    if (depth != 1 || event != Json::parse_event_t::object_end)
+      return true;
+    inner[key] = std::move(parsed);
+    return false;
   };
   Json object;
   try {
-    object = Json::parse(text, rejectRepeats);
+    object = Json::parse(text, takeEntry);
   } catch (const Json::parse_error &error) {
     fail(path, " is damaged: its JSON is invalid at byte ", error.byte);
   } catch (const Json::out_of_range &) {
@@ -48,6 +57,7 @@ Json parseObject(const fs::path &path, std::string_view text) {
   }
   if (!object.is_object())
     fail(path, " is damaged: a JSON object was expected at its start");
+  object.get_ref<Json::object_t &>().merge(inner);
   return object;
 }
 
@@ -81,6 +91,9 @@ Extent parseEntry(const fs::path &path, const std::string &name,
       !type->is_string())
     fail(path, " is damaged: tensor '", name,
          "' needs a dtype, a shape and two rising data_offsets");
+  if (shape->size() > kMaxStoredRank)
+    fail(path, " gives tensor '", name, "' ", shape->size(),
+         " dimensions, but at most ", kMaxStoredRank, " are read");
   tensor.type = parseType(type->get<std::string>());
   tensor.shape = *shape;
   if (type->get<std::string>() == kComplexTypeName) {
@@ -157,7 +170,8 @@ Safetensors openSafetensors(const fs::path &path) {
     fail(path, " is cut off inside its header");
   std::memcpy(&headerBytes, bytes.data(), sizeof(headerBytes));
   if (headerBytes > kMaxHeaderBytes)
-    fail(path, " is not a safetensors file");
+    fail(path, " is not a safetensors file, whose header has at most ",
+         kMaxHeaderBytes, " bytes");
   uint64_t dataStart = sizeof(headerBytes) + headerBytes;
   if (dataStart > bytes.size())
     fail(path, " is cut off inside its header");

@@ -39,6 +39,9 @@ constexpr bool isFloat(StoredType type) {
   return !isInteger(type) && type != StoredType::Other;
 }
 
+/// As in NumPy.
+inline constexpr size_t kMaxStoredRank = 64;
+
 uint64_t byteWidth(StoredType type);
 
 /// Nothing if a dimension is negative, or if the size overflows.

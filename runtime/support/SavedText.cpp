@@ -3,6 +3,7 @@
 #include "runtime/support/SavedText.h"
 
 #include "runtime/support/File.h"
+#include "runtime/support/Limits.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
@@ -57,6 +58,7 @@ std::string decodeText(std::string_view bytes) {
 /// UTF-32, and UTF-16 without its mark, have zeros in their first letter.
 static std::string decodeOrFail(std::string_view bytes,
                                 std::string_view subject) {
+  checkTextSize(bytes.size(), subject);
   std::string text = decodeText(bytes);
   if (std::string_view(text).substr(0, 4).find('\0') != std::string::npos)
     fail(subject, " is not UTF-8 text; save it as UTF-8");

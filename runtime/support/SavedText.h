@@ -19,7 +19,8 @@ bool hasByteOrderMark(std::string_view bytes);
 /// bytes are left for their parser to refuse.
 std::string decodeText(std::string_view bytes);
 
-/// A regular file, decoded. Throws `Error` if it is plainly no such text.
+/// A regular file, decoded. Throws `Error` if it is plainly no such text, or
+/// is too large.
 std::string readText(const std::filesystem::path &path);
 
 /// Likewise, of a file of settings: at most 1 MiB, and it may be a pipe. The

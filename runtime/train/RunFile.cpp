@@ -5,6 +5,7 @@
 #include "runtime/profile/Profiler.h"
 #include "runtime/save/Output.h"
 #include "runtime/support/File.h"
+#include "runtime/support/Limits.h"
 #include "runtime/support/SavedText.h"
 
 #include <mutex>
@@ -35,10 +36,14 @@ static void writeRun(const Json &run, const fs::path &out) {
 
 /// An empty object unless the folder holds one of this version.
 static Json readEarlierRun(const fs::path &out) {
-  if (std::error_code ignored; !fs::is_regular_file(out / kRunFile, ignored))
+  Json run;
+  try {
+    std::string text = readText(out / kRunFile);
+    checkNesting(text, kRunFile);
+    run = Json::parse(text, /*cb=*/nullptr, /*allow_exceptions=*/false);
+  } catch (const Error &) {
     return Json::object();
-  Json run = Json::parse(decodeText(MappedFile(out / kRunFile).bytes()),
-                         /*cb=*/nullptr, /*allow_exceptions=*/false);
+  }
   bool isUsable = run.is_object() && run["version"] == kRunFileVersion &&
                   run["starts"].is_array() && run["plan_since"].is_number();
   return isUsable ? run : Json::object();

@@ -224,7 +224,7 @@ def test_bad_archives() -> None:
     command = "oslo import bad.pt2 --save-weights w.safetensors"
     changes: list[tuple[str, Callable[[bytes], bytes | None], str]] = [
         ("model.json", lambda data: data[:-9], "is no JSON"),
-        ("model.json", lambda data: b"[" * 100_000, "nested"),
+        ("model.json", lambda data: b"[" * 100_000, "nests deeper"),
         ("model.json", lambda data: None, "no exported program"),
         ("model.json", replacing('"major": 8', '"major": 9'), "schema version 9"),
         ("model.json", replacing('"target"', '"aim"'), "'target' is missing"),

@@ -200,7 +200,7 @@ def test_refusals() -> None:
     for name, text, wanted in (
         ("run.json", json.dumps({"version": 2}), '"version": 1'),
         ("run.json", json.dumps({"version": 1}), "device is missing"),
-        ("plan.json", "[" * 1000, "nests too deeply"),
+        ("plan.json", "[" * 2000, "nests deeper than 1000"),
     ):
         Path("run", name).write_text(text)
         message = refusal("oslo report run")

@@ -85,7 +85,7 @@ def test_a_string_keeps_what_looks_like_a_comment() -> None:
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (b"[" * 500_000, "nests too deeply"),
+        (b"[" * 500_000, "nests deeper than 1000"),
         (b" " * 2**21, "over 1 MiB"),
         (b'{"name": "caf\xe9"}', "not UTF-8"),
         (b"{,}", "not JSON"),

@@ -2,6 +2,7 @@
 
 #include "tools/import/Config.h"
 
+#include "runtime/support/Limits.h"
 #include "tools/import/Messages.h"
 #include "llvm/ADT/StringExtras.h"
 
@@ -14,22 +15,38 @@ using namespace oslo;
 
 using Json = nlohmann::ordered_json;
 
-/// Copying and printing JSON recurse.
-constexpr int kMaxDepth = 64;
 /// Positions are i32, and the product of two sizes must not overflow.
 constexpr int64_t kMaxSize = int64_t{1} << 30;
 
+/// Python writes a bare Infinity or NaN, which is no JSON. This gives them the
+/// form that transformers has for them.
+static std::string wrapNonFinite(StringRef text) {
+  std::string wrapped;
+  for (size_t at = 0, end = 0; at < text.size(); at = end) {
+    end = at + 1;
+    if (text[at] == '"') {
+      while (end < text.size() && text[end] != '"')
+        end += 1 + (text[end] == '\\');
+      ++end;
+    }
+    std::string piece = text.slice(at, end).str();
+    for (StringRef word : {"Infinity", "-Infinity", "NaN"}) {
+      if (text.substr(at).starts_with(word)) {
+        piece = R"({"__float__": ")" + word.str() + R"("})";
+        end = at + word.size();
+      }
+    }
+    wrapped += piece;
+  }
+  return wrapped;
+}
+
 static Expected<Json> parseJson(StringRef text, StringRef name) {
-  bool tooDeep = false;
-  auto limitDepth = [&](int depth, Json::parse_event_t, Json &) {
-    tooDeep |= depth > kMaxDepth;
-    return !tooDeep;
-  };
+  if (llvm::Error error =
+          catchRuntimeError([&] { runtime::checkNesting(text, name); }))
+    return error;
   try {
-    Json value = Json::parse(text.begin(), text.end(), limitDepth);
-    if (tooDeep)
-      return makeError("{0} nests deeper than {1} levels", name, kMaxDepth);
-    return value;
+    return Json::parse(wrapNonFinite(text));
   } catch (const Json::exception &error) {
     return makeError(
         "{0} is not valid JSON: {1}", name,
@@ -63,6 +80,8 @@ Expected<Config> Config::parse(StringRef text, StringRef name) {
 
 Error Config::set(StringRef assignment) {
   auto [key, text] = assignment.split('=');
+  // Copying and printing JSON recurse.
+  constexpr int kMaxDepth = 64;
   if (key.count('.') > kMaxDepth)
     return makeError("--set nests deeper than {0} levels", kMaxDepth);
   if (!find(key))

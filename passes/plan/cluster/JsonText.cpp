@@ -3,27 +3,12 @@
 #include "passes/plan/cluster/JsonText.h"
 
 #include "runtime/Error.h"
+#include "runtime/support/Limits.h"
 #include "runtime/support/SavedText.h"
 
 #include <cmath>
 
 using namespace llvm;
-
-/// The parser recurses, so this is checked first.
-static bool nestsTooDeep(StringRef text) {
-  constexpr int kMaxDepth = 200;
-  int depth = 0;
-  bool isInString = false;
-  for (size_t at = 0; at < text.size() && depth <= kMaxDepth; ++at) {
-    char next = text[at];
-    isInString ^= next == '"';
-    if (isInString)
-      at += next == '\\';
-    else
-      depth += (next == '[' || next == '{') - (next == ']' || next == '}');
-  }
-  return depth > kMaxDepth;
-}
 
 static bool hasInfinity(const json::Value &value) {
   if (const json::Array *array = value.getAsArray())
@@ -33,17 +18,18 @@ static bool hasInfinity(const json::Value &value) {
   return !std::isfinite(value.getAsNumber().value_or(0));
 }
 
-Expected<json::Value> oslo::parseJsonText(StringRef text) {
+Expected<json::Value> oslo::parseJsonText(StringRef text) try {
+  runtime::checkNesting(text, "it");
   if (!json::isUTF8(text) || text.contains('\0'))
     return createStringError("it is not UTF-8 text; save it as that");
-  if (nestsTooDeep(text))
-    return createStringError("it nests too deeply");
   Expected<json::Value> value = json::parse(text);
   if (!value)
     return createStringError("it is not JSON: " + toString(value.takeError()));
   if (hasInfinity(*value))
     return createStringError("it has a number that is too large to hold");
   return value;
+} catch (const runtime::Error &error) {
+  return createStringError(Twine(error.what()));
 }
 
 Expected<json::Value> oslo::readHandwrittenJson(StringRef path) try {

@@ -5,6 +5,7 @@
 #include "dialects/oslo/OsloOps.h"
 #include "passes/simplify/Simplify.h"
 #include "runtime/data/DataFile.h"
+#include "runtime/support/Limits.h"
 #include "tools/import/Messages.h"
 #include "tools/import/families/ConfigImport.h"
 #include "tools/import/stablehlo/StableHlo.h"
@@ -52,6 +53,9 @@ static Error checkShapeFlags(ModelOp model, StringRef name,
 static llvm::Expected<OwningOpRef<ModuleOp>>
 importIr(const ModelSource &source, const ImportOptions &options,
          MLIRContext &context) {
+  if (Error error = catchRuntimeError(
+          [&] { runtime::checkIrLimits(source.getText(), source.getName()); }))
+    return error;
   DialectRegistry registry;
   registerStableHloDialects(registry);
   context.appendDialectRegistry(registry);

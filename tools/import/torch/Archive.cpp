@@ -2,7 +2,9 @@
 
 #include "tools/import/torch/Archive.h"
 
+#include "passes/plan/cluster/JsonText.h"
 #include "runtime/support/File.h"
+#include "runtime/support/Limits.h"
 #include "tools/import/Messages.h"
 
 #include <fcntl.h>
@@ -51,7 +53,8 @@ Error Archive::checkFormat() const {
                      name);
   if (!contains("byteorder"))
     return Error::success();
-  Expected<std::string> order = read("byteorder");
+  Expected<std::string> order =
+      getSize("byteorder") > 16 ? std::string() : read("byteorder");
   if (!order)
     return order.takeError();
   if (*order != "little")
@@ -103,29 +106,16 @@ Expected<std::string> Archive::read(StringRef entry) const {
 }
 
 Expected<json::Value> Archive::readJson(StringRef entry) const {
+  if (Error error = catchRuntimeError([&] {
+        runtime::checkTextSize(getSize(entry),
+                               (entry + " in \"" + name + "\"").str());
+      }))
+    return error;
   Expected<std::string> text = read(entry);
   if (!text)
     return text.takeError();
-  Expected<json::Value> value = parseJson(*text);
+  Expected<json::Value> value = parseJsonText(*text);
   if (!value)
     return isDamaged(entry + " is no JSON: " + toString(value.takeError()));
   return value;
-}
-
-Expected<json::Value> oslo::torch::parseJson(StringRef text) {
-  constexpr int kMaxDepth = 500;
-  int depth = 0;
-  bool isInString = false;
-  for (size_t at = 0; at < text.size(); ++at) {
-    char c = text[at];
-    if (c == '\\')
-      ++at;
-    else if (c == '"')
-      isInString = !isInString;
-    else if (!isInString)
-      depth += (c == '[' || c == '{') - (c == ']' || c == '}');
-    if (depth > kMaxDepth)
-      return makeError("it is nested over {0} deep", kMaxDepth);
-  }
-  return json::parse(text);
 }

@@ -43,9 +43,6 @@ private:
   llvm::StringMap<Entry> entries;
 };
 
-/// Refuses nesting so deep that parsing it would overflow the stack.
-llvm::Expected<llvm::json::Value> parseJson(llvm::StringRef text);
-
 } // namespace oslo::torch
 
 #endif // OSLO_TOOLS_IMPORT_TORCH_ARCHIVE_H

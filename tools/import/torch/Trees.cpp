@@ -2,6 +2,7 @@
 
 #include "tools/import/torch/Trees.h"
 
+#include "passes/plan/cluster/JsonText.h"
 #include "tools/import/torch/Archive.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -12,7 +13,7 @@ using namespace oslo::torch;
 /// Trees, and their nodes' contexts, are JSON within a JSON string. Gives null
 /// for what is not.
 static json::Value parseText(StringRef text) {
-  return expectedToOptional(parseJson(text)).value_or(nullptr);
+  return expectedToOptional(oslo::parseJsonText(text)).value_or(nullptr);
 }
 
 namespace {

@@ -1,0 +1,68 @@
+//===- Limits.cpp - How large a text may be -------------------------------===//
+
+#include "runtime/support/Limits.h"
+
+#include "runtime/support/Text.h"
+
+#include <algorithm>
+
+namespace oslo::runtime {
+
+static constexpr uint64_t kMaxTextBytes = uint64_t{1} << 30;
+static constexpr int kMaxNesting = 1000;
+static constexpr int64_t kMaxOps = 1'000'000;
+
+void checkTextSize(uint64_t bytes, std::string_view subject) {
+  if (bytes > kMaxTextBytes)
+    fail(subject, " has ", formatBytes(bytes), ", but a text may have at most ",
+         formatBytes(kMaxTextBytes), "; is it the right file?");
+}
+
+void checkNesting(std::string_view text, std::string_view subject) {
+  int depth = 0;
+  for (size_t at = 0; at < text.size(); ++at) {
+    switch (text[at]) {
+    case '"':
+      while (++at < text.size() && text[at] != '"')
+        at += text[at] == '\\';
+      break;
+    case '/':
+      if (text.substr(at).starts_with("//"))
+        at = std::min(text.find_first_of("\r\n", at), text.size());
+      break;
+    case '-':
+      at += text.substr(at).starts_with("->");
+      break;
+    case '(':
+    case '[':
+    case '{':
+    case '<':
+      if (++depth > kMaxNesting)
+        fail(subject, " nests deeper than ", kMaxNesting,
+             " levels; is it the right file?");
+      break;
+    case ')':
+    case ']':
+    case '}':
+    case '>':
+      depth = std::max(depth - 1, 0);
+      break;
+    default:
+      break;
+    }
+  }
+}
+
+void checkIrLimits(std::string_view text, std::string_view subject) {
+  checkTextSize(text.size(), subject);
+  checkNesting(text, subject);
+  // As IR is printed, an op with results starts a line with their name.
+  int64_t ops = 0;
+  for (size_t at = 0; (at = text.find_first_not_of(" \t\r\n", at)) != text.npos;
+       at = text.find('\n', at))
+    if (text[at] == '%' && ++ops > kMaxOps)
+      fail(subject, " has more than ", kMaxOps,
+           " ops; write its repeated ops as one op on a larger tensor");
+}
+
+} // namespace oslo::runtime
