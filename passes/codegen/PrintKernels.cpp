@@ -1,9 +1,9 @@
 //===- PrintKernels.cpp - The --oslo-print-kernels pass -------------------===//
 
 #include "passes/codegen/Codegen.h"
-#include "passes/codegen/Epilogues.h"
 #include "passes/codegen/cpu/Cpu.h"
 #include "passes/codegen/cuda/Cuda.h"
+#include "passes/codegen/fuse/Epilogues.h"
 
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Pass/Pass.h"

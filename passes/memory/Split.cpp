@@ -5,7 +5,7 @@
 #include "dialects/oslo/Names.h"
 #include "dialects/oslo/TensorBuilder.h"
 #include "passes/autodiff/Tallies.h"
-#include "passes/codegen/InPlace.h"
+#include "passes/codegen/fuse/InPlace.h"
 #include "passes/memory/Pieces.h"
 #include "passes/memory/TensorLabel.h"
 

@@ -8,7 +8,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "dialects/oslo/Names.h"
-#include "passes/codegen/InPlace.h"
+#include "passes/codegen/fuse/InPlace.h"
 #include "passes/codegen/fuse/Outline.h"
 #include "passes/partition/SplitAttention.h"
 #include "passes/partition/Stripes.h"

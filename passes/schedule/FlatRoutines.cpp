@@ -2,7 +2,7 @@
 
 #include "passes/schedule/FlatRoutines.h"
 
-#include "passes/codegen/Fuse.h"
+#include "passes/codegen/fuse/Fuse.h"
 #include "passes/partition/Resharder.h"
 #include "passes/schedule/Optimizers.h"
 #include "passes/schedule/ParameterTable.h"

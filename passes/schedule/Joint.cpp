@@ -7,7 +7,7 @@
 
 #include "passes/schedule/Joint.h"
 
-#include "passes/codegen/Fuse.h"
+#include "passes/codegen/fuse/Fuse.h"
 #include "passes/codegen/fuse/Roots.h"
 
 #include "dialects/oslo/TensorBuilder.h"

@@ -3,7 +3,7 @@
 #include "tools/calibrate/ProbeProgram.h"
 
 #include "passes/Passes.h"
-#include "passes/codegen/Fuse.h"
+#include "passes/codegen/fuse/Fuse.h"
 #include "passes/emit/Emit.h"
 #include "passes/memory/Allocate.h"
 

@@ -1,6 +1,6 @@
 //===- Contractions.cpp - Contractions as batched matrix products ---------===//
 
-#include "passes/codegen/Fuse.h"
+#include "passes/codegen/fuse/Fuse.h"
 #include "passes/codegen/fuse/Legalize.h"
 #include "passes/codegen/kernel/Space.h"
 

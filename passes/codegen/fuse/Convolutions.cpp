@@ -1,6 +1,6 @@
 //===- Convolutions.cpp - Convolutions as their libraries take them -------===//
 
-#include "passes/codegen/Convolutions.h"
+#include "passes/codegen/fuse/Convolutions.h"
 
 #include "dialects/oslo/Transposes.h"
 #include "dialects/oslo/Windows.h"

@@ -1,10 +1,10 @@
 //===- Epilogues.cpp - Sums that a product adds itself --------------------===//
 
-#include "passes/codegen/Epilogues.h"
+#include "passes/codegen/fuse/Epilogues.h"
 
 #include "dialects/oslo/Segment.h"
 #include "passes/Passes.h"
-#include "passes/codegen/Fuse.h"
+#include "passes/codegen/fuse/Fuse.h"
 #include "passes/codegen/fuse/Outline.h"
 #include "passes/codegen/fuse/Roots.h"
 #include "passes/codegen/kernel/Space.h"

@@ -1,6 +1,6 @@
 //===- Fuse.cpp - Grouping primitives into kernels ------------------------===//
 
-#include "passes/codegen/Fuse.h"
+#include "passes/codegen/fuse/Fuse.h"
 
 #include "passes/codegen/fuse/Grouping.h"
 #include "passes/codegen/fuse/Legalize.h"

@@ -2,7 +2,7 @@
 
 #include "dialects/oslo/Segment.h"
 #include "passes/Passes.h"
-#include "passes/codegen/Fuse.h"
+#include "passes/codegen/fuse/Fuse.h"
 #include "passes/codegen/fuse/Roots.h"
 
 namespace oslo {

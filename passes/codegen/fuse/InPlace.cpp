@@ -1,6 +1,6 @@
 //===- InPlace.cpp - Results that take an operand's buffer ----------------===//
 
-#include "passes/codegen/InPlace.h"
+#include "passes/codegen/fuse/InPlace.h"
 
 #include "passes/codegen/kernel/Kernel.h"
 

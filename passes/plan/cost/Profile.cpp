@@ -2,8 +2,8 @@
 
 #include "passes/plan/cost/Profile.h"
 
-#include "passes/codegen/Epilogues.h"
-#include "passes/codegen/Fuse.h"
+#include "passes/codegen/fuse/Epilogues.h"
+#include "passes/codegen/fuse/Fuse.h"
 #include "passes/memory/Allocate.h"
 #include "passes/memory/Split.h"
 #include "passes/partition/Partitioner.h"

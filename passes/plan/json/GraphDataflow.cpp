@@ -2,7 +2,7 @@
 
 #include "passes/plan/json/GraphDataflow.h"
 
-#include "passes/codegen/Epilogues.h"
+#include "passes/codegen/fuse/Epilogues.h"
 #include "passes/partition/Partitioner.h"
 #include "passes/plan/cost/Profile.h"
 #include "passes/plan/json/GraphFolding.h"

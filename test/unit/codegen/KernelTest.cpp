@@ -3,7 +3,7 @@
 #include "test/unit/codegen/KernelTest.h"
 
 #include "passes/codegen/Codegen.h"
-#include "passes/codegen/Fuse.h"
+#include "passes/codegen/fuse/Fuse.h"
 
 #include "mlir/IR/Dominance.h"
 #include "mlir/IR/PatternMatch.h"

@@ -3,7 +3,7 @@
 #include "test/unit/codegen/Runner.h"
 
 #include "passes/codegen/Codegen.h"
-#include "passes/codegen/Fuse.h"
+#include "passes/codegen/fuse/Fuse.h"
 #include "passes/codegen/kernel/Space.h"
 #include "runtime/support/Float16.h"
 #include "test/unit/codegen/StandinLaunch.h"

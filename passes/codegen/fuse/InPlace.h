@@ -1,7 +1,7 @@
 //===- InPlace.h - Results that take an operand's buffer --------*- C++ -*-===//
 
-#ifndef OSLO_PASSES_CODEGEN_INPLACE_H
-#define OSLO_PASSES_CODEGEN_INPLACE_H
+#ifndef OSLO_PASSES_CODEGEN_FUSE_INPLACE_H
+#define OSLO_PASSES_CODEGEN_FUSE_INPLACE_H
 
 #include "dialects/oslo/OsloOps.h"
 
@@ -18,4 +18,4 @@ mlir::Value findOperandToOverwrite(mlir::Value tensor);
 
 } // namespace oslo
 
-#endif // OSLO_PASSES_CODEGEN_INPLACE_H
+#endif // OSLO_PASSES_CODEGEN_FUSE_INPLACE_H

@@ -1,7 +1,7 @@
 //===- Fuse.h - Grouping primitives into kernels ----------------*- C++ -*-===//
 
-#ifndef OSLO_PASSES_CODEGEN_FUSE_H
-#define OSLO_PASSES_CODEGEN_FUSE_H
+#ifndef OSLO_PASSES_CODEGEN_FUSE_FUSE_H
+#define OSLO_PASSES_CODEGEN_FUSE_FUSE_H
 
 #include "dialects/oslo/OsloOps.h"
 
@@ -39,4 +39,4 @@ GemmShape getGemmShape(ContractOp op);
 
 } // namespace oslo
 
-#endif // OSLO_PASSES_CODEGEN_FUSE_H
+#endif // OSLO_PASSES_CODEGEN_FUSE_FUSE_H

@@ -1,7 +1,7 @@
 //===- Convolutions.h - What a convolution's library needs ------*- C++ -*-===//
 
-#ifndef OSLO_PASSES_CODEGEN_CONVOLUTIONS_H
-#define OSLO_PASSES_CODEGEN_CONVOLUTIONS_H
+#ifndef OSLO_PASSES_CODEGEN_FUSE_CONVOLUTIONS_H
+#define OSLO_PASSES_CODEGEN_FUSE_CONVOLUTIONS_H
 
 #include "dialects/oslo/OsloOps.h"
 
@@ -12,4 +12,4 @@ int64_t getScratchBytes(ConvolutionOp op, Target target);
 
 } // namespace oslo
 
-#endif // OSLO_PASSES_CODEGEN_CONVOLUTIONS_H
+#endif // OSLO_PASSES_CODEGEN_FUSE_CONVOLUTIONS_H

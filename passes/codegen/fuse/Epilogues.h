@@ -1,7 +1,7 @@
 //===- Epilogues.h - Sums that a product adds itself ------------*- C++ -*-===//
 
-#ifndef OSLO_PASSES_CODEGEN_EPILOGUES_H
-#define OSLO_PASSES_CODEGEN_EPILOGUES_H
+#ifndef OSLO_PASSES_CODEGEN_FUSE_EPILOGUES_H
+#define OSLO_PASSES_CODEGEN_FUSE_EPILOGUES_H
 
 #include "dialects/oslo/OsloOps.h"
 
@@ -29,4 +29,4 @@ void addEpilogues(mlir::func::FuncOp graph, Target target);
 
 } // namespace oslo
 
-#endif // OSLO_PASSES_CODEGEN_EPILOGUES_H
+#endif // OSLO_PASSES_CODEGEN_FUSE_EPILOGUES_H
