@@ -5,6 +5,6 @@ foreach(folder forward segment autodiff plan partition memory codegen pipeline s
   add_subdirectory(${folder})
 endforeach()
 
-oslo_library(OsloPasses Pipeline.cpp
-  LINKS OsloCheck OsloEmit OsloExperts OsloFineTune OsloPlan
-        OsloSegment OsloSimplify)
+add_library(OsloPasses INTERFACE)
+target_link_libraries(OsloPasses INTERFACE
+  OsloCheck OsloEmit OsloExperts OsloFineTune OsloPlan OsloSegment OsloSimplify)

@@ -2,7 +2,7 @@
 
 #include "tools/calibrate/Calibrate.h"
 
-#include "passes/Pipeline.h"
+#include "passes/driver/Pipeline.h"
 #include "passes/plan/cluster/CpuUnits.h"
 #include "passes/plan/cluster/LocalCluster.h"
 #include "passes/plan/cost/KernelTimes.h"

@@ -3,7 +3,7 @@
 #include "tools/oslo-opt/CompilePipeline.h"
 
 #include "dialects/oslo/Files.h"
-#include "passes/Pipeline.h"
+#include "passes/driver/Pipeline.h"
 #include "passes/plan/cluster/Cluster.h"
 #include "passes/plan/json/PlanText.h"
 #include "passes/plan/json/Summary.h"

@@ -2,7 +2,7 @@
 
 #include "tools/oslo-opt/ImportPass.h"
 
-#include "passes/Pipeline.h"
+#include "passes/driver/Pipeline.h"
 #include "tools/import/Messages.h"
 #include "tools/import/stablehlo/StableHlo.h"
 

@@ -1,7 +1,7 @@
 //===- oslo-opt.cpp - Runs Oslo's passes on a file of IR ------------------===//
 
-#include "passes/Pipeline.h"
 #include "passes/codegen/Codegen.h"
+#include "passes/driver/Pipeline.h"
 #include "passes/simplify/Simplify.h"
 #include "runtime/support/Limits.h"
 #include "runtime/support/SavedText.h"

@@ -5,7 +5,7 @@
 #include "dialects/oslo/Files.h"
 #include "dialects/oslo/OsloOps.h"
 #include "passes/Passes.h"
-#include "passes/Pipeline.h"
+#include "passes/driver/Pipeline.h"
 #include "passes/emit/Conversions.h"
 #include "passes/plan/PlanPass.h"
 #include "passes/plan/json/JsonPrinter.h"

@@ -2,7 +2,7 @@
 
 #include "passes/plan/simulate/Allocation.h"
 
-#include "passes/Pipeline.h"
+#include "passes/driver/Pipeline.h"
 #include "passes/memory/Activations.h"
 #include "passes/plan/cost/Hardware.h"
 #include "passes/plan/simulate/Occupancy.h"

@@ -1,11 +1,9 @@
 //===- ExhaustiveTest.cpp - The search against trying everything ----------===//
 
-#include "passes/Pipeline.h"
 #include "passes/plan/search/Bounds.h"
 #include "passes/plan/search/Placer.h"
 #include "passes/plan/search/Search.h"
-
-#include "mlir/Parser/Parser.h"
+#include "test/unit/plan/Steps.h"
 
 #include <gtest/gtest.h>
 
@@ -180,15 +178,8 @@ void Enumeration::addOptions(Estimator &estimator, const Cuts &cuts) {
 }
 
 void ExhaustiveTest::SetUp() {
-  DialectRegistry registry;
-  registerDialects(registry);
-  context.appendDialectRegistry(registry);
-  context.loadAllAvailableDialects();
-  step = parseSourceFile<ModuleOp>(
-      OSLO_EXAMPLES "/" + GetParam().model + ".mlir", &context);
-  PassManager passes(&context);
-  addStepPasses(passes);
-  ASSERT_TRUE(step && succeeded(passes.run(*step)));
+  step = buildExampleStep(GetParam().model, context);
+  ASSERT_TRUE(step);
 }
 
 /// A GPU so small that these models fill it, with links of a drawn speed.

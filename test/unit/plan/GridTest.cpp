@@ -1,11 +1,9 @@
 //===- GridTest.cpp - What 2-D, 2.5-D and 3-D promise each rank -----------===//
 
-#include "passes/Pipeline.h"
 #include "passes/memory/Remat.h"
 #include "passes/partition/Partitioner.h"
 #include "passes/plan/search/TensorSplits.h"
-
-#include "mlir/Parser/Parser.h"
+#include "test/unit/plan/Steps.h"
 
 #include <gtest/gtest.h>
 
@@ -105,14 +103,8 @@ Load GridTest::measure(GridCase grid) const {
 }
 
 void GridTest::SetUp() {
-  DialectRegistry registry;
-  registerDialects(registry);
-  context.appendDialectRegistry(registry);
-  context.loadAllAvailableDialects();
-  step = parseSourceFile<ModuleOp>(OSLO_EXAMPLES "/transformer.mlir", &context);
-  PassManager passes(&context);
-  addStepPasses(passes);
-  ASSERT_TRUE(step && succeeded(passes.run(*step)));
+  step = buildExampleStep("transformer", context);
+  ASSERT_TRUE(step);
   Request request;
   request.cluster = llvm::cantFail(parseCluster("h100:64"));
   problem.emplace(*step, request);

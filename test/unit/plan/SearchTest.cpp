@@ -1,11 +1,9 @@
 //===- SearchTest.cpp - What the planner promises -------------------------===//
 
 #include "passes/plan/search/Search.h"
-#include "passes/Pipeline.h"
 #include "passes/plan/problem/Layers.h"
 #include "passes/plan/search/Candidates.h"
-
-#include "mlir/Parser/Parser.h"
+#include "test/unit/plan/Steps.h"
 
 #include <gmock/gmock.h>
 
@@ -17,15 +15,8 @@ namespace {
 class SearchTest : public testing::Test {
 protected:
   void SetUp() override {
-    DialectRegistry registry;
-    registerDialects(registry);
-    context.appendDialectRegistry(registry);
-    context.loadAllAvailableDialects();
-    step =
-        parseSourceFile<ModuleOp>(OSLO_EXAMPLES "/transformer.mlir", &context);
-    PassManager passes(&context);
-    addStepPasses(passes);
-    ASSERT_TRUE(step && succeeded(passes.run(*step)));
+    step = buildExampleStep("transformer", context);
+    ASSERT_TRUE(step);
   }
 
   /// GPUs with no reserve and no latency, so that this small model behaves like

@@ -1,11 +1,10 @@
 //===- SplitsTest.cpp - The search for tensor splits ----------------------===//
 
-#include "passes/Pipeline.h"
 #include "passes/plan/search/Search.h"
 #include "passes/plan/search/TensorSplits.h"
 #include "passes/plan/search/splits/Choices.h"
+#include "test/unit/plan/Steps.h"
 
-#include "mlir/Parser/Parser.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -176,14 +175,8 @@ private:
 class Trial {
 public:
   Trial(const std::string &model, const Cluster &cluster, StringRef pins = "") {
-    DialectRegistry registry;
-    registerDialects(registry);
-    context.appendDialectRegistry(registry);
-    context.loadAllAvailableDialects();
-    step = parseSourceString<ModuleOp>(model, &context);
-    PassManager passes(&context);
-    addStepPasses(passes);
-    if (!step || failed(passes.run(*step)))
+    step = buildStep(model, context);
+    if (!step)
       llvm::reportFatalUsageError("the model does not compile");
     problem.emplace(
         *step, Request{cluster, kNoLimit, llvm::cantFail(parsePins(pins))});

@@ -2,7 +2,7 @@
 
 #include "tools/oslo/rehearse/Recomputation.h"
 
-#include "passes/Pipeline.h"
+#include "passes/driver/Pipeline.h"
 #include "passes/memory/NamedOps.h"
 #include "passes/memory/Remat.h"
 #include "tools/import/Messages.h"

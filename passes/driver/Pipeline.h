@@ -5,18 +5,22 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef OSLO_PASSES_PIPELINE_H
-#define OSLO_PASSES_PIPELINE_H
+#ifndef OSLO_PASSES_DRIVER_PIPELINE_H
+#define OSLO_PASSES_DRIVER_PIPELINE_H
 
+#include "dialects/exec/ExecOps.h"
 #include "passes/Passes.h"
 #include "passes/experts/Passes.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Pass/PassManager.h"
 
 namespace oslo {
 
 /// All the dialects that any form holds.
-void registerDialects(mlir::DialectRegistry &registry);
+inline void registerDialects(mlir::DialectRegistry &registry) {
+  registry.insert<OsloDialect, exec::ExecDialect, mlir::func::FuncDialect>();
+}
 
 /// From a model to its step, and `withForwardOnly`, to its followers too.
 inline void addStepPasses(mlir::OpPassManager &passes,
@@ -48,4 +52,4 @@ inline void addProgramPasses(mlir::OpPassManager &passes) {
 
 } // namespace oslo
 
-#endif // OSLO_PASSES_PIPELINE_H
+#endif // OSLO_PASSES_DRIVER_PIPELINE_H
