@@ -133,7 +133,11 @@ LogicalResult oslo::addBalanceLoss(ModelOp model, double coefficient) {
     b.setInsertionPointAfter(router);
     addLayer(b, router, markTokens(b, router, padding), sums);
   }
-  auto loss = cast<LossOp>(model.getBody()->back());
+  auto loss = dyn_cast<LossOp>(model.getBody()->back());
+  if (!loss)
+    return emitError(model.getLoc(), "a forward-only model has no loss to add "
+                                     "to; run this pass before "
+                                     "--oslo-drop-training");
   b.setInsertionPoint(loss);
   double experts = double(getTensorType(sums.choices).getDimSize(1));
   double k = double(routers->front().getType().getShape().back());

@@ -79,7 +79,8 @@ static DenseSet<Operation *> findTransforms(ModelOp model) {
 /// must a lookup by the inputs, for each segment to have its own.
 static void hoistTables(ModelOp model, const DenseSet<Operation *> &tables) {
   constexpr int64_t kLeastOfProducts = 1 << 12, kLeastOfOthers = 1 << 18;
-  ValueRange weights = cast<LossOp>(model.getBody()->back()).getWeights();
+  auto loss = dyn_cast<LossOp>(model.getBody()->back());
+  ValueRange weights = loss ? ValueRange(loss.getWeights()) : ValueRange();
   Origins origins(model);
   DenseSet<Operation *> needed = findAncestors(model, [&](Operation *op) {
     if (auto gather = dyn_cast<GatherOp>(op))

@@ -228,7 +228,7 @@ struct SplitLossPass : oslo::impl::SplitLossPassBase<SplitLossPass> {
     FailureOr<ModelOp> model = getModel(getOperation(), Form::Model);
     if (failed(model))
       return signalPassFailure();
-    if (succeeded(splitLoss(*model)))
+    if (!model->isForwardOnly() && succeeded(splitLoss(*model)))
       takeCountsFirst(*model);
     cleanUp(*model);
   }

@@ -63,6 +63,10 @@ def opt(text, *flags):
     return done
 
 
+def list_passes():
+    return set(re.findall(r"^\s+--((?:oslo|exec)-[a-z-]+)", opt("", "--help").stdout, re.MULTILINE))
+
+
 def run_on_each(texts, name):
     """Which of the texts the pass takes. One process serves for all."""
     mark = "// -----\n"
@@ -81,9 +85,7 @@ def forms():
 
 
 def test_each_pass_takes_its_forms_and_refuses_the_others(forms):
-    names = set(
-        re.findall(r"^\s+--((?:oslo|exec)-[a-z-]+)", opt("", "--help").stdout, re.MULTILINE)
-    )
+    names = list_passes()
     assert names >= set(TAKES)
     taken = {
         name: [f for f, ok in zip(FORMS, run_on_each(forms.values(), name), strict=True) if ok]
@@ -101,3 +103,12 @@ def test_a_form_that_is_only_claimed_is_refused(forms):
             if form != claim and (form, claim) != ("planned", "step"):
                 text = forms[form].replace(f'oslo.form = "{form}"', f'oslo.form = "{claim}"')
                 assert opt(text, flag).returncode == 1, (form, claim)
+
+
+def test_passes_on_a_model_without_a_loss():
+    model = (ROOT / "docs/examples/experts.mlir").read_text()
+    text = opt(model, "--oslo-add-metrics", "--oslo-drop-training").stdout
+    for name in list_passes() - set(TAKES) - {"oslo-compile"}:
+        done = opt(text, f"--{name}")
+        assert "oslo.model" in done.stdout or done.stderr, name
+    assert "has no loss to add to" in opt(text, "--oslo-balance-experts").stderr
