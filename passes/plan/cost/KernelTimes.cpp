@@ -71,7 +71,15 @@ KernelTime KernelTimes::getTime(Operation *op,
         return generated(
             {.bytes = double(exec::getBufferBytes(fill.getBuffer()))});
       })
-      .Default(KernelTime());
+      // These name memory, or take their time elsewhere than in a kernel.
+      .Case<exec::AllocOp, exec::ViewOp, exec::ParameterOp, exec::TableOp,
+            exec::InputOp, exec::MetricsOp, exec::MeanOp, exec::OutputOp,
+            exec::CollectiveOp, exec::TransferOp, exec::CopyOp, exec::AwaitOp,
+            exec::CallOp>([](auto) { return KernelTime(); })
+      .Default([](Operation *unknown) -> KernelTime {
+        llvm::reportFatalInternalError("the cost model has no time for " +
+                                       unknown->getName().getStringRef());
+      });
 }
 
 double KernelTimes::getProductTime(const ProductShape &shape) const {
