@@ -37,6 +37,9 @@ StepLog::StepLog(const std::filesystem::path &path, int64_t stepsDone)
       break;
     size = end;
   }
+  // A log that was rewritten in another form is still someone's record.
+  if (stepsDone > 0 && size == 0 && file.size() > 0)
+    writeFileAtomically(path.string() + ".old", MappedFile(path).bytes());
   std::filesystem::resize_file(path, size);
   // The last line may have lacked it.
   if (size > 0)

@@ -78,6 +78,12 @@ TEST_F(Log, KeepsWholeLinesUpToTheCheckpoint) {
   EXPECT_EQ(read("log"), "\n{\"step\": 9\n" + two);
 }
 
+TEST_F(Log, OneInAnotherFormIsSetAside) {
+  StepLog resumed(write("log", "step,loss\n1,0.5\n"), 1);
+  EXPECT_EQ(read("log"), "");
+  EXPECT_EQ(read("log.old"), "step,loss\n1,0.5\n");
+}
+
 TEST_F(Log, ABarIsForTerminals) {
   EXPECT_THAT(shown({nullptr, 64, 4, std::nullopt, kWork}, 1),
               EndsWith("\r\x1b[K█░░░░ 1/4  loss 0.5000  2.05k tokens/s  50.0% "
