@@ -1,4 +1,6 @@
+find_package(GTest REQUIRED)
 add_subdirectory(unit)
+add_subdirectory(fuzz)
 add_subdirectory(standins)
 
 find_program(OSLO_LIT lit HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)

@@ -9,7 +9,7 @@ programs = os.path.join(config.oslo_binary_dir, "bin")
 config.name = "Oslo"
 config.test_format = lit.formats.ShTest()
 config.suffixes = [".mlir", ".test"]
-config.excludes = ["formats", "Inputs"]
+config.excludes = ["formats", "fuzz", "Inputs"]
 config.test_source_root = os.path.join(config.oslo_source_dir, "test")
 config.test_exec_root = os.path.join(config.oslo_binary_dir, "test")
 config.substitutions.append(("%examples", os.path.join(config.oslo_source_dir, "docs", "examples")))

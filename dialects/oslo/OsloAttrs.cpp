@@ -84,6 +84,11 @@ LogicalResult MeshAttr::verify(function_ref<InFlightDiagnostic()> emitError,
   if (least < 1)
     return emitError() << "mesh has a size of " << least
                        << ", wanted 1 or more";
+  double product = 1;
+  for (int64_t size : {pp, dp, mb, tp, ep, cp, d, h, w, td, tr})
+    product *= double(size);
+  if (std::max(product, double(microbatch)) > 0x1p60)
+    return emitError() << "mesh has sizes that multiply to more than 2^60";
   return success();
 }
 

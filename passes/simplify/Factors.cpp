@@ -118,7 +118,8 @@ bool Factors::cutLike(Value target, Value source) {
   ArrayRef<int64_t> shape = getTensorType(target).getShape();
   bool changed = false;
   int64_t boundary = 1;
-  for (int64_t factor : llvm::reverse(get(source))) {
+  SmallVector<int64_t> factors = get(source);
+  for (int64_t factor : llvm::reverse(factors)) {
     boundary *= factor;
     int64_t stride = 1;
     for (int64_t dim = std::ssize(shape) - 1; dim >= 0; stride *= shape[dim--])
@@ -143,7 +144,8 @@ bool Factors::cutParts(SliceOp slice) {
     return false;
   bool changed = false;
   int64_t stride = 1;
-  for (int64_t factor : llvm::reverse(get(slice, dim))) {
+  SmallVector<int64_t> factors = get(slice, dim);
+  for (int64_t factor : llvm::reverse(factors)) {
     stride *= factor;
     if (llvm::all_of(parts, [&](SliceOp part) {
           return part.getStart() % stride == 0 &&

@@ -3,6 +3,7 @@
 #include "runtime/state/Sources.h"
 
 #include "runtime/execute/Shard.h"
+#include "runtime/support/Limits.h"
 #include "runtime/support/SavedText.h"
 #include "runtime/support/Text.h"
 
@@ -152,6 +153,7 @@ static void checkConfig(const program::Program &program,
   auto parse = [](std::string_view text) {
     return Json::parse(text, /*cb=*/nullptr, /*allow_exceptions=*/false);
   };
+  checkNesting(config, concat(path));
   Json given = parse(config);
   if (!given.is_object())
     fail(path, " is damaged: a JSON object was expected");

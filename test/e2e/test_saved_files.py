@@ -246,3 +246,11 @@ def test_paths_with_spaces_accents_and_quotes(monkeypatch: pytest.MonkeyPatch) -
     blend = {odd / "a.npy": 2, f"{odd}/./a.npy": 1}
     done = oslo_opt.fit(odd / "model", blend, plan=odd / "plan.json", steps=2, out=odd / "again")
     assert done.losses == read_log("loss", f"{odd}/run")
+
+
+def test_a_config_with_floats_as_python_writes_them() -> None:
+    write_config("gpt2", limits=[-float("inf"), float("nan")], note='"NaN"')
+    run("oslo plan model --cluster local:1 --json plan.json")
+    config = json.loads(read_json("plan.json")["model"]["config"])
+    assert config["limits"] == [{"__float__": "-Infinity"}, {"__float__": "NaN"}]
+    assert config["note"] == '"NaN"'

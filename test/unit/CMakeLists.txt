@@ -1,5 +1,3 @@
-find_package(GTest REQUIRED)
-
 # oslo_unit_test(<name> <sources>... LINKS <libraries>...)
 function(oslo_unit_test name)
   cmake_parse_arguments(ARG "" "" "LINKS" ${ARGN})

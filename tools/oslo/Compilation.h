@@ -3,7 +3,7 @@
 #ifndef OSLO_TOOLS_OSLO_COMPILATION_H
 #define OSLO_TOOLS_OSLO_COMPILATION_H
 
-#include "tools/import/Import.h"
+#include "tools/import/dispatch/Import.h"
 #include "tools/oslo/PlanFile.h"
 #include "tools/oslo/PlanFlags.h"
 #include "tools/oslo/TextData.h"

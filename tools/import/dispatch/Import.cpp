@@ -1,6 +1,6 @@
 //===- Import.cpp - From a model's source to model IR ---------------------===//
 
-#include "tools/import/Import.h"
+#include "tools/import/dispatch/Import.h"
 
 #include "dialects/oslo/OsloOps.h"
 #include "passes/simplify/Simplify.h"

@@ -35,6 +35,14 @@ int64_t Field::integer() const {
   return expect(value ? value->getAsInteger() : std::nullopt, "an integer");
 }
 
+int64_t Field::count() const {
+  constexpr int64_t kMost = int64_t{1} << 56;
+  if (int64_t found = integer(); found >= 0 && found <= kMost)
+    return found;
+  complain("a count of elements");
+  return 0;
+}
+
 double Field::number() const {
   // Infinities and NaN are strings.
   double special = 0;
@@ -116,9 +124,9 @@ static StoredType readType(Field field) {
 static Size readSize(Field field) {
   Field size = field.choice();
   if (size.getKey() == "as_int")
-    return {"", size.integer()};
+    return {"", size.count()};
   Field hint = size["hint"]["as_int"];
-  return {size["expr_str"].text().str(), hint.exists() ? hint.integer() : 1};
+  return {size["expr_str"].text().str(), hint.exists() ? hint.count() : 1};
 }
 
 static void splitIntoParts(TensorInfo &info, StoredType part) {

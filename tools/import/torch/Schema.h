@@ -23,6 +23,8 @@ public:
   llvm::StringRef getKey() const { return key; }
 
   int64_t integer() const;
+  /// Of elements, and so small that a few can be added.
+  int64_t count() const;
   double number() const;
   bool flag() const;
   llvm::StringRef text() const;

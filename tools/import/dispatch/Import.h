@@ -1,7 +1,7 @@
 //===- Import.h - From a model's source to model IR -------------*- C++ -*-===//
 
-#ifndef OSLO_TOOLS_IMPORT_IMPORT_H
-#define OSLO_TOOLS_IMPORT_IMPORT_H
+#ifndef OSLO_TOOLS_IMPORT_DISPATCH_IMPORT_H
+#define OSLO_TOOLS_IMPORT_DISPATCH_IMPORT_H
 
 #include "tools/import/ImportOptions.h"
 #include "tools/import/ModelSource.h"
@@ -19,4 +19,4 @@ importModel(const ModelSource &source, const ImportOptions &options,
 
 } // namespace oslo
 
-#endif // OSLO_TOOLS_IMPORT_IMPORT_H
+#endif // OSLO_TOOLS_IMPORT_DISPATCH_IMPORT_H
