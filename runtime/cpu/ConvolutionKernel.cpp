@@ -105,6 +105,25 @@ void sumTarget(const Correlation &work, const ConvolutionTask &task,
   });
 }
 
+/// Reads what `fold` writes. `unfold` would also touch the elements beside
+/// those, which other threads are writing.
+template <typename T>
+void readTarget(const Unfolding &unfolding, const T *tensor, int64_t group,
+                Range channels, std::span<const Piece> pieces, float *block) {
+  int64_t plane = program::volumeOf(unfolding.extents);
+  int64_t stride = unfolding.strides[2];
+  for (int64_t channel = 0; channel < channels.size; ++channel) {
+    const T *start =
+        tensor +
+        (group * unfolding.channels + channels.first + channel) * plane;
+    for (Piece piece : pieces)
+      store(block + channel * kUnfoldedStride + piece.inBlock,
+            stride == 1 && piece.end == kLanes
+                ? load(start + piece.inTensor)
+                : loadLanes(start, piece.inTensor, stride, piece));
+  }
+}
+
 void computeTarget(const Correlation &work, const ConvolutionTask &task,
                    std::byte *bytes) {
   Scratch scratch(bytes);
@@ -115,8 +134,8 @@ void computeTarget(const Correlation &work, const ConvolutionTask &task,
   withStoredType(work.resultType, [&]<typename T>(T) {
     auto *target = static_cast<T *>(task.result);
     if (work.accumulate)
-      unfold(work.target, target, task.groups.first, rows, /*taps=*/1,
-             cutTarget(work, task.columns, scratch), scratch.target.data);
+      readTarget(work.target, target, task.groups.first, rows,
+                 cutTarget(work, task.columns, scratch), scratch.target.data);
     withStoredType(work.operandType,
                    [&](auto type) { sumTarget(work, task, scratch, type); });
     fold(work.target, target, task.groups.first, rows,

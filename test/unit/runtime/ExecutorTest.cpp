@@ -12,14 +12,17 @@
 
 static std::atomic<int64_t> allocations = 0;
 
-void *operator new(size_t bytes) {
+// Weak, since ThreadSanitizer must have its own. Nothing is counted then.
+[[gnu::weak]] void *operator new(size_t bytes) {
   ++allocations;
   if (void *memory = std::malloc(bytes))
     return memory;
   throw std::bad_alloc();
 }
-void operator delete(void *memory) noexcept { std::free(memory); }
-void operator delete(void *memory, size_t) noexcept { std::free(memory); }
+[[gnu::weak]] void operator delete(void *memory) noexcept { std::free(memory); }
+[[gnu::weak]] void operator delete(void *memory, size_t) noexcept {
+  std::free(memory);
+}
 
 namespace oslo::runtime {
 namespace {
