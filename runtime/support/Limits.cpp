@@ -53,9 +53,24 @@ void checkNesting(std::string_view text, std::string_view subject) {
   }
 }
 
+/// MLIR's parser makes room for all results up to the one that `%name#N` uses.
+static void checkResultNumbers(std::string_view text,
+                               std::string_view subject) {
+  constexpr size_t kMaxDigits = 6;
+  for (size_t at = 0; (at = text.find('%', at)) != text.npos;) {
+    at = std::min(text.find_first_of("#%, \n", at + 1), text.size());
+    std::string_view number = text.substr(at, kMaxDigits + 2);
+    if (number.starts_with('#') && number.size() == kMaxDigits + 2 &&
+        number.find_first_not_of("0123456789", 1) == text.npos)
+      fail(subject, " uses a result whose number has more than ", kMaxDigits,
+           " digits; no op has so many");
+  }
+}
+
 void checkIrLimits(std::string_view text, std::string_view subject) {
   checkTextSize(text.size(), subject);
   checkNesting(text, subject);
+  checkResultNumbers(text, subject);
   // As IR is printed, an op with results starts a line with their name.
   int64_t ops = 0;
   for (size_t at = 0; (at = text.find_first_not_of(" \t\r\n", at)) != text.npos;

@@ -17,7 +17,7 @@ void checkTextSize(uint64_t bytes, std::string_view subject);
 /// Of the brackets in JSON or MLIR, whose parsers and printers recurse.
 void checkNesting(std::string_view text, std::string_view subject);
 
-/// Both of those, and the number of ops.
+/// Both of those, and the numbers of ops and of their results.
 void checkIrLimits(std::string_view text, std::string_view subject);
 
 } // namespace oslo::runtime
