@@ -66,7 +66,7 @@ std::string formatManifest(const Manifest &manifest) {
 static void checkNames(const Manifest &manifest, const fs::path &path) {
   auto check = [&](const std::string &name) {
     if (!staysInFolder(name))
-      throw Damage(concat(path, " names the file ", Json(name),
+      throw Damage(concat(path, " names the file ", Json(name).dump(),
                           ", which is not in its folder"));
   };
   for (const Section *section : {&manifest.changing, &manifest.frozen})

@@ -41,7 +41,7 @@ Json parseObject(const fs::path &path, std::string_view text) {
   auto takeEntry = [&](int depth, Json::parse_event_t event, Json &parsed) {
     if (depth == 1 && event == Json::parse_event_t::key &&
         !keys.insert(key = parsed.get<std::string>()).second)
-      fail(path, " lists ", parsed, " twice");
+      fail(path, " lists ", parsed.dump(), " twice");
     if (depth != 1 || event != Json::parse_event_t::object_end)
       return true;
     inner[key] = std::move(parsed);
@@ -106,8 +106,8 @@ Extent parseEntry(const fs::path &path, const std::string &name,
   if (tensor.type != StoredType::Other &&
       storedBytes(tensor.type, tensor.shape) != extent.end - extent.begin)
     fail(path, " is damaged: tensor '", name, "' has ",
-         extent.end - extent.begin, " bytes, which does not fit type ", *type,
-         " and shape ", formatShape(*shape));
+         extent.end - extent.begin, " bytes, which does not fit type ",
+         type->dump(), " and shape ", formatShape(*shape));
   return extent;
 }
 
