@@ -28,7 +28,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 ONLY_CHECKED = [
     ("builds for minutes", r"tools/dev gpu-pack", "has_flags tools/bench/gpu_pack/make.py"),
     ("needs a GPU", r"python3 build/gpu-pack/run.py", "has_flags tools/bench/gpu_pack/run.py"),
-    ("would run in itself", r"tools/dev (\w+)", r'"$ROOT"/tools/dev help | grep "^  \1 "'),
+    ("would run in itself", r"tools/dev (\w+).*", r'"$ROOT"/tools/dev help | grep "^  \1 "'),
     ("would run in itself", r"ninja -C build", "test -e build/bin/oslo"),
     ("needs root", r"sudo apt-get install (\S+)", r'grep -w \1 "$ROOT"/tools/dev'),
     ("would hide the tests' packages", r"python3 -m venv .*", "python3 -m venv --help"),
