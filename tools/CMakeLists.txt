@@ -1,3 +1,4 @@
+add_subdirectory(support)
 add_subdirectory(import)
 add_subdirectory(calibrate)
 add_subdirectory(report)

@@ -31,15 +31,9 @@ Value oslo::copyFilledRows(TensorBuilder &b, Value tensor, FilledRows rows) {
   return copy;
 }
 
-static Value getViewed(Value tensor) {
-  while (auto reshape = tensor.getDefiningOp<ReshapeOp>())
-    tensor = reshape.getInput();
-  return tensor;
-}
-
 /// Of a limited map, or of a reduction within each of its rows.
 static std::optional<FilledRows> getFilledRows(Value tensor) {
-  tensor = getViewed(tensor);
+  tensor = skipReshapes(tensor);
   if (auto reduction = tensor.getDefiningOp<ReduceOp>()) {
     std::optional<FilledRows> rows = getFilledRows(reduction.getInput());
     Indices indices = reduction.getParsedIndices();
@@ -58,7 +52,7 @@ static std::optional<FilledRows> getFilledRows(Value tensor) {
   if (!getTensorType(marks).getElementType().isInteger(32) ||
       !indices.result.starts_with(indices.operands.back()))
     return std::nullopt;
-  return FilledRows{getViewed(marks), share.getValueAsDouble()};
+  return FilledRows{skipReshapes(marks), share.getValueAsDouble()};
 }
 
 std::optional<FilledRows> oslo::findFilledRows(Block &body) {

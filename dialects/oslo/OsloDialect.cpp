@@ -73,6 +73,12 @@ Type oslo::getScalarType(Type tensor) {
                                  : element;
 }
 
+Value oslo::skipReshapes(Value tensor) {
+  while (auto reshape = tensor.getDefiningOp<ReshapeOp>())
+    tensor = reshape.getInput();
+  return tensor;
+}
+
 bool oslo::isProduct(Operation *op) {
   return isa_and_nonnull<ContractOp, GroupedContractOp, ConvolutionOp>(op);
 }

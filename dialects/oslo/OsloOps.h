@@ -45,6 +45,9 @@ double getTouchedBytes(mlir::Operation *op);
 /// What the body of a map sees of an element: f32, i32 or i1.
 mlir::Type getScalarType(mlir::Type tensor);
 
+/// The value that `tensor` is a view of.
+mlir::Value skipReshapes(mlir::Value tensor);
+
 /// A contraction or a convolution: a sum of products of its first two operands,
 /// which a library computes, and adds to the third if there is one.
 bool isProduct(mlir::Operation *op);

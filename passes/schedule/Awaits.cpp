@@ -3,7 +3,6 @@
 #include "passes/schedule/Awaits.h"
 
 #include "passes/codegen/fuse/Roots.h"
-#include "passes/codegen/kernel/Space.h"
 
 using namespace mlir;
 using namespace oslo;
@@ -12,7 +11,7 @@ bool oslo::runsBeside(CollectiveOp op, Target target) {
   if (target != Target::Cuda)
     return false;
   auto isResult = [&](Value operand) {
-    return codegen::skipReshapes(operand) == op.getResult();
+    return skipReshapes(operand) == op.getResult();
   };
   for (Operation *next = op->getNextNode(); next; next = next->getNextNode()) {
     if (!isa<ReshapeOp>(next) && llvm::any_of(next->getOperands(), isResult))

@@ -9,6 +9,7 @@ oslo_library(OsloSchedule
   Optimizers.cpp
   ParameterTable.cpp
   Parts.cpp
+  ProgramBuilder.cpp
   SchedulePass.cpp
   StageBuilder.cpp
   StageState.cpp

@@ -34,7 +34,7 @@ exec::CallOp FlatRoutines::call(ExecBuilder &b, StringRef name, TypeRange types,
     setResults(*function, results);
     fuseFunction(*function, program.getProgram().getTarget());
     // Only a function that is not fused can be refused.
-    routine = program.lower(*function, name).value_or(Routine());
+    routine = lowerToRoutine(program, *function, name).value_or(Routine());
   }
   return b.call(
       routine.op,

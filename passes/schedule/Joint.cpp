@@ -270,7 +270,7 @@ static std::optional<Joint> build(const Seam &seam, Location loc,
     return std::nullopt;
 
   // Only a function that is not fused can be refused.
-  Routine routine = *program.lower(*function, name);
+  Routine routine = *lowerToRoutine(program, *function, name);
   Joint joint{routine.op, {}};
   for (const Routine::Argument &argument : routine.arguments)
     joint.arguments.push_back(seam.slots[argument.index].argument);

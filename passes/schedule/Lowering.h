@@ -5,6 +5,7 @@
 
 #include "dialects/oslo/Segment.h"
 #include "passes/schedule/ExecBuilder.h"
+#include "passes/schedule/ProgramBuilder.h"
 
 namespace oslo {
 
@@ -35,37 +36,10 @@ struct Routine {
 bool runsWeightGradsFirst(const Routine &inputGrads,
                           const Routine &weightGrads);
 
-/// Adds kernels and routines to a program, and shares equal kernels.
-class ProgramBuilder {
-public:
-  ProgramBuilder(mlir::Location loc, llvm::StringRef name, Target target,
-                 MeshAttr mesh, Optimizer optimizer);
-
-  /// Adds to a program that it does not own, after the last op.
-  explicit ProgramBuilder(exec::ProgramOp program);
-
-  exec::ProgramOp getProgram() { return program; }
-  exec::ProgramOp release() { return owned.release(); }
-  template <typename Op> Op lookup(llvm::StringRef name) const {
-    return symbols.lookup<Op>(name);
-  }
-
-  /// `function` must be fused.
-  mlir::FailureOr<Routine> lower(mlir::func::FuncOp function,
-                                 const llvm::Twine &name);
-
-  exec::RoutineOp addRoutine(const llvm::Twine &name);
-  exec::KernelOp getKernel(FusionOp fusion, bool inPlace,
-                           llvm::StringRef routine);
-
-private:
-  mlir::OwningOpRef<exec::ProgramOp> owned;
-  exec::ProgramOp program;
-  mlir::SymbolTable symbols;
-  /// By their function types.
-  llvm::DenseMap<mlir::Type, llvm::SmallVector<exec::KernelOp>> kernels;
-  int64_t numKernels = 0;
-};
+/// `function` must be fused.
+mlir::FailureOr<Routine> lowerToRoutine(ProgramBuilder &program,
+                                        mlir::func::FuncOp function,
+                                        const llvm::Twine &name);
 
 } // namespace oslo
 

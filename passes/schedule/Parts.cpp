@@ -55,8 +55,8 @@ LogicalResult Parts::lowerSegments(ModelOp model, ProgramBuilder &program) {
       func::FuncOp function = getFunction(getSegment(call), phase);
       if (!function)
         continue;
-      FailureOr<Routine> routine =
-          program.lower(function, call.getCallee() + "_" + getPhaseName(phase));
+      FailureOr<Routine> routine = lowerToRoutine(
+          program, function, call.getCallee() + "_" + getPhaseName(phase));
       if (failed(routine))
         return failure();
       known = *routine;

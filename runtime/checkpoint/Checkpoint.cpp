@@ -3,6 +3,7 @@
 #include "runtime/checkpoint/Checkpoint.h"
 
 #include "runtime/support/Checksum.h"
+#include "runtime/support/File.h"
 
 #include <algorithm>
 
@@ -110,10 +111,9 @@ std::string Checkpoint::readFile(const std::string &name) const {
 
 bool isCheckpoint(const fs::path &path) {
   // Other programs write a manifest.json too, and ours may have been lost.
-  std::error_code ignored;
-  return !holdsModel(path) && !fs::exists(path / kAdapterFile, ignored) &&
-         (fs::exists(path / kManifestFile, ignored) ||
-          fs::exists(path / "rank-00000.bin", ignored));
+  return !holdsModel(path) && !pathExists(path / kAdapterFile) &&
+         (pathExists(path / kManifestFile) ||
+          pathExists(path / "rank-00000.bin"));
 }
 
 } // namespace oslo::runtime

@@ -2,6 +2,7 @@
 
 #include "runtime/data/DataSpec.h"
 
+#include "runtime/support/File.h"
 #include "runtime/support/Shell.h"
 #include "runtime/support/Text.h"
 
@@ -20,16 +21,6 @@ namespace {
 namespace fs = std::filesystem;
 using Paths = std::vector<fs::path>;
 
-bool isThere(const fs::path &path) {
-  std::error_code ignored;
-  return fs::exists(path, ignored);
-}
-
-bool isFolder(const fs::path &path) {
-  std::error_code ignored;
-  return fs::is_directory(path, ignored);
-}
-
 bool hasExtension(const fs::path &path,
                   std::initializer_list<std::string_view> extensions) {
   return std::ranges::count(extensions, path.extension().native()) > 0;
@@ -41,7 +32,7 @@ fs::path withoutCompression(const fs::path &path) {
 
 SourceSpec parseSource(const std::string &text) {
   size_t colon = text.rfind(':');
-  if (colon == std::string::npos || isThere(text))
+  if (colon == std::string::npos || pathExists(text))
     return {text, std::nullopt};
   std::optional<double> weight = parseNumber<double>(text.substr(colon + 1));
   if (!weight)
@@ -56,7 +47,7 @@ SourceSpec parseSource(const std::string &text) {
 std::string takeSource(std::string_view &list) {
   constexpr int kMostCommas = 8;
   auto exists = [](std::string_view text) {
-    return isThere(text) || isThere(text.substr(0, text.rfind(':')));
+    return pathExists(text) || pathExists(text.substr(0, text.rfind(':')));
   };
   size_t first = list.find(','), end = first;
   for (int commas = 0; !exists(list.substr(0, end)); ++commas) {
@@ -122,7 +113,7 @@ void checkOneSplit(const fs::path &folder, const Paths &shards) {
 } // namespace
 
 std::vector<SourceSpec> parseDataSpec(const std::string &text) {
-  if (isThere(text))
+  if (pathExists(text))
     return {{text, std::nullopt}};
   std::vector<SourceSpec> sources;
   std::string closed = text + ",";
@@ -153,9 +144,9 @@ Paths expandPattern(const std::string &pattern) {
   Paths paths;
   if (isFolder(pattern))
     paths = listFolder(pattern);
-  else if (!isThere(pattern) && isThere(pattern + ".idx"))
+  else if (!pathExists(pattern) && pathExists(pattern + ".idx"))
     return {pattern + ".bin"};
-  else if (isThere(pattern) || pattern.find_first_of("*?[") == pattern.npos)
+  else if (pathExists(pattern) || pattern.find_first_of("*?[") == pattern.npos)
     return {pattern};
   else
     paths = listMatches(pattern);

@@ -93,9 +93,8 @@ DataFile openLlmc(const Record &header) {
 DataFile openTokenFile(const fs::path &path) {
   MappedFile mapped(path);
   Record file{path, mapped.bytes()};
-  std::error_code ignored;
   if (fs::path index = fs::path(path).replace_extension(".idx");
-      fs::exists(index, ignored))
+      pathExists(index))
     return openMegatron(file, index);
   if (isLlmc(file))
     return openLlmc(file);

@@ -3,6 +3,7 @@
 #include "runtime/save/Output.h"
 
 #include "runtime/checkpoint/RunFolder.h"
+#include "runtime/support/File.h"
 
 #include <iostream>
 
@@ -12,13 +13,8 @@ namespace fs = std::filesystem;
 
 static constexpr const char *kLogFile = "log.jsonl";
 
-static bool isThere(const fs::path &path) {
-  std::error_code ignored;
-  return fs::exists(path, ignored);
-}
-
 static bool holdsWeights(const fs::path &out) {
-  return !listModelFiles(out).empty() || isThere(out / kAdapterFile);
+  return !listModelFiles(out).empty() || pathExists(out / kAdapterFile);
 }
 
 /// A run that died before its first step has left nothing of worth.
@@ -27,17 +23,17 @@ static std::string describeContents(const fs::path &out, const Files &files) {
     return "the checkpoints of an earlier run";
   if (holdsWeights(out))
     return "a model";
-  if (std::error_code error; isThere(out / kLogFile))
+  if (std::error_code error; pathExists(out / kLogFile))
     return fs::file_size(out / kLogFile, error) > 0 && !error
                ? "the log of an earlier run"
                : "";
-  if (isThere(out / kRunFile))
+  if (pathExists(out / kRunFile))
     return MappedFile(out / kRunFile).bytes().find("\"plan_since\"") ==
                    std::string_view::npos
                ? concat("another ", kRunFile)
                : "";
   for (const auto &[name, contents] : files)
-    if (isThere(out / name) && MappedFile(out / name).bytes() != contents)
+    if (pathExists(out / name) && MappedFile(out / name).bytes() != contents)
       return "another " + name;
   return "";
 }
@@ -63,7 +59,8 @@ void checkOutputIsFree(const program::Program &program,
   if (auto plan = program.files.find(kPlanFile); plan != program.files.end())
     files.insert(*plan);
   std::string contents = describeContents(out, files);
-  bool restarts = options.resume && isThere(out / kLogFile) && !startsFromOwn;
+  bool restarts =
+      options.resume && pathExists(out / kLogFile) && !startsFromOwn;
   if (!contents.empty() && !options.overwrite && !restarts)
     fail(out, " holds ", contents, "; ",
          folder.listSteps().empty() ? "" : "add --resume to go on with it, ",
@@ -85,7 +82,7 @@ static void moveRunAside(const fs::path &out, const Files &files) {
     paths.push_back(out / *fs::path(name).begin());
   paths.push_back(out / kLogFile);
   for (const fs::path &path : paths)
-    if (isThere(path))
+    if (pathExists(path))
       renameFile(path, aside / path.filename());
   std::cerr << concat("warning: ", out, " holds a trained model but no ",
                       "checkpoint, so this run starts afresh; the earlier one "

@@ -3,6 +3,7 @@
 #include "runtime/state/Sources.h"
 
 #include "runtime/execute/Shard.h"
+#include "runtime/support/File.h"
 #include "runtime/support/Limits.h"
 #include "runtime/support/SavedText.h"
 #include "runtime/support/Text.h"
@@ -196,8 +197,7 @@ void takeAdapter(const program::Program &program, WholeTensors tensors,
 static void openAdapter(const program::Program &program, const fs::path &path,
                         StartingState &state) {
   std::optional<std::string> config;
-  if (std::error_code ignored;
-      fs::exists(folderOf(path) / kAdapterConfigFile, ignored))
+  if (pathExists(folderOf(path) / kAdapterConfigFile))
     config = readText(folderOf(path) / kAdapterConfigFile);
   takeAdapter(program, openAdapterTensors(path), config, path, state);
 }

@@ -98,6 +98,16 @@ void MappedFile::dropPages() const {
   ::madvise(const_cast<char *>(mapping.data()), mapping.size(), MADV_DONTNEED);
 }
 
+bool pathExists(const fs::path &path) {
+  std::error_code ignored;
+  return fs::exists(path, ignored);
+}
+
+bool isFolder(const fs::path &path) {
+  std::error_code ignored;
+  return fs::is_directory(path, ignored);
+}
+
 void renameFile(const fs::path &from, const fs::path &to) {
   if (::rename(from.c_str(), to.c_str()) != 0)
     failOn("write", to);

@@ -47,6 +47,10 @@ private:
   std::string_view mapping;
 };
 
+/// These follow links, and never throw.
+bool pathExists(const std::filesystem::path &path);
+bool isFolder(const std::filesystem::path &path);
+
 void renameFile(const std::filesystem::path &from,
                 const std::filesystem::path &to);
 

@@ -1,2 +1,2 @@
 oslo_library(OsloCalibrate Calibrate.cpp Fit.cpp ProbeProgram.cpp Probes.cpp
-  LINKS OsloImport OsloPasses)
+  LINKS OsloPasses OsloToolSupport)

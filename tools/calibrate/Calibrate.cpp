@@ -9,9 +9,9 @@
 #include "passes/plan/cost/Network.h"
 #include "tools/calibrate/Fit.h"
 #include "tools/calibrate/ProbeProgram.h"
-#include "tools/import/Messages.h"
-#include "tools/import/System.h"
-#include "tools/import/Workspace.h"
+#include "tools/support/Messages.h"
+#include "tools/support/System.h"
+#include "tools/support/Workspace.h"
 
 using namespace mlir;
 using namespace oslo;

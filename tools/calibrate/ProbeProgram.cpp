@@ -6,6 +6,7 @@
 #include "passes/codegen/fuse/Fuse.h"
 #include "passes/emit/Emit.h"
 #include "passes/memory/Allocate.h"
+#include "passes/schedule/Lowering.h"
 
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Verifier.h"
@@ -45,7 +46,7 @@ void ProbeProgram::addFunction(StringRef family, TypeRange arguments,
   setResults(*function, results);
   fuseFunction(*function, cluster.target);
   // Only a function that is not fused can be refused.
-  Routine routine = *program.lower(*function, "probe");
+  Routine routine = *lowerToRoutine(program, *function, "probe");
   add(family, routine.op,
       llvm::count_if(routine.arguments,
                      [](const auto &argument) { return !argument.isWritten; }),

@@ -5,7 +5,8 @@
 
 #include "dialects/oslo/TensorBuilder.h"
 #include "passes/plan/cluster/Cluster.h"
-#include "passes/schedule/Lowering.h"
+#include "passes/schedule/ExecBuilder.h"
+#include "passes/schedule/ProgramBuilder.h"
 
 namespace oslo {
 

@@ -9,12 +9,8 @@ oslo_library(OsloImport
   Http.cpp
   Hub.cpp
   InitialWeights.cpp
-  Messages.cpp
   ModelSource.cpp
-  Python.cpp
   RawModel.cpp
-  System.cpp
-  Workspace.cpp
   arrays/ArrayConstants.cpp
   arrays/ArrayReductions.cpp
   arrays/Arrays.cpp
@@ -79,8 +75,4 @@ oslo_library(OsloImport
   torch/Trees.cpp
   torch/ViewOps.cpp
   LINKS OsloDialect OsloCheckpoint OsloExperts OsloPlanInputs OsloSimplify
-        CURL::libcurl ${OSLO_ZIP} nlohmann_json::nlohmann_json)
-
-# The compiler looks for the exporter here.
-file(CREATE_LINK ${PROJECT_SOURCE_DIR}/tools/python ${PROJECT_BINARY_DIR}/python
-  SYMBOLIC)
+        OsloToolSupport CURL::libcurl ${OSLO_ZIP} nlohmann_json::nlohmann_json)

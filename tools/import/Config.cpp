@@ -3,7 +3,7 @@
 #include "tools/import/Config.h"
 
 #include "runtime/support/Limits.h"
-#include "tools/import/Messages.h"
+#include "tools/support/Messages.h"
 #include "llvm/ADT/StringExtras.h"
 
 #include <nlohmann/json.hpp>

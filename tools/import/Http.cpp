@@ -2,7 +2,7 @@
 
 #include "tools/import/Http.h"
 
-#include "tools/import/Messages.h"
+#include "tools/support/Messages.h"
 
 #include <curl/curl.h>
 

@@ -6,8 +6,8 @@
 #include "runtime/data/Safetensors.h"
 #include "runtime/support/TokenizerFiles.h"
 #include "tools/import/Config.h"
-#include "tools/import/Messages.h"
-#include "tools/import/System.h"
+#include "tools/support/Messages.h"
+#include "tools/support/System.h"
 #include "llvm/ADT/StringExtras.h"
 
 using namespace llvm;

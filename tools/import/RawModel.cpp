@@ -9,7 +9,7 @@
 #include "passes/simplify/SampleDims.h"
 #include "passes/simplify/Simplify.h"
 #include "tools/import/InitialWeights.h"
-#include "tools/import/Messages.h"
+#include "tools/support/Messages.h"
 
 #include "mlir/IR/Verifier.h"
 #include "llvm/ADT/MapVector.h"

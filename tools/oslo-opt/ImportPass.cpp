@@ -3,8 +3,8 @@
 #include "tools/oslo-opt/ImportPass.h"
 
 #include "passes/driver/Pipeline.h"
-#include "tools/import/Messages.h"
 #include "tools/import/stablehlo/StableHlo.h"
+#include "tools/support/Messages.h"
 
 #include "mlir/AsmParser/AsmParser.h"
 

@@ -6,8 +6,8 @@
 #include "runtime/support/Needs.h"
 #include "runtime/support/TemporaryFolder.h"
 #include "runtime/support/Text.h"
-#include "tools/import/Messages.h"
-#include "tools/import/System.h"
+#include "tools/support/Messages.h"
+#include "tools/support/System.h"
 
 #include "llvm/Support/Program.h"
 

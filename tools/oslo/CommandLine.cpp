@@ -5,8 +5,8 @@
 #include "runtime/Error.h"
 #include "runtime/options/Config.h"
 #include "runtime/options/FlagHelp.h"
-#include "tools/import/Messages.h"
 #include "tools/oslo/ModelFlags.h"
+#include "tools/support/Messages.h"
 #include "llvm/ADT/StringExtras.h"
 
 using namespace llvm;

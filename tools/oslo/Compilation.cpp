@@ -11,10 +11,10 @@
 #include "passes/plan/json/JsonPrinter.h"
 #include "runtime/feed/Dataset.h"
 #include "runtime/support/TemporaryFolder.h"
-#include "tools/import/Messages.h"
-#include "tools/import/System.h"
 #include "tools/import/families/ConfigImport.h"
 #include "tools/oslo/Output.h"
+#include "tools/support/Messages.h"
+#include "tools/support/System.h"
 
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/Pass/PassManager.h"

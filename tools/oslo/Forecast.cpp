@@ -3,8 +3,8 @@
 #include "tools/oslo/Forecast.h"
 
 #include "passes/plan/json/JsonPrinter.h"
-#include "tools/import/Messages.h"
 #include "tools/oslo/Compilation.h"
+#include "tools/support/Messages.h"
 
 #include "llvm/ADT/StringExtras.h"
 

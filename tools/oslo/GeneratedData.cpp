@@ -3,8 +3,8 @@
 #include "tools/oslo/GeneratedData.h"
 
 #include "runtime/data/Safetensors.h"
-#include "tools/import/Messages.h"
-#include "tools/import/System.h"
+#include "tools/support/Messages.h"
+#include "tools/support/System.h"
 
 #include "llvm/Support/EndianStream.h"
 

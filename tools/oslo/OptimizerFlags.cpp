@@ -4,7 +4,7 @@
 
 #include "dialects/oslo/Optimizer.h"
 #include "runtime/options/FitOptions.h"
-#include "tools/import/Messages.h"
+#include "tools/support/Messages.h"
 
 using namespace llvm;
 using namespace oslo;

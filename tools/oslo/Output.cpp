@@ -2,9 +2,9 @@
 
 #include "tools/oslo/Output.h"
 
-#include "tools/import/System.h"
 #include "tools/oslo/Command.h"
 #include "tools/report/Format.h"
+#include "tools/support/System.h"
 
 using namespace llvm;
 using namespace oslo;

@@ -6,10 +6,10 @@
 #include "passes/plan/json/Differences.h"
 #include "passes/plan/json/PlanText.h"
 #include "runtime/support/Shell.h"
-#include "tools/import/Messages.h"
-#include "tools/import/System.h"
 #include "tools/oslo/CommandLine.h"
 #include "tools/oslo/TextFiles.h"
+#include "tools/support/Messages.h"
+#include "tools/support/System.h"
 
 #include "llvm/ADT/StringExtras.h"
 

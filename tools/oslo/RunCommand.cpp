@@ -4,10 +4,10 @@
 
 #include "runtime/checkpoint/ModelFolder.h"
 #include "runtime/support/Text.h"
-#include "tools/import/Messages.h"
 #include "tools/oslo/BuildCache.h"
 #include "tools/oslo/Output.h"
 #include "tools/oslo/RuntimeFlags.h"
+#include "tools/support/Messages.h"
 
 #include <cerrno>
 #include <unistd.h>

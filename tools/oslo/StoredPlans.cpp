@@ -5,12 +5,12 @@
 #include "passes/plan/cluster/JsonReader.h"
 #include "passes/plan/json/PlanText.h"
 #include "runtime/support/Shell.h"
-#include "tools/import/Messages.h"
-#include "tools/import/System.h"
 #include "tools/oslo/Output.h"
 #include "tools/report/Comparison.h"
 #include "tools/report/StoredFigures.h"
 #include "tools/report/TextReport.h"
+#include "tools/support/Messages.h"
+#include "tools/support/System.h"
 
 using namespace llvm;
 using namespace oslo;
@@ -83,10 +83,7 @@ Error oslo::reportStoredPlans(const ReportFlags &flags,
                               ArrayRef<std::string> paths) {
   std::vector<NamedFile> inputs;
   for (fs::path path : paths) {
-    std::error_code ignored;
-    inputs.push_back({"the plan", fs::is_directory(path, ignored)
-                                      ? path / "plan.json"
-                                      : path});
+    inputs.push_back({"the plan", isFolder(path) ? path / "plan.json" : path});
   }
   if (Error error = flags.checkFiles(inputs))
     return error;

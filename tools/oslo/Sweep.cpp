@@ -4,9 +4,9 @@
 
 #include "passes/plan/cluster/Bytes.h"
 #include "passes/plan/problem/LayoutPins.h"
-#include "tools/import/Messages.h"
 #include "tools/oslo/Output.h"
 #include "tools/report/ForecastReport.h"
+#include "tools/support/Messages.h"
 
 #include "llvm/ADT/StringExtras.h"
 

@@ -5,10 +5,10 @@
 #include "runtime/data/DataFile.h"
 #include "runtime/support/TokenizerFiles.h"
 #include "tools/import/Config.h"
-#include "tools/import/Messages.h"
-#include "tools/import/Python.h"
-#include "tools/import/System.h"
 #include "tools/oslo/Output.h"
+#include "tools/support/Messages.h"
+#include "tools/support/Python.h"
+#include "tools/support/System.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"

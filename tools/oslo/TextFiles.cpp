@@ -2,7 +2,7 @@
 
 #include "tools/oslo/TextFiles.h"
 
-#include "tools/import/Messages.h"
+#include "tools/support/Messages.h"
 
 using namespace llvm;
 using namespace oslo;

@@ -5,11 +5,11 @@
 #include "passes/plan/cluster/JsonReader.h"
 #include "passes/plan/problem/Pins.h"
 #include "runtime/support/TemporaryFolder.h"
-#include "tools/import/Messages.h"
-#include "tools/import/System.h"
 #include "tools/oslo/Compilation.h"
 #include "tools/oslo/Output.h"
 #include "tools/report/Comparison.h"
+#include "tools/support/Messages.h"
+#include "tools/support/System.h"
 
 using namespace llvm;
 using namespace oslo;

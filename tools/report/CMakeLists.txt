@@ -27,4 +27,4 @@ oslo_library(OsloReport
   TraceReport.cpp
   TraceTimeline.cpp
   TrainerReport.cpp
-  LINKS OsloImport OsloPlanInputs)
+  LINKS OsloDialect OsloPlanInputs OsloToolSupport)

@@ -3,13 +3,13 @@
 #include "tools/report/ReportFiles.h"
 
 #include "runtime/support/Text.h"
-#include "tools/import/Messages.h"
-#include "tools/import/System.h"
 #include "tools/report/Format.h"
 #include "tools/report/HtmlReport.h"
 #include "tools/report/TextReport.h"
 #include "tools/report/TraceReport.h"
 #include "tools/report/TrainerReport.h"
+#include "tools/support/Messages.h"
+#include "tools/support/System.h"
 
 #include "llvm/Support/FileSystem.h"
 

@@ -3,7 +3,7 @@
 #include "tools/report/RunLog.h"
 
 #include "runtime/support/Text.h"
-#include "tools/import/Messages.h"
+#include "tools/support/Messages.h"
 
 #include "llvm/ADT/Sequence.h"
 

@@ -5,9 +5,9 @@
 #include "passes/plan/cluster/JsonReader.h"
 #include "passes/plan/cost/StepTime.h"
 #include "passes/plan/json/PlanText.h"
-#include "tools/import/Messages.h"
-#include "tools/import/System.h"
 #include "tools/report/RunLog.h"
+#include "tools/support/Messages.h"
+#include "tools/support/System.h"
 
 #include "llvm/ADT/StringSwitch.h"
 

@@ -6,10 +6,10 @@
 #include "passes/plan/cluster/JsonReader.h"
 #include "passes/plan/cost/StepTime.h"
 #include "passes/plan/json/LayoutWords.h"
-#include "tools/import/Messages.h"
 #include "tools/report/Format.h"
 #include "tools/report/RunPlot.h"
 #include "tools/report/RunRecord.h"
+#include "tools/support/Messages.h"
 
 #include <cmath>
 #include <set>

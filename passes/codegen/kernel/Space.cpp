@@ -6,12 +6,6 @@ using namespace mlir;
 using namespace oslo;
 using namespace oslo::codegen;
 
-Value codegen::skipReshapes(Value tensor) {
-  while (auto reshape = tensor.getDefiningOp<ReshapeOp>())
-    tensor = reshape.getInput();
-  return tensor;
-}
-
 std::string codegen::dropUnitIndices(StringRef term, Value tensor) {
   std::string kept;
   for (auto [index, extent] : llvm::zip(term, getTensorType(tensor).getShape()))

@@ -16,9 +16,6 @@ inline int64_t getNumElements(mlir::Value tensor) {
   return getTensorType(tensor).getNumElements();
 }
 
-/// The value that `tensor` is a view of.
-mlir::Value skipReshapes(mlir::Value tensor);
-
 /// The letters of `term` whose extent in `tensor` is above one.
 std::string dropUnitIndices(llvm::StringRef term, mlir::Value tensor);
 

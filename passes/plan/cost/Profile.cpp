@@ -169,7 +169,7 @@ void Profile::measure(CallOp call, SegmentOp split, Variant &variant) const {
       continue;
     fuseFunction(function, request.cluster.target);
     // Only a function that is not fused can be refused.
-    Routine routine = *program.lower(function, getPhaseName(phase));
+    Routine routine = *lowerToRoutine(program, function, getPhaseName(phase));
     Script script(hardware.kernels, hardware.network, sharding.mesh);
     addPass(variant, phase, routine.op, script);
     noteWeights(variant, phase, routine, call);

@@ -18,8 +18,6 @@ using namespace mlir;
 using namespace oslo;
 using namespace oslo::test;
 
-using codegen::skipReshapes;
-
 namespace {
 
 /// Memory between two pages that fault.

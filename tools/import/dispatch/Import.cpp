@@ -6,10 +6,10 @@
 #include "passes/simplify/Simplify.h"
 #include "runtime/data/DataFile.h"
 #include "runtime/support/Limits.h"
-#include "tools/import/Messages.h"
 #include "tools/import/families/ConfigImport.h"
 #include "tools/import/stablehlo/StableHlo.h"
 #include "tools/import/torch/Pt2Import.h"
+#include "tools/support/Messages.h"
 
 #include "mlir/Parser/Parser.h"
 #include "mlir/Support/DebugStringHelper.h"

@@ -6,9 +6,9 @@
 #include "runtime/data/DataFile.h"
 #include "runtime/support/Shell.h"
 #include "runtime/support/Text.h"
-#include "tools/import/Messages.h"
 #include "tools/import/families/LanguageModel.h"
 #include "tools/import/families/TransformersImport.h"
+#include "tools/support/Messages.h"
 
 #include "mlir/IR/Verifier.h"
 #include "llvm/ADT/StringExtras.h"

@@ -3,9 +3,9 @@
 #include "tools/import/families/TransformersImport.h"
 
 #include "runtime/data/DataFile.h"
-#include "tools/import/Messages.h"
-#include "tools/import/Python.h"
 #include "tools/import/torch/Pt2Import.h"
+#include "tools/support/Messages.h"
+#include "tools/support/Python.h"
 
 #include "llvm/Support/JSON.h"
 

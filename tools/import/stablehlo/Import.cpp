@@ -1,9 +1,9 @@
 //===- Import.cpp - The arguments and the loss of a function --------------===//
 
-#include "tools/import/Messages.h"
 #include "tools/import/stablehlo/Interpreter.h"
 #include "tools/import/stablehlo/Paths.h"
 #include "tools/import/stablehlo/StableHlo.h"
+#include "tools/support/Messages.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/ADT/StringExtras.h"

@@ -5,7 +5,7 @@
 #include "passes/plan/cluster/JsonText.h"
 #include "runtime/support/File.h"
 #include "runtime/support/Limits.h"
-#include "tools/import/Messages.h"
+#include "tools/support/Messages.h"
 
 #include <fcntl.h>
 #include <zip.h>

@@ -2,9 +2,9 @@
 
 #include "tools/import/torch/Export.h"
 
-#include "tools/import/Messages.h"
 #include "tools/import/torch/Schema.h"
 #include "tools/import/torch/Trees.h"
+#include "tools/support/Messages.h"
 #include "llvm/ADT/StringExtras.h"
 
 using namespace llvm;

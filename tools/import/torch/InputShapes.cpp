@@ -4,7 +4,7 @@
 
 #include "runtime/data/DataFile.h"
 #include "runtime/support/Text.h"
-#include "tools/import/Messages.h"
+#include "tools/support/Messages.h"
 
 using namespace llvm;
 using namespace oslo;

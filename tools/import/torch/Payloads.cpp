@@ -4,8 +4,8 @@
 
 #include "runtime/data/Safetensors.h"
 #include "runtime/support/Text.h"
-#include "tools/import/Messages.h"
-#include "tools/import/System.h"
+#include "tools/support/Messages.h"
+#include "tools/support/System.h"
 #include "llvm/ADT/StringSet.h"
 
 using namespace llvm;

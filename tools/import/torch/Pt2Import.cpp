@@ -5,10 +5,10 @@
 #include "dialects/oslo/Files.h"
 #include "dialects/oslo/Source.h"
 #include "tools/import/Graft.h"
-#include "tools/import/Messages.h"
 #include "tools/import/torch/InputShapes.h"
 #include "tools/import/torch/Interpreter.h"
 #include "tools/import/torch/Payloads.h"
+#include "tools/support/Messages.h"
 
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringSet.h"

@@ -1,10 +1,10 @@
 //===- Build.cpp - `oslo build` -------------------------------------------===//
 
-#include "tools/import/System.h"
 #include "tools/oslo/BatchScript.h"
 #include "tools/oslo/Bundle.h"
 #include "tools/oslo/Compilation.h"
 #include "tools/oslo/Output.h"
+#include "tools/support/System.h"
 
 using namespace llvm;
 using namespace oslo;

@@ -1,8 +1,8 @@
 //===- Calibrate.cpp - `oslo calibrate` -----------------------------------===//
 
 #include "tools/calibrate/Calibrate.h"
-#include "tools/import/System.h"
 #include "tools/oslo/Command.h"
+#include "tools/support/System.h"
 
 #include "llvm/Support/Format.h"
 #include "llvm/Support/FormatVariadic.h"

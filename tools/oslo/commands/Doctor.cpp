@@ -4,11 +4,11 @@
 #include "passes/emit/Emit.h"
 #include "runtime/Error.h"
 #include "runtime/support/Needs.h"
-#include "tools/import/Messages.h"
-#include "tools/import/Python.h"
-#include "tools/import/System.h"
 #include "tools/oslo/Bundle.h"
 #include "tools/oslo/Command.h"
+#include "tools/support/Messages.h"
+#include "tools/support/Python.h"
+#include "tools/support/System.h"
 
 #include "llvm/Support/FileSystem.h"
 

@@ -2,10 +2,10 @@
 
 #include "passes/plan/cluster/Bytes.h"
 #include "runtime/checkpoint/RunFolder.h"
-#include "tools/import/Messages.h"
 #include "tools/oslo/Command.h"
 #include "tools/oslo/export/Merge.h"
 #include "tools/oslo/export/Trained.h"
+#include "tools/support/Messages.h"
 
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/Regex.h"

@@ -1,9 +1,9 @@
 //===- Import.cpp - `oslo import` -----------------------------------------===//
 
-#include "tools/import/Messages.h"
-#include "tools/import/System.h"
 #include "tools/import/torch/Payloads.h"
 #include "tools/oslo/Compilation.h"
+#include "tools/support/Messages.h"
+#include "tools/support/System.h"
 
 using namespace llvm;
 using namespace oslo;

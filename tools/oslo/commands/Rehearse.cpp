@@ -2,8 +2,6 @@
 
 #include "passes/plan/problem/LayoutPins.h"
 #include "runtime/support/MachineMemory.h"
-#include "tools/import/Messages.h"
-#include "tools/import/System.h"
 #include "tools/oslo/BuildCache.h"
 #include "tools/oslo/Compilation.h"
 #include "tools/oslo/Output.h"
@@ -12,6 +10,8 @@
 #include "tools/oslo/rehearse/Trial.h"
 #include "tools/report/Format.h"
 #include "tools/report/RehearsalReport.h"
+#include "tools/support/Messages.h"
+#include "tools/support/System.h"
 
 #include "llvm/ADT/StringExtras.h"
 

@@ -1,11 +1,11 @@
 //===- Report.cpp - `oslo report` -----------------------------------------===//
 
 #include "passes/plan/json/PlanText.h"
-#include "tools/import/System.h"
 #include "tools/oslo/Output.h"
 #include "tools/oslo/StoredPlans.h"
 #include "tools/report/RunRecord.h"
 #include "tools/report/RunReport.h"
+#include "tools/support/System.h"
 
 using namespace llvm;
 using namespace oslo;
@@ -40,11 +40,6 @@ ReportCommand::ReportCommand() {
   moreOperands = &others;
   operandName = "plan";
   report.addTo(*this);
-}
-
-static bool isFolder(const fs::path &path) {
-  std::error_code ignored;
-  return fs::is_directory(path, ignored);
 }
 
 /// Null unless the file holds a JSON object.

@@ -1,7 +1,7 @@
 //===- Schema.cpp - `oslo schema` -----------------------------------------===//
 
-#include "tools/import/Messages.h"
 #include "tools/oslo/Command.h"
+#include "tools/support/Messages.h"
 
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"

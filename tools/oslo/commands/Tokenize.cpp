@@ -2,9 +2,9 @@
 
 #include "runtime/data/DataSpec.h"
 #include "runtime/support/Text.h"
-#include "tools/import/Messages.h"
 #include "tools/oslo/Compilation.h"
 #include "tools/oslo/Output.h"
+#include "tools/support/Messages.h"
 
 using namespace llvm;
 using namespace oslo;

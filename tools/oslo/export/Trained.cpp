@@ -3,6 +3,7 @@
 #include "tools/oslo/export/Trained.h"
 
 #include "runtime/checkpoint/RunFolder.h"
+#include "runtime/support/File.h"
 #include "runtime/support/SavedText.h"
 
 using namespace oslo;
@@ -52,15 +53,13 @@ static Trained openCheckpoint(const fs::path &path, Hold hold,
 
 static std::optional<std::string> readIfThere(const fs::path &folder,
                                               const char *name) {
-  if (std::error_code ignored;
-      folder.empty() || !fs::exists(folder / name, ignored))
+  if (folder.empty() || !pathExists(folder / name))
     return std::nullopt;
   return readText(folder / name);
 }
 
 Trained Trained::open(const fs::path &path, bool takesAverage) {
-  std::error_code ignored;
-  if (!fs::is_directory(path, ignored))
+  if (!isFolder(path))
     fail(path, " is no folder; name a run's --out, or one of its checkpoints");
   if (isCheckpoint(path)) {
     fs::path own = fs::is_symlink(path) ? fs::canonical(path) : path;
@@ -74,8 +73,8 @@ Trained Trained::open(const fs::path &path, bool takesAverage) {
                             takesAverage);
 
   fs::path folder = takesAverage ? path / kAverageFolder : path;
-  bool hasAdapter = fs::exists(folder / kAdapterFile, ignored);
-  if (takesAverage && !fs::exists(folder, ignored))
+  bool hasAdapter = pathExists(folder / kAdapterFile);
+  if (takesAverage && !pathExists(folder))
     failOnAverage(path);
   if (!hasAdapter && !holdsModel(folder))
     fail(path, " holds neither a checkpoint nor a model; name a run's --out, ",

@@ -5,7 +5,7 @@
 #include "passes/driver/Pipeline.h"
 #include "passes/memory/NamedOps.h"
 #include "passes/memory/Remat.h"
-#include "tools/import/Messages.h"
+#include "tools/support/Messages.h"
 
 using namespace mlir;
 using namespace oslo;

@@ -2,9 +2,9 @@
 
 #include "tools/oslo/rehearse/Trial.h"
 
-#include "tools/import/Messages.h"
 #include "tools/oslo/Output.h"
 #include "tools/oslo/rehearse/Agreement.h"
+#include "tools/support/Messages.h"
 
 #include "llvm/ADT/StringSet.h"
 #include "llvm/ADT/StringSwitch.h"

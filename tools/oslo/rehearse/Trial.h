@@ -3,7 +3,7 @@
 #ifndef OSLO_TOOLS_OSLO_REHEARSE_TRIAL_H
 #define OSLO_TOOLS_OSLO_REHEARSE_TRIAL_H
 
-#include "tools/import/Workspace.h"
+#include "tools/support/Workspace.h"
 
 #include "llvm/Support/JSON.h"
 

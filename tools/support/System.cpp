@@ -1,11 +1,10 @@
 //===- System.cpp - Files and the environment -----------------------------===//
 
-#include "tools/import/System.h"
+#include "tools/support/System.h"
 
-#include "runtime/support/File.h"
 #include "runtime/support/SavedText.h"
 #include "runtime/support/Text.h"
-#include "tools/import/Messages.h"
+#include "tools/support/Messages.h"
 #include "llvm/ADT/SmallString.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/BLAKE3.h"
@@ -87,11 +86,6 @@ Error oslo::writeFile(const fs::path &path, StringRef text) {
     stream << text;
     return Error::success();
   });
-}
-
-bool oslo::pathExists(const fs::path &path) {
-  std::error_code ignored;
-  return fs::exists(path, ignored);
 }
 
 std::string oslo::getEnvironment(const char *variable, StringRef fallback) {

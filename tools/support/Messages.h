@@ -1,7 +1,7 @@
 //===- Messages.h - Failures that a user reads ------------------*- C++ -*-===//
 
-#ifndef OSLO_TOOLS_IMPORT_MESSAGES_H
-#define OSLO_TOOLS_IMPORT_MESSAGES_H
+#ifndef OSLO_TOOLS_SUPPORT_MESSAGES_H
+#define OSLO_TOOLS_SUPPORT_MESSAGES_H
 
 #include "mlir/IR/MLIRContext.h"
 #include "llvm/Support/Error.h"
@@ -29,4 +29,4 @@ llvm::Error catchDiagnostic(mlir::MLIRContext &context,
 
 } // namespace oslo
 
-#endif // OSLO_TOOLS_IMPORT_MESSAGES_H
+#endif // OSLO_TOOLS_SUPPORT_MESSAGES_H

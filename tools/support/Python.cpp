@@ -1,9 +1,9 @@
 //===- Python.cpp - Running modules of oslo_opt ---------------------------===//
 
-#include "tools/import/Python.h"
+#include "tools/support/Python.h"
 
-#include "tools/import/Messages.h"
-#include "tools/import/System.h"
+#include "tools/support/Messages.h"
+#include "tools/support/System.h"
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"

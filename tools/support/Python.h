@@ -1,7 +1,7 @@
 //===- Python.h - Running modules of oslo_opt -------------------*- C++ -*-===//
 
-#ifndef OSLO_TOOLS_IMPORT_PYTHON_H
-#define OSLO_TOOLS_IMPORT_PYTHON_H
+#ifndef OSLO_TOOLS_SUPPORT_PYTHON_H
+#define OSLO_TOOLS_SUPPORT_PYTHON_H
 
 #include "llvm/Support/JSON.h"
 
@@ -34,4 +34,4 @@ llvm::Expected<std::filesystem::path> runExporter(llvm::StringRef request);
 
 } // namespace oslo
 
-#endif // OSLO_TOOLS_IMPORT_PYTHON_H
+#endif // OSLO_TOOLS_SUPPORT_PYTHON_H

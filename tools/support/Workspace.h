@@ -1,7 +1,7 @@
 //===- Workspace.h - Where planned binaries are tried -----------*- C++ -*-===//
 
-#ifndef OSLO_TOOLS_IMPORT_WORKSPACE_H
-#define OSLO_TOOLS_IMPORT_WORKSPACE_H
+#ifndef OSLO_TOOLS_SUPPORT_WORKSPACE_H
+#define OSLO_TOOLS_SUPPORT_WORKSPACE_H
 
 #include "runtime/support/TemporaryFolder.h"
 
@@ -41,4 +41,4 @@ private:
 
 } // namespace oslo
 
-#endif // OSLO_TOOLS_IMPORT_WORKSPACE_H
+#endif // OSLO_TOOLS_SUPPORT_WORKSPACE_H

@@ -1,9 +1,9 @@
 //===- Workspace.cpp - Where planned binaries are tried -------------------===//
 
-#include "tools/import/Workspace.h"
+#include "tools/support/Workspace.h"
 
-#include "tools/import/Messages.h"
-#include "tools/import/System.h"
+#include "tools/support/Messages.h"
+#include "tools/support/System.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Program.h"

@@ -1,7 +1,9 @@
 //===- System.h - Files and the environment ---------------------*- C++ -*-===//
 
-#ifndef OSLO_TOOLS_IMPORT_SYSTEM_H
-#define OSLO_TOOLS_IMPORT_SYSTEM_H
+#ifndef OSLO_TOOLS_SUPPORT_SYSTEM_H
+#define OSLO_TOOLS_SUPPORT_SYSTEM_H
+
+#include "runtime/support/File.h"
 
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/Support/Error.h"
@@ -23,8 +25,8 @@ llvm::Error writeFile(const std::filesystem::path &path, llvm::StringRef text);
 
 llvm::Error createParentFolders(const std::filesystem::path &path);
 
-/// Follows links, and never throws.
-bool pathExists(const std::filesystem::path &path);
+using runtime::isFolder;
+using runtime::pathExists;
 
 /// `fallback` if the variable is unset or empty.
 std::string getEnvironment(const char *variable, llvm::StringRef fallback = "");
@@ -40,4 +42,4 @@ std::string describeFile(const std::filesystem::path &path);
 
 } // namespace oslo
 
-#endif // OSLO_TOOLS_IMPORT_SYSTEM_H
+#endif // OSLO_TOOLS_SUPPORT_SYSTEM_H

@@ -1,6 +1,6 @@
 //===- Messages.cpp - Failures that a user reads --------------------------===//
 
-#include "tools/import/Messages.h"
+#include "tools/support/Messages.h"
 
 #include "mlir/IR/BuiltinAttributes.h"
 #include "mlir/IR/Diagnostics.h"

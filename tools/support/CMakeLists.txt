@@ -1,0 +1,6 @@
+oslo_library(OsloToolSupport Messages.cpp Python.cpp System.cpp Workspace.cpp
+  LINKS OsloSupport)
+
+# The compiler looks for the exporter here.
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/tools/python ${PROJECT_BINARY_DIR}/python
+  SYMBOLIC)
