@@ -79,10 +79,10 @@ WholeTensor openTensor(const TensorRecord &record,
 
 } // namespace
 
-Checkpoint::Checkpoint(const fs::path &folder)
+Checkpoint::Checkpoint(const fs::path &folder, const Hold &hold)
     : folder(folder), manifest(readManifest(folder)) {
   for (const Section *section : {&manifest.changing, &manifest.frozen}) {
-    auto reader = std::make_shared<PartReader>(folder, section->parts);
+    auto reader = std::make_shared<PartReader>(folder, section->parts, hold);
     for (const TensorRecord &record : section->tensors) {
       WholeTensor tensor = openTensor(record, reader);
       for (const std::string &name : record.names)

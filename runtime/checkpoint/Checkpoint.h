@@ -8,6 +8,7 @@
 #ifndef OSLO_RUNTIME_CHECKPOINT_CHECKPOINT_H
 #define OSLO_RUNTIME_CHECKPOINT_CHECKPOINT_H
 
+#include "runtime/checkpoint/Hold.h"
 #include "runtime/checkpoint/Manifest.h"
 #include "runtime/checkpoint/WholeTensor.h"
 
@@ -20,8 +21,9 @@ inline constexpr const char *kAverageState = "average";
 using Files = std::map<std::string, std::string>;
 
 struct Checkpoint {
-  /// Reads the manifest alone.
-  explicit Checkpoint(const std::filesystem::path &folder);
+  /// Reads the manifest alone. `hold` lasts as long as any of its tensors.
+  explicit Checkpoint(const std::filesystem::path &folder,
+                      const Hold &hold = nullptr);
 
   /// Throws `Damage` if a part is missing or cut off.
   void checkParts() const;

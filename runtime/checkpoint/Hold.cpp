@@ -27,6 +27,13 @@ Hold holdForReading(const fs::path &checkpoint) {
   return fs::exists(fs::symlink_status(checkpoint, ignored)) ? hold : nullptr;
 }
 
+Hold holdOrFail(const fs::path &checkpoint) {
+  Hold hold = holdForReading(checkpoint);
+  if (!hold)
+    fail(checkpoint, " has just been deleted by its run; name a newer one");
+  return hold;
+}
+
 Hold holdForDeleting(const fs::path &checkpoint) {
   // NFS gives an exclusive lock only to a writer.
   return lock(checkpoint, O_RDWR, LOCK_EX | LOCK_NB);

@@ -16,6 +16,9 @@ using Hold = std::shared_ptr<void>;
 /// Waits for a deletion that has begun. Null if the checkpoint is then gone.
 Hold holdForReading(const std::filesystem::path &checkpoint);
 
+/// Likewise, but fails if it is gone.
+Hold holdOrFail(const std::filesystem::path &checkpoint);
+
 /// Null while anyone holds it for reading.
 Hold holdForDeleting(const std::filesystem::path &checkpoint);
 

@@ -46,12 +46,12 @@ WeightPaths findLastWeights(std::span<const fs::path> paths) {
 }
 
 WholeTensors openModel(const fs::path &path) {
-  return isCheckpoint(path) ? Checkpoint(path).model
+  return isCheckpoint(path) ? Checkpoint(path, holdOrFail(path)).model
                             : wrapTensors(openWeights(path));
 }
 
 WholeTensors openAdapterTensors(const fs::path &path) {
-  return isCheckpoint(path) ? Checkpoint(path).adapter
+  return isCheckpoint(path) ? Checkpoint(path, holdOrFail(path)).adapter
                             : wrapTensors(openSafetensors(path).tensors);
 }
 

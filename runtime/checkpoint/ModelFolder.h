@@ -26,7 +26,7 @@ struct WeightPaths {
 /// until the run has saved its model.
 WeightPaths findLastWeights(std::span<const std::filesystem::path> paths);
 
-/// Of `WeightPaths::model`.
+/// Of `WeightPaths::model`. A checkpoint is not pruned while its tensors live.
 WholeTensors openModel(const std::filesystem::path &path);
 /// Of `WeightPaths::adapter`.
 WholeTensors openAdapterTensors(const std::filesystem::path &path);

@@ -8,6 +8,7 @@
 #ifndef OSLO_RUNTIME_CHECKPOINT_PART_H
 #define OSLO_RUNTIME_CHECKPOINT_PART_H
 
+#include "runtime/checkpoint/Hold.h"
 #include "runtime/support/File.h"
 #include "runtime/support/Text.h"
 
@@ -54,8 +55,10 @@ private:
 /// few. Throws `Damage`.
 class PartReader {
 public:
-  PartReader(std::filesystem::path folder, std::vector<Part> parts)
-      : folder(std::move(folder)), parts(std::move(parts)) {}
+  PartReader(std::filesystem::path folder, std::vector<Part> parts,
+             Hold hold = nullptr)
+      : folder(std::move(folder)), parts(std::move(parts)),
+        hold(std::move(hold)) {}
 
   void read(size_t part, uint64_t offset, std::span<char> bytes);
 
@@ -75,6 +78,7 @@ private:
 
   std::filesystem::path folder;
   std::vector<Part> parts;
+  Hold hold;
   std::list<OpenPart> recent; ///< The last that was read comes first.
 };
 

@@ -105,7 +105,7 @@ void RunFolder::linkBest(int64_t step) const {
 void RunFolder::prune(int64_t count, int64_t bestStep) const {
   for (int64_t step : listSteps())
     if (count-- <= 0 && step != bestStep)
-      // One that is being exported goes at a later save.
+      // One that is being read goes at a later save.
       if (Hold hold = holdForDeleting(checkpointAt(step)))
         removeAtOnce(checkpointAt(step), std::move(hold));
 }

@@ -183,6 +183,25 @@ TEST_F(CheckpointFiles, PruningSparesTheBestAndStrangers) {
   EXPECT_EQ(run.findNewerThanModel(), std::nullopt);
 }
 
+TEST_F(CheckpointFiles, PruningWaitsForWeightsThatAreOpen) {
+  Manifest manifest;
+  manifest.changing.parts = {{"rank-00000.bin", sizeof(float)}};
+  TensorRecord &record = manifest.changing.tensors.emplace_back();
+  record.names = {"weight"};
+  record.shape = record.view = record.tile = {1};
+  record.pieces = {{0, 1, 0, 0}};
+  RunFolder run(folder.path());
+  for (int64_t step : {1, 2})
+    writeFiles(run.checkpointAt(step),
+               {{kManifestFile, formatManifest(manifest)}});
+  WholeTensors model = openModel(run.checkpointAt(1));
+  run.prune(1, /*bestStep=*/0);
+  EXPECT_THAT(run.listSteps(), ElementsAre(2, 1));
+  model.clear();
+  run.prune(1, /*bestStep=*/0);
+  EXPECT_THAT(run.listSteps(), ElementsAre(2));
+}
+
 } // namespace
 
 } // namespace oslo::runtime

@@ -19,18 +19,10 @@ static std::optional<std::string> take(Files &files, const char *name) {
   return node ? std::optional(node.mapped()) : std::nullopt;
 }
 
-static Hold holdOrFail(const fs::path &checkpoint) {
-  Hold hold = holdForReading(checkpoint);
-  if (!hold)
-    fail(checkpoint, " has just been deleted by its run; name a newer one");
-  return hold;
-}
-
-static Trained openCheckpoint(const fs::path &path, Hold hold,
+static Trained openCheckpoint(const fs::path &path, const Hold &hold,
                               bool takesAverage) {
-  Checkpoint checkpoint(path);
+  Checkpoint checkpoint(path, hold);
   Trained trained;
-  trained.holds = {std::move(hold)};
   trained.source = concat("step ", checkpoint.manifest.step);
   trained.model = checkpoint.model;
   trained.adapter = checkpoint.adapter;
@@ -93,8 +85,6 @@ void Trained::setBase(const fs::path &path) {
   if (adapter.empty() || base.empty())
     fail("--weights names the model of an adapter, but ",
          adapter.empty() ? "the run has no adapter" : "it is an adapter too");
-  if (isCheckpoint(base))
-    holds.push_back(holdOrFail(base));
   model = openModel(base);
   if (tokenizer.empty())
     tokenizer = readTokenizer(folderOf(base));

@@ -3,7 +3,6 @@
 #ifndef OSLO_TOOLS_OSLO_EXPORT_TRAINED_H
 #define OSLO_TOOLS_OSLO_EXPORT_TRAINED_H
 
-#include "runtime/checkpoint/Hold.h"
 #include "runtime/checkpoint/ModelFolder.h"
 
 namespace oslo {
@@ -22,8 +21,6 @@ struct Trained {
   runtime::WholeTensors model, adapter;
   runtime::Files tokenizer;
   std::optional<std::string> config, adapterConfig;
-  /// Of the checkpoints that it reads, whose run may still be pruning.
-  std::vector<runtime::Hold> holds = {};
 };
 
 } // namespace oslo
