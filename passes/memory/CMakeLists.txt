@@ -1,6 +1,6 @@
 oslo_library(OsloAllocate Allocate.cpp Packing.cpp LINKS OsloExecDialect)
 
-find_package(Boost REQUIRED)
+find_package(Boost REQUIRED CONFIG)
 oslo_library(OsloSplit
   Activations.cpp
   Front.cpp
