@@ -1,4 +1,5 @@
 import gc
+import importlib
 import os
 import sys
 from pathlib import Path
@@ -11,6 +12,13 @@ pytest.register_assert_rewrite(
 pytest_plugins = ["pages"]
 
 os.environ["KERAS_BACKEND"] = "torch"
+
+
+def pytest_collection() -> None:
+    # PyTorch 2.16 has no TorchScript, which PyTorch Geometric 2.8 calls as it is imported.
+    jit = importlib.import_module("torch.jit")
+    if not hasattr(jit, "script"):
+        jit.script = lambda code: code
 
 
 def pytest_collection_finish() -> None:

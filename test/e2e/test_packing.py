@@ -91,6 +91,7 @@ def test_the_exporter_hides_an_earlier_document(family: str) -> None:
     ("name", "reason"),
     [
         ("MambaForCausalLM", "carries a state"),
+        ("MiniMaxForCausalLM", "carries a state"),
         ("BartForCausalLM", "counts positions"),
         ("RobertaForCausalLM", "counts positions"),
         ("OpenAIGPTLMHeadModel", "its own attention mask"),

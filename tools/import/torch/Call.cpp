@@ -110,6 +110,8 @@ int64_t Call::integer(StringRef name, std::optional<int64_t> usual) {
 
 bool Call::forcesEvaluation() const { return environment.forcesEvaluation; }
 
+bool Call::clampsStrictly() const { return environment.clampsStrictly; }
+
 bool Call::flag(StringRef name, bool usual) { return number(name, usual) != 0; }
 
 StringRef Call::text(StringRef name, StringRef usual) {

@@ -70,6 +70,8 @@ public:
   /// Whether dropout is off and norms use their running statistics, whatever
   /// the arguments say.
   bool forcesEvaluation() const;
+  /// See `Program::clampsStrictly`.
+  bool clampsStrictly() const;
   /// Null, or which rows of the arguments exist; see Selections.h.
   mlir::Value getChosenRows() const;
   /// Overwrites the tensor `name`, and all that alias it.

@@ -96,7 +96,8 @@ static Results toPower(Call &call) {
   });
 }
 
-/// An element that equals a bound keeps its gradient.
+/// An element that equals a bound keeps its gradient. From PyTorch 2.14 on, it
+/// loses it to a number, and shares it with a tensor unless both bounds meet.
 static Results clamp(Call &call) {
   Value input = call.self();
   Value operands[] = {input, call.has("min") ? call.tensor("min") : input,
@@ -104,9 +105,18 @@ static Results clamp(Call &call) {
   Type type = getType(call.b, Domain::Numbers, operands);
   return call.b.elementwise(operands, [&](ScalarBuilder &s) {
     Scalar x = s[0].to(type), low = s[1].to(type), high = s[2].to(type);
-    if (call.has("min"))
-      x = (x < low).select(low, x);
-    return call.has("max") ? (high < x).select(high, x) : x;
+    bool hasLow = call.has("min"), hasHigh = call.has("max");
+    Scalar kept = hasLow ? (x < low).select(low, x) : x;
+    kept = hasHigh ? (high < kept).select(high, kept) : kept;
+    if (!call.clampsStrictly() || !x.isFloat())
+      return kept;
+    if (call.getOverload() != "Tensor") {
+      x = hasLow ? (x <= low).select(low, x) : x;
+      return hasHigh ? (high <= x).select(high, x) : x;
+    }
+    x = hasLow ? maximum(x, low) : x;
+    x = hasHigh ? minimum(x, high) : x;
+    return hasLow && hasHigh ? low.equals(high).select(kept, x) : x;
   });
 }
 

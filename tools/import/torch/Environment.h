@@ -55,6 +55,7 @@ public:
   Symbols symbols;
   int64_t nextSite = 0;
   bool forcesEvaluation = false;
+  bool clampsStrictly = false;
 
 protected:
   struct Frame {

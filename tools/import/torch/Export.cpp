@@ -6,6 +6,7 @@
 #include "tools/import/torch/Trees.h"
 #include "tools/support/Messages.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/VersionTuple.h"
 
 using namespace llvm;
 using namespace oslo;
@@ -112,12 +113,24 @@ static void readRanges(Field ranges, Program &program) {
   }
 }
 
+/// Of "2.16.0+cu132" and the like. Empty if there is none.
+static llvm::VersionTuple readRelease(Field field) {
+  llvm::VersionTuple release;
+  if (field.exists())
+    release.tryParse(StringRef(field.text()).take_while([](char letter) {
+      return llvm::isDigit(letter) || letter == '.';
+    }));
+  return release;
+}
+
 static Error readModule(Field root, Program &program) {
   int64_t version = root["schema_version"]["major"].integer();
   if (version != kSchemaVersion)
     return makeError("the export has schema version {0}, but this release "
-                     "reads version {1}, which PyTorch 2.9 to 2.13 write",
+                     "reads version {1}, which PyTorch 2.9 to 2.16 write",
                      version, kSchemaVersion);
+  program.clampsStrictly =
+      readRelease(root["torch_version"]) >= llvm::VersionTuple(2, 14);
   Field module = root["graph_module"];
   program.graph = readGraph(module["graph"]);
   readRanges(root["range_constraints"], program);

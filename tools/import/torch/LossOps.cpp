@@ -134,7 +134,11 @@ static Scalar boundedLog(Scalar x) {
                            x.like(kLeast));
 }
 
-static Scalar hinge(Scalar x) { return (x < x.like(0)).select(x.like(0), x); }
+/// As `clamp_min(0)`.
+static Scalar hinge(Scalar x, const Call &call) {
+  Scalar zero = x.like(0);
+  return (call.clampsStrictly() ? x <= zero : x < zero).select(zero, x);
+}
 
 using Term = Scalar (*)(Scalar input, Scalar target, Call &);
 
@@ -161,7 +165,7 @@ static constexpr std::pair<StringLiteral, Term> kTerms[] = {
      }},
     {"hinge_embedding_loss",
      [](Scalar x, Scalar y, Call &call) {
-       Scalar apart = hinge(x.like(call.number("margin", 1)) - x);
+       Scalar apart = hinge(x.like(call.number("margin", 1)) - x, call);
        return (~y.equals(y.like(1))).selectOrZero(apart) +
               (~y.equals(y.like(-1))).selectOrZero(x);
      }},
@@ -197,10 +201,10 @@ static Results binaryCrossEntropyOfLogits(Call &call) {
 
 static Value reduceHinges(Call &call, Value excess, double usualMargin) {
   double margin = call.number("margin", usualMargin);
-  return reduceTerms(call,
-                     call.b.unary(
-                         excess, [&](Scalar x) { return hinge(x + margin); },
-                         call.b.getF32Type()));
+  return reduceTerms(
+      call, call.b.unary(
+                excess, [&](Scalar x) { return hinge(x + margin, call); },
+                call.b.getF32Type()));
 }
 
 static Results cosineEmbedding(Call &call) {
@@ -216,7 +220,7 @@ static Results cosineEmbedding(Call &call) {
        b.toFloat(call.tensor("target"))},
       [&](ScalarBuilder &s) {
         Scalar cosine = s[0] * rsqrt((s[1] + kEpsilon) * (s[2] + kEpsilon));
-        Scalar apart = hinge(cosine - call.number("margin", 0));
+        Scalar apart = hinge(cosine - call.number("margin", 0), call);
         return s[3].equals(s.f32(1)).select(
             s.f32(1) - cosine, s[3].equals(s.f32(-1)).selectOrZero(apart));
       });

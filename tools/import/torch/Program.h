@@ -124,6 +124,9 @@ struct Program {
   Graph graph;
   std::vector<State> states;
   std::vector<Input> inputs, outputs;
+  /// Whether its PyTorch is 2.14 or later, which changed the gradient of an
+  /// element that equals a bound of `clamp`.
+  bool clampsStrictly = false;
   /// The tensor to minimize.
   std::string loss;
   /// The least and the greatest value of symbols.

@@ -41,7 +41,9 @@ public:
   Pt2Importer(const Archive &archive, const Program &program,
               const Symbols &symbols, MLIRContext &context)
       : archive(archive), program(program), b(context, program.name),
-        interpreter(b, program.graph, symbols) {}
+        interpreter(b, program.graph, symbols) {
+    interpreter.clampsStrictly = program.clampsStrictly;
+  }
 
   Expected<OwningOpRef<ModuleOp>> import(const Export &source,
                                          const ImportOptions &options);

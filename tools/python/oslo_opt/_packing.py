@@ -16,6 +16,9 @@ from ._errors import ExportError
 from ._subject import Tensors
 from ._tasks import is_causal
 
+# Words in the types of layers that mix tokens past the attention mask.
+_STATEFUL_LAYERS = ("compressed", "conv", "hybrid", "linear", "mamba")
+
 
 def is_packed(model: Any, inputs: Container[str]) -> bool:
     return is_causal(model) and "position_ids" in inputs and "attention_mask" not in inputs
@@ -58,7 +61,12 @@ def _takes_positions(model: Any) -> bool:
 
 def _check_layers(model: Any) -> None:
     parts = dict(model.named_modules())
-    if model._is_stateful or any(isinstance(part, torch.nn.Conv1d) for part in parts.values()):
+    kinds = getattr(model.config.get_text_config(), "layer_types", None) or ()
+    if (
+        getattr(model, "_is_stateful", False)  # Later releases of transformers lack it.
+        or any(word in kind for kind in kinds for word in _STATEFUL_LAYERS)
+        or any(isinstance(part, torch.nn.Conv1d) for part in parts.values())
+    ):
         raise _refusal(model, "carries a state along the row")
     # A bias by distance, as in ALiBi, is the same wherever a document lies.
     has_table = any("position" in name or "rotary" in name for name in parts)

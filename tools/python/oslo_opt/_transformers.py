@@ -20,11 +20,13 @@ _OLD_ENDINGS = {
     "parametrizations.weight.original0": "weight_g",
     "parametrizations.weight.original1": "weight_v",
 }
+# "auto" would choose by the size of the example.
+_GROUPED = ("auto", "grouped_mm")
 
 
 def _refuse_grouped_experts(parts: list[Any]) -> None:
     for part in parts:
-        if hasattr(part, "_apply_gate") and part.config._experts_implementation == "grouped_mm":
+        if hasattr(part, "_apply_gate") and part.config._experts_implementation in _GROUPED:
             raise ExportError(
                 f"{type(part).__name__} routes tokens to experts, which only the native importers "
                 "read; give oslo the folder of a causal language model of Mixtral, Qwen2-MoE or "
