@@ -4,10 +4,7 @@ file(CONFIGURE OUTPUT cluster/presets.json.inc
   CONTENT "R\"json(@presets@)json\"" @ONLY)
 
 oslo_library(OsloPlanInputs
-  cluster/Bytes.cpp
   cluster/Cluster.cpp
-  cluster/JsonReader.cpp
-  cluster/JsonText.cpp
   cluster/LocalCluster.cpp
   json/Bottleneck.cpp
   json/Digest.cpp
@@ -18,6 +15,9 @@ oslo_library(OsloPlanInputs
   json/Summary.cpp
   problem/LayoutPins.cpp
   problem/Pins.cpp
+  text/Bytes.cpp
+  text/JsonReader.cpp
+  text/JsonText.cpp
   LINKS OsloDialect OsloSupport)
 
 oslo_library(OsloPlan

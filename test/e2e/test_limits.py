@@ -50,6 +50,15 @@ def inflating(path):
         archive.filelist[0].file_size = 3 << 30
 
 
+def chain_aliases(count):
+    lines = [f"#a{i + 1} =\n  [#a{i}] // one more\n" for i in range(count)]
+    return f"#a0 = 7\n{''.join(lines)}module attributes {{a.b = #a{count}}} {{}}"
+
+
+def affine_map(start):
+    return b"module attributes {a.b = affine_map<(d0) -> (%bd0)>} {}" % start.encode()
+
+
 NESTED = b"[" * 100_000 + b"]" * 100_000
 MANY_DIMS = {"x": {"dtype": "F32", "shape": [0] * 65, "data_offsets": [0, 0]}}
 CASES = [
@@ -64,6 +73,9 @@ CASES = [
     ("oslo plan model.mlir", "model.mlir", holding(b"#a = " + NESTED), DEEP),
     ("oslo plan model.mlir", "model.mlir", holding(b"!a = " + b"tuple<" * 100_000), DEEP),
     ("oslo-opt model.mlir", "model.mlir", holding(b"module {" * 100_000), DEEP),
+    ("oslo-opt model.mlir", "model.mlir", holding(chain_aliases(40_000).encode()), DEEP),
+    ("oslo plan model.mlir", "model.mlir", holding(affine_map("-" * 20_000)), "affine map"),
+    ("oslo-opt model.mlir", "model.mlir", holding(affine_map("d0 + " * 20_000)), "affine map"),
     (EXPORT, MANIFEST, holding(b'{"checksum": 1, "step": %b}' % NESTED), DEEP),
     (f"{DATA} x.safetensors", "x.safetensors", safetensors(b'{"x": %b}' % NESTED), DEEP),
     ("oslo plan model.mlir", "model.mlir", holding(b"%0 = x\n" * 1_000_001), "1000000 ops"),
@@ -115,6 +127,10 @@ def test_ir_may_nest_as_deep_as_the_limit():
     lists = "[" * 998 + "]" * 998
     Path("deep.mlir").write_text(f"// {'(' * 2000}\nmodule attributes {{a.b = [{lists}]}} {{}}")
     assert lists in run("oslo-opt deep.mlir").stdout
+    Path("deep.mlir").write_text(chain_aliases(999))
+    assert "[" * 999 + "7" in run("oslo-opt deep.mlir").stdout
+    Path("deep.mlir").write_bytes(affine_map("-" * 1900) + b" " * 3000)
+    assert "(d0) -> (d0)" in run("oslo-opt deep.mlir").stdout
 
 
 def test_a_header_may_list_very_many_tensors():

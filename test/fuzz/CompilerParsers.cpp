@@ -2,9 +2,9 @@
 
 #include "dialects/exec/ExecOps.h"
 #include "dialects/oslo/Segment.h"
-#include "passes/plan/cluster/Bytes.h"
 #include "passes/plan/json/PlanJson.h"
 #include "passes/plan/problem/PolicyFile.h"
+#include "passes/plan/text/Bytes.h"
 #include "runtime/Error.h"
 #include "test/fuzz/Parser.h"
 #include "tools/import/dispatch/Import.h"

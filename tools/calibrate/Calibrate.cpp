@@ -9,8 +9,8 @@
 #include "passes/plan/cost/Network.h"
 #include "tools/calibrate/Fit.h"
 #include "tools/calibrate/ProbeProgram.h"
+#include "tools/support/Files.h"
 #include "tools/support/Messages.h"
-#include "tools/support/System.h"
 #include "tools/support/Workspace.h"
 
 using namespace mlir;

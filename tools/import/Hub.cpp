@@ -6,8 +6,9 @@
 #include "runtime/data/Safetensors.h"
 #include "runtime/support/TokenizerFiles.h"
 #include "tools/import/Config.h"
+#include "tools/support/Cache.h"
+#include "tools/support/Files.h"
 #include "tools/support/Messages.h"
-#include "tools/support/System.h"
 #include "llvm/ADT/StringExtras.h"
 
 using namespace llvm;

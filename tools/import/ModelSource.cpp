@@ -7,8 +7,8 @@
 #include "runtime/support/Shell.h"
 #include "runtime/support/TokenizerFiles.h"
 #include "tools/import/BuiltInShapes.h"
+#include "tools/support/Files.h"
 #include "tools/support/Messages.h"
-#include "tools/support/System.h"
 #include "llvm/Support/FileSystem.h"
 
 using namespace llvm;

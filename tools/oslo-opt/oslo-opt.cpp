@@ -10,6 +10,7 @@
 #include "tools/oslo-opt/CompilePipeline.h"
 #include "tools/oslo-opt/ImportPass.h"
 #include "tools/oslo-opt/SimulatePass.h"
+#include "tools/support/IrLimits.h"
 
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Support/FileUtilities.h"
@@ -38,7 +39,7 @@ static std::unique_ptr<llvm::MemoryBuffer> readInput(const std::string &path) {
   checkTextSize((*file)->getBufferSize(), subject);
   std::string text = decodeText((*file)->getBuffer());
   if (!mlir::isBytecode(**file))
-    checkIrLimits(text, subject);
+    oslo::checkIrLimits(text, subject);
   return llvm::MemoryBuffer::getMemBufferCopy(text,
                                               (*file)->getBufferIdentifier());
 }

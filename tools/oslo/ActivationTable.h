@@ -3,7 +3,7 @@
 #ifndef OSLO_TOOLS_OSLO_ACTIVATIONTABLE_H
 #define OSLO_TOOLS_OSLO_ACTIVATIONTABLE_H
 
-#include "passes/plan/cluster/JsonReader.h"
+#include "passes/plan/text/JsonReader.h"
 
 namespace oslo {
 

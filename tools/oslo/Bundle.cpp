@@ -6,8 +6,8 @@
 #include "runtime/support/Needs.h"
 #include "runtime/support/TemporaryFolder.h"
 #include "runtime/support/Text.h"
+#include "tools/support/Files.h"
 #include "tools/support/Messages.h"
-#include "tools/support/System.h"
 
 #include "llvm/Support/Program.h"
 

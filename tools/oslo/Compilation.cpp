@@ -13,8 +13,8 @@
 #include "runtime/support/TemporaryFolder.h"
 #include "tools/import/families/ConfigImport.h"
 #include "tools/oslo/Output.h"
+#include "tools/support/Files.h"
 #include "tools/support/Messages.h"
-#include "tools/support/System.h"
 
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/Pass/PassManager.h"

@@ -3,8 +3,8 @@
 #include "tools/oslo/GeneratedData.h"
 
 #include "runtime/data/Safetensors.h"
+#include "tools/support/Files.h"
 #include "tools/support/Messages.h"
-#include "tools/support/System.h"
 
 #include "llvm/Support/EndianStream.h"
 

@@ -4,7 +4,8 @@
 
 #include "tools/oslo/Command.h"
 #include "tools/report/Format.h"
-#include "tools/support/System.h"
+#include "tools/support/Cache.h"
+#include "tools/support/Files.h"
 
 using namespace llvm;
 using namespace oslo;

@@ -2,14 +2,14 @@
 
 #include "tools/oslo/PlanFile.h"
 
-#include "passes/plan/cluster/JsonReader.h"
 #include "passes/plan/json/Differences.h"
 #include "passes/plan/json/PlanText.h"
+#include "passes/plan/text/JsonReader.h"
 #include "runtime/support/Shell.h"
 #include "tools/oslo/CommandLine.h"
 #include "tools/oslo/TextFiles.h"
+#include "tools/support/Files.h"
 #include "tools/support/Messages.h"
-#include "tools/support/System.h"
 
 #include "llvm/ADT/StringExtras.h"
 

@@ -2,15 +2,15 @@
 
 #include "tools/oslo/StoredPlans.h"
 
-#include "passes/plan/cluster/JsonReader.h"
 #include "passes/plan/json/PlanText.h"
+#include "passes/plan/text/JsonReader.h"
 #include "runtime/support/Shell.h"
 #include "tools/oslo/Output.h"
 #include "tools/report/Comparison.h"
 #include "tools/report/StoredFigures.h"
 #include "tools/report/TextReport.h"
+#include "tools/support/Files.h"
 #include "tools/support/Messages.h"
-#include "tools/support/System.h"
 
 using namespace llvm;
 using namespace oslo;

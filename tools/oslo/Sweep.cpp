@@ -2,8 +2,8 @@
 
 #include "tools/oslo/Sweep.h"
 
-#include "passes/plan/cluster/Bytes.h"
 #include "passes/plan/problem/LayoutPins.h"
+#include "passes/plan/text/Bytes.h"
 #include "tools/oslo/Output.h"
 #include "tools/report/ForecastReport.h"
 #include "tools/support/Messages.h"

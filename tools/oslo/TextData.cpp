@@ -6,9 +6,10 @@
 #include "runtime/support/TokenizerFiles.h"
 #include "tools/import/Config.h"
 #include "tools/oslo/Output.h"
+#include "tools/support/Cache.h"
+#include "tools/support/Files.h"
 #include "tools/support/Messages.h"
 #include "tools/support/Python.h"
-#include "tools/support/System.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"

@@ -2,14 +2,14 @@
 
 #include "tools/oslo/Versus.h"
 
-#include "passes/plan/cluster/JsonReader.h"
 #include "passes/plan/problem/Pins.h"
+#include "passes/plan/text/JsonReader.h"
 #include "runtime/support/TemporaryFolder.h"
 #include "tools/oslo/Compilation.h"
 #include "tools/oslo/Output.h"
 #include "tools/report/Comparison.h"
+#include "tools/support/Files.h"
 #include "tools/support/Messages.h"
-#include "tools/support/System.h"
 
 using namespace llvm;
 using namespace oslo;

@@ -2,11 +2,11 @@
 
 #include "tools/report/Comparison.h"
 
-#include "passes/plan/cluster/Bytes.h"
 #include "passes/plan/cost/StepTime.h"
 #include "passes/plan/json/Numbers.h"
 #include "passes/plan/json/PlanFacts.h"
 #include "passes/plan/json/Summary.h"
+#include "passes/plan/text/Bytes.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Format.h"

@@ -2,7 +2,7 @@
 
 #include "tools/report/RehearsalReport.h"
 
-#include "passes/plan/cluster/JsonReader.h"
+#include "passes/plan/text/JsonReader.h"
 #include "tools/report/Format.h"
 
 #include "llvm/ADT/StringExtras.h"

@@ -8,8 +8,8 @@
 #include "tools/report/TextReport.h"
 #include "tools/report/TraceReport.h"
 #include "tools/report/TrainerReport.h"
+#include "tools/support/Files.h"
 #include "tools/support/Messages.h"
-#include "tools/support/System.h"
 
 #include "llvm/Support/FileSystem.h"
 

@@ -2,12 +2,12 @@
 
 #include "tools/report/RunRecord.h"
 
-#include "passes/plan/cluster/JsonReader.h"
 #include "passes/plan/cost/StepTime.h"
 #include "passes/plan/json/PlanText.h"
+#include "passes/plan/text/JsonReader.h"
 #include "tools/report/RunLog.h"
+#include "tools/support/Files.h"
 #include "tools/support/Messages.h"
-#include "tools/support/System.h"
 
 #include "llvm/ADT/StringSwitch.h"
 

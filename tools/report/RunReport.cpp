@@ -2,10 +2,10 @@
 
 #include "tools/report/RunReport.h"
 
-#include "passes/plan/cluster/Bytes.h"
-#include "passes/plan/cluster/JsonReader.h"
 #include "passes/plan/cost/StepTime.h"
 #include "passes/plan/json/LayoutWords.h"
+#include "passes/plan/text/Bytes.h"
+#include "passes/plan/text/JsonReader.h"
 #include "tools/report/Format.h"
 #include "tools/report/RunPlot.h"
 #include "tools/report/RunRecord.h"

@@ -1,9 +1,9 @@
 //===- TextComparison.cpp - Plans side by side, as text -------------------===//
 
-#include "passes/plan/cluster/Bytes.h"
 #include "passes/plan/cost/StepTime.h"
 #include "passes/plan/json/LayoutWords.h"
 #include "passes/plan/json/Summary.h"
+#include "passes/plan/text/Bytes.h"
 #include "tools/report/Comparison.h"
 #include "tools/report/Format.h"
 #include "tools/report/TextSections.h"

@@ -1,7 +1,7 @@
 //===- TextMemory.cpp - A plan's memory as text ---------------------------===//
 
-#include "passes/plan/cluster/Bytes.h"
 #include "passes/plan/json/PlanFacts.h"
+#include "passes/plan/text/Bytes.h"
 #include "tools/report/Format.h"
 #include "tools/report/TextSections.h"
 

@@ -2,11 +2,11 @@
 
 #include "tools/report/TextReport.h"
 
-#include "passes/plan/cluster/Bytes.h"
 #include "passes/plan/cost/StepTime.h"
 #include "passes/plan/json/LayoutWords.h"
 #include "passes/plan/json/PlanFacts.h"
 #include "passes/plan/json/Summary.h"
+#include "passes/plan/text/Bytes.h"
 #include "tools/report/ForecastReport.h"
 #include "tools/report/Format.h"
 #include "tools/report/TextSections.h"

@@ -1,8 +1,8 @@
 //===- TextRunnersUp.cpp - The plans that lost, as text -------------------===//
 
-#include "passes/plan/cluster/Bytes.h"
 #include "passes/plan/cost/StepTime.h"
 #include "passes/plan/json/LayoutWords.h"
+#include "passes/plan/text/Bytes.h"
 #include "tools/report/Format.h"
 #include "tools/report/TextSections.h"
 

@@ -2,7 +2,7 @@
 
 #include "tools/report/TrainerReport.h"
 
-#include "passes/plan/cluster/Bytes.h"
+#include "passes/plan/text/Bytes.h"
 #include "tools/report/Format.h"
 
 #include "llvm/ADT/StringExtras.h"

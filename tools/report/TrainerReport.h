@@ -3,7 +3,7 @@
 #ifndef OSLO_TOOLS_REPORT_TRAINERREPORT_H
 #define OSLO_TOOLS_REPORT_TRAINERREPORT_H
 
-#include "passes/plan/cluster/JsonReader.h"
+#include "passes/plan/text/JsonReader.h"
 
 #include "llvm/Support/Error.h"
 

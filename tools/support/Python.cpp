@@ -2,8 +2,9 @@
 
 #include "tools/support/Python.h"
 
+#include "tools/support/Cache.h"
+#include "tools/support/Files.h"
 #include "tools/support/Messages.h"
-#include "tools/support/System.h"
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"

@@ -2,8 +2,8 @@
 
 #include "tools/support/Workspace.h"
 
+#include "tools/support/Files.h"
 #include "tools/support/Messages.h"
-#include "tools/support/System.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Program.h"

@@ -3,9 +3,9 @@
 #include "passes/plan/cluster/Cluster.h"
 
 #include "passes/plan/cluster/CpuUnits.h"
-#include "passes/plan/cluster/JsonText.h"
 #include "passes/plan/cluster/LocalCluster.h"
 #include "passes/plan/cluster/Spelling.h"
+#include "passes/plan/text/JsonText.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"

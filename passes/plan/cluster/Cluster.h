@@ -4,7 +4,7 @@
 #define OSLO_PASSES_PLAN_CLUSTER_CLUSTER_H
 
 #include "dialects/oslo/OsloAttrs.h"
-#include "passes/plan/cluster/Bytes.h"
+#include "passes/plan/text/Bytes.h"
 
 #include "llvm/Support/JSON.h"
 

@@ -2,12 +2,12 @@
 
 #include "passes/plan/json/Bottleneck.h"
 
-#include "passes/plan/cluster/Bytes.h"
 #include "passes/plan/cost/StepTime.h"
 #include "passes/plan/json/LayoutWords.h"
 #include "passes/plan/json/Numbers.h"
 #include "passes/plan/json/PlanFacts.h"
 #include "passes/plan/problem/Pins.h"
+#include "passes/plan/text/Bytes.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/FormatVariadic.h"

@@ -3,8 +3,8 @@
 #ifndef OSLO_PASSES_PLAN_JSON_LAYOUTWORDS_H
 #define OSLO_PASSES_PLAN_JSON_LAYOUTWORDS_H
 
-#include "passes/plan/cluster/JsonReader.h"
 #include "passes/plan/cost/StepTime.h"
+#include "passes/plan/text/JsonReader.h"
 
 namespace oslo {
 

@@ -2,13 +2,13 @@
 
 #include "passes/plan/json/PlanJson.h"
 
-#include "passes/plan/cluster/JsonReader.h"
 #include "passes/plan/json/LayoutEdits.h"
 #include "passes/plan/json/ModelRecord.h"
 #include "passes/plan/problem/LayoutPins.h"
 #include "passes/plan/problem/PolicyFile.h"
 #include "passes/plan/search/Candidates.h"
 #include "passes/plan/search/Grids.h"
+#include "passes/plan/text/JsonReader.h"
 
 #include "llvm/Support/FormatVariadic.h"
 

@@ -2,7 +2,7 @@
 
 #include "passes/plan/json/PlanText.h"
 
-#include "passes/plan/cluster/JsonReader.h"
+#include "passes/plan/text/JsonReader.h"
 
 #include "llvm/Support/FormatVariadic.h"
 

@@ -3,7 +3,7 @@
 #ifndef OSLO_PASSES_PLAN_JSON_PLANTEXT_H
 #define OSLO_PASSES_PLAN_JSON_PLANTEXT_H
 
-#include "passes/plan/cluster/JsonText.h"
+#include "passes/plan/text/JsonText.h"
 
 namespace oslo {
 

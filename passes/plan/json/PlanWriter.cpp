@@ -1,6 +1,5 @@
 //===- PlanWriter.cpp - A plan and its figures as JSON --------------------===//
 
-#include "passes/plan/cluster/JsonReader.h"
 #include "passes/plan/json/ActivationList.h"
 #include "passes/plan/json/Detail.h"
 #include "passes/plan/json/Digest.h"
@@ -15,6 +14,7 @@
 #include "passes/plan/json/TimelineWriter.h"
 #include "passes/plan/json/TrainerRecord.h"
 #include "passes/plan/problem/PolicyFile.h"
+#include "passes/plan/text/JsonReader.h"
 
 using namespace mlir;
 using namespace oslo;

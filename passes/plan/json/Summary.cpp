@@ -2,13 +2,13 @@
 
 #include "passes/plan/json/Summary.h"
 
-#include "passes/plan/cluster/Bytes.h"
 #include "passes/plan/cost/StepTime.h"
 #include "passes/plan/json/Bottleneck.h"
 #include "passes/plan/json/LayoutWords.h"
 #include "passes/plan/json/Numbers.h"
 #include "passes/plan/json/PlanFacts.h"
 #include "passes/plan/problem/LayoutPins.h"
+#include "passes/plan/text/Bytes.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"

@@ -3,7 +3,7 @@
 #ifndef OSLO_PASSES_PLAN_JSON_SUMMARY_H
 #define OSLO_PASSES_PLAN_JSON_SUMMARY_H
 
-#include "passes/plan/cluster/JsonReader.h"
+#include "passes/plan/text/JsonReader.h"
 
 namespace oslo {
 

@@ -2,9 +2,9 @@
 
 #include "passes/plan/problem/PolicyFile.h"
 
-#include "passes/plan/cluster/JsonText.h"
 #include "passes/plan/cluster/Spelling.h"
 #include "passes/plan/problem/Pins.h"
+#include "passes/plan/text/JsonText.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"

@@ -5,10 +5,10 @@
 #include "dialects/oslo/OsloOps.h"
 #include "passes/simplify/Simplify.h"
 #include "runtime/data/DataFile.h"
-#include "runtime/support/Limits.h"
 #include "tools/import/families/ConfigImport.h"
 #include "tools/import/stablehlo/StableHlo.h"
 #include "tools/import/torch/Pt2Import.h"
+#include "tools/support/IrLimits.h"
 #include "tools/support/Messages.h"
 
 #include "mlir/Parser/Parser.h"
@@ -54,7 +54,7 @@ static llvm::Expected<OwningOpRef<ModuleOp>>
 importIr(const ModelSource &source, const ImportOptions &options,
          MLIRContext &context) {
   if (Error error = catchRuntimeError(
-          [&] { runtime::checkIrLimits(source.getText(), source.getName()); }))
+          [&] { checkIrLimits(source.getText(), source.getName()); }))
     return error;
   DialectRegistry registry;
   registerStableHloDialects(registry);

@@ -2,7 +2,7 @@
 
 #include "tools/import/torch/Archive.h"
 
-#include "passes/plan/cluster/JsonText.h"
+#include "passes/plan/text/JsonText.h"
 #include "runtime/support/File.h"
 #include "runtime/support/Limits.h"
 #include "tools/support/Messages.h"

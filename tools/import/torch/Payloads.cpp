@@ -4,8 +4,8 @@
 
 #include "runtime/data/Safetensors.h"
 #include "runtime/support/Text.h"
+#include "tools/support/Files.h"
 #include "tools/support/Messages.h"
-#include "tools/support/System.h"
 #include "llvm/ADT/StringSet.h"
 
 using namespace llvm;

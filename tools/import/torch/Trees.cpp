@@ -2,7 +2,7 @@
 
 #include "tools/import/torch/Trees.h"
 
-#include "passes/plan/cluster/JsonText.h"
+#include "passes/plan/text/JsonText.h"
 #include "tools/import/torch/Archive.h"
 
 #include "llvm/Support/FormatVariadic.h"

@@ -4,7 +4,7 @@
 #include "tools/oslo/Bundle.h"
 #include "tools/oslo/Compilation.h"
 #include "tools/oslo/Output.h"
-#include "tools/support/System.h"
+#include "tools/support/Files.h"
 
 using namespace llvm;
 using namespace oslo;

@@ -2,7 +2,7 @@
 
 #include "tools/calibrate/Calibrate.h"
 #include "tools/oslo/Command.h"
-#include "tools/support/System.h"
+#include "tools/support/Files.h"
 
 #include "llvm/Support/Format.h"
 #include "llvm/Support/FormatVariadic.h"

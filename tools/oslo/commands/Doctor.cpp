@@ -6,9 +6,10 @@
 #include "runtime/support/Needs.h"
 #include "tools/oslo/Bundle.h"
 #include "tools/oslo/Command.h"
+#include "tools/support/Cache.h"
+#include "tools/support/Files.h"
 #include "tools/support/Messages.h"
 #include "tools/support/Python.h"
-#include "tools/support/System.h"
 
 #include "llvm/Support/FileSystem.h"
 

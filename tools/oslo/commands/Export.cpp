@@ -1,6 +1,6 @@
 //===- Export.cpp - `oslo export` -----------------------------------------===//
 
-#include "passes/plan/cluster/Bytes.h"
+#include "passes/plan/text/Bytes.h"
 #include "runtime/checkpoint/RunFolder.h"
 #include "tools/oslo/Command.h"
 #include "tools/oslo/export/Merge.h"

@@ -2,8 +2,8 @@
 
 #include "tools/import/torch/Payloads.h"
 #include "tools/oslo/Compilation.h"
+#include "tools/support/Files.h"
 #include "tools/support/Messages.h"
-#include "tools/support/System.h"
 
 using namespace llvm;
 using namespace oslo;

@@ -10,8 +10,8 @@
 #include "tools/oslo/rehearse/Trial.h"
 #include "tools/report/Format.h"
 #include "tools/report/RehearsalReport.h"
+#include "tools/support/Files.h"
 #include "tools/support/Messages.h"
-#include "tools/support/System.h"
 
 #include "llvm/ADT/StringExtras.h"
 

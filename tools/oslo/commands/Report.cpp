@@ -5,7 +5,7 @@
 #include "tools/oslo/StoredPlans.h"
 #include "tools/report/RunRecord.h"
 #include "tools/report/RunReport.h"
-#include "tools/support/System.h"
+#include "tools/support/Files.h"
 
 using namespace llvm;
 using namespace oslo;

@@ -2,7 +2,7 @@
 
 #include "tools/oslo/export/Merge.h"
 
-#include "passes/plan/cluster/JsonText.h"
+#include "passes/plan/text/JsonText.h"
 #include "runtime/support/Text.h"
 
 #include "llvm/Support/JSON.h"

@@ -4,8 +4,8 @@
 
 #include "runtime/checkpoint/Checkpoint.h"
 #include "runtime/checkpoint/RunFolder.h"
+#include "tools/support/Files.h"
 #include "tools/support/Messages.h"
-#include "tools/support/System.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Endian.h"

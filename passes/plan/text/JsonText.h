@@ -1,7 +1,7 @@
 //===- JsonText.h - Text and JSON as people save them -----------*- C++ -*-===//
 
-#ifndef OSLO_PASSES_PLAN_CLUSTER_JSONTEXT_H
-#define OSLO_PASSES_PLAN_CLUSTER_JSONTEXT_H
+#ifndef OSLO_PASSES_PLAN_TEXT_JSONTEXT_H
+#define OSLO_PASSES_PLAN_TEXT_JSONTEXT_H
 
 #include "llvm/Support/JSON.h"
 
@@ -16,4 +16,4 @@ llvm::Expected<llvm::json::Value> readHandwrittenJson(llvm::StringRef path);
 
 } // namespace oslo
 
-#endif // OSLO_PASSES_PLAN_CLUSTER_JSONTEXT_H
+#endif // OSLO_PASSES_PLAN_TEXT_JSONTEXT_H

@@ -1,6 +1,6 @@
 //===- JsonReader.cpp - Checked reading of plan JSON ----------------------===//
 
-#include "passes/plan/cluster/JsonReader.h"
+#include "passes/plan/text/JsonReader.h"
 
 #include "llvm/Support/FormatVariadic.h"
 

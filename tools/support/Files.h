@@ -1,11 +1,10 @@
-//===- System.h - Files and the environment ---------------------*- C++ -*-===//
+//===- Files.h - Reading and writing whole files ----------------*- C++ -*-===//
 
-#ifndef OSLO_TOOLS_SUPPORT_SYSTEM_H
-#define OSLO_TOOLS_SUPPORT_SYSTEM_H
+#ifndef OSLO_TOOLS_SUPPORT_FILES_H
+#define OSLO_TOOLS_SUPPORT_FILES_H
 
 #include "runtime/support/File.h"
 
-#include "llvm/ADT/ArrayRef.h"
 #include "llvm/Support/Error.h"
 
 #include <filesystem>
@@ -28,18 +27,6 @@ llvm::Error createParentFolders(const std::filesystem::path &path);
 using runtime::isFolder;
 using runtime::pathExists;
 
-/// `fallback` if the variable is unset or empty.
-std::string getEnvironment(const char *variable, llvm::StringRef fallback = "");
-
-/// $XDG_CACHE_HOME, else ~/.cache.
-std::filesystem::path getCacheHome();
-
-/// The file in Oslo's cache for what `keys` describe.
-std::filesystem::path getCacheEntry(llvm::ArrayRef<std::string> keys);
-
-/// A key that changes when the file does.
-std::string describeFile(const std::filesystem::path &path);
-
 } // namespace oslo
 
-#endif // OSLO_TOOLS_SUPPORT_SYSTEM_H
+#endif // OSLO_TOOLS_SUPPORT_FILES_H

@@ -1,7 +1,7 @@
 //===- Bytes.h - Sizes as people write them ---------------------*- C++ -*-===//
 
-#ifndef OSLO_PASSES_PLAN_CLUSTER_BYTES_H
-#define OSLO_PASSES_PLAN_CLUSTER_BYTES_H
+#ifndef OSLO_PASSES_PLAN_TEXT_BYTES_H
+#define OSLO_PASSES_PLAN_TEXT_BYTES_H
 
 #include "llvm/Support/Error.h"
 
@@ -16,4 +16,4 @@ std::string formatBytes(int64_t bytes);
 
 } // namespace oslo
 
-#endif // OSLO_PASSES_PLAN_CLUSTER_BYTES_H
+#endif // OSLO_PASSES_PLAN_TEXT_BYTES_H

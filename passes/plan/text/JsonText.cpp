@@ -1,6 +1,6 @@
 //===- JsonText.cpp - Text and JSON as people save them -------------------===//
 
-#include "passes/plan/cluster/JsonText.h"
+#include "passes/plan/text/JsonText.h"
 
 #include "runtime/Error.h"
 #include "runtime/support/Limits.h"

@@ -1,7 +1,7 @@
 //===- JsonReader.h - Checked reading of plan JSON --------------*- C++ -*-===//
 
-#ifndef OSLO_PASSES_PLAN_CLUSTER_JSONREADER_H
-#define OSLO_PASSES_PLAN_CLUSTER_JSONREADER_H
+#ifndef OSLO_PASSES_PLAN_TEXT_JSONREADER_H
+#define OSLO_PASSES_PLAN_TEXT_JSONREADER_H
 
 #include "llvm/Support/JSON.h"
 
@@ -53,4 +53,4 @@ private:
 
 } // namespace oslo
 
-#endif // OSLO_PASSES_PLAN_CLUSTER_JSONREADER_H
+#endif // OSLO_PASSES_PLAN_TEXT_JSONREADER_H

@@ -1,6 +1,6 @@
 //===- Bytes.cpp - Sizes as people write them -----------------------------===//
 
-#include "passes/plan/cluster/Bytes.h"
+#include "passes/plan/text/Bytes.h"
 
 #include "runtime/support/Size.h"
 
