@@ -62,7 +62,8 @@ int64_t Optimizer::getNumStates() const {
 
 llvm::Expected<Optimizer> oslo::readOptimizer(StringRef text) {
   SmallVector<StringRef> words;
-  text.split(words, '+');
+  std::string lower = text.lower();
+  StringRef(lower).split(words, '+');
   const Kind *kind = std::ranges::find(kKinds, words.front(), &Kind::name);
   if (kind == std::end(kKinds))
     return llvm::createStringError(

@@ -47,7 +47,8 @@ static double multiplyCounts(StringRef pattern) {
   return product;
 }
 
-llvm::Expected<llvm::Regex> oslo::compilePattern(StringRef pattern) {
+llvm::Expected<llvm::Regex>
+oslo::compilePattern(StringRef pattern, llvm::Regex::RegexFlags flags) {
   auto refuse = [&](const Twine &why) {
     return llvm::createStringError("'" + pattern +
                                    "' is no regular expression: " + why);
@@ -66,5 +67,5 @@ llvm::Expected<llvm::Regex> oslo::compilePattern(StringRef pattern) {
   if (std::string why; !llvm::Regex(pattern).isValid(why))
     return refuse(why +
                   (pattern.starts_with("*") ? "; write .* for any text" : ""));
-  return llvm::Regex(("^(" + pattern + ")$").str());
+  return llvm::Regex(("^(" + pattern + ")$").str(), flags);
 }

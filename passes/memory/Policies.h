@@ -36,7 +36,9 @@ private:
 };
 
 /// A POSIX extended regular expression that must match all of a name.
-llvm::Expected<llvm::Regex> compilePattern(llvm::StringRef pattern);
+llvm::Expected<llvm::Regex>
+compilePattern(llvm::StringRef pattern,
+               llvm::Regex::RegexFlags flags = llvm::Regex::NoFlags);
 
 } // namespace oslo
 

@@ -52,16 +52,16 @@ DataFile openTensors(const fs::path &path) {
 }
 
 DataFile openByExtension(const fs::path &path) {
-  if (path.extension() == ".npy")
+  refuseGitPointer(MappedFile(path).bytes(), path);
+  std::string extension = extensionOf(path);
+  if (extension == ".npy")
     return {path, DataFile::Kind::Rows, {{"", {openNpy(path), std::nullopt}}}};
-  if (path.extension() == ".npz")
+  if (extension == ".npz")
     return openNpz(path);
-  if (path.extension() == ".safetensors")
+  if (extension == ".safetensors")
     return openTensors(path);
-  if (path.extension() == ".bin")
+  if (extension == ".bin")
     return openTokenFile(path);
-  // A wrong path is the likelier mistake.
-  File(path, O_RDONLY).size();
   if (isTextFile(path))
     fail(path,
          " is text, and only tokens can be read here; run `oslo tokenize "

@@ -23,7 +23,7 @@ using Paths = std::vector<fs::path>;
 
 bool hasExtension(const fs::path &path,
                   std::initializer_list<std::string_view> extensions) {
-  return std::ranges::count(extensions, path.extension().native()) > 0;
+  return std::ranges::count(extensions, extensionOf(path)) > 0;
 }
 
 fs::path withoutCompression(const fs::path &path) {

@@ -165,6 +165,7 @@ TensorMap openShards(const fs::path &indexPath) {
 Safetensors openSafetensors(const fs::path &path) {
   auto file = std::make_shared<const MappedFile>(path);
   std::string_view bytes = file->bytes();
+  refuseGitPointer(bytes, path);
   uint64_t headerBytes = 0;
   if (bytes.size() < sizeof(headerBytes))
     fail(path, " is cut off inside its header");

@@ -126,9 +126,10 @@ Entry readEntry(const ConfigReader &reader, const fs::path &path,
     return entry;
   }
   if (!hasName(reader.flags, flag)) {
-    std::optional<std::string> nearest = reader.suggest(flag);
-    if (!nearest && value.is_object())
-      nearest = suggest(name, kSections);
+    std::optional<std::string> nearest =
+        value.is_object() ? suggest(name, kSections) : std::nullopt;
+    if (!nearest)
+      nearest = reader.suggest(flag);
     throw UsageError(
         concat("\"", key, "\" in ", path, " is not a flag of this command",
                nearest.value_or("; put the flags of another under its name, as "

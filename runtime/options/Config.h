@@ -31,7 +31,7 @@ struct ConfigReader {
   /// `words` or a later file give.
   std::vector<std::string> expand(std::span<const std::string> words);
 
-  /// "; did you mean --lr?", if a flag is near to `name`.
+  /// "; did you mean '--lr'?", if a flag is near to `name`.
   std::optional<std::string> suggest(std::string_view name) const;
 };
 

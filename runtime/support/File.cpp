@@ -108,6 +108,19 @@ bool isFolder(const fs::path &path) {
   return fs::is_directory(path, ignored);
 }
 
+std::string extensionOf(const fs::path &path) {
+  std::string extension = path.extension();
+  for (char &letter : extension)
+    letter = char(std::tolower(uint8_t(letter)));
+  return extension;
+}
+
+void refuseGitPointer(std::string_view bytes, const fs::path &path) {
+  if (bytes.starts_with("version https://git-lfs."))
+    fail(path,
+         " is only a pointer of Git LFS; run `git lfs pull` in its folder");
+}
+
 void renameFile(const fs::path &from, const fs::path &to) {
   if (::rename(from.c_str(), to.c_str()) != 0)
     failOn("write", to);

@@ -68,6 +68,13 @@ std::filesystem::path partialPath(const std::filesystem::path &path);
 void writeFileAtomically(const std::filesystem::path &path,
                          std::string_view bytes, unsigned mode = 0666);
 
+/// In lower case, with its dot.
+std::string extensionOf(const std::filesystem::path &path);
+
+/// Fails if `bytes` are what git leaves in place of a large file.
+void refuseGitPointer(std::string_view bytes,
+                      const std::filesystem::path &path);
+
 } // namespace oslo::runtime
 
 #endif // OSLO_RUNTIME_SUPPORT_FILE_H

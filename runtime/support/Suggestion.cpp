@@ -12,7 +12,8 @@ namespace oslo::runtime {
 /// Letters left out, added, replaced or swapped with their neighbour.
 static size_t countSlips(std::string_view typed, std::string_view name) {
   auto matches = [&](size_t i, size_t j) {
-    return std::tolower(uint8_t(typed[i - 1])) == name[j - 1];
+    return std::tolower(uint8_t(typed[i - 1])) ==
+           std::tolower(uint8_t(name[j - 1]));
   };
   std::vector<size_t> row(name.size() + 1), above = row, twoAbove = row;
   std::iota(row.begin(), row.end(), 0);
@@ -30,17 +31,26 @@ static size_t countSlips(std::string_view typed, std::string_view name) {
   return row.back();
 }
 
-std::optional<std::string> suggest(std::string_view typed,
-                                   std::span<const std::string_view> names) {
-  constexpr size_t kLettersPerSlip = 4;
-  size_t least = std::max<size_t>(typed.size() / kLettersPerSlip, 1) + 1;
+std::optional<std::string>
+suggestAmong(std::string_view typed, std::span<const std::string_view> names) {
+  constexpr size_t kLettersPerSlip = 3, kSlipsOfShortening = 2,
+                   kLongestName = 200;
+  if (typed.size() > kLongestName)
+    return std::nullopt;
+  auto countLetters = [](std::string_view word) {
+    return word.size() - std::ranges::count(word, '-');
+  };
+  size_t least = countLetters(typed) / kLettersPerSlip + 2;
   std::optional<std::string> suggestion;
-  for (std::string_view name : names)
-    if (size_t slips = countSlips(typed, name);
-        slips < least && name != typed) {
+  for (std::string_view name : names) {
+    size_t slips = countSlips(typed, name);
+    if (name.starts_with(typed) || typed.starts_with(name))
+      slips = std::min(slips, kSlipsOfShortening);
+    if (slips < std::min(least, countLetters(name)) && name != typed) {
       least = slips;
-      suggestion = concat("; did you mean ", name, "?");
+      suggestion = concat("; did you mean '", name, "'?");
     }
+  }
   return suggestion;
 }
 

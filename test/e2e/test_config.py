@@ -48,7 +48,7 @@ def test_one_file_serves_building_and_fitting():
     # The binary cannot obey it, so it must not pass over it.
     write_job({"data": "data.npy", "batch": 8})
     assert '"batch" in "job.json"' in refusal("./trainer fit --config job.json", WRONG_USAGE)
-    assert "did you mean --warmup?" in refusal("./trainer fit --warmupp 3", WRONG_USAGE)
+    assert "did you mean '--warmup'?" in refusal("./trainer fit --warmupp 3", WRONG_USAGE)
 
 
 def test_later_sources_replace_whole_flags():
@@ -75,7 +75,8 @@ def test_the_manuals_example_is_read():
 @pytest.mark.parametrize(
     ("job", "status", "message"),
     [
-        ({"clustr": "local"}, WRONG_USAGE, "did you mean --cluster?"),
+        ({"clustr": "local"}, WRONG_USAGE, "did you mean '--cluster'?"),
+        ({"plna": {"batch": 2}}, WRONG_USAGE, "did you mean 'plan'?"),
         ({"steps": 3}, WRONG_USAGE, "put the flags of another under its name"),
         ({"ghost_batch": "yes"}, WRONG_USAGE, "needs true or false"),
         ({"batch": 0}, WRONG_USAGE, "--batch needs"),

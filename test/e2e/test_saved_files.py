@@ -171,7 +171,7 @@ def test_a_planned_binary_suggests_the_nearest_name() -> None:
         f"{FIT} --config job.json": "fit",
         f"{FIT} --group w:lr_scael=2": "lr_scale",
     }.items():
-        assert f"did you mean {nearest}?" in refusal(line, WRONG_USAGE)
+        assert f"did you mean '{nearest}'?" in refusal(line, WRONG_USAGE)
 
 
 @pytest.mark.usefixtures("_trainer")

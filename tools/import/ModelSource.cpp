@@ -26,7 +26,7 @@ Expected<ModelSource> ModelSource::open(StringRef model) {
   if (pathExists(model.str()) || looksLikeFile(model.str()))
     return openLocal(model.str());
   for (const BuiltInShape &shape : getBuiltInShapes())
-    if (shape.name == model)
+    if (model.equals_insensitive(shape.name))
       return ModelSource(shape.name, shape.config);
   return openOnHub(model);
 }

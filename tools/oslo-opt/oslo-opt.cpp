@@ -15,6 +15,7 @@
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Support/FileUtilities.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
+#include "llvm/Config/llvm-config.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/MemoryBuffer.h"
@@ -65,6 +66,9 @@ static mlir::LogicalResult run(const std::string &input,
 int main(int argc, char **argv) {
   llvm::InitLLVM init(argc, argv);
   hideOptionsOfLlvm();
+  llvm::cl::SetVersionPrinter([](llvm::raw_ostream &out) {
+    out << "oslo-opt " OSLO_VERSION ", with MLIR " LLVM_VERSION_STRING "\n";
+  });
   llvm::cl::extrahelp examples(
       "\nA pass's options follow its name, as in --oslo-plan='cluster=h100:8 "
       "pin=tp=2'.\n"

@@ -2,6 +2,8 @@
 
 #include "tools/support/Messages.h"
 
+#include "runtime/support/Suggestion.h"
+
 #include "mlir/IR/BuiltinAttributes.h"
 #include "mlir/IR/Diagnostics.h"
 
@@ -11,21 +13,7 @@ using namespace mlir;
 using namespace oslo;
 
 std::string oslo::suggestName(StringRef typed, ArrayRef<StringRef> names) {
-  std::string suggestion;
-  size_t best = typed.size() / 3 + 2;
-  for (StringRef name : names) {
-    bool abbreviates = typed.size() > 3 &&
-                       (name.starts_with(typed) || typed.starts_with(name));
-    size_t distance = typed.edit_distance_insensitive(name);
-    if (abbreviates)
-      distance = std::min<size_t>(distance, 2);
-    if (distance < best && distance < name.size() - name.count('-') &&
-        name != typed) {
-      best = distance;
-      suggestion = llvm::formatv("; did you mean '{0}'?", name);
-    }
-  }
-  return suggestion;
+  return runtime::suggest(typed, names).value_or("");
 }
 
 llvm::Error oslo::catchRuntimeError(function_ref<void()> action) {

@@ -4,10 +4,11 @@
 
 #include "passes/plan/cluster/CpuUnits.h"
 #include "passes/plan/cluster/LocalCluster.h"
-#include "passes/plan/cluster/Spelling.h"
 #include "passes/plan/text/JsonText.h"
+#include "passes/plan/text/UnknownNames.h"
 
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace llvm;
@@ -189,9 +190,7 @@ Error Entry::readFields(Group &group, const std::string &prefix,
   visitFields(group, [&](StringRef key, auto &, Rule) { keys.push_back(key); });
   for (const auto *entry : json::sortedElements(object))
     if (StringRef key = entry->first; !is_contained(keys, key))
-      return createStringError(formatv("unknown key '{0}{1}'; did you mean "
-                                       "'{2}'?",
-                                       prefix, key, findNearest(key, keys)));
+      return refuseName("key", key, keys, prefix);
   Error error = Error::success();
   visitFields(group, [&](StringRef key, auto &field, Rule own) {
     if (error)
@@ -280,9 +279,10 @@ Expected<Cluster> oslo::readCluster(const json::Value &json) {
     return createStringError("wanted a JSON object");
   if (object->getInteger("version") != Cluster::kVersion) {
     const json::Value *version = object->get("version");
-    return createStringError(formatv("'version' is {0}, wanted {1}",
-                                     version ? *version : nullptr,
-                                     Cluster::kVersion));
+    return createStringError(
+        formatv("'version' is {0}, wanted {1}",
+                version ? formatv("{0}", *version).str() : "missing",
+                Cluster::kVersion));
   }
   std::string preset;
   if (const json::Value *value = object->get("preset"))
@@ -310,12 +310,19 @@ Expected<Cluster> oslo::readCluster(const json::Value &json) {
 }
 
 static Expected<Cluster> readClusterFile(StringRef path) {
+  // Each pass that needs the cluster reads it anew.
+  if (sys::fs::get_file_type(path) == sys::fs::file_type::fifo_file)
+    return createStringError("it is a pipe; save it as a file");
   Expected<json::Value> json = readHandwrittenJson(path);
   return json ? readCluster(*json) : json.takeError();
 }
 
+/// A preset's name is never taken for a file's.
 static bool isPath(StringRef text) {
-  return text.ends_with(".json") || text.contains('/');
+  if (text.ends_with_insensitive(".json") || text.contains('/'))
+    return true;
+  return sys::fs::is_regular_file(text) && !text.equals_insensitive("local") &&
+         !expectedToOptional(getPreset(text));
 }
 
 static Expected<Cluster> findCluster(StringRef text) {
@@ -333,6 +340,9 @@ static Expected<Cluster> findCluster(StringRef text) {
                                   : getPreset(name);
   if (!cluster || (name == text && isPath(name)))
     return cluster;
+  if (name == text)
+    return createStringError("the count of devices is missing, as in " + name +
+                             ":8");
   int64_t devices = 0;
   if (count.getAsInteger(10, devices) || devices < 1 || devices > kMaxDevices)
     return createStringError(

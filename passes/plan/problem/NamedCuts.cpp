@@ -3,7 +3,6 @@
 #include "passes/plan/problem/NamedCuts.h"
 
 #include "dialects/oslo/Members.h"
-#include "passes/plan/cluster/Spelling.h"
 #include "passes/plan/problem/Trainer.h"
 
 #include "llvm/ADT/MapVector.h"
@@ -13,6 +12,14 @@
 
 using namespace mlir;
 using namespace oslo;
+
+static std::string listNearest(StringRef typed, SmallVector<StringRef> names) {
+  constexpr size_t kShown = 3;
+  std::ranges::stable_sort(names, {}, [&](StringRef name) {
+    return typed.edit_distance_insensitive(name);
+  });
+  return llvm::join(ArrayRef(names).take_front(kShown), ", ");
+}
 
 using Positions = llvm::MapVector<StringRef, size_t>;
 
@@ -65,8 +72,7 @@ oslo::findNamedCuts(const Problem &problem) {
       return llvm::createStringError(
           "--cut '" + name +
           "' names no parameter or module; the nearest are " +
-          llvm::join(listNearest(name, llvm::to_vector(positions.keys())),
-                     ", "));
+          listNearest(name, llvm::to_vector(positions.keys())));
     if (found->second == 0)
       return llvm::createStringError(
           "--cut '" + name +

@@ -3,7 +3,7 @@
 #include "passes/plan/problem/Pins.h"
 
 #include "passes/pipeline/Table.h"
-#include "passes/plan/cluster/Spelling.h"
+#include "passes/plan/text/UnknownNames.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringMap.h"
@@ -86,8 +86,7 @@ static Error checkPin(StringRef name, StringRef value) {
     SmallVector<StringRef> names;
     for (const Key &known : kKeys)
       names.push_back(known.name);
-    return createStringError("unknown pin '" + name + "'; did you mean '" +
-                             findNearest(name, names) + "'?");
+    return refuseName("pin", name, names);
   }
   std::string pin = ("pin " + name + "=" + value).str();
   if (name == "order") {

@@ -2,9 +2,9 @@
 
 #include "passes/plan/problem/PolicyFile.h"
 
-#include "passes/plan/cluster/Spelling.h"
 #include "passes/plan/problem/Pins.h"
 #include "passes/plan/text/JsonText.h"
+#include "passes/plan/text/UnknownNames.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -33,8 +33,7 @@ static Error unexpected(StringRef key, const json::Value *found,
 Error oslo::checkKeys(const json::Object &object, ArrayRef<StringRef> keys) {
   for (const auto *entry : json::sortedElements(object))
     if (StringRef key = entry->first; !is_contained(keys, key))
-      return createStringError("unknown key '" + key + "'; did you mean '" +
-                               findNearest(key, keys) + "'?");
+      return refuseName("key", key, keys);
   return Error::success();
 }
 
@@ -98,7 +97,7 @@ static Expected<Entry> readEntry(const json::Value &json,
   if (!device)
     return unexpected("device", object->get("device"),
                       R"(a pattern such as "h100|h200" or ".*")");
-  Expected<Regex> regex = compilePattern(*device);
+  Expected<Regex> regex = compilePattern(*device, Regex::IgnoreCase);
   if (!regex)
     return regex.takeError();
 

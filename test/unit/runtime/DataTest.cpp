@@ -110,6 +110,9 @@ TEST_F(Tensors, RefusesDamage) {
   EXPECT_ERROR(openSafetensors(make("{", "")), "JSON");
   EXPECT_ERROR(openSafetensors(write("text", "version https")),
                "not a safetensors file");
+  const char *pointer = "version https://git-lfs.github.com/spec/v1\n";
+  EXPECT_ERROR(openSafetensors(write("weights", pointer)), "git lfs pull");
+  EXPECT_ERROR(describeData(write("rows.npy", pointer)), "git lfs pull");
 }
 
 TEST_F(Tensors, FollowsAnIndexInsideItsFolder) {

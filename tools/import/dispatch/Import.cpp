@@ -3,6 +3,7 @@
 #include "tools/import/dispatch/Import.h"
 
 #include "dialects/oslo/OsloOps.h"
+#include "dialects/oslo/Segment.h"
 #include "passes/simplify/Simplify.h"
 #include "runtime/data/DataFile.h"
 #include "tools/import/families/ConfigImport.h"
@@ -73,6 +74,10 @@ importIr(const ModelSource &source, const ImportOptions &options,
   if (models.size() != 1)
     return makeError("{0} holds {1} oslo.model ops, wanted 1", source.getName(),
                      models.size());
+  if (getForm(models.front()) != Form::Model)
+    return makeError("{0} is what a pass has made of a model; give the model "
+                     "itself, or go on with oslo-opt",
+                     source.getName());
   if (Error error = checkShapeFlags(models.front(), source.getName(), options))
     return error;
   return module;

@@ -82,7 +82,10 @@ static Error readData(const std::filesystem::path &path, StepShape &shape) {
     return error;
   auto tokens = tensors.find(tensors.contains("") ? "" : kTokensInput.str());
   if (tokens == tensors.end())
-    return makeError("\"{0}\" holds no {1}", path.string(), kTokensInput);
+    return makeError(
+        "\"{0}\" holds no {1}, but {2}; save the tokens under that name",
+        path.string(), kTokensInput,
+        llvm::join(llvm::make_first_range(tensors), ", "));
   const std::vector<int64_t> &extents = tokens->second.shape;
   if (extents.size() != 2 || extents[1] < 2)
     return makeError("\"{0}\" has the shape {1}, wanted rows of 2 or more "
