@@ -1,4 +1,4 @@
-//===- Playback.cpp - A table played through in time ----------------------===//
+//===- Playback.cpp - The tasks of a table in one order -------------------===//
 
 #include "passes/pipeline/Playback.h"
 
@@ -18,8 +18,7 @@ double PartSeconds::get(Work work) const {
   llvm_unreachable("unknown work");
 }
 
-Playback::Playback(PipelineShape shape, const Table &table)
-    : stages(shape.stages) {
+Playback::Playback(PipelineShape shape, const Table &table) {
   // The steps so far of each part, by micro-batch.
   std::vector<std::vector<size_t>> forwards(shape.getNumParts());
   std::vector<std::vector<size_t>> backwards(shape.getNumParts());
@@ -48,21 +47,4 @@ Playback::Playback(PipelineShape shape, const Table &table)
       while (!tasks.empty() && tryToAdd(int64_t(stage), tasks.front()))
         tasks = tasks.drop_front();
   }
-}
-
-std::vector<Playback::Interval>
-Playback::play(llvm::ArrayRef<PartSeconds> parts) const {
-  std::vector<Interval> intervals;
-  intervals.reserve(steps.size());
-  std::vector<double> clocks(stages);
-  for (const Step &step : steps) {
-    double start = clocks[step.stage];
-    if (step.after != kNone) {
-      int64_t cut = step.task.work == Work::Forward ? step.part - 1 : step.part;
-      start = std::max(start, intervals[step.after].end + parts[cut].transfer);
-    }
-    clocks[step.stage] = start + parts[step.part].get(step.task.work);
-    intervals.push_back({start, clocks[step.stage]});
-  }
-  return intervals;
 }

@@ -1,4 +1,4 @@
-//===- Playback.h - A table played through in time --------------*- C++ -*-===//
+//===- Playback.h - The tasks of a table in one order -----------*- C++ -*-===//
 
 #ifndef OSLO_PASSES_PIPELINE_PLAYBACK_H
 #define OSLO_PASSES_PIPELINE_PLAYBACK_H
@@ -30,19 +30,11 @@ public:
     size_t after = kNone;
   };
 
-  struct Interval {
-    double start = 0, end = 0;
-  };
-
   Playback(PipelineShape shape, const Table &table);
 
   llvm::ArrayRef<Step> getSteps() const { return steps; }
 
-  /// When each step runs, if it starts as soon as it can.
-  std::vector<Interval> play(llvm::ArrayRef<PartSeconds> parts) const;
-
 private:
-  int64_t stages;
   std::vector<Step> steps;
 };
 

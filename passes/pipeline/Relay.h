@@ -1,7 +1,7 @@
 //===- Relay.h - A table played through with its exchanges ------*- C++ -*-===//
 //
-// Unlike `Playback`, a message leaves only when both stages have posted it, and
-// each stage has one exchange under way at a time.
+// A message leaves only when both stages have posted it, and each stage has one
+// exchange under way at a time.
 //
 //===----------------------------------------------------------------------===//
 

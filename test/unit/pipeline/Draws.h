@@ -33,12 +33,20 @@ inline std::string describe(PipelineShape shape) {
                        shape.chunks, shape.microbatches);
 }
 
-/// The time of the whole table, with no extrapolation.
+/// The time of the whole table, if each step starts as soon as it can.
 inline double playAll(PipelineShape shape, llvm::ArrayRef<PartSeconds> parts) {
-  double end = 0;
-  for (auto interval : Playback(shape, makeTable(shape)).play(parts))
-    end = std::max(end, interval.end);
-  return end;
+  Playback playback(shape, makeTable(shape));
+  std::vector<double> clocks(shape.stages), ends;
+  for (auto [task, stage, part, after] : playback.getSteps()) {
+    double &clock = clocks[stage];
+    if (after != Playback::kNone) {
+      int64_t cut = task.work == Work::Forward ? part - 1 : part;
+      clock = std::max(clock, ends[after] + parts[cut].transfer);
+    }
+    clock += parts[part].get(task.work);
+    ends.push_back(clock);
+  }
+  return *llvm::max_element(clocks);
 }
 
 /// The most that a stage holds, given the bytes of a micro-batch in each chunk.
