@@ -197,4 +197,5 @@ def test_the_reference_is_current() -> None:
 
 def test_the_wheel_and_the_programs_have_one_version() -> None:
     version = run("oslo --version").stdout.split()[1]
+    assert run("oslo-opt --version").stdout.startswith(f"oslo-opt {version}, ")
     assert f'version = "{version}"' in (ROOT / "tools/python/pyproject.toml").read_text()

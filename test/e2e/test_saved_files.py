@@ -1,6 +1,7 @@
 """Files as people save them give the clean file's result, or a message that names the cause."""
 
 import json
+import os
 import re
 import shlex
 import shutil
@@ -254,3 +255,45 @@ def test_a_config_with_floats_as_python_writes_them() -> None:
     config = json.loads(read_json("plan.json")["model"]["config"])
     assert config["limits"] == [{"__float__": "-Infinity"}, {"__float__": "NaN"}]
     assert config["note"] == '"NaN"'
+
+
+def test_names_may_be_in_any_case() -> None:
+    def plan_for(model: str, device: str, optimizer: str) -> dict:
+        entries = [{"device": device, "pins": {"zero": 3}}, {"device": ".*"}]
+        Path("policy.json").write_text(json.dumps({"version": 1, "policies": entries}))
+        flags = f"--set n_layer=1 --cluster {device}:2 --pin dp=2 --policy policy.json"
+        return plan(f"{model} {flags} --optimizer {optimizer}")
+
+    typed = plan_for("GPT2", "H100", "AdamW")
+    assert typed["layout"]["zero"] == 3
+    assert typed == plan_for("gpt2", "h100", "adamw")
+
+
+@pytest.mark.usefixtures("_trainer")
+def test_the_ending_of_data_may_be_in_any_case() -> None:
+    shutil.copy("data.safetensors", "DATA.SAFETENSORS")
+    run(FIT)
+    wanted = read_log("loss")
+    run(FIT.replace("data.safetensors", "DATA.SAFETENSORS") + " --overwrite")
+    assert read_log("loss") == wanted
+
+
+def test_a_cluster_file_may_have_any_name_but_a_presets() -> None:
+    wanted = plan(COMMANDS["cluster.json"])["cluster"]
+    for name in ("mine", "mine.jsonc", "h100"):
+        shutil.copy("cluster.json", name)
+    for name in ("mine", "mine.jsonc", "./h100"):
+        assert plan(f"model.mlir --cluster {name}")["cluster"] == wanted
+    assert "count of devices is missing" in refusal("oslo plan model.mlir --cluster h100")
+    os.mkfifo("pipe.json")
+    assert "it is a pipe" in refusal("oslo plan model.mlir --cluster pipe.json")
+
+
+def test_what_a_pass_has_made_is_no_model() -> None:
+    run("oslo-opt model.mlir --oslo-segment -o segments.mlir")
+    assert "give the model itself" in refusal("oslo plan segments.mlir")
+
+
+def test_data_without_tokens_is_told_what_it_holds() -> None:
+    np.savez("rows.npz", tokens=np.zeros((4, 8), np.int32))
+    assert "holds no input_ids, but tokens" in refusal("oslo plan gpt2.json --data rows.npz")

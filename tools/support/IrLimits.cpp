@@ -27,7 +27,8 @@ struct AliasDepths {
         finish();
         defined = name;
       } else {
-        reach(depth + depths.lookup(name));
+        // The result of a function type stands in no bracket.
+        reach(std::max(depth, 1) + depths.lookup(name));
       }
     } else if (depth == 0 && isVerticalSpace(letter) && last != '=') {
       finish();
