@@ -40,6 +40,12 @@ def write_through_views(x: Any, y: Any, n: Any) -> Any:
     return earlier
 
 
+def between_tensors(x: Any, y: Any, n: Any) -> Any:
+    # Below two bounds that meet, PyTorch before 2.14 gives neither a gradient.
+    meeting = torch.where(y < x, x.detach(), y).clamp(x, x)
+    return y.clamp(x, x + 1) + x.clamp(y, y.abs() + 0.5) / 3 + meeting / 5
+
+
 def without_gradient(x: Any, y: Any, n: Any) -> Any:
     with torch.no_grad():
         scale = x.abs().sum(-1, keepdim=True) + 1
@@ -95,7 +101,7 @@ ELEMENTWISE: dict[str, Case] = {
     ),
     "extremes": lambda x, y, n: torch.maximum(x, y) + 2 * torch.min(x, -y) + x.abs() / 3,
     "clamps": lambda x, y, n: x.clamp(-1, 1) + 2 * x.clamp_min(0) + y.clamp(max=x) / 3,
-    "tensor_bounds": lambda x, y, n: y.clamp(x, x + n[..., None] % 2) + x.clamp(y, y.abs()) / 3,
+    "tensor_bounds": between_tensors,
     "logic": lambda x, y, n: x * ((x > y) | ~(x <= 0) ^ (x != 1) & torch.logical_or(y, x == 2)),
     "choices": lambda x, y, n: torch.where(BAND, x, 2.0) + x.masked_fill(y >= 0, 3).tril(1),
     "blends": lambda x, y, n: x.lerp(y, 0.3) + y.addcmul(x, x, value=2) + x.logaddexp(y),

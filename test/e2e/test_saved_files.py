@@ -272,7 +272,7 @@ def test_names_may_be_in_any_case() -> None:
 @pytest.mark.usefixtures("_trainer")
 def test_the_ending_of_data_may_be_in_any_case() -> None:
     shutil.copy("data.safetensors", "DATA.SAFETENSORS")
-    run(FIT)
+    run(f"{FIT} --overwrite")
     wanted = read_log("loss")
     run(FIT.replace("data.safetensors", "DATA.SAFETENSORS") + " --overwrite")
     assert read_log("loss") == wanted

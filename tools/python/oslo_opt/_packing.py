@@ -6,6 +6,7 @@ families that hand them on to its masks: in the others, a document would see the
 
 import inspect
 from collections.abc import Container
+from functools import partial
 from typing import Any
 from unittest import mock
 
@@ -39,16 +40,28 @@ def call_packed(model: Any, arguments: Tensors) -> Any:
     documents = torch.arange(positions.shape[-1]) - positions
     prepare, masks = masking_utils._preprocess_mask_arguments, 0
 
-    def prepare_with_documents(*args: Any, **kwargs: Any) -> tuple[Any, ...]:
-        nonlocal masks
+    def prepare_without_packing(*args: Any, **kwargs: Any) -> tuple[Any, ...]:
         is_ready, padding, _, *sizes = prepare(*args, **kwargs)
-        masks += not is_ready
-        return is_ready, padding, documents, *sizes
+        return is_ready, padding, None, *sizes
+
+    def build_with_documents(build: Any, mask_function: Any, **kwargs: Any) -> Any:
+        nonlocal masks
+        masks += 1
+        same_document = masking_utils.packed_sequence_mask_function(documents)
+        both = masking_utils.and_masks(mask_function, same_document)
+        return build(mask_function=both, **kwargs | {"allow_is_causal_skip": False})
+
+    builders = masking_utils.AttentionMaskInterface()
+    builders.update({name: partial(build_with_documents, each) for name, each in builders.items()})
 
     if not _takes_positions(model):
         arguments = {name: each for name, each in arguments.items() if name != "position_ids"}
     _check_layers(model)
-    with mock.patch.object(masking_utils, "_preprocess_mask_arguments", prepare_with_documents):
+    with mock.patch.multiple(
+        masking_utils,
+        _preprocess_mask_arguments=prepare_without_packing,
+        ALL_MASK_ATTENTION_FUNCTIONS=builders,
+    ):
         outputs = model(**arguments, return_dict=True)
     if not masks:
         raise _refusal(model, "builds its own attention mask")
@@ -71,7 +84,7 @@ def _check_layers(model: Any) -> None:
     # A bias by distance, as in ALiBi, is the same wherever a document lies.
     has_table = any("position" in name or "rotary" in name for name in parts)
     has_offset = any(hasattr(part, "create_position_ids_from_input_ids") for part in parts.values())
-    if has_offset or (has_table and not _takes_positions(model)):
+    if has_offset or "chunked_attention" in kinds or (has_table and not _takes_positions(model)):
         raise _refusal(model, "counts positions in its own way")
 
 
