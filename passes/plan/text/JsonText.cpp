@@ -10,12 +10,14 @@
 
 using namespace llvm;
 
-static bool hasInfinity(const json::Value &value) {
+static bool hasHugeNumber(const json::Value &value) {
   if (const json::Array *array = value.getAsArray())
-    return any_of(*array, hasInfinity);
+    return any_of(*array, hasHugeNumber);
   if (const json::Object *object = value.getAsObject())
-    return any_of(make_second_range(*object), hasInfinity);
-  return !std::isfinite(value.getAsNumber().value_or(0));
+    return any_of(make_second_range(*object), hasHugeNumber);
+  // LLVM's `getAsInteger` lets the float 2^63 overflow.
+  double number = value.getAsNumber().value_or(0);
+  return !std::isfinite(number) || (number == 0x1p63 && !value.getAsUINT64());
 }
 
 Expected<json::Value> oslo::parseJsonText(StringRef text) try {
@@ -25,7 +27,7 @@ Expected<json::Value> oslo::parseJsonText(StringRef text) try {
   Expected<json::Value> value = json::parse(text);
   if (!value)
     return createStringError("it is not JSON: " + toString(value.takeError()));
-  if (hasInfinity(*value))
+  if (hasHugeNumber(*value))
     return createStringError("it has a number that is too large to hold");
   return value;
 } catch (const runtime::Error &error) {
