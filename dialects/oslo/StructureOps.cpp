@@ -7,6 +7,7 @@
 #include "dialects/oslo/Tables.h"
 
 #include "llvm/ADT/StringSet.h"
+#include "llvm/Support/JSON.h"
 
 using namespace mlir;
 using namespace oslo;
@@ -83,6 +84,20 @@ static LogicalResult verifyMember(Operation &op, Form form) {
   return success();
 }
 
+/// These names go into JSON, and into the headers of files.
+static LogicalResult verifyNamesAreText(Operation *op) {
+  if (!isa<InputOp, ParameterOp, OutputOp, MetricOp>(op))
+    return success();
+  WalkResult result = op->getAttrDictionary().walk([](StringAttr name) {
+    return llvm::json::isUTF8(name) ? WalkResult::advance()
+                                    : WalkResult::interrupt();
+  });
+  if (result.wasInterrupted())
+    return op->emitOpError(
+        "has a name that is not UTF-8; save the file as that");
+  return success();
+}
+
 LogicalResult ModelOp::verifyRegions() {
   if (getVersion() != kVersion)
     return emitOpError() << "has version " << getVersion()
@@ -95,9 +110,13 @@ LogicalResult ModelOp::verifyRegions() {
       !(isForwardOnly() || isa<LossOp>(last)))
     return emitOpError("must have no arguments, and end in an oslo.loss");
 
+  if (!llvm::json::isUTF8(getSymName()))
+    return emitOpError("has a name that is not UTF-8; save the file as that");
+
   llvm::StringSet<> names, outputNames;
   for (Operation &op : getBody()->without_terminator()) {
-    if (failed(verifyMember(op, getForm(*this))))
+    if (failed(verifyMember(op, getForm(*this))) ||
+        failed(verifyNamesAreText(&op)))
       return failure();
     if (isa<InputOp, ParameterOp>(op)) {
       auto name = op.getAttrOfType<StringAttr>("name");
