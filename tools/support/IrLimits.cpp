@@ -9,7 +9,8 @@
 #include "llvm/ADT/StringExtras.h"
 
 using namespace llvm;
-using namespace oslo::runtime;
+using oslo::runtime::checkDepth;
+using oslo::runtime::fail;
 
 static constexpr int64_t kMaxOps = 1'000'000;
 static constexpr size_t kMaxAffineBytes = 2000;
@@ -108,10 +109,10 @@ static void checkResultNumbers(std::string_view text,
 }
 
 void oslo::checkIrLimits(std::string_view text, std::string_view subject) {
-  checkTextSize(text.size(), subject);
+  runtime::checkTextSize(text.size(), subject);
   AliasDepths aliases{text, subject};
   AffineLengths maps{text, subject};
-  walkBrackets(text, subject, [&](size_t at, int depth) {
+  runtime::walkBrackets(text, subject, [&](size_t at, int depth) {
     aliases.visit(at, depth);
     maps.visit(at);
   });
