@@ -85,10 +85,8 @@ static LogicalResult verifyMember(Operation &op, Form form) {
 }
 
 /// These names go into JSON, and into the headers of files.
-static LogicalResult verifyNamesAreText(Operation *op) {
-  if (!isa<InputOp, ParameterOp, OutputOp, MetricOp>(op))
-    return success();
-  WalkResult result = op->getAttrDictionary().walk([](StringAttr name) {
+static LogicalResult verifyNamesAreText(Operation *op, Attribute names) {
+  WalkResult result = names.walk([](StringAttr name) {
     return llvm::json::isUTF8(name) ? WalkResult::advance()
                                     : WalkResult::interrupt();
   });
@@ -110,13 +108,15 @@ LogicalResult ModelOp::verifyRegions() {
       !(isForwardOnly() || isa<LossOp>(last)))
     return emitOpError("must have no arguments, and end in an oslo.loss");
 
-  if (!llvm::json::isUTF8(getSymName()))
-    return emitOpError("has a name that is not UTF-8; save the file as that");
+  if (failed(verifyNamesAreText(*this, getSymNameAttr())))
+    return failure();
 
   llvm::StringSet<> names, outputNames;
   for (Operation &op : getBody()->without_terminator()) {
-    if (failed(verifyMember(op, getForm(*this))) ||
-        failed(verifyNamesAreText(&op)))
+    if (failed(verifyMember(op, getForm(*this))))
+      return failure();
+    if (isa<InputOp, ParameterOp, OutputOp, MetricOp>(op) &&
+        failed(verifyNamesAreText(&op, op.getAttrDictionary())))
       return failure();
     if (isa<InputOp, ParameterOp>(op)) {
       auto name = op.getAttrOfType<StringAttr>("name");

@@ -161,10 +161,7 @@ Paths expandPattern(const std::string &pattern) {
 }
 
 bool isTextFile(const fs::path &path) {
-  std::string name = path.filename();
-  for (char &letter : name)
-    letter = char(std::tolower(uint8_t(letter)));
-  return hasExtension(withoutCompression(name),
+  return hasExtension(withoutCompression(path),
                       {".txt", ".text", ".md", ".jsonl", ".ndjson", ".json"});
 }
 

@@ -5,7 +5,7 @@
 #include "passes/plan/cluster/CpuUnits.h"
 #include "passes/plan/cluster/LocalCluster.h"
 #include "passes/plan/text/JsonText.h"
-#include "passes/plan/text/UnknownNames.h"
+#include "passes/plan/text/Refusals.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
@@ -116,9 +116,7 @@ namespace {
 /// A value in a file, to be read into a field.
 struct Entry {
   Error expect(bool isValid, StringRef wanted) const {
-    return isValid ? Error::success()
-                   : createStringError(formatv("'{0}' is {1}, wanted {2}", path,
-                                               json, wanted));
+    return isValid ? Error::success() : refuseValue(path, &json, wanted);
   }
 
   Error read(std::string &field) const {
@@ -188,10 +186,7 @@ Error Entry::readFields(Group &group, const std::string &prefix,
                         SmallVector<StringRef> keys) const {
   const json::Object &object = *json.getAsObject();
   visitFields(group, [&](StringRef key, auto &, Rule) { keys.push_back(key); });
-  for (const auto *entry : json::sortedElements(object))
-    if (StringRef key = entry->first; !is_contained(keys, key))
-      return refuseName("key", key, keys, prefix);
-  Error error = Error::success();
+  Error error = checkKeys(object, keys, prefix);
   visitFields(group, [&](StringRef key, auto &field, Rule own) {
     if (error)
       return;
@@ -277,13 +272,9 @@ Expected<Cluster> oslo::readCluster(const json::Value &json) {
   const json::Object *object = json.getAsObject();
   if (!object)
     return createStringError("wanted a JSON object");
-  if (object->getInteger("version") != Cluster::kVersion) {
-    const json::Value *version = object->get("version");
-    return createStringError(
-        formatv("'version' is {0}, wanted {1}",
-                version ? formatv("{0}", *version).str() : "missing",
-                Cluster::kVersion));
-  }
+  if (object->getInteger("version") != Cluster::kVersion)
+    return refuseValue("version", object->get("version"),
+                       std::to_string(Cluster::kVersion));
   std::string preset;
   if (const json::Value *value = object->get("preset"))
     if (Error error =

@@ -9,6 +9,7 @@
 #include "passes/plan/search/Candidates.h"
 #include "passes/plan/search/Grids.h"
 #include "passes/plan/text/JsonReader.h"
+#include "passes/plan/text/Refusals.h"
 
 #include "llvm/Support/FormatVariadic.h"
 

@@ -3,7 +3,7 @@
 #include "passes/plan/problem/Pins.h"
 
 #include "passes/pipeline/Table.h"
-#include "passes/plan/text/UnknownNames.h"
+#include "passes/plan/text/Refusals.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringMap.h"

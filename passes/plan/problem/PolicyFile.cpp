@@ -4,7 +4,7 @@
 
 #include "passes/plan/problem/Pins.h"
 #include "passes/plan/text/JsonText.h"
-#include "passes/plan/text/UnknownNames.h"
+#include "passes/plan/text/Refusals.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -23,20 +23,6 @@ struct Entry {
 };
 } // namespace
 
-static Error unexpected(StringRef key, const json::Value *found,
-                        StringRef wanted) {
-  return createStringError(
-      formatv("'{0}' is {1}, wanted {2}", key,
-              found ? formatv("{0}", *found).str() : "missing", wanted));
-}
-
-Error oslo::checkKeys(const json::Object &object, ArrayRef<StringRef> keys) {
-  for (const auto *entry : json::sortedElements(object))
-    if (StringRef key = entry->first; !is_contained(keys, key))
-      return refuseName("key", key, keys);
-  return Error::success();
-}
-
 json::Value oslo::toJSON(const Policies &policies) {
   json::Object object;
   for (Policy policy : kPolicies)
@@ -51,7 +37,7 @@ Expected<Policies> oslo::readPolicies(const json::Object &json) {
     const json::Value *list = json.get(key);
     std::vector<std::string> patterns;
     if (json::Path::Root root; list && !fromJSON(*list, patterns, root))
-      return unexpected(key, list, "a list of patterns in quotes");
+      return refuseValue(key, list, "a list of patterns in quotes");
     for (StringRef pattern : patterns)
       if (Error error = compilePattern(pattern).takeError())
         return error;
@@ -63,7 +49,7 @@ Expected<Policies> oslo::readPolicies(const json::Object &json) {
 static Expected<std::vector<std::string>> readPins(const json::Value &json) {
   const json::Object *object = json.getAsObject();
   if (!object)
-    return unexpected("pins", &json, R"(an object such as {"tp": 2})");
+    return refuseValue("pins", &json, R"(an object such as {"tp": 2})");
   std::vector<std::string> pins;
   for (const auto *entry : json::sortedElements(*object)) {
     const auto &[key, value] = *entry;
@@ -95,8 +81,8 @@ static Expected<Entry> readEntry(const json::Value &json,
     return error;
   std::optional<StringRef> device = object->getString("device");
   if (!device)
-    return unexpected("device", object->get("device"),
-                      R"(a pattern such as "h100|h200" or ".*")");
+    return refuseValue("device", object->get("device"),
+                       R"(a pattern such as "h100|h200" or ".*")");
   Expected<Regex> regex = compilePattern(*device, Regex::IgnoreCase);
   if (!regex)
     return regex.takeError();
@@ -121,14 +107,14 @@ static Expected<Entry> findEntry(const json::Value &json,
   if (!object)
     return createStringError("wanted a JSON object");
   if (object->getInteger("version") != kPolicyVersion)
-    return unexpected("version", object->get("version"),
-                      std::to_string(kPolicyVersion));
+    return refuseValue("version", object->get("version"),
+                       std::to_string(kPolicyVersion));
   if (Error error = checkKeys(*object, {"version", "policies"}))
     return error;
   const json::Array *list = object->getArray("policies");
   if (!list || list->empty())
-    return unexpected("policies", object->get("policies"),
-                      "a list with an object for each type of device");
+    return refuseValue("policies", object->get("policies"),
+                       "a list with an object for each type of device");
 
   std::vector<Entry> entries(list->size());
   for (auto [index, item, entry] : enumerate(*list, entries))

@@ -17,10 +17,6 @@ llvm::Error readPolicyFile(llvm::StringRef path, const Cluster &cluster,
 llvm::json::Value toJSON(const Policies &policies);
 llvm::Expected<Policies> readPolicies(const llvm::json::Object &json);
 
-/// Fails if `object` has any other key, which would be a typing error.
-llvm::Error checkKeys(const llvm::json::Object &object,
-                      llvm::ArrayRef<llvm::StringRef> keys);
-
 } // namespace oslo
 
 #endif // OSLO_PASSES_PLAN_PROBLEM_POLICYFILE_H
